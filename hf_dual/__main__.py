@@ -1,0 +1,3 @@
+from hf_dual.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reading, filtering and batching text. Nothing here knows about models."""

@@ -1,0 +1,85 @@
+"""The batcher: sentences of similar length, as many as fit a budget of tokens."""
+
+import logging
+import math
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, islice
+from typing import Any, TypeVar
+
+from hf_dual.data.mixing import shuffled
+from hf_dual.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Example = tuple[list[int], ...]  # every token sequence that one row of text becomes
+
+# Rows sorted together: enough for batches with little padding, few enough to tokenise in about a second.
+POOL_SIZE = 32_768
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def token_batches(lengths: Sequence[int], max_tokens: int, max_rows: int | None = None) -> list[list[int]]:
+    """Indices into `lengths`, shortest first, cut so that rows × longest row is at most `max_tokens`.
+
+    A row that alone passes the budget becomes a batch of one.
+    """
+    batches: list[list[int]] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if not batches or len(batches[-1]) == max_rows or (len(batches[-1]) + 1) * lengths[index] > max_tokens:
+            batches.append([])
+        batches[-1].append(index)
+    return batches
+
+
+class Batcher:
+    """An endless stream of training batches that depends on the rows, the budget and the seed alone.
+
+    `encode` turns rows into examples, with None for a row that is too long for a model; `length` is what an
+    example counts against the budget.
+    """
+
+    def __init__(
+        self,
+        rows: Iterable[Any],
+        encode: Callable[[list[Any]], Sequence[Example | None]],
+        length: Callable[[Example], int],
+        max_tokens: int,
+        max_rows: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.rows, self.encode, self.length = rows, encode, length
+        self.max_tokens, self.max_rows, self.seed = max_tokens, max_rows, seed
+
+    def __iter__(self) -> Iterator[list[Example]]:
+        for epoch in count():
+            seed = f"{self.seed}/{epoch}"
+            order, seen, kept = random.Random(f"{seed}/batches"), 0, 0
+            for pool in chunks(shuffled(self.rows, seed), POOL_SIZE):
+                batches = self._cut(pool)
+                seen, kept = seen + len(pool), kept + sum(map(len, batches))
+                order.shuffle(batches)
+                yield from batches
+            if not kept:
+                cause = f"all {seen:,} rows are longer than the models' positions" if seen else "it has no rows"
+                raise InputError(f"The training data gives no batch: {cause}.")
+            if epoch == 0 and kept < seen:
+                logger.warning(f"Skipped {seen - kept:,} of {seen:,} training rows that are too long for the models.")
+
+    def batches_per_epoch(self) -> int | None:
+        """Exact for up to POOL_SIZE rows, scaled up from one pool beyond that, and None for a stream."""
+        if not isinstance(self.rows, Sequence):
+            return None
+        pool = list(islice(shuffled(self.rows, f"{self.seed}/0"), POOL_SIZE))
+        return max(1, math.ceil(len(self._cut(pool)) * len(self.rows) / max(1, len(pool))))
+
+    def _cut(self, pool: list[Any]) -> list[list[Example]]:
+        examples = [example for example in self.encode(pool) if example is not None]
+        batches = token_batches([self.length(example) for example in examples], self.max_tokens, self.max_rows)
+        return [[examples[index] for index in batch] for batch in batches]

@@ -1,0 +1,1 @@
+"""Scores against references, and the tuning of inference weights on them."""

@@ -1,0 +1,66 @@
+"""Scoring a pair on a test set, with plain beam search and with dual inference."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from hf_dual.evaluation.metrics import Scores, score_translations
+from hf_dual.inference.translation import Candidates, choose_alpha, decide, search
+from hf_dual.models.pair import DualModel
+from hf_dual.processes import is_main_process, map_shared
+
+
+@dataclass(frozen=True)
+class System:
+    """One row of a results table: a pair with a decoding rule. The dicts are by direction, such as "en-de"."""
+
+    name: str
+    num_beams: int
+    alpha: dict[str, float | None]  # None is plain beam search
+    scores: dict[str, Scores]
+    gap_squared: float | None  # the mean over the test set; None for a pair without language models
+
+
+def by_direction(pair: DualModel, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, list[str], list[str]]]:
+    """The output language, the sources and the references of x→y, then of y→x."""
+    xs, ys = [x for x, _ in pairs], [y for _, y in pairs]
+    return [(pair.config.target_lang, xs, ys), (pair.config.source_lang, ys, xs)]
+
+
+def search_shared(
+    pair: DualModel, sources: Sequence[str], tgt_lang: str, num_beams: int | None, scored: bool, name: str
+) -> list[Candidates]:
+    description = f"{name}, {pair.config.direction(tgt_lang)}" if is_main_process() else None
+    work = partial(search, pair, tgt_lang=tgt_lang, num_beams=num_beams, scored=scored, description=description)
+    return map_shared(work, sources)
+
+
+def best_texts(candidates: Sequence[Candidates], alpha: float | None) -> list[str]:
+    return [hypotheses[0].text for hypotheses in decide(candidates, alpha)]
+
+
+def evaluate_pair(
+    name: str,
+    pair: DualModel,
+    pairs: Sequence[tuple[str, str]],
+    *,
+    num_beams: int | None = None,
+    alpha: float | None = None,
+    dual: bool = True,
+) -> list[System]:
+    """A row for plain beam search and, if `dual` and there is a weight, one for dual inference on the same beams."""
+    plain, reranked, weights = {}, {}, {}
+    for lang, sources, references in by_direction(pair, pairs):
+        direction = pair.config.direction(lang)
+        weight = weights[direction] = choose_alpha(pair, lang, alpha, dual)
+        candidates = search_shared(pair, sources, lang, num_beams, weight is not None, f"evaluating {name}")
+        plain[direction] = score_translations(best_texts(candidates, None), references, lang)
+        reranked[direction] = score_translations(best_texts(candidates, weight), references, lang)
+    gaps = [row["gap"] for row in map_shared(pair.score, pairs) if not math.isnan(row["gap"])] if pair.lms else []
+    gap_squared = sum(gap**2 for gap in gaps) / len(gaps) if gaps else None
+    beams = num_beams or pair.config.beam_size
+    systems = [System(name, beams, dict.fromkeys(weights), plain, gap_squared)]
+    if any(weight is not None for weight in weights.values()):
+        systems.append(System(f"{name} + dual inference", beams, weights, reranked, gap_squared))
+    return systems

@@ -1,0 +1,1 @@
+"""Beam search, dual inference and the pipeline."""

@@ -1,0 +1,1 @@
+"""The backbones, the scorer and the pair."""

@@ -1,0 +1,69 @@
+"""The root `config.json` of a pair."""
+
+import re
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig
+
+from hf_dual.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def check_languages(source_lang: str, target_lang: str) -> None:
+    """The codes become folder names, also on file systems that ignore case."""
+    for code in (source_lang, target_lang):
+        if not isinstance(code, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", code) or code.lower() == "lm":
+            raise InputError(f"{code!r} is not a language code. Use one such as 'en' or 'pt-BR'.")
+    if source_lang.lower() == target_lang.lower():
+        raise InputError(f"The source and the target language are both {source_lang!r}; a pair needs two codes.")
+
+
+class DualConfig(PreTrainedConfig):
+    """x is a sentence in `source_lang` and y one in `target_lang`."""
+
+    model_type = "hf_dual"
+
+    format_version: int = FORMAT_VERSION
+    source_lang: str = "en"
+    target_lang: str = "de"
+    forward_prefix: str = ""
+    backward_prefix: str = ""
+    has_language_models: bool = False
+    preset: str | None = None  # that a recipe built the translators from; None for models that a user brought
+    beam_size: int = 12
+    # By direction ("en-de"): {"alpha": weight}. A direction that is absent uses plain beam search.
+    inference_weights: dict[str, dict[str, float]] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        self.inference_weights = self.inference_weights or {}
+        super().__post_init__(**kwargs)
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self.source_lang, self.target_lang
+
+    @property
+    def directions(self) -> tuple[str, str]:
+        return f"{self.source_lang}-{self.target_lang}", f"{self.target_lang}-{self.source_lang}"
+
+    @property
+    def lm_folders(self) -> tuple[str, str]:
+        return f"lm-{self.source_lang}", f"lm-{self.target_lang}"
+
+    def is_forward(self, tgt_lang: str) -> bool:
+        """Whether translating into `tgt_lang` is x→y."""
+        if str(tgt_lang).lower() not in (self.source_lang.lower(), self.target_lang.lower()):
+            raise InputError(
+                f"This pair translates into {self.target_lang!r} or {self.source_lang!r}, not into {tgt_lang!r}."
+            )
+        return tgt_lang.lower() == self.target_lang.lower()
+
+    def direction(self, tgt_lang: str) -> str:
+        return self.directions[0 if self.is_forward(tgt_lang) else 1]
+
+    def tuned_alpha(self, tgt_lang: str) -> float | None:
+        return (self.inference_weights or {}).get(self.direction(tgt_lang), {}).get("alpha")
+
+
+AutoConfig.register(DualConfig.model_type, DualConfig)

@@ -1,0 +1,180 @@
+"""RNNSearch (Bahdanau et al. 2015) as an encoder and a decoder for the stock `EncoderDecoderModel`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    DynamicCache,
+    EncoderDecoderCache,
+    GenerationMixin,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
+from transformers import initialization as init
+from transformers.modeling_outputs import BaseModelOutput, CausalLMOutputWithCrossAttentions
+
+
+class GruEncoderConfig(PreTrainedConfig):
+    model_type = "hf_dual_gru_encoder"
+
+    vocab_size: int = 30_000
+    embedding_size: int = 620
+    hidden_size: int = 2000  # of an annotation: both reading directions together
+    dropout: float = 0.0
+
+
+class GruDecoderConfig(PreTrainedConfig):
+    model_type = "hf_dual_gru_decoder"
+
+    vocab_size: int = 30_000
+    embedding_size: int = 620
+    hidden_size: int = 1000
+    attention_size: int = 1000
+    cross_attention_hidden_size: int = 2000
+    dropout: float = 0.0
+    is_decoder: bool = True
+    add_cross_attention: bool = True
+    use_cache: bool = True
+    # These two make `generate` build a cache with one state of constant size, and reorder it for the beams.
+    num_hidden_layers: int = 1
+    layer_types: list[str] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        self.layer_types = ["linear_attention"]
+        super().__post_init__(**kwargs)
+
+
+class _GruModel(PreTrainedModel):
+    """The embedding and the initialisation that both halves have in common."""
+
+    def __init__(self, config: PreTrainedConfig) -> None:
+        super().__init__(config)
+        self.embed_tokens = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def embed(self, input_ids: Tensor) -> Tensor:
+        return self.dropout(self.embed_tokens(input_ids) * self.config.embedding_size**0.5)
+
+    def _init_weights(self, module: nn.Module) -> None:
+        """Covers every parameter: the default skips GRUs and would leave their memory uninitialised."""
+        for name, parameter in module.named_parameters(recurse=False):
+            if parameter.dim() == 1:
+                init.zeros_(parameter)
+            elif isinstance(module, nn.Embedding):
+                init.normal_(parameter, std=module.embedding_dim**-0.5)
+            elif name.startswith("weight_hh"):
+                init.orthogonal_(parameter)
+            else:
+                init.xavier_uniform_(parameter)
+
+
+class GruEncoder(_GruModel):
+    """The annotation of a token is the state of a left-to-right GRU beside that of a right-to-left one."""
+
+    config_class = GruEncoderConfig
+
+    def __init__(self, config: GruEncoderConfig) -> None:
+        super().__init__(config)
+        self.left_to_right = nn.GRU(config.embedding_size, config.hidden_size // 2, batch_first=True)
+        self.right_to_left = nn.GRU(config.embedding_size, config.hidden_size // 2, batch_first=True)
+        self.post_init()
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **kwargs: Any) -> BaseModelOutput:
+        embedded = self.embed(input_ids)
+        length = input_ids.shape[1]
+        position = torch.arange(length, device=input_ids.device).expand_as(input_ids)
+        real = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+        # Each GRU reads padding last, so padding changes no annotation. Packing would need the lengths on the host.
+        halves = [
+            self._read(self.left_to_right, embedded, torch.where(real, position, length).argsort(dim=1)),
+            self._read(self.right_to_left, embedded, torch.where(real, -position, length).argsort(dim=1)),
+        ]
+        return BaseModelOutput(last_hidden_state=self.dropout(torch.cat(halves, dim=-1)))
+
+    @staticmethod
+    def _read(gru: nn.GRU, embedded: Tensor, order: Tensor) -> Tensor:
+        """Read the tokens in `order` (batch, length); the states come back in sentence order."""
+        states, _ = gru(embedded.gather(1, order[..., None].expand_as(embedded)))
+        return states.gather(1, order.argsort(dim=1)[..., None].expand_as(states))
+
+
+class GruDecoder(_GruModel, GenerationMixin):
+    """With annotations h and the previous token's embedding e:
+
+        c_i = Σ_j softmax_j(v · tanh(W [s_{i−1}; e] + U h_j)) h_j
+        s_i = GRU([e; c_i], s_{i−1})
+        P(y_i) = softmax(E · maxout([s_i; e; c_i]) + b)
+
+    It departs from the paper in three ways that speed up learning: the attention also sees e, s_0 comes from the
+    mean annotation, and the output layer is the embedding matrix E.
+    """
+
+    config_class = GruDecoderConfig
+
+    def __init__(self, config: GruDecoderConfig) -> None:
+        super().__init__(config)
+        embedding, hidden, annotation = config.embedding_size, config.hidden_size, config.cross_attention_hidden_size
+        self.initial_state = nn.Linear(annotation, hidden)
+        self.key = nn.Linear(annotation, config.attention_size)
+        self.query = nn.Linear(hidden + embedding, config.attention_size, bias=False)
+        self.energy = nn.Linear(config.attention_size, 1, bias=False)
+        self.cell = nn.GRUCell(embedding + annotation, hidden)
+        self.readout = nn.Linear(hidden + embedding + annotation, 2 * embedding)
+        self.output_bias = nn.Parameter(torch.zeros(config.vocab_size))
+        self.post_init()
+
+    def features(
+        self, input_ids: Tensor, annotations: Tensor, mask: Tensor | None, cache: EncoderDecoderCache | None = None
+    ) -> Tensor:
+        """The input of the output layer, (batch, length, embedding_size). `cache` is continued and updated."""
+        real = annotations.new_ones(annotations.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
+        if cache is not None and cache.self_attention_cache.layers[0].is_recurrent_states_initialized[0]:
+            state = cache.self_attention_cache.layers[0].recurrent_states[0]
+            keys = cache.cross_attention_cache.layers[0].recurrent_states[0]
+        else:
+            mean = (annotations * real[..., None]).sum(dim=1) / real.sum(dim=1, keepdim=True)
+            state, keys = self.initial_state(mean).tanh(), self.key(annotations)
+            if cache is not None:
+                cache.cross_attention_cache.update_recurrent_state(keys, 0)
+
+        embedded, padding = self.embed(input_ids), ~real
+        states, contexts = [], []
+        for token in embedded.unbind(dim=1):
+            query = self.query(torch.cat([state, token], dim=-1))
+            energies = self.energy((keys + query[:, None]).tanh_()).squeeze(-1)
+            weights = energies.masked_fill(padding, -torch.inf).softmax(dim=-1)
+            context = (weights[..., None] * annotations).sum(dim=1)
+            state = self.cell(torch.cat([token, context], dim=-1), state)
+            states.append(state)
+            contexts.append(context)
+        if cache is not None:
+            cache.self_attention_cache.update_recurrent_state(state, 0)
+
+        pieces = self.readout(torch.cat([torch.stack(states, dim=1), embedded, torch.stack(contexts, dim=1)], dim=-1))
+        return self.dropout(torch.maximum(*pieces.chunk(2, dim=-1)))
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        encoder_hidden_states: Tensor,
+        encoder_attention_mask: Tensor | None = None,
+        cache: EncoderDecoderCache | None = None,
+        use_cache: bool | None = None,
+        **kwargs: Any,
+    ) -> CausalLMOutputWithCrossAttentions:
+        if use_cache and cache is None:
+            cache = EncoderDecoderCache(DynamicCache(config=self.config), DynamicCache(config=self.config))
+        features = self.features(input_ids, encoder_hidden_states, encoder_attention_mask, cache)
+        logits = functional.linear(features, self.embed_tokens.weight, self.output_bias)
+        return CausalLMOutputWithCrossAttentions(logits=logits, cache=cache)
+
+
+AutoConfig.register(GruEncoderConfig.model_type, GruEncoderConfig)
+AutoConfig.register(GruDecoderConfig.model_type, GruDecoderConfig)
+AutoModel.register(GruEncoderConfig, GruEncoder)
+AutoModelForCausalLM.register(GruDecoderConfig, GruDecoder)

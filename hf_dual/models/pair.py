@@ -1,0 +1,226 @@
+"""The pair: two translators and two frozen language models."""
+
+import copy
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    TokenizersBackend,
+)
+
+from hf_dual.data.batching import Example
+from hf_dual.errors import InputError
+from hf_dual.models import storage
+from hf_dual.models.card import model_card
+from hf_dual.models.config import DualConfig, check_languages
+from hf_dual.models.equations import duality_gap
+from hf_dual.models.output_layer import LogProbs
+from hf_dual.models.scorers import Batch, LanguageModel, Scorer, Translator
+
+# A folder or Hub id, a model that was loaded from one, or a model with its tokenizer.
+ModelSource = str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, PreTrainedTokenizerBase]
+
+
+class DualModel(PreTrainedModel):
+    """P(y|x) and P(x|y), with the language models P̂(x) and P̂(y) that training needs and translation does not.
+
+    Make one with `from_models` or `from_pretrained`. The language models follow the pair from device to device but
+    are not submodules, so `train()` never switches their dropout on and no optimiser sees them.
+    """
+
+    config_class = DualConfig
+
+    def __init__(self, config: DualConfig, xy: Translator, yx: Translator) -> None:
+        # No `post_init`: it would initialise and tie the weights of models that are complete already.
+        super().__init__(config)
+        self.xy, self.yx = xy, yx
+        self.lms: tuple[LanguageModel, ...] = ()
+        self.config.has_language_models = False
+        self.card_text = ""  # what a recipe has to say about this pair in its model card
+
+    @classmethod
+    def from_models(
+        cls,
+        forward_model: ModelSource,
+        backward_model: ModelSource,
+        *,
+        source_lang: str,
+        target_lang: str,
+        source_lm: ModelSource | None = None,
+        target_lm: ModelSource | None = None,
+        forward_prefix: str = "",
+        backward_prefix: str = "",
+    ) -> Self:
+        """Assemble a pair. Each model is a folder, a Hub id or `(model, tokenizer)`; no two need share a tokenizer."""
+        check_languages(source_lang, target_lang)
+        if (source_lm is None) != (target_lm is None):
+            raise InputError("Give both source_lm and target_lm, or neither: the duality gap needs the two.")
+        xy = Translator(*open_model(AutoModelForSeq2SeqLM, forward_model), forward_prefix)
+        yx = Translator(*open_model(AutoModelForSeq2SeqLM, backward_model), backward_prefix)
+        if set(map(id, xy.parameters())) & set(map(id, yx.parameters())):
+            raise InputError("The two directions share weights. Give each a model of its own (copy.deepcopy).")
+        config = DualConfig(
+            source_lang=source_lang,
+            target_lang=target_lang,
+            forward_prefix=forward_prefix,
+            backward_prefix=backward_prefix,
+        )
+        pair = cls(config, xy, yx)
+        if source_lm is not None and target_lm is not None:
+            pair._set_lms([LanguageModel(*open_model(AutoModelForCausalLM, lm)) for lm in (source_lm, target_lm)])
+        return pair
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Self:
+        """Open a saved pair, in eval mode. It takes `dtype`, `revision`, `token`, `cache_dir`, `local_files_only`."""
+        hub = {
+            name: kwargs.pop(name) for name in ("revision", "token", "cache_dir", "local_files_only") if name in kwargs
+        }
+        dtype = kwargs.pop("dtype", None) or "auto"
+        for name in ("config", "trust_remote_code", "_from_pipeline"):  # `pipeline` adds these
+            kwargs.pop(name, None)
+        if kwargs:
+            raise TypeError(f"DualModel.from_pretrained does not take {', '.join(kwargs)}.")
+        folder = storage.find_pair(pretrained_model_name_or_path, **hub)
+        config = storage.read_config(folder)
+        lm_folders = config.lm_folders if config.has_language_models else ()
+
+        def part(auto_class: Any, name: str) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+            if not (folder / name).is_dir():
+                raise InputError(f"The pair {folder} is incomplete: its folder {name}/ is missing.")
+            model = storage.load_model(auto_class, folder / name, dtype=dtype, use_safetensors=True)
+            return model, storage.load_tokenizer(folder / name)
+
+        pair = cls(
+            config,
+            Translator(*part(AutoModelForSeq2SeqLM, config.directions[0]), config.forward_prefix),
+            Translator(*part(AutoModelForSeq2SeqLM, config.directions[1]), config.backward_prefix),
+        )
+        pair._set_lms([LanguageModel(*part(AutoModelForCausalLM, name)) for name in lm_folders])
+        return pair.eval()
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], is_main_process: bool = True) -> None:
+        """Write `config.json`, a model card and a plain transformers folder for each model."""
+        if not is_main_process:
+            return
+        with storage.replacing(Path(save_directory)) as folder:
+            for name, scorer in zip(self.config.directions + self.config.lm_folders, self.scorers, strict=False):
+                scorer.save(folder / name)
+            (folder / "README.md").write_text(model_card(self.config, self.card_text), encoding="utf-8")
+            self.config.to_json_file(folder / storage.CONFIG_FILE)
+
+    @property
+    def forward_model(self) -> PreTrainedModel:
+        return self.xy.model
+
+    @property
+    def backward_model(self) -> PreTrainedModel:
+        return self.yx.model
+
+    @property
+    def source_lm(self) -> PreTrainedModel | None:
+        return self.lms[0].model if self.lms else None
+
+    @property
+    def target_lm(self) -> PreTrainedModel | None:
+        return self.lms[1].model if self.lms else None
+
+    @property
+    def scorers(self) -> tuple[Scorer, ...]:
+        """P(y|x), P(x|y) and, where the pair has them, P̂(x) and P̂(y)."""
+        return self.xy, self.yx, *self.lms
+
+    def translators(self, tgt_lang: str) -> tuple[Translator, Translator]:
+        """The translator into `tgt_lang`, and the one back."""
+        return (self.xy, self.yx) if self.config.is_forward(tgt_lang) else (self.yx, self.xy)
+
+    def with_language_models(self, lms: Sequence[LanguageModel]) -> Self:
+        """A pair with these very translators, and with `lms` (source, target) or, if that is empty, none."""
+        pair = type(self)(copy.deepcopy(self.config), self.xy, self.yx)
+        pair._set_lms(lms)
+        return pair
+
+    def score(self, pairs: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
+        """For each (x, y): `log_p_y_given_x`, `log_p_x_given_y` and, with LMs, `log_p_x`, `log_p_y` and `gap`.
+
+        A value is NaN where a sentence is too long for the model in question.
+        """
+        columns = [scorer.score(rows) for scorer, rows in zip(self.scorers, _views(pairs), strict=False)]
+        names = ("log_p_y_given_x", "log_p_x_given_y", "log_p_x", "log_p_y")
+        scores = [dict(zip(names, values, strict=False)) for values in zip(*columns, strict=True)]
+        return [{**score, "gap": duality_gap(**score)} for score in scores] if self.lms else scores
+
+    def encode(self, pairs: Sequence[tuple[str, str]]) -> list[Example | None]:
+        """Each pair's token ids for all `scorers` in turn, or None where it is too long for one of them."""
+        if self._shares_tokenizer:
+            limit, parts = min(scorer.max_length for scorer in self.scorers), 4 + len(self.lms)
+            return [
+                (x, y, y, x, x, y)[:parts] if max(len(x), len(y)) <= limit else None for x, y in self.xy.encode(pairs)
+            ]
+        columns = [scorer.encode(rows) for scorer, rows in zip(self.scorers, _views(pairs), strict=False)]
+        return [
+            sum(parts, ()) if all(map(Scorer.fits, self.scorers, parts)) else None
+            for parts in zip(*columns, strict=True)
+        ]
+
+    def collate(self, examples: Sequence[Example]) -> dict[str, Batch]:
+        """The arguments of `forward` for examples from `encode`."""
+        parts = {"xy": slice(0, 2), "yx": slice(2, 4), "x": slice(4, 5), "y": slice(5, 6)}
+        return {
+            name: scorer.collate([example[part] for example in examples])
+            for scorer, (name, part) in zip(self.scorers, parts.items(), strict=False)
+        }
+
+    def forward(self, xy: Batch, yx: Batch, x: Batch | None = None, y: Batch | None = None) -> dict[str, LogProbs]:
+        """Each model's log-probabilities of its batch, under the batch's name."""
+        outputs = {"xy": self.xy(**xy), "yx": self.yx(**yx)}
+        if x is not None and y is not None:
+            with torch.no_grad():
+                outputs |= {"x": self.lms[0](**x), "y": self.lms[1](**y)}
+        return outputs
+
+    def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
+        for translator in (self.xy, self.yx):
+            translator.model.activation_checkpointing_enable(*args, **kwargs)
+
+    def _apply(self, fn: Callable[..., Any], recurse: bool = True) -> Self:
+        """`to`, `cuda` and their kin all end here."""
+        for lm in self.lms:
+            lm._apply(fn, recurse)
+        return super()._apply(fn, recurse)
+
+    def _set_lms(self, lms: Sequence[LanguageModel]) -> None:
+        self.lms = tuple(lm.eval().requires_grad_(False).to(self.device) for lm in lms)
+        self.config.has_language_models = bool(lms)
+
+    @cached_property
+    def _shares_tokenizer(self) -> bool:
+        """Whether a sentence has the same ids for every model, so that it needs tokenising only once."""
+        if self.xy.prefix or self.yx.prefix or any(type(s.tokenizer) is not TokenizersBackend for s in self.scorers):
+            return False
+        probes = [scorer.encode(rows)[0] for scorer, rows in zip(self.scorers, _views([("a", "a")]), strict=False)]
+        same_ids = len({tuple(ids) for example in probes for ids in example}) == 1
+        return same_ids and len({scorer.tokenizer.backend_tokenizer.to_str() for scorer in self.scorers}) == 1
+
+
+def open_model(auto_class: Any, source: ModelSource) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    if isinstance(source, tuple):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return storage.load_model(auto_class, source, dtype=torch.float32), storage.load_tokenizer(source)
+    if not source.name_or_path:
+        raise InputError(f"This {type(source).__name__} was not loaded from a folder. Give (model, tokenizer).")
+    return source, storage.load_tokenizer(source.name_or_path)
+
+
+def _views(pairs: Sequence[tuple[str, str]]) -> tuple[Sequence[Any], ...]:
+    """The rows that each of a pair's `scorers` reads."""
+    return pairs, [(y, x) for x, y in pairs], [x for x, _ in pairs], [y for _, y in pairs]

@@ -1,0 +1,150 @@
+"""A model with its tokenizer, as one thing that gives text a log-probability: a translator or a language model."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.marian.modeling_marian import MarianSinusoidalPositionalEmbedding
+
+from hf_dual.data.batching import Example, token_batches
+from hf_dual.errors import InputError
+from hf_dual.models.output_layer import IGNORED, LogProbs, output_columns, sentence_log_probs
+
+Batch = dict[str, Tensor]
+
+_SCORING_TOKENS = 4096
+_DEFAULT_POSITIONS = 512  # for a model and a tokenizer that both state no limit
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """No dropout and no gradients inside; afterwards the module is in the mode it had."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def pad(sequences: Sequence[list[int]], value: int) -> Tensor:
+    padded = np.full((len(sequences), max(map(len, sequences))), value, dtype=np.int64)
+    for row, sequence in zip(padded, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    return torch.from_numpy(padded)
+
+
+class Scorer(nn.Module):
+    """Rows of text become examples (`encode`), examples a batch (`collate`), and a batch log-probabilities."""
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+        super().__init__()
+        if tokenizer.eos_token_id is None:
+            raise InputError(f"The tokenizer of {model.name_or_path or type(model).__name__} has no EOS token.")
+        self.model, self.tokenizer, self.training = model, tokenizer, model.training
+        self.columns = output_columns(model)
+        stated = tokenizer.model_max_length if tokenizer.model_max_length < 10**6 else _DEFAULT_POSITIONS
+        self.max_length: int = getattr(model.config, "max_position_embeddings", None) or stated
+
+    def encode(self, rows: Sequence[Any]) -> list[Example]:
+        raise NotImplementedError
+
+    def collate(self, examples: Sequence[Example]) -> Batch:
+        raise NotImplementedError
+
+    def forward(self, labels: Tensor, **inputs: Tensor) -> LogProbs:
+        return sentence_log_probs(self.model, inputs, labels, self.columns)
+
+    def fits(self, example: Example) -> bool:
+        return max(map(len, example)) <= self.max_length
+
+    def score(self, rows: Sequence[Any]) -> list[float]:
+        """Each row's log-probability in nats, through EOS; NaN where the row is too long for the model."""
+        examples = self.encode(rows)
+        fitting = [index for index, example in enumerate(examples) if self.fits(example)]
+        scores = [math.nan] * len(rows)
+        with evaluating(self):
+            for positions in token_batches([max(map(len, examples[index])) for index in fitting], _SCORING_TOKENS):
+                indices = [fitting[position] for position in positions]
+                batch = self.collate([examples[index] for index in indices])
+                log_p = self(**{name: tensor.to(self.model.device) for name, tensor in batch.items()}).log_p
+                for index, value in zip(indices, log_p.tolist(), strict=True):
+                    scores[index] = value
+        return scores
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+    def _token_ids(self, texts: Sequence[str], role: str = "text", **options: Any) -> list[list[int]]:
+        """A literal `</s>` or `<pad>` in the text is tokenised as text."""
+        if not texts:
+            return []
+        options |= {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
+        return self.tokenizer(**{role: list(texts)}, **options)["input_ids"]
+
+    def _with_eos(self, sequences: list[list[int]]) -> list[list[int]]:
+        eos = self.tokenizer.eos_token_id
+        return [ids if ids[-1:] == [eos] else [*ids, eos] for ids in sequences]
+
+
+class Translator(Scorer):
+    """One direction of a pair. A row is (source, target); `prefix` goes before every source, as T5 needs."""
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, prefix: str = "") -> None:
+        super().__init__(model, tokenizer)
+        name = model.name_or_path or type(model).__name__
+        if not model.config.is_encoder_decoder:
+            raise InputError(f"{name} is not an encoder-decoder model, so it cannot be a direction of a pair.")
+        if hasattr(tokenizer, "src_lang"):
+            raise InputError(f"{name} needs language tags, which are not supported. Use Marian, T5 or BART models.")
+        if tokenizer.pad_token_id is None:
+            raise InputError(f"The tokenizer of {name} has no pad token. Set `tokenizer.pad_token`.")
+        self.prefix = prefix
+        # `from_pretrained` makes these tables trainable, yet `save_pretrained` leaves them out.
+        for module in model.modules():
+            if isinstance(module, MarianSinusoidalPositionalEmbedding):
+                module.requires_grad_(False)
+
+    def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
+        return self._with_eos(self._token_ids([self.prefix + source for source in sources]))
+
+    def encode(self, rows: Sequence[tuple[str, str]]) -> list[Example]:
+        targets = self._with_eos(self._token_ids([target for _, target in rows], role="text_target"))
+        return list(zip(self.encode_sources([source for source, _ in rows]), targets, strict=True))
+
+    def collate_sources(self, sources: Sequence[list[int]]) -> Batch:
+        input_ids = pad(sources, self.tokenizer.pad_token_id)
+        lengths = torch.tensor([len(source) for source in sources])
+        return {"input_ids": input_ids, "attention_mask": (torch.arange(input_ids.shape[1]) < lengths[:, None]).long()}
+
+    def collate(self, examples: Sequence[Example]) -> Batch:
+        # Padding follows the last token and the decoder is causal, so the decoder needs no mask.
+        labels = pad([target for _, target in examples], IGNORED)
+        return {
+            **self.collate_sources([source for source, _ in examples]),
+            "decoder_input_ids": self.model.prepare_decoder_input_ids_from_labels(labels=labels),
+            "labels": labels,
+        }
+
+
+class LanguageModel(Scorer):
+    """A causal LM. A row is a sentence, scored from BOS (EOS, where the tokenizer has no BOS) through EOS."""
+
+    def encode(self, rows: Sequence[str]) -> list[Example]:
+        return [(ids,) for ids in self._with_eos(self._token_ids(rows, add_special_tokens=False))]
+
+    def collate(self, examples: Sequence[Example]) -> Batch:
+        eos, bos = self.tokenizer.eos_token_id, self.tokenizer.bos_token_id
+        start = eos if bos is None else bos
+        input_ids = pad([[start, *ids[:-1]] for (ids,) in examples], eos)
+        labels = pad([ids for (ids,) in examples], IGNORED)
+        return {"input_ids": input_ids, "attention_mask": (labels != IGNORED).long(), "labels": labels}

@@ -1,0 +1,56 @@
+"""The subword tokenizer of models trained from scratch."""
+
+import json
+from collections.abc import Iterable
+
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import TokenizersBackend
+
+from hf_dual.errors import InputError
+
+EOS, UNK, PAD = "</s>", "<unk>", "<pad>"
+MAX_POSITIONS = 512
+MIN_VOCAB_SIZE = 256 + 3  # every byte, and the special tokens
+
+# Combining marks stay with their letters, or words in Indic scripts and Thai would fall apart at every vowel.
+_WORDS = r" ?[\p{L}\p{M}]+| ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s"
+
+
+def train_tokenizer(sentences: Iterable[str], vocab_size: int) -> TokenizersBackend:
+    """Byte-level BPE of at most `vocab_size` tokens: decoding gives back any text exactly, seen in training or not.
+
+    `<pad>` has the last id and `<unk>` exists, though no text needs it, because CTranslate2 expects both of Marian.
+    """
+    if vocab_size < MIN_VOCAB_SIZE:
+        raise InputError(f"vocab_size must be at least {MIN_VOCAB_SIZE}, to hold every byte; it is {vocab_size}.")
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.normalizer = normalizers.Prepend(" ")  # so that the first word is split like any other
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(_WORDS), behavior="isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", left=1)])
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocab_size - 1,
+        min_frequency=2,
+        special_tokens=[EOS, UNK],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(sentences, trainer)
+    learned = json.loads(tokenizer.to_str())["model"]
+    vocab = {**learned["vocab"], PAD: len(learned["vocab"])}
+    tokenizer.model = models.BPE(vocab, [tuple(merge) for merge in learned["merges"]])
+    tokenizer.post_processor = processors.TemplateProcessing(single=f"$A {EOS}", special_tokens=[(EOS, vocab[EOS])])
+    return TokenizersBackend(
+        tokenizer_object=tokenizer,
+        eos_token=EOS,
+        unk_token=UNK,
+        pad_token=PAD,
+        model_max_length=MAX_POSITIONS,
+        model_input_names=["input_ids", "attention_mask"],
+        split_special_tokens=True,
+        clean_up_tokenization_spaces=False,
+    )

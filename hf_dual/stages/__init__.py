@@ -1,0 +1,18 @@
+"""The stages that a recipe calls in order. See recipes/dsl.py."""
+
+from hf_dual.console import command
+from hf_dual.stages.fitting import initial_pair, train_dual, warm_start, with_language_models
+from hf_dual.stages.results import finish, save_stage, tune
+from hf_dual.stages.run import start
+
+__all__ = [
+    "command",
+    "finish",
+    "initial_pair",
+    "save_stage",
+    "start",
+    "train_dual",
+    "tune",
+    "warm_start",
+    "with_language_models",
+]

@@ -1,0 +1,122 @@
+"""The stages that make and train models."""
+
+import copy
+import logging
+import math
+import shutil
+from itertools import chain
+from typing import Any
+
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerBase, set_seed
+
+from hf_dual.models.pair import DualModel, open_model
+from hf_dual.models.scorers import LanguageModel
+from hf_dual.models.tokenizer import train_tokenizer
+from hf_dual.processes import on_main_process
+from hf_dual.stages import presets, schedule
+from hf_dual.stages.run import Run
+from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.dual import DualSeq2SeqTrainer
+from hf_dual.training.language_model import LanguageModelTrainer
+
+logger = logging.getLogger(__name__)
+
+
+def initial_pair(run: Run) -> DualModel:
+    """The translators that the flags name, or else a new tokenizer and two untrained ones."""
+    settings, (source_lang, target_lang) = run.model, run.languages
+    if settings.init_from:
+        pair = DualModel.from_pretrained(settings.init_from)
+        pair.config.inference_weights = {}  # tuned for weights that are about to change
+    elif settings.forward_model and settings.backward_model:
+        pair = DualModel.from_models(
+            settings.forward_model,
+            settings.backward_model,
+            source_lang=source_lang,
+            target_lang=target_lang,
+            forward_prefix=settings.forward_prefix,
+            backward_prefix=settings.backward_prefix,
+        )
+    else:
+        pair = _new_pair(run)
+    pair.config.beam_size = settings.num_beams or pair.config.beam_size
+    return pair.to(run.arguments.device)
+
+
+def with_language_models(run: Run, pair: DualModel) -> DualModel:
+    """The pair with, for each language, the LM that a flag names, else the one it has, else one trained here."""
+    lms = dict(enumerate(pair.lms))
+    for side, name in enumerate((run.model.source_lm, run.model.target_lm)):
+        if name:
+            lms[side] = LanguageModel(*open_model(AutoModelForCausalLM, name))
+    if missing := [side for side in (0, 1) if side not in lms]:
+        tokenizer = pair.xy.tokenizer if pair.config.preset else _new_tokenizer(run)
+        lms |= {side: _train_language_model(run, side, tokenizer) for side in missing}
+    return pair.with_language_models([lms[0], lms[1]])
+
+
+def warm_start(run: Run, pair: DualModel) -> None:
+    """Train both directions, in place, on their likelihoods alone. The LMs are not run, which saves their time."""
+    _train(run, pair.with_language_models([]), schedule.warm_start_arguments(run, pair))
+
+
+def train_dual(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualModel:
+    """A copy of `pair` after the dual stage. `arguments` replace `DualTrainingArguments` for this stage alone."""
+    trained = copy.deepcopy(pair.with_language_models([])).with_language_models(pair.lms)
+    _train(run, trained, schedule.dual_arguments(run, pair, name, **arguments))
+    return trained
+
+
+def _train(run: Run, pair: DualModel, arguments: DualTrainingArguments | None) -> None:
+    if arguments is None:
+        return
+    # Any checkpoints here are an earlier run's, which `start` lets pass only with --overwrite_output_dir.
+    on_main_process(lambda: shutil.rmtree(arguments.output_dir, ignore_errors=True))
+    logger.info(
+        f"Training {arguments.run_name}: {arguments.max_steps:,} steps of {arguments.max_tokens_per_batch:,} tokens, "
+        f"learning rate {arguments.learning_rate:.2g}, λ {arguments.lambda_xy:g} and {arguments.lambda_yx:g}."
+    )
+    DualSeq2SeqTrainer(pair, arguments, train_dataset=run.corpora.train, eval_dataset=run.corpora.validation).train()
+
+
+def _new_tokenizer(run: Run) -> PreTrainedTokenizerBase:
+    text_bytes = sum(len(sentence.encode()) for pair in run.corpora.train for sentence in pair)
+    size = run.preset.vocab_size(text_bytes, run.languages) if run.model.vocab_size is None else run.model.vocab_size
+    return on_main_process(lambda: train_tokenizer(chain(*run.corpora.texts), size))
+
+
+def _dropout(run: Run, arch: str, tokenizer: PreTrainedTokenizerBase) -> float:
+    if run.model.dropout is not None:
+        return run.model.dropout
+    if not run.data.train:
+        return 0.1
+    tokens = schedule.count_tokens(
+        run.corpora.train, lambda pairs: [tuple(tokenizer(list(p)).input_ids) for p in pairs]
+    )
+    return presets.dropout(arch, tokens)
+
+
+def _new_pair(run: Run) -> DualModel:
+    tokenizer, arch = _new_tokenizer(run), run.model.arch or run.preset.default_arch
+    size, dropout = run.preset.gru if arch == "gru" else run.preset.marian, _dropout(run, arch, tokenizer)
+    set_seed(run.arguments.seed)
+    forward, backward = ((size.build(tokenizer, dropout), tokenizer) for _ in run.languages)
+    pair = DualModel.from_models(forward, backward, source_lang=run.languages[0], target_lang=run.languages[1])
+    pair.config.preset = run.preset_name
+    logger.info(
+        f"Built two {run.preset_name} {arch} models of {pair.forward_model.num_parameters(only_trainable=True):,} "
+        f"parameters, with a vocabulary of {len(tokenizer):,} and dropout {dropout}."
+    )
+    return pair
+
+
+def _train_language_model(run: Run, side: int, tokenizer: PreTrainedTokenizerBase) -> LanguageModel:
+    name, text = f"lm-{run.languages[side]}", run.corpora.texts[side]
+    set_seed(run.arguments.seed)
+    lm = LanguageModel(run.preset.lm.build(tokenizer, _dropout(run, "gpt2", tokenizer)), tokenizer)
+    if arguments := schedule.lm_arguments(run, lm, text, name):
+        LanguageModelTrainer(lm, arguments, train_dataset=text).train()
+    scores = [score for score in lm.score([pair[side] for pair in run.corpora.validation]) if not math.isnan(score)]
+    if scores:
+        logger.info(f"{name}: a validation sentence has a mean log-probability of {sum(scores) / len(scores):.1f}.")
+    return lm

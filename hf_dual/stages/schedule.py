@@ -1,0 +1,126 @@
+"""The training arguments of each stage: the user's, over defaults that follow the size of the corpus."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from transformers import EncoderDecoderModel
+
+from hf_dual.data.batching import Example
+from hf_dual.models.pair import DualModel
+from hf_dual.models.scorers import LanguageModel
+from hf_dual.stages import presets
+from hf_dual.stages.run import CHECKPOINTS_FOLDER, Run
+from hf_dual.training.arguments import DualTrainingArguments
+
+# The generated corpus is learnt long before the number of epochs that real text of its size needs.
+_GENERATED_EPOCHS, _GENERATED_LM_EPOCHS = 9, 2
+_DUAL_RATE_SHARE = 0.3  # of the warm start's learning rate
+_DUAL_STAGE_ONLY = ("max_steps", "num_train_epochs", "learning_rate", "lambda_xy", "lambda_yx")
+_SAMPLE = 2000
+
+
+def count_tokens(rows: Sequence[Any], encode: Callable[[Sequence[Any]], list[Example]]) -> float:
+    """About how much of the token budget one epoch takes, from evenly spaced rows."""
+    sample = encode(rows[:: max(1, len(rows) // _SAMPLE)])
+    return len(rows) * sum(max(map(len, example)) for example in sample) / len(sample)
+
+
+def lm_arguments(run: Run, lm: LanguageModel, text: Sequence[str], name: str) -> DualTrainingArguments | None:
+    tokens = count_tokens(text, lm.encode)
+    epochs = presets.lm_epochs(tokens) if run.data.train else _GENERATED_LM_EPOCHS
+    return _arguments(
+        run,
+        name,
+        tokens,
+        steps=_or(run.stages.lm_steps, _steps(run, tokens, epochs)),
+        learning_rate=_or(run.stages.lm_learning_rate, run.preset.lm_learning_rate),
+        label_smoothing_factor=0.0,
+        eval_strategy="no",
+        save_strategy="no",
+        load_best_model_at_end=False,
+    )
+
+
+def warm_start_arguments(run: Run, pair: DualModel) -> DualTrainingArguments | None:
+    tokens = count_tokens(run.corpora.train, pair.xy.encode)
+    steps = _steps(run, tokens, (1 - presets.DUAL_SHARE) * _epochs(run, pair, tokens)) if run.model.from_scratch else 0
+    return _arguments(
+        run,
+        "warm_start",
+        tokens,
+        steps=_or(run.stages.warm_start_steps, steps),
+        learning_rate=_or(run.stages.warm_start_learning_rate, _learning_rate(run, pair, share=1)),
+        lambda_xy=0.0,
+        lambda_yx=0.0,
+    )
+
+
+def dual_arguments(run: Run, pair: DualModel, name: str, **overrides: Any) -> DualTrainingArguments | None:
+    tokens = count_tokens(run.corpora.train, pair.xy.encode)
+    epochs = run.given.get("num_train_epochs", presets.DUAL_SHARE * _epochs(run, pair, tokens))
+    given_steps = run.given.get("max_steps", -1)
+    own = {
+        "steps": given_steps if given_steps >= 0 else _steps(run, tokens, epochs),
+        "learning_rate": run.given.get("learning_rate", _learning_rate(run, pair, _DUAL_RATE_SHARE)),
+        "lambda_xy": run.arguments.lambda_xy,
+        "lambda_yx": run.arguments.lambda_yx,
+        "data_seed": _or(run.arguments.data_seed, run.arguments.seed) + 1,  # not the warm start's batches again
+    }
+    return _arguments(run, name, tokens, **own | overrides)
+
+
+def _arguments(run: Run, name: str, tokens: float, steps: int, **own: Any) -> DualTrainingArguments | None:
+    """None for a stage of no steps."""
+    if steps == 0:
+        return None
+    interval = max(math.ceil(steps / 4), 100) if steps < 20_000 else 5000
+    defaults = {
+        "max_tokens_per_batch": _tokens_per_batch(run, tokens),
+        "label_smoothing_factor": 0.1,
+        "adam_beta2": 0.98,
+        "weight_decay": 0.1,
+        "warmup_steps": min(steps // 5, 4000),
+        "logging_steps": max(1, min(steps // 10, 500)),
+        "eval_strategy": "steps",
+        "eval_steps": interval,
+        "save_steps": interval,
+        "save_total_limit": 2,
+        "disable_tqdm": False,
+        "ddp_find_unused_parameters": False,
+    }
+    shared = {key: value for key, value in run.given.items() if key not in _DUAL_STAGE_ONLY}
+    stage = {
+        "output_dir": str(run.output_dir / CHECKPOINTS_FOLDER / name),
+        "run_name": f"{run.given['run_name']}-{name}" if "run_name" in run.given else name,
+        "max_steps": steps,
+    }
+    return DualTrainingArguments(**defaults | shared | stage | own)
+
+
+def _epochs(run: Run, pair: DualModel, tokens: float) -> float:
+    return run.preset.epochs(_arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS
+
+
+def _tokens_per_batch(run: Run, tokens: float) -> int:
+    return run.given.get("max_tokens_per_batch", run.preset.tokens_per_batch(tokens))
+
+
+def _steps(run: Run, tokens: float, epochs: float) -> int:
+    rows = len(run.corpora.train)
+    batches = max(tokens / _tokens_per_batch(run, tokens), rows / run.arguments.per_device_train_batch_size)
+    return math.ceil(epochs * max(1, batches / run.arguments.world_size / run.arguments.gradient_accumulation_steps))
+
+
+def _learning_rate(run: Run, pair: DualModel, share: float) -> float:
+    if pair.config.preset is None:
+        return presets.FINE_TUNING_LEARNING_RATE
+    return share * run.preset.learning_rate(_arch(pair))
+
+
+def _arch(pair: DualModel) -> str:
+    return "gru" if isinstance(pair.forward_model, EncoderDecoderModel) else "marian"
+
+
+def _or(given: Any, default: Any) -> Any:
+    return default if given is None else given

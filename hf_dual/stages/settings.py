@@ -1,0 +1,84 @@
+"""The flags of a recipe, beside those of `DualTrainingArguments`. None stands for a default that follows the corpus."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hf_dual.errors import InputError
+
+
+def flag(default: Any, help_text: str, **options: Any) -> Any:
+    return field(default=default, metadata={"help": help_text, **options})
+
+
+def _check_not_negative(settings: object, *names: str) -> None:
+    for name in names:
+        if not (getattr(settings, name) or 0) >= 0:
+            raise InputError(f"--{name} must be 0 or more; it is {getattr(settings, name)}.")
+
+
+@dataclass
+class DataSettings:
+    train: str | None = flag(None, "Training pairs. Without it, the run uses a generated English–German corpus.")
+    validation: str | None = flag(None, "Pairs for monitoring and tuning. By default some of --train are held out.")
+    test: str | None = flag(None, "Pairs for the final table. By default it shows validation scores.")
+    source_lang: str | None = flag(None, "The language of x. By default that of --init_from, or en.")
+    target_lang: str | None = flag(None, "The language of y. By default that of --init_from, or de.")
+    source_mono: str | None = flag(None, "More source text for the tokenizer and the language model.")
+    target_mono: str | None = flag(None, "More target text for the tokenizer and the language model.")
+    max_words: int = flag(50, "Drop training pairs with more words on a side; 0 keeps all.")
+    max_length_ratio: float = flag(3.0, "Drop training pairs with one side so many times longer; 0 keeps all.")
+
+    def __post_init__(self) -> None:
+        _check_not_negative(self, "max_words", "max_length_ratio")
+        if 0 < self.max_length_ratio < 1:
+            raise InputError(f"--max_length_ratio must be 1 or more, or 0 for no limit; it is {self.max_length_ratio}.")
+
+
+@dataclass
+class ModelSettings:
+    arch: str | None = flag(None, "The backbone: gru for --preset paper, else marian.", choices=["marian", "gru"])
+    preset: str | None = flag(None, "The size: tiny on a CPU, base on a GPU.", choices=["tiny", "base", "paper"])
+    vocab_size: int | None = flag(None, "Most tokens in the joint vocabulary.")
+    dropout: float | None = flag(None, "Dropout of the models trained from scratch.")
+    init_from: str | None = flag(None, "Start from this pair, not from scratch.")
+    forward_model: str | None = flag(None, "Start x→y from this seq2seq checkpoint.")
+    backward_model: str | None = flag(None, "Start y→x from this seq2seq checkpoint.")
+    forward_prefix: str = flag("", "Text put before each source of --forward_model.")
+    backward_prefix: str = flag("", "Text put before each source of --backward_model.")
+    source_lm: str | None = flag(None, "A causal LM for the source language. By default one is trained.")
+    target_lm: str | None = flag(None, "A causal LM for the target language. By default one is trained.")
+    num_beams: int | None = flag(None, "The beam size for tuning and the table, and the pair's default: 12.")
+
+    def __post_init__(self) -> None:
+        if (self.forward_model is None) != (self.backward_model is None):
+            raise InputError("Give both --forward_model and --backward_model, or neither.")
+        if self.init_from and self.forward_model:
+            raise InputError("Give --init_from or --forward_model with --backward_model, not both.")
+        if (self.forward_prefix or self.backward_prefix) and not self.forward_model:
+            raise InputError("--forward_prefix and --backward_prefix go with --forward_model and --backward_model.")
+        for name in ("arch", "vocab_size", "dropout"):
+            if getattr(self, name) is not None and not self.from_scratch:
+                raise InputError(
+                    f"--{name} describes new models, but this run starts from existing ones. Leave it out."
+                )
+        if not 0 <= (self.dropout or 0) < 1:
+            raise InputError(f"--dropout must be in [0, 1); it is {self.dropout}.")
+        if self.num_beams is not None and self.num_beams < 1:
+            raise InputError(f"--num_beams must be at least 1; it is {self.num_beams}.")
+
+    @property
+    def from_scratch(self) -> bool:
+        return not (self.init_from or self.forward_model)
+
+
+@dataclass
+class StageSettings:
+    lm_steps: int | None = flag(None, "Steps for each language model.")
+    lm_learning_rate: float | None = flag(None, "The language models' peak learning rate.")
+    warm_start_steps: int | None = flag(None, "Steps without the duality term; 0 by default for existing models.")
+    warm_start_learning_rate: float | None = flag(None, "The warm start's peak learning rate.")
+    control: bool = flag(False, "Also train the dual stage's steps, on the same batches, at λ = 0.")
+    overwrite_output_dir: bool = flag(False, "Replace the pair, stages and checkpoints in --output_dir.")
+
+    def __post_init__(self) -> None:
+        _check_not_negative(self, "lm_steps", "lm_learning_rate", "warm_start_steps", "warm_start_learning_rate")

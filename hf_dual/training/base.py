@@ -1,0 +1,197 @@
+"""The one training loop: `Seq2SeqTrainer` on token-budget batches of text, with a loss averaged over sentences.
+
+Every override of a private `Trainer` method is in this file, with its reason.
+"""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor, nn
+from transformers import PrinterCallback, Seq2SeqTrainer
+from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
+from transformers.trainer_utils import get_last_checkpoint
+
+from hf_dual.data.batching import Batcher, Example
+from hf_dual.errors import NonFiniteLossError
+from hf_dual.models.scorers import evaluating
+from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.loader import BatchLoader
+from hf_dual.training.reporting import ProgressReporter
+
+logger = logging.getLogger(__name__)
+
+
+class SentenceTrainer(Seq2SeqTrainer):
+    """A method subclasses this, and says how rows become batches and what each sentence's loss is."""
+
+    # `compute_loss` divides by the sentences of the whole update, so `Trainer` must not divide again.
+    loss_is_scaled_for_ga = True
+
+    def __init__(self, model: nn.Module, args: DualTrainingArguments, **kwargs: Any) -> None:
+        if args.n_gpu > 1:
+            logger.warning("Training on one GPU. To use them all, start the script with `accelerate launch`.")
+            args._n_gpu = 1  # DataParallel would leave the language models on the first GPU
+        super().__init__(model=model, args=args, **kwargs)
+        for callback in (PrinterCallback, DEFAULT_PROGRESS_CALLBACK):
+            self.remove_callback(callback)
+        self.add_callback(ProgressReporter())
+        self._sums: dict[str, Tensor] = {}  # over the sentences since the last log
+        self._norms: dict[str, Tensor] = {}
+        self._last_inputs: dict[str, Any] | None = None
+
+    # What a method defines.
+
+    def encode(self, rows: list[Any]) -> Sequence[Example | None]:
+        raise NotImplementedError
+
+    def collate(self, examples: list[Example]) -> dict[str, Any]:
+        """The model's arguments: one or more named batches, each with `labels`."""
+        raise NotImplementedError
+
+    def sentence_terms(self, model: nn.Module, inputs: dict[str, Any]) -> dict[str, Tensor]:
+        """One value a sentence for each quantity to log, causes before their effects, and last the `loss`."""
+        raise NotImplementedError
+
+    def clipped_parts(self) -> dict[str, nn.Module]:
+        """The modules whose gradients are clipped each by itself, under the names of their logged norms."""
+        return {"grad_norm": self.model}
+
+    def load_weights(self, checkpoint: str) -> None:
+        raise NotImplementedError
+
+    # Public hooks of `Trainer`.
+
+    def get_train_dataloader(self) -> BatchLoader:
+        """Not passed through `accelerate`, whose dispatch cannot split batches of varying shape."""
+        if self.train_dataset is None:
+            raise ValueError("Training needs a train_dataset.")
+        args = self.args
+        batcher = Batcher(
+            self.train_dataset,
+            self.encode,
+            # The translators' ids come first. The LMs' do not count, so batches are the same with and without LMs.
+            length=lambda example: max(map(len, example[:4])),
+            max_tokens=args.max_tokens_per_batch,
+            max_rows=args.per_device_train_batch_size,
+            seed=args.seed if args.data_seed is None else args.data_seed,
+        )
+        return BatchLoader(batcher, self.collate, args.process_index, args.world_size, args.gradient_accumulation_steps)
+
+    def get_resumed_dataloader(self, dataloader: BatchLoader, num_batches: int) -> BatchLoader:
+        dataloader.already_trained = num_batches
+        return dataloader
+
+    def compute_loss(
+        self,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Tensor | int | None = None,
+    ) -> Any:
+        """The mean loss over the sentences of the whole update, which has `num_items_in_batch` of them."""
+        terms = self.sentence_terms(model, inputs)
+        self._check_terms(terms)
+        sentences = terms["loss"]
+        if model.training:
+            self._last_inputs = inputs
+            for name, values in {**terms, "sentences": torch.ones_like(sentences)}.items():
+                self._sums[name] = values.detach().sum() + self._sums.get(name, 0)
+        if num_items_in_batch is None:
+            loss = sentences.mean()
+        else:  # the gradients of the processes are averaged afterwards
+            loss = sentences.sum() * self.args.world_size / num_items_in_batch
+        return (loss, terms) if return_outputs else loss
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs and self._sums:
+            totals = self.accelerator.reduce(torch.stack(list(self._sums.values())), reduction="sum")
+            sums = dict(zip(self._sums, totals.tolist(), strict=True))
+            sentences = sums.pop("sentences")
+            logs |= {name: total / sentences for name, total in sums.items() if name != "loss"}
+            logs |= {name: norm.item() for name, norm in self._norms.items()}
+            self._sums = {}
+        for name in ("train_samples_per_second", "total_flos"):  # `Trainer` derives both from a fixed batch size
+            logs.pop(name, None)
+        super().log(logs, start_time)
+
+    # Private methods of `Trainer`.
+
+    def _get_num_items_in_batch(self, batch_samples: list[dict[str, Any]], device: torch.device) -> Tensor:
+        """Count sentences, over all accumulated batches and all processes; the stock method counts tokens."""
+        sentences = sum(len(next(iter(inputs.values()))["labels"]) for inputs in batch_samples)
+        return self.accelerator.reduce(torch.tensor(sentences, device=device), reduction="sum")
+
+    def _clip_grad_norm(self, model: nn.Module) -> Tensor:
+        """Clip each part by itself; one joint norm would couple the directions even at λ = 0."""
+        self.accelerator.unscale_gradients()
+        limit = self.args.max_grad_norm if self.args.max_grad_norm > 0 else torch.inf
+        self._norms = {
+            name: nn.utils.clip_grad_norm_(part.parameters(), limit) for name, part in self.clipped_parts().items()
+        }
+        if self.accelerator.scaler is None:  # with fp16 an overflow is routine, and the scaler skips that step
+            self._check_finite(self._norms)
+        return torch.stack(list(self._norms.values())).norm()
+
+    def _get_grad_norm(self, model: nn.Module, grad_norm: Tensor | None = None) -> Tensor:
+        """Check and log the norms also when clipping is off."""
+        return self._clip_grad_norm(model) if grad_norm is None else grad_norm
+
+    def _evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        """Do not decode with weights that the last update ruined."""
+        self.check_weights()
+        return super()._evaluate(*args, **kwargs)
+
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        """A ruined checkpoint must not be written, since it would push the last good one out."""
+        self.check_weights()
+        super()._save_checkpoint(*args, **kwargs)
+
+    def _finalize_training(self, *args: Any, **kwargs: Any) -> Any:
+        """No later loss would reveal that the very last update ruined the weights."""
+        self.check_weights()
+        return super()._finalize_training(*args, **kwargs)
+
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        """Save the model's own folders, without the pickle of the arguments that the stock method adds."""
+        if self.args.should_save:
+            self.model.save_pretrained(output_dir or self.args.output_dir)
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
+        """The stock method finds no weights in subfolders, and raises."""
+        self.load_weights(resume_from_checkpoint)
+
+    def _load_best_model(self) -> None:
+        """The stock method finds no weights in subfolders, and silently keeps the last ones."""
+        self.accelerator.wait_for_everyone()
+        self.load_weights(self.state.best_model_checkpoint)
+
+    # Stopping at NaN and infinity.
+
+    def check_weights(self) -> None:
+        """Stop unless the weights are finite and give the last batch a finite loss."""
+        self._check_finite({f"the weight {name}": weight for name, weight in self.model.named_parameters()})
+        if self._last_inputs is not None:
+            with evaluating(self.model):
+                self._check_terms(self.sentence_terms(self.model, self._last_inputs))
+
+    def _check_terms(self, terms: dict[str, Tensor]) -> None:
+        if not terms["loss"].isfinite().all():
+            self._check_finite(terms)
+
+    def _check_finite(self, tensors: dict[str, Tensor]) -> None:
+        for name, tensor in tensors.items():
+            if not (finite := tensor.isfinite()).all():
+                self._stop(f"{name} is {tensor[~finite][0].item()}")
+
+    def _stop(self, cause: str) -> NoReturn:
+        folder = Path(self.args.output_dir)
+        checkpoint = get_last_checkpoint(folder) if folder.is_dir() else None
+        raise NonFiniteLossError(
+            f"{self.args.run_name or 'Training'} stopped after {self.state.global_step} steps because the loss or its "
+            f"gradient is not finite: {cause}. Lower the learning rate ({self.args.learning_rate:g}) or λ, or check "
+            "the model that gave this value. "
+            + (f"The last good checkpoint is {checkpoint}." if checkpoint else "This stage has no checkpoint yet.")
+        )

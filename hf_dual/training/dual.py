@@ -1,0 +1,145 @@
+"""Dual supervised learning."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import TrainerCallback
+from transformers.trainer_utils import PredictionOutput
+
+from hf_dual.data.batching import Example, token_batches
+from hf_dual.data.corpus import as_pairs
+from hf_dual.errors import InputError
+from hf_dual.evaluation.metrics import score_translations
+from hf_dual.evaluation.systems import by_direction
+from hf_dual.inference.translation import translate
+from hf_dual.models.equations import duality_gap
+from hf_dual.models.pair import DualModel
+from hf_dual.models.scorers import evaluating
+from hf_dual.processes import map_shared
+from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.base import SentenceTrainer
+from hf_dual.training.losses import duality_penalty, smoothed_nll
+
+
+class DualSeq2SeqTrainer(SentenceTrainer):
+    """Trains both directions of a `DualModel`; `compute_loss` is their likelihood losses plus the duality term.
+
+    The data sets hold text, not token ids: `(x, y)` tuples, or rows with a column for each language or a
+    `translation` dict, as a list or a `datasets.Dataset`. `eval_dataset` may be a dict of several.
+    """
+
+    def __init__(
+        self,
+        model: DualModel,
+        args: DualTrainingArguments | None = None,
+        *,
+        train_dataset: Any = None,
+        eval_dataset: Any = None,
+        callbacks: list[TrainerCallback] | None = None,
+        optimizers: tuple[Any, Any] = (None, None),
+    ) -> None:
+        args = args or DualTrainingArguments()
+        if not isinstance(model, DualModel):
+            raise InputError(f"model is a {type(model).__name__}. Join two models with DualModel.from_models first.")
+        if not isinstance(args, DualTrainingArguments):
+            raise InputError(f"args is a {type(args).__name__}. Use DualTrainingArguments, which adds λ.")
+        if train_dataset is not None:
+            if (args.lambda_xy or args.lambda_yx) and not model.lms:
+                raise InputError(
+                    "The duality term needs two language models, and this pair has none. "
+                    "Give source_lm and target_lm to DualModel.from_models, or set lambda_xy and lambda_yx to 0."
+                )
+            train_dataset = as_pairs(train_dataset, *model.config.languages)
+        if isinstance(eval_dataset, dict):
+            eval_dataset = {name: list(as_pairs(data, *model.config.languages)) for name, data in eval_dataset.items()}
+        elif eval_dataset is not None:
+            eval_dataset = list(as_pairs(eval_dataset, *model.config.languages))
+        super().__init__(
+            model,
+            args,
+            train_dataset=train_dataset,
+            eval_dataset=eval_dataset,
+            callbacks=callbacks,
+            optimizers=optimizers,
+        )
+
+    def sentence_terms(self, model: nn.Module, inputs: dict[str, Any]) -> dict[str, Tensor]:
+        outputs, args = model(**inputs), self.args
+        log_p = {"log_p_y_given_x": outputs["xy"].log_p, "log_p_x_given_y": outputs["yx"].log_p}
+        smoothing = args.label_smoothing_factor
+        loss = smoothed_nll(*outputs["xy"], smoothing) + smoothed_nll(*outputs["yx"], smoothing)
+        if "x" not in outputs:
+            return {**log_p, "loss": loss}
+        log_p |= {"log_p_x": outputs["x"].log_p, "log_p_y": outputs["y"].log_p}
+        if args.lambda_xy or args.lambda_yx:
+            loss = loss + duality_penalty(**log_p, lambda_xy=args.lambda_xy, lambda_yx=args.lambda_yx)
+        gap = duality_gap(**log_p)
+        return {**log_p, "gap": gap, "gap_squared": gap**2, "loss": loss}
+
+    def encode(self, rows: list[tuple[str, str]]) -> list[Example | None]:
+        return self.model.encode(rows)
+
+    def collate(self, examples: list[Example]) -> dict[str, Any]:
+        return self.model.collate(examples)
+
+    def clipped_parts(self) -> dict[str, nn.Module]:
+        return {"grad_norm_xy": self.model.xy, "grad_norm_yx": self.model.yx}
+
+    def load_weights(self, checkpoint: str) -> None:
+        self.model.load_state_dict(DualModel.from_pretrained(checkpoint).state_dict())
+
+    def evaluate(
+        self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval", **gen_kwargs: Any
+    ) -> dict[str, float]:
+        """Log and return the metrics of `predict`."""
+        data = self.eval_dataset if eval_dataset is None else eval_dataset
+        if data is None:
+            raise InputError("Evaluation needs an eval_dataset.")
+        named = {f"_{name}": part for name, part in data.items()} if isinstance(data, dict) else {"": data}
+        metrics: dict[str, float] = {}
+        for suffix, part in named.items():
+            metrics |= self.predict(part, metric_key_prefix=metric_key_prefix + suffix, **gen_kwargs).metrics
+        self.log(metrics)
+        self.control: Any = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+    def predict(
+        self, test_dataset: Any, ignore_keys: Any = None, metric_key_prefix: str = "test", num_beams: int | None = None
+    ) -> PredictionOutput:
+        """Translate both ways without dual inference, greedily unless `num_beams` or `generation_num_beams` is set.
+
+        `predictions` and `label_ids` hold text, under "xy" and "yx". The metrics are the loss, both likelihoods
+        and the gap, as means over sentences, then `bleu_xy`, `bleu_yx`, their mean `bleu`, `chrf_xy` and `chrf_yx`.
+        """
+        started = time.perf_counter()
+        pairs = list(as_pairs(test_dataset, *self.model.config.languages))
+        if not pairs:
+            raise InputError("The evaluation data has no sentence pairs.")
+        terms = [row for row in map_shared(self._measure, pairs) if row]
+        metrics = {name: sum(row[name] for row in terms) / len(terms) for name in (terms[0] if terms else ())}
+        if len(terms) < len(pairs):
+            metrics["too_long_to_score"] = float(len(pairs) - len(terms))
+        beams = num_beams or self.args.generation_num_beams or 1
+        predictions, labels = {}, {}
+        for name, (lang, sources, references) in zip(("xy", "yx"), by_direction(self.model, pairs), strict=True):
+            ranked = map_shared(lambda share, lang=lang: translate(self.model, share, lang, beams, dual=False), sources)
+            predictions[name], labels[name] = [hypotheses[0].text for hypotheses in ranked], references
+            scores = score_translations(predictions[name], references, lang)
+            metrics |= {f"bleu_{name}": scores.bleu, f"chrf_{name}": scores.chrf}
+        metrics |= {"bleu": (metrics["bleu_xy"] + metrics["bleu_yx"]) / 2, "runtime": time.perf_counter() - started}
+        return PredictionOutput(predictions, labels, {f"{metric_key_prefix}_{k}": v for k, v in metrics.items()})
+
+    def _measure(self, pairs: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
+        """Each pair's `sentence_terms` without dropout; empty for a pair that is too long for a model."""
+        fitting = [(index, example) for index, example in enumerate(self.model.encode(pairs)) if example]
+        rows: list[dict[str, float]] = [{} for _ in pairs]
+        with evaluating(self.model):
+            for batch in token_batches([max(map(len, ids)) for _, ids in fitting], self.args.max_tokens_per_batch):
+                inputs = self._prepare_inputs(self.collate([fitting[position][1] for position in batch]))
+                terms = self.sentence_terms(self.model, inputs)
+                for position, values in zip(batch, torch.stack(list(terms.values()), dim=1).tolist(), strict=True):
+                    rows[fitting[position][0]] = dict(zip(terms, values, strict=True))
+        return rows
