@@ -1,0 +1,130 @@
+"""Small models and files for the tests, and plain transformers code to compare with."""
+
+import io
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import torch
+
+from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments, cli
+from hf_dual.data.grammar import generate_pairs
+from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
+from hf_dual.models.tokenizer import train_tokenizer
+
+ROOT = Path(__file__).parent.parent
+PAIRS = generate_pairs(400, seed=1)
+ENGLISH, GERMAN = [x for x, _ in PAIRS], [y for _, y in PAIRS]
+
+
+@cache
+def tokenizer(size=600):
+    return train_tokenizer(ENGLISH + GERMAN, size)
+
+
+def new_pair(arch="marian", dropout=0.0, width=16, seed=0, sizes=(600, 600, 600, 600)):
+    """An untrained pair with LMs; `sizes` are the vocabularies of its four models. The LMs have dropout."""
+    torch.manual_seed(seed)
+    size = MarianSize(width, 2 * width, 2, 1, 1) if arch == "marian" else GruSize(width, width + 4, width - 4)
+    xy, yx, x, y = map(tokenizer, sizes)
+    return DualModel.from_models(
+        (size.build(xy, dropout), xy),
+        (size.build(yx, dropout), yx),
+        source_lang="en",
+        target_lang="de",
+        source_lm=(LanguageModelSize(16, 2, 1).build(x, 0.5), x),
+        target_lm=(LanguageModelSize(16, 2, 1).build(y, 0.5), y),
+    )
+
+
+def new_trainer(pair, folder, pairs=PAIRS[:8], eval_dataset=None, callbacks=None, **arguments):
+    """By default one step of plain SGD, so that a change of weights is the gradient times the learning rate."""
+    defaults = {
+        "max_steps": 1,
+        "optim": "sgd",
+        "learning_rate": 0.01,
+        "lr_scheduler_type": "constant",
+        "max_grad_norm": 0,
+        "max_tokens_per_batch": 400,
+        "save_strategy": "no",
+        "disable_tqdm": True,
+        "use_cpu": True,
+    }
+    args = DualTrainingArguments(output_dir=str(folder), **defaults | arguments)
+    return DualSeq2SeqTrainer(pair, args, train_dataset=pairs, eval_dataset=eval_dataset, callbacks=callbacks)
+
+
+def train(*args, **kwargs):
+    trainer = new_trainer(*args, **kwargs)
+    trainer.train()
+    return trainer
+
+
+def weights(module):
+    return {name: tensor.detach().clone() for name, tensor in module.state_dict().items()}
+
+
+def same_weights(first, second):
+    return all(torch.equal(a, b) for a, b in zip(weights(first).values(), weights(second).values(), strict=True))
+
+
+def plain_log_probs(model, tokenizer, source, target):
+    """The (length, vocabulary) log-probabilities and the labels of one pair, from the model's own `forward`."""
+    labels = tokenizer(text_target=target, return_tensors="pt").input_ids
+    start = torch.tensor([[model.config.decoder_start_token_id]])
+    inputs = tokenizer(source, return_tensors="pt")
+    logits = model(**inputs, decoder_input_ids=torch.cat([start, labels[:, :-1]], dim=1)).logits
+    return logits[0].log_softmax(-1), labels[0]
+
+
+def plain_log_p(translator, source, target):
+    log_probs, labels = plain_log_probs(translator.model, translator.tokenizer, source, target)
+    return log_probs[range(len(labels)), labels].sum()
+
+
+def plain_lm_log_p(lm, text):
+    eos = lm.tokenizer.eos_token_id
+    ids = torch.tensor([[eos, *lm.tokenizer(text, add_special_tokens=False).input_ids, eos]])
+    return -lm.model(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
+
+
+def write_aligned(prefix, pairs, languages=("en", "de")):
+    for side, lang in enumerate(languages):
+        Path(f"{prefix}.{lang}").write_bytes("".join(f"{pair[side]}\n" for pair in pairs).encode())
+    return str(prefix)
+
+
+def hf_dual(*argv, stdin=b""):
+    """Run the command in this process; gives its exit status, standard output and standard error."""
+    stdin = stdin.encode() if isinstance(stdin, str) else stdin
+    out, err, status = io.StringIO(), io.StringIO(), 0
+    with mock.patch.multiple(sys, stdin=io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))), stdout=out, stderr=err):
+        try:
+            cli.main([str(word) for word in argv])
+        except SystemExit as exit:
+            status = exit.code
+    return status, out.getvalue(), err.getvalue()
+
+
+def succeed(*argv, stdin=b""):
+    status, out, err = hf_dual(*argv, stdin=stdin)
+    assert status == 0, err
+    return out
+
+
+def fail(*argv, stdin=b""):
+    """The message of a command that must refuse its input."""
+    status, _, err = hf_dual(*argv, stdin=stdin)
+    assert status != 0
+    return err[err.index("error: ") :]
+
+
+def python(*argv, env=None, **options):
+    """Run another Python process; gives its standard output."""
+    command = [sys.executable, *map(str, argv)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=env or os.environ, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -1,0 +1,43 @@
+import os
+
+# Set before any HuggingFace import: no test may reach the network.
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import hypothesis
+import pytest
+from builders import PAIRS, new_pair, train, write_aligned
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["marian", "gru"])
+def arch(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def pair_folder(tmp_path_factory):
+    """A saved Marian pair that has learnt enough for its beams to differ in quality, with tuned weights."""
+    folder = tmp_path_factory.mktemp("pair")
+    pair = new_pair(width=48)
+    steps = {"max_steps": 250, "learning_rate": 5e-3, "warmup_steps": 30, "optim": "adamw_torch", "max_grad_norm": 1}
+    train(pair.with_language_models([]), folder / "_run", PAIRS, lambda_xy=0, lambda_yx=0, **steps)
+    pair.config.beam_size = 4
+    pair.config.inference_weights = {"en-de": {"alpha": 0.3}, "de-en": {"alpha": 0.6}}
+    pair.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def trained(pair_folder):
+    from hf_dual import DualModel
+
+    return DualModel.from_pretrained(pair_folder)
+
+
+@pytest.fixture
+def data(tmp_path):
+    """The prefix of twenty line-aligned pairs."""
+    return write_aligned(tmp_path / "data", PAIRS[:20])

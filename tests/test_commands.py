@@ -1,0 +1,53 @@
+import json
+import shutil
+
+import pytest
+from builders import ENGLISH, PAIRS, fail, hf_dual, same_weights, succeed, write_aligned
+
+from hf_dual import DualModel
+from hf_dual.inference.translation import translate
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def test_translate_gives_one_line_for_each_line(pair_folder, trained):
+    lines = [ENGLISH[0], "", "The dog\rsleeps\u2028now\x85.", "A </s> dog <pad>.", "  ", ENGLISH[1]]
+    output = succeed("translate", pair_folder, "--to", "de", "--alpha", "0", stdin="\n".join(lines))
+    assert output.splitlines() == [best.text for (best,) in translate(trained, lines, "de", alpha=0.0)]
+    assert [bool(line) for line in output.splitlines()] == [True, False, True, True, False, True]
+
+
+def test_n_best_is_one_json_line_for_each_line(pair_folder):
+    first, blank = json_lines(succeed("translate", pair_folder, "--to", "de", "--n_best", "2", stdin=f"{ENGLISH[0]}\n\n"))
+    assert len(first) == 2 and first[0]["score"] > first[1]["score"]
+    assert blank == [{"translation_text": "", "log_p_y_given_x": None, "log_p_x_given_y": None, "score": None}]
+
+
+def test_score_gives_one_row_for_each_pair(pair_folder, trained, tmp_path):
+    pairs = [PAIRS[0], ("", "Leer."), ("dog " * 599 + "dog", "Hund"), PAIRS[1]]
+    status, out, err = hf_dual("score", pair_folder, "--data", write_aligned(tmp_path / "data", pairs))
+    rows = json_lines(out)
+    assert status == 0 and [(row.pop("en"), row.pop("de")) for row in rows] == pairs
+    assert rows[3] == pytest.approx(trained.score(PAIRS[1:2])[0], abs=1e-4)
+    assert list(rows[3]) == ["log_p_y_given_x", "log_p_x_given_y", "log_p_x", "log_p_y", "gap"]
+    assert rows[2]["gap"] is None and "1 pairs are too long" in err
+
+
+def test_tune_stores_weights_that_do_not_lose_to_plain_beam_search(pair_folder, trained, data, tmp_path):
+    folder = shutil.copytree(pair_folder, tmp_path / "pair")
+    stored = json.loads(succeed("tune", folder, "--data", data))
+    tuned = DualModel.from_pretrained(folder)
+    assert tuned.config.inference_weights == stored != trained.config.inference_weights
+    assert same_weights(tuned, trained)
+    plain, dual = json.loads(succeed("evaluate", folder, "--data", data, "--json"))["systems"]
+    assert all(dual["scores"][way]["bleu"] >= plain["scores"][way]["bleu"] for way in ("en-de", "de-en"))
+
+
+def test_mistakes_get_one_message(pair_folder, data, tmp_path):
+    assert "not into 'fr'" in fail("translate", pair_folder, "--to", "fr")
+    assert "no such folder" in fail("translate", tmp_path / "nowhere", "--to", "de")
+    assert "--device abacus" in fail("translate", pair_folder, "--to", "de", "--device", "abacus")
+    assert "nothing" in fail("score", pair_folder, "--data", tmp_path / "nothing")
+    assert "no sentence pairs" in fail("evaluate", pair_folder, "--data", write_aligned(tmp_path / "empty", []))

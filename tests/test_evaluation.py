@@ -1,0 +1,52 @@
+import json
+
+import pytest
+from builders import ENGLISH, GERMAN, python, succeed
+
+from hf_dual import InputError
+from hf_dual.evaluation.metrics import score_translations
+from hf_dual.evaluation.tuning import best_alpha
+from hf_dual.inference.reranker import Hypothesis
+
+
+def sacrebleu_command(references, hypotheses, direction):
+    options = ["-m", "bleu", "chrf", "-w", "4", "-l", direction, "-f", "json"]
+    return json.loads(python("-m", "sacrebleu", references, *options, input=hypotheses, encoding="utf-8"))
+
+
+def assert_equal_scores(ours, theirs):
+    bleu, chrf = theirs
+    assert 0 < bleu["score"] < 100
+    assert ours["bleu"] == pytest.approx(bleu["score"], abs=1e-4)
+    assert ours["chrf"] == pytest.approx(chrf["score"], abs=1e-4)
+    assert (ours["bleu_signature"], ours["chrf_signature"]) == (bleu["signature"], chrf["signature"])
+
+
+def test_evaluate_equals_the_sacrebleu_command_on_the_output_of_translate(pair_folder, data):
+    plain, dual = json.loads(succeed("evaluate", pair_folder, "--data", data, "--json"))["systems"]
+    assert dual["alpha"] == {"en-de": 0.3, "de-en": 0.6}
+    for system, flags in [(plain, ["--no_dual"]), (dual, [])]:
+        for source, target, sentences in [("en", "de", ENGLISH), ("de", "en", GERMAN)]:
+            output = succeed("translate", pair_folder, "--to", target, *flags, stdin="\n".join(sentences[:20]))
+            direction = f"{source}-{target}"
+            assert_equal_scores(system["scores"][direction], sacrebleu_command(f"{data}.{target}", output, direction))
+
+
+def test_chinese_is_scored_as_the_sacrebleu_command_does(tmp_path):
+    hypothesis, reference = "那只小狗在花园里睡觉。", "这只小狗在花园里跑步。"
+    (tmp_path / "ref").write_text(reference + "\n", encoding="utf-8")
+    ours = vars(score_translations([hypothesis], [reference], "zh-CN"))
+    assert_equal_scores(ours, sacrebleu_command(tmp_path / "ref", hypothesis + "\n", "en-zh"))
+
+
+def test_too_few_references_are_an_error():
+    with pytest.raises(InputError, match="2 translations against 1 references"):
+        score_translations(["a", "b"], ["a"], "en")
+
+
+def test_tuning_finds_the_weight_that_picks_the_reference():
+    right, wrong = "the dog sleeps in the house", "a cat runs to a garden"
+    # -3α - (1-α) beats -α - 4(1-α) for α < 0.6, and -7α for α > 0.2.
+    beam = [Hypothesis(wrong, -1.0, -3.9), Hypothesis(right, -3.0, -1.0), Hypothesis(wrong + "!", -7.0, 0.0)]
+    assert best_alpha([[beam]], [right], "en") == 0.5
+    assert best_alpha([[[Hypothesis(right, -9.0, -9.0), Hypothesis(wrong, -1.0, -1.0)]]], [right], "en") is None

@@ -1,0 +1,145 @@
+import dataclasses
+import json
+import os
+import shutil
+import socket
+
+import pytest
+from builders import PAIRS, ROOT, fail, hf_dual, python, same_weights, succeed, write_aligned
+
+from hf_dual import DualModel, stages
+from hf_dual.stages import presets, schedule
+
+QUICK = ["--lm_steps", "2", "--warm_start_steps", "3", "--max_steps", "3", "--num_beams", "2", "--vocab_size", "600"]
+FINE_TUNE = ["--max_steps", "3", "--num_beams", "2"]
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    train, validation = write_aligned(tmp_path / "train", PAIRS[:100]), write_aligned(tmp_path / "val", PAIRS[100:104])
+    return ["--train", train, "--validation", validation, "--output_dir", tmp_path / "out"]
+
+
+def load(folder):
+    return DualModel.from_pretrained(folder)
+
+
+def test_the_recipe_end_to_end(arch, corpus, data, tmp_path):
+    status, table, notes = hf_dual("dsl", *corpus, *QUICK, "--arch", arch, "--control", "--test", data)
+    assert status == 0, notes
+    assert [line.split("|")[1].strip() for line in table.splitlines()[2:5]] == ["warm start", "control", "DSL"]
+    assert "tok:13a" in table and "20 test pairs" in table and "generated" not in table
+    assert "warm_start: 100%" in notes and "step " not in table
+    out = tmp_path / "out"
+    final, warm, control = load(out), load(out / "_stages/warm_start"), load(out / "_stages/control")
+    assert not (same_weights(final, warm) or same_weights(final, control) or same_weights(warm, control))
+    assert same_weights(final.target_lm, warm.target_lm)
+    assert table.strip() in (out / "README.md").read_text(encoding="utf-8")
+    reported = [system["scores"] for system in json.loads((out / "results.json").read_text())["systems"]]
+    again = json.loads(succeed("evaluate", out / "_stages/warm_start", out / "_stages/control", out, "--data", data, "--json"))
+    assert [system["scores"] for system in again["systems"]] == reported
+
+
+def test_the_control_differs_from_dsl_by_lambda_alone(corpus, tmp_path):
+    succeed("dsl", *corpus, *QUICK, "--control", "--lambda_xy", "0", "--lambda_yx", "0.05", "--max_tokens_per_batch", "200")
+    final, control = load(tmp_path / "out"), load(tmp_path / "out/_stages/control")
+    assert same_weights(final.xy, control.xy) and not same_weights(final.yx, control.yx)
+
+
+def test_without_data_it_runs_on_generated_text_and_says_so(tmp_path, monkeypatch, pair_folder):
+    monkeypatch.chdir(tmp_path)
+    assert "generated text" in succeed("dsl", "--init_from", pair_folder, "--max_steps", "1", "--num_beams", "1")
+    assert "generated text" in (tmp_path / "runs/en-de/README.md").read_text(encoding="utf-8")
+
+
+def test_a_finished_pair_is_overwritten_only_when_asked(corpus, pair_folder, trained, tmp_path):
+    out = shutil.copytree(pair_folder, tmp_path / "out")
+    (out / "notes.txt").write_text("mine")
+    assert "--overwrite_output_dir" in fail("dsl", *corpus, *QUICK)
+    assert "--overwrite_output_dir" in fail("dsl", *corpus, *FINE_TUNE, "--init_from", out)
+    assert same_weights(load(out), trained)
+    succeed("dsl", *corpus, *FINE_TUNE, "--init_from", out, "--overwrite_output_dir")
+    assert not same_weights(load(out), trained) and same_weights(load(out / "_stages/warm_start"), trained)
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_a_non_finite_loss_ends_the_recipe_with_its_cause_and_keeps_the_warm_start(corpus, tmp_path):
+    message = fail("dsl", *corpus, *QUICK, "--learning_rate", "1e30")
+    assert "dsl stopped after" in message and "is nan" in message
+    assert not (tmp_path / "out/config.json").exists()
+    assert load(tmp_path / "out/_stages/warm_start").lms
+
+
+def test_named_models_are_used_and_a_missing_lm_is_trained(corpus, pair_folder, trained, tmp_path):
+    models = ["--forward_model", pair_folder / "en-de", "--backward_model", pair_folder / "de-en"]
+    succeed("dsl", *corpus, *FINE_TUNE, *models, "--target_lm", pair_folder / "lm-de", "--lm_steps", "2")
+    warm = load(tmp_path / "out/_stages/warm_start")
+    assert same_weights(warm, trained) and same_weights(warm.target_lm, trained.target_lm)
+    assert warm.source_lm.config.n_embd == presets.PRESETS["tiny"].lm.width
+
+
+def test_a_config_file_sets_flags_and_the_command_line_wins(tmp_path):
+    train = write_aligned(tmp_path / "train", PAIRS[:50], ("en", "no"))
+    config = tmp_path / "run.yaml"
+    config.write_text(f"train: {train}\ntarget_lang: no\nlearning_rate: 1e-4\ncontrol: true\nseed: 3\n")
+    run = stages.start(["--config", str(config), "--seed", "4", "--output_dir", str(tmp_path / "out")])
+    assert (run.languages, run.stages.control) == (("en", "no"), True)
+    assert (run.arguments.learning_rate, run.arguments.seed) == (1e-4, 4)
+    config.write_text("lamda_xy: 1\n")
+    assert "run.yaml" in (message := fail("dsl", "--config", config)) and "lamda_xy" in message
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--lambda_xy", "-1"], "lambda_xy"),
+        (["--arch", "lstm"], "lstm"),
+        (["--forward_model", "a"], "--backward_model"),
+        (["--init_from", "a", "--arch", "gru"], "--arch"),
+        (["--target_lang", "en"], "both 'en'"),
+        (["--target_lang", "../x"], "not a language code"),
+        (["--warm_start_steps", "-2"], "--warm_start_steps"),
+        (["--max_words", "1"], "more than 1 words"),
+        (["--push_to_hub"], "not supported"),
+    ],
+)
+def test_wrong_flags_stop_the_run_before_anything_is_written(corpus, flags, message, tmp_path):
+    assert message in fail("dsl", *corpus, *flags)
+    assert not (tmp_path / "out").exists()
+
+
+def test_defaults_follow_the_size_of_the_corpus(corpus):
+    run = stages.start([*map(str, corpus), "--vocab_size", "600"])
+    pair, steps = stages.initial_pair(run), []
+    for copies in (30, 80, 290):
+        larger = dataclasses.replace(run, corpora=dataclasses.replace(run.corpora, train=PAIRS[:100] * copies))
+        arguments = schedule.warm_start_arguments(larger, pair)
+        steps.append((arguments.max_steps, arguments.max_steps * arguments.max_tokens_per_batch / copies))
+    assert steps[0][0] < steps[2][0] and steps[0][1] > steps[1][1] > steps[2][1]  # more steps, but fewer epochs
+    assert [presets.dropout("marian", tokens) for tokens in (30_000, 158_000, 10**8)] == [0.3, 0.2, 0.1]
+
+
+def test_two_processes_match_one_process_on_the_same_batches(corpus, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    flags = [*corpus, *QUICK, "--dropout", "0", "--optim", "sgd", "--max_tokens_per_batch", "200", "--use_cpu"]
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2", "--num_machines", "1"]
+    launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port, ROOT / "recipes/dsl.py"]
+    table = python(*launch, *flags, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    assert table.count("| warm start") == 1
+    succeed("dsl", *flags, "--gradient_accumulation_steps", "2", "--output_dir", tmp_path / "one")
+    two, one = (load(tmp_path / name).score(PAIRS[:3]) for name in ("out", "one"))
+    assert two == [pytest.approx(scores, abs=1e-3) for scores in one]
+
+
+@pytest.mark.parametrize(("flags", "idle"), [([], True), (["--num_cpu_threads_per_process", "1"], False)])
+def test_accelerate_launch_leaves_no_core_idle_unless_asked(flags, idle, tmp_path):
+    script = tmp_path / "threads.py"
+    script.write_text(
+        f"import runpy, torch\nrunpy.run_path({str(ROOT / 'hf_dual/stages/threads.py')!r})['use_idle_cores']()\n"
+        "print(torch.get_num_threads())"
+    )
+    env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    unlimited = int(python("-c", "import torch; print(torch.get_num_threads())", env=env))
+    assert int(python("-m", "accelerate.commands.launch", *flags, script, env=env)) == (unlimited if idle else 1)
