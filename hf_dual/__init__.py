@@ -7,6 +7,8 @@ from hf_dual.models.pair import DualModel
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.dual import DualSeq2SeqTrainer
 
+__version__ = "0.1.0"
+
 __all__ = [
     "DualModel",
     "DualReranker",

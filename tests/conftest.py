@@ -1,8 +1,13 @@
+import atexit
 import os
+import shutil
+import tempfile
 
-# Set before any HuggingFace import: no test may reach the network.
+# Set before any HuggingFace import: no test may reach the network or leave files in the user's cache.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HOME"] = tempfile.mkdtemp(prefix="hf-dual-tests-")
+atexit.register(shutil.rmtree, os.environ["HF_HOME"], ignore_errors=True)
 
 import hypothesis
 import pytest

@@ -1,5 +1,8 @@
 import json
 import shutil
+import subprocess
+import sys
+import threading
 
 import pytest
 from builders import ENGLISH, PAIRS, fail, hf_dual, same_weights, succeed, write_aligned
@@ -20,7 +23,9 @@ def test_translate_gives_one_line_for_each_line(pair_folder, trained):
 
 
 def test_n_best_is_one_json_line_for_each_line(pair_folder):
-    first, blank = json_lines(succeed("translate", pair_folder, "--to", "de", "--n_best", "2", stdin=f"{ENGLISH[0]}\n\n"))
+    first, blank = json_lines(
+        succeed("translate", pair_folder, "--to", "de", "--n_best", "2", stdin=f"{ENGLISH[0]}\n\n")
+    )
     assert len(first) == 2 and first[0]["score"] > first[1]["score"]
     assert blank == [{"translation_text": "", "log_p_y_given_x": None, "log_p_x_given_y": None, "score": None}]
 
@@ -51,3 +56,32 @@ def test_mistakes_get_one_message(pair_folder, data, tmp_path):
     assert "--device abacus" in fail("translate", pair_folder, "--to", "de", "--device", "abacus")
     assert "nothing" in fail("score", pair_folder, "--data", tmp_path / "nothing")
     assert "no sentence pairs" in fail("evaluate", pair_folder, "--data", write_aligned(tmp_path / "empty", []))
+
+
+def test_translate_answers_each_line_before_the_next_one_is_written(pair_folder, trained):
+    command = [sys.executable, "-m", "hf_dual", "translate", pair_folder, "--to", "de"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        for sentence in ENGLISH[:2]:
+            print(sentence, file=process.stdin, flush=True)
+            assert process.stdout.readline() == translate(trained, [sentence], "de")[0][0].text + "\n"
+        watchdog.cancel()
+    assert process.returncode == 0
+
+
+def test_translate_decodes_its_input_and_keeps_the_lines_before_a_fault(pair_folder):
+    text = "Der Hund läuft.\r\nDas Kind schläft."
+    expected = succeed("translate", pair_folder, "--to", "en", stdin=text)
+    assert succeed("translate", pair_folder, "--to", "en", stdin=text.encode("utf-16")) == expected
+    assert (
+        succeed("translate", pair_folder, "--to", "en", "--encoding", "cp1252", stdin=text.encode("cp1252")) == expected
+    )
+    status, out, err = hf_dual("translate", pair_folder, "--to", "en", stdin=text.encode() + b"\n\xff\n")
+    assert (status, out) == (1, expected) and "line 3" in err and "--encoding" in err
+
+
+def test_evaluate_keeps_a_pair_with_an_empty_side_and_says_so(pair_folder, tmp_path):
+    data = write_aligned(tmp_path / "data", [*PAIRS[:3], ("", "Leer.")])
+    _, out, err = hf_dual("evaluate", pair_folder, "--data", data, "--json", "--no_dual")
+    assert json.loads(out)["pairs"] == 4 and "1 of 4 pairs have an empty side" in err

@@ -62,7 +62,9 @@ def test_no_dual_is_stock_beam_search(pipe, lang):
 def test_n_best_lists_belong_to_their_inputs_and_use_that_directions_weight(pipe, lang, alpha):
     there, back = pipe.model.translators(lang)
     results = pipe(SOURCES[lang][:5], tgt_lang=lang, n_best=3, batch_size=2)
-    assert [hypotheses[0]["translation_text"] for hypotheses in results] == texts(pipe(SOURCES[lang][:5], tgt_lang=lang))
+    assert [hypotheses[0]["translation_text"] for hypotheses in results] == texts(
+        pipe(SOURCES[lang][:5], tgt_lang=lang)
+    )
     for source, hypotheses in zip(SOURCES[lang][:5], results, strict=True):
         assert len(set(texts(hypotheses))) == 3
         assert hypotheses == sorted(hypotheses, key=lambda hypothesis: -hypothesis["score"])
@@ -84,6 +86,9 @@ def test_the_shapes_of_pipeline_input(pipe):
     assert pipe(GERMAN[0], tgt_lang="en") == expected[:1]
     assert list(pipe(iter(GERMAN[:2]), src_lang="de")) == expected
     assert pipe([]) == []
+    for wrong in (None, "half an emoji \ud83d"):
+        with pytest.raises(InputError, match="translates strings"):
+            pipe(["A dog.", wrong])
     assert texts(pipe(["", GERMAN[0], " \t"], tgt_lang="en")) == ["", expected[0]["translation_text"], ""]
 
 

@@ -36,12 +36,16 @@ def test_the_recipe_end_to_end(arch, corpus, data, tmp_path):
     assert same_weights(final.target_lm, warm.target_lm)
     assert table.strip() in (out / "README.md").read_text(encoding="utf-8")
     reported = [system["scores"] for system in json.loads((out / "results.json").read_text())["systems"]]
-    again = json.loads(succeed("evaluate", out / "_stages/warm_start", out / "_stages/control", out, "--data", data, "--json"))
+    again = json.loads(
+        succeed("evaluate", out / "_stages/warm_start", out / "_stages/control", out, "--data", data, "--json")
+    )
     assert [system["scores"] for system in again["systems"]] == reported
 
 
 def test_the_control_differs_from_dsl_by_lambda_alone(corpus, tmp_path):
-    succeed("dsl", *corpus, *QUICK, "--control", "--lambda_xy", "0", "--lambda_yx", "0.05", "--max_tokens_per_batch", "200")
+    succeed(
+        "dsl", *corpus, *QUICK, "--control", "--lambda_xy", "0", "--lambda_yx", "0.05", "--max_tokens_per_batch", "200"
+    )
     final, control = load(tmp_path / "out"), load(tmp_path / "out/_stages/control")
     assert same_weights(final.xy, control.xy) and not same_weights(final.yx, control.yx)
 
@@ -116,7 +120,7 @@ def test_defaults_follow_the_size_of_the_corpus(corpus):
         arguments = schedule.warm_start_arguments(larger, pair)
         steps.append((arguments.max_steps, arguments.max_steps * arguments.max_tokens_per_batch / copies))
     assert steps[0][0] < steps[2][0] and steps[0][1] > steps[1][1] > steps[2][1]  # more steps, but fewer epochs
-    assert [presets.dropout("marian", tokens) for tokens in (30_000, 158_000, 10**8)] == [0.3, 0.2, 0.1]
+    assert [presets.dropout("marian", tokens) for tokens in (30_000, 150_000, 10**8)] == [0.3, 0.2, 0.1]
 
 
 def test_two_processes_match_one_process_on_the_same_batches(corpus, tmp_path):

@@ -51,7 +51,14 @@ def test_a_marian_direction_works_without_hf_dual(pair_folder, trained):
 
 def test_the_layout_of_a_pair(tmp_path):
     new_pair().save_pretrained(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"config.json", "README.md", "en-de", "de-en", "lm-en", "lm-de"}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "config.json",
+        "README.md",
+        "en-de",
+        "de-en",
+        "lm-en",
+        "lm-de",
+    }
     assert {path.suffix for path in tmp_path.glob("*/*")} == {".json", ".safetensors"}
     assert json.loads((tmp_path / "config.json").read_text())["format_version"] == 1
 

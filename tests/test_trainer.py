@@ -17,10 +17,12 @@ def test_it_is_a_seq2seq_trainer():
 def test_language_models_stay_frozen_and_in_eval_mode(tmp_path):
     pair, modes = new_pair(dropout=0.1), []
     before = [weights(lm) for lm in pair.lms]
-    for scorer in pair.scorers:
-        scorer.register_forward_pre_hook(lambda module, _: modes.append(any(m.training for m in module.modules())))
+    for i, scorer in enumerate(pair.scorers):
+        scorer.register_forward_pre_hook(
+            lambda part, _, i=i: modes.append((i, any(m.training for m in part.modules())))
+        )
     train(pair, tmp_path, max_steps=2, optim="adamw_torch", weight_decay=0.5)
-    assert modes[:8] == [True, True, False, False] * 2
+    assert sorted(modes[:8]) == [(0, True)] * 2 + [(1, True)] * 2 + [(2, False)] * 2 + [(3, False)] * 2
     torch.testing.assert_close([weights(lm) for lm in pair.lms], before, atol=0, rtol=0)
     assert all(parameter.grad is None for lm in pair.lms for parameter in lm.parameters())
 
@@ -67,7 +69,9 @@ def test_resuming_ends_with_the_weights_of_an_unbroken_run(accumulation, tmp_pat
     options = {"max_steps": 11, "save_strategy": "steps", "save_steps": 7, "optim": "adamw_torch"}
     options |= {"max_tokens_per_batch": 100, "gradient_accumulation_steps": accumulation}
     unbroken = train(new_pair(dropout=0.1), tmp_path / "a", PAIRS[:30], **options)
-    resumed = new_trainer(new_pair(dropout=0.1, seed=5).with_language_models(unbroken.model.lms), tmp_path / "b", PAIRS[:30], **options)
+    resumed = new_trainer(
+        new_pair(dropout=0.1, seed=5).with_language_models(unbroken.model.lms), tmp_path / "b", PAIRS[:30], **options
+    )
     resumed.train(resume_from_checkpoint=str(tmp_path / "a/checkpoint-7"))
     assert same_weights(resumed.model, unbroken.model)
 
@@ -99,7 +103,11 @@ def _fill(weight, value):
     [
         (3, lambda pair: _fill(pair.backward_model.lm_head.weight, math.nan), "log_p_x_given_y is nan"),
         (3, lambda pair: _fill(pair.target_lm.lm_head.weight, math.nan), "log_p_y is nan"),
-        (3, lambda pair: pair.forward_model.lm_head.weight.register_hook(lambda g: g * math.nan), "grad_norm_xy is nan"),
+        (
+            3,
+            lambda pair: pair.forward_model.lm_head.weight.register_hook(lambda g: g * math.nan),
+            "grad_norm_xy is nan",
+        ),
         (4, lambda pair: _fill(pair.forward_model.lm_head.weight, math.inf), "the weight xy.model.model.shared"),
         (4, lambda pair: _fill(pair.forward_model.lm_head.weight, 1e30), "log_p_y_given_x is nan"),
     ],

@@ -6,7 +6,7 @@ from hypothesis import given, strategies
 
 from hf_dual.data import lexicon
 from hf_dual.data.batching import Batcher, token_batches
-from hf_dual.data.filters import PairFilter, count_words
+from hf_dual.data.filters import RowFilter, count_words
 from hf_dual.data.grammar import generate_pairs, noun_phrase
 from hf_dual.data.holdout import hold_out
 
@@ -23,7 +23,9 @@ def test_batches_hold_every_row_once_within_the_budget(lengths, max_tokens, max_
 def test_training_batches_have_little_padding_and_depend_on_the_seed_alone():
     def batches(seed):
         rows = [1 + index % 40 for index in range(4000)]
-        return list(islice(Batcher(rows, lambda rows: [([0] * n,) for n in rows], lambda e: len(e[0]), 500, seed=seed), 99))
+        return list(
+            islice(Batcher(rows, lambda rows: [([0] * n,) for n in rows], lambda e: len(e[0]), 500, seed=seed), 99)
+        )
 
     lengths = [[len(ids) for (ids,) in batch] for batch in batches(1)]
     assert sum(map(sum, lengths)) > 0.97 * sum(len(batch) * max(batch) for batch in lengths)
@@ -41,7 +43,14 @@ def test_held_out_pairs_share_no_sentence_with_training():
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("Der Hund  schläft.", 3), ("", 0), ("我们今天学习。", 3), ("我用 Python 写代码", 3.5), ("สวัสดีครับ", 2.5), ("개가 잔다.", 2)],
+    [
+        ("Der Hund  schläft.", 3),
+        ("", 0),
+        ("我们今天学习。", 3),
+        ("我用 Python 写代码", 3.5),
+        ("สวัสดีครับ", 2.5),
+        ("개가 잔다.", 2),
+    ],
 )
 def test_counting_words(text, words):
     assert count_words(text) == words
@@ -51,7 +60,7 @@ def test_filters_count_what_they_drop():
     kept = [("Yes.", "Ja, das stimmt so."), ("w " * 50, "w " * 50), ("w " * 40, "字" * 100)]
     bad = [("", "Leer."), ("w " * 51, "w " * 50), ("w " * 40, "字" * 102), ("Yes.", "w " * 10)]
     dropped = Counter()
-    assert list(PairFilter().apply(kept + bad, dropped)) == kept
+    assert list(RowFilter().apply(kept + bad, dropped)) == kept
     assert [(reason.split(" (")[0], count) for reason, count in dropped.items()] == [
         ("with an empty side", 1),
         ("with more than 50 words", 2),

@@ -4,13 +4,13 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.metadata import version
 
-from hf_dual.cli import evaluate, score, translate, tune
+from hf_dual import __version__
+from hf_dual.cli import data, evaluate, score, translate, tune
 from hf_dual.console import command
 
 _RECIPES = {"dsl": "Train a pair with dual supervised learning."}
-_COMMANDS = {"translate": translate, "score": score, "evaluate": evaluate, "tune": tune}
+_COMMANDS = {"translate": translate, "score": score, "evaluate": evaluate, "tune": tune, "data": data}
 
 
 @command
@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         import_module(f"hf_dual.recipes.{argv[0]}").main(argv[1:])
         return
     parser = argparse.ArgumentParser(prog="hf-dual", description="Dual learning for machine translation.")
-    parser.add_argument("--version", action="version", version=f"hf-dual {version('hf-dual')}")
+    parser.add_argument("--version", action="version", version=f"hf-dual {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, description in _RECIPES.items():
         commands.add_parser(name, help=description)

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from hf_dual.cli import options
+from hf_dual.data.loading import evaluation_pairs
 from hf_dual.errors import InputError
 from hf_dual.evaluation.systems import evaluate_pair
 from hf_dual.evaluation.table import format_table
@@ -12,7 +13,7 @@ from hf_dual.evaluation.table import format_table
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_pair(parser, nargs="+")
-    options.add_data(parser)
+    options.add_data(parser, split="test")
     options.add_decoding(parser)
     parser.add_argument("--json", action="store_true", help="Print JSON, not a table.")
 
@@ -23,7 +24,7 @@ def run(arguments: Namespace) -> None:
     for name, pair in pairs:
         if sorted(pair.config.languages) != sorted(first.config.languages):
             raise InputError(f"{name} is {pair.config.directions[0]} but {first_name} is {first.config.directions[0]}.")
-    texts = options.read_data(arguments, first)
+    texts = evaluation_pairs(options.open_data(arguments, first.config.languages))
     systems = []
     for name, pair in pairs:
         oriented = texts if pair.config.languages == first.config.languages else [(y, x) for x, y in texts]

@@ -3,13 +3,17 @@
 import json
 import math
 from argparse import ArgumentParser, Namespace
+from dataclasses import fields
 from typing import Any
 
 import torch
 
-from hf_dual.data.corpus import Pair, read_pairs
+from hf_dual.data.corpus import Corpus, open_corpus
+from hf_dual.data.request import ReaderSettings, Request
 from hf_dual.errors import InputError
 from hf_dual.models.pair import DualModel
+
+DATA_HELP = "The prefix of line-aligned files, a table or TMX file, or a data set's folder or Hub id."
 
 
 def add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
@@ -24,8 +28,17 @@ def add_decoding(parser: ArgumentParser) -> None:
     rule.add_argument("--no_dual", action="store_true", help="Plain beam search, not the pair's tuned weights.")
 
 
-def add_data(parser: ArgumentParser) -> None:
-    parser.add_argument("--data", metavar="DATA", required=True, help="Sentence pairs in the pair's two languages.")
+def add_data(parser: ArgumentParser, split: str) -> None:
+    parser.add_argument("--data", metavar="DATA", required=True, help=DATA_HELP)
+    add_reader(parser, split)
+
+
+def add_reader(parser: ArgumentParser, split: str) -> None:
+    group = parser.add_argument_group("reading DATA")
+    group.add_argument("--split", default=split, help=f"The split of a data set. By default {split}.")
+    group.add_argument("--streaming", action="store_true", help="Accepted as in a recipe; DATA always streams here.")
+    for setting in fields(ReaderSettings):
+        group.add_argument(f"--{setting.name}", **setting.metadata)
 
 
 def load_pair(name: str, device: str | None) -> DualModel:
@@ -37,10 +50,9 @@ def load_pair(name: str, device: str | None) -> DualModel:
     return DualModel.from_pretrained(name).to(device)
 
 
-def read_data(arguments: Namespace, pair: DualModel) -> list[Pair]:
-    if not (pairs := read_pairs(arguments.data, *pair.config.languages)):
-        raise InputError(f"{arguments.data} holds no sentence pairs.")
-    return pairs
+def open_data(arguments: Namespace, languages: tuple[str, ...]) -> Corpus:
+    settings = ReaderSettings(**{setting.name: getattr(arguments, setting.name) for setting in fields(ReaderSettings)})
+    return open_corpus(arguments.data, Request(languages, settings), arguments.split)
 
 
 def json_line(value: Any) -> str:

@@ -2,10 +2,12 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from io import BufferedIOBase
+from typing import cast
 
 from hf_dual.cli import options
-from hf_dual.data.batching import chunks
-from hf_dual.errors import InputError
+from hf_dual.data.request import ReaderSettings
+from hf_dual.data.text import line_blocks
 from hf_dual.inference.pipeline import hypothesis_record
 from hf_dual.inference.translation import translate
 
@@ -16,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_decoding(parser)
     parser.add_argument("--n_best", type=int, metavar="N", help="Print each line's N best, with scores, as JSON.")
     parser.add_argument("--batch_size", type=int, help="Most sentences decoded at once.")
+    parser.add_argument("--encoding", help="Of the input, unless it has a byte-order mark: UTF-8. Output is UTF-8.")
 
 
 def run(arguments: Namespace) -> None:
@@ -37,9 +40,7 @@ def run(arguments: Namespace) -> None:
         return [options.json_line([hypothesis_record(hypothesis) for hypothesis in some]) for some in ranked]
 
     translations([])  # a wrong flag is reported now, not after the first input
-    for lines in chunks(sys.stdin.buffer, 1 if sys.stdin.isatty() else 1024):
-        try:
-            texts = [line.decode("utf-8-sig") for line in lines]
-        except UnicodeDecodeError as error:
-            raise InputError(f"Standard input is not UTF-8: {error}") from error
-        print(*translations(texts), sep="\n", flush=True)
+    encoding = ReaderSettings(encoding=arguments.encoding).encoding
+    # Each block is what has arrived so far: a file goes in large batches, and a single line is answered at once.
+    for lines in line_blocks(cast(BufferedIOBase, sys.stdin.buffer), "Standard input", encoding):
+        print(*translations(lines), sep="\n", flush=True)

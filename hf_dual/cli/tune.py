@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from hf_dual.cli import options
+from hf_dual.data.loading import evaluation_pairs
 from hf_dual.errors import InputError
 from hf_dual.evaluation.tuning import tune
 from hf_dual.models.storage import CONFIG_FILE, replacing
@@ -11,7 +12,7 @@ from hf_dual.models.storage import CONFIG_FILE, replacing
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_pair(parser)
-    options.add_data(parser)
+    options.add_data(parser, split="validation")
 
 
 def run(arguments: Namespace) -> None:
@@ -19,7 +20,7 @@ def run(arguments: Namespace) -> None:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Tuning writes into the pair, so a Hub pair must be downloaded.")
     pair = options.load_pair(arguments.pair, arguments.device)
-    tune(pair, options.read_data(arguments, pair))
+    tune(pair, evaluation_pairs(options.open_data(arguments, pair.config.languages)))
     with replacing(folder) as scratch:
         pair.config.to_json_file(scratch / CONFIG_FILE)
     print(options.json_line(pair.config.inference_weights))

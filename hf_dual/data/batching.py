@@ -3,26 +3,19 @@
 import logging
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
-from typing import Any, TypeVar
+from typing import Any
 
-from hf_dual.data.mixing import shuffled
+from hf_dual.data.mixing import Rows, Stream, chunks, shuffled
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
 Example = tuple[list[int], ...]  # every token sequence that one row of text becomes
 
 # Rows sorted together: enough for batches with little padding, few enough to tokenise in about a second.
 POOL_SIZE = 32_768
-
-
-def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    iterator = iter(items)
-    while chunk := list(islice(iterator, size)):
-        yield chunk
 
 
 def token_batches(lengths: Sequence[int], max_tokens: int, max_rows: int | None = None) -> list[list[int]]:
@@ -47,7 +40,7 @@ class Batcher:
 
     def __init__(
         self,
-        rows: Iterable[Any],
+        rows: Rows,
         encode: Callable[[list[Any]], Sequence[Example | None]],
         length: Callable[[Example], int],
         max_tokens: int,
@@ -74,7 +67,7 @@ class Batcher:
 
     def batches_per_epoch(self) -> int | None:
         """Exact for up to POOL_SIZE rows, scaled up from one pool beyond that, and None for a stream."""
-        if not isinstance(self.rows, Sequence):
+        if isinstance(self.rows, Stream):
             return None
         pool = list(islice(shuffled(self.rows, f"{self.seed}/0"), POOL_SIZE))
         return max(1, math.ceil(len(self._cut(pool)) * len(self.rows) / max(1, len(pool))))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from hf_dual.data.corpus import Pair
+from hf_dual.data.request import Row
 
 # Scripts without spaces, and about how many of their characters make a word.
 _UNSPACED = [
@@ -30,28 +30,35 @@ def count_words(text: str) -> float:
 
 
 @dataclass(frozen=True)
-class PairFilter:
-    """A limit of 0 is no limit."""
+class RowFilter:
+    """For pairs and for single sentences. A limit of 0 is no limit; a row with an empty side is always dropped."""
 
     max_words: int = 50
     max_length_ratio: float = 3.0
+    deduplicate: bool = False
 
-    def reason_to_drop(self, pair: Pair) -> str | None:
-        shorter, longer = sorted(map(count_words, pair))
-        if not shorter:
+    def reason_to_drop(self, row: Row) -> str | None:
+        if not all(row):
             return "with an empty side"
-        if self.max_words and longer > self.max_words:
+        lengths = [count_words(sentence) for sentence in row]
+        if self.max_words and max(lengths) > self.max_words:
             return f"with more than {self.max_words} words (--max_words)"
-        if self.max_length_ratio and longer > self.max_length_ratio * max(shorter, _RATIO_FLOOR):
+        if self.max_length_ratio and max(lengths) > self.max_length_ratio * max(min(lengths), _RATIO_FLOOR):
             return f"with a length ratio above {self.max_length_ratio:g} (--max_length_ratio)"
         return None
 
-    def apply(self, pairs: Iterable[Pair], dropped: Counter[str]) -> Iterator[Pair]:
-        for pair in pairs:
-            if reason := self.reason_to_drop(pair):
+    def apply(self, rows: Iterable[Row], dropped: Counter[str]) -> Iterator[Row]:
+        """The rows to keep; the others are counted in `dropped`, by reason."""
+        seen: set[int] = set()  # 64-bit hashes, a fraction of the size of the text
+        for row in rows:
+            if reason := self.reason_to_drop(row):
                 dropped[reason] += 1
+            elif self.deduplicate and hash(row) in seen:
+                dropped["as duplicates (--deduplicate)"] += 1
             else:
-                yield pair
+                if self.deduplicate:
+                    seen.add(hash(row))
+                yield row
 
 
 def describe_drops(dropped: Counter[str]) -> str:

@@ -1,9 +1,11 @@
 """Keeping evaluation sentences out of training."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import islice
 
-from hf_dual.data.corpus import Pair
+from hf_dual.data.mixing import Rows, Stream, through
+from hf_dual.data.request import Pair, Row
 
 
 def sentence_key(sentence: str) -> str:
@@ -11,15 +13,22 @@ def sentence_key(sentence: str) -> str:
     return " ".join(sentence.casefold().split())
 
 
-def sentence_keys(pairs: Iterable[Pair]) -> frozenset[str]:
-    return frozenset(sentence_key(sentence) for pair in pairs for sentence in pair)
+def sentence_keys(rows: Iterable[Row]) -> frozenset[str]:
+    return frozenset(sentence_key(sentence) for row in rows for sentence in row if sentence)
 
 
-def hold_out(pairs: Sequence[Pair], count: int) -> tuple[list[Pair], list[Pair]]:
+def without(rows: Rows, keys: frozenset[str]) -> Rows:
+    """The rows that have none of these sentences."""
+    return through(rows, lambda some: (row for row in some if keys.isdisjoint(map(sentence_key, row))))
+
+
+def hold_out(pairs: Rows, count: int) -> tuple[list[Pair], Rows]:
     """Up to `count` pairs, and the rest less every pair that shares a sentence with one of them.
 
     The choice does not depend on a run's seed, so runs on one corpus are scored on the same sentences.
     """
-    held = list(dict.fromkeys(random.Random(0).sample(pairs, min(count, len(pairs)))))
-    keys = sentence_keys(held)
-    return held, [pair for pair in pairs if keys.isdisjoint(map(sentence_key, pair))]
+    if isinstance(pairs, Stream):
+        held = list(islice(pairs.shuffled("held out"), count))
+    else:
+        held = random.Random(0).sample(pairs, min(count, len(pairs)))
+    return list(dict.fromkeys(held)), without(pairs, sentence_keys(held))

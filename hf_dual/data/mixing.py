@@ -1,14 +1,108 @@
-"""Putting rows into a seeded random order."""
+"""Seeded random orders of rows that are in memory (a sequence) or too many for it (a `Stream`)."""
 
+import marshal
+import os
 import random
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
 
-Row = TypeVar("Row")
+Item = TypeVar("Item")
+
+WINDOW = 100_000  # rows that a stream holds in memory to shuffle
+_BLOCK = 250  # rows that a spool reads at once
+_SAMPLE = 2000
 
 
-def shuffled(rows: Iterable[Row], seed: str) -> Iterator[Row]:
+@dataclass(frozen=True)
+class Stream:
+    """Rows that are read anew for each pass. `size` may be an estimate, and is None where nothing is known."""
+
+    shuffled: Callable[[str], Iterator[Any]]
+    size: int | None
+
+    @cached_property
+    def sample(self) -> list[Any]:
+        return list(islice(self.shuffled("sample"), _SAMPLE))
+
+
+Rows = Sequence[Any] | Stream
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def shuffled(rows: Rows, seed: str) -> Iterator[Any]:
     """Every row once, in an order that depends on the seed alone."""
+    if isinstance(rows, Stream):
+        return rows.shuffled(seed)
     order = list(rows)
     random.Random(seed).shuffle(order)
     return iter(order)
+
+
+def size(rows: Rows) -> int:
+    """The number of rows; a stream of unknown size counts as a million."""
+    return len(rows) if not isinstance(rows, Stream) else 1_000_000 if rows.size is None else rows.size
+
+
+def sample(rows: Rows) -> Sequence[Any]:
+    """A few thousand rows from all over the corpus."""
+    return rows.sample if isinstance(rows, Stream) else rows[:: max(1, len(rows) // _SAMPLE)]
+
+
+def through(rows: Rows, step: Callable[[Iterable[Any]], Iterable[Any]]) -> Rows:
+    """The rows after `step`, which maps them or drops a few: at once for a sequence, on each pass for a stream."""
+    if isinstance(rows, Stream):
+        return Stream(lambda seed: iter(step(rows.shuffled(seed))), rows.size)
+    return list(step(rows))
+
+
+def concatenate(first: Rows, second: Rows) -> Rows:
+    if not isinstance(first, Stream) and not isinstance(second, Stream):
+        return [*first, *second]
+
+    def interleaved(seed: str) -> Iterator[Any]:
+        rng, sources = random.Random(seed), [shuffled(first, seed), shuffled(second, seed)]
+        share = size(second) / max(1, size(first) + size(second))
+        while (row := next(sources[side := rng.random() < share], None)) is not None:
+            yield row
+        yield from sources[not side]
+
+    return Stream(interleaved, size(first) + size(second))
+
+
+def spool(rows: Iterable[Any]) -> Stream:
+    """Copy `rows` to a temporary file in a way that lets every later pass mix them fully, in constant memory.
+
+    Each window is shuffled and cut into small blocks. A pass fills its windows with blocks from all over the file
+    and shuffles again, so even a corpus that is sorted gives batches that look like the whole.
+    """
+    file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the stream)
+    offsets, count, rng = [], 0, random.Random(0)
+    for window in chunks(rows, WINDOW):
+        rng.shuffle(window)
+        count += len(window)
+        for block in chunks(window, _BLOCK):
+            offsets.append((file.seek(0, os.SEEK_END), file.write(marshal.dumps(block))))
+        window.clear()  # or two windows would be alive while the next one fills
+
+    def mixed(seed: str) -> Iterator[Any]:
+        rng = random.Random(seed)
+        for blocks in chunks(rng.sample(offsets, len(offsets)), WINDOW // _BLOCK):
+            window = []
+            for offset, length in blocks:
+                file.seek(offset)
+                window += marshal.loads(file.read(length))
+            rng.shuffle(window)
+            yield from window
+
+    weakref.finalize(mixed, file.close)
+    return Stream(mixed, count)

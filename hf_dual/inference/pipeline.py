@@ -8,7 +8,8 @@ from typing import Any
 from transformers import Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from hf_dual.data.batching import chunks
+from hf_dual.data.mixing import chunks
+from hf_dual.data.text import SURROGATE
 from hf_dual.errors import InputError
 from hf_dual.inference.reranker import Hypothesis
 from hf_dual.inference.translation import translate
@@ -64,8 +65,8 @@ class DualTranslationPipeline(Pipeline):
 
     def preprocess(self, texts: list[str]) -> list[str]:
         for text in texts:
-            if not isinstance(text, str):
-                raise InputError(f"The pipeline translates strings, but one input is {text!r}.")
+            if not isinstance(text, str) or SURROGATE.search(text):
+                raise InputError(f"The pipeline translates strings of valid Unicode, but one input is {text!r}.")
         return texts
 
     def _forward(

@@ -3,11 +3,12 @@
 import copy
 import os
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import torch
+from torch import Tensor
 from transformers import (
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
@@ -24,6 +25,7 @@ from hf_dual.models.config import DualConfig, check_languages
 from hf_dual.models.equations import duality_gap
 from hf_dual.models.output_layer import LogProbs
 from hf_dual.models.scorers import Batch, LanguageModel, Scorer, Translator
+from hf_dual.models.side_by_side import can_run_beside, side_by_side
 
 # A folder or Hub id, a model that was loaded from one, or a model with its tokenizer.
 ModelSource = str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, PreTrainedTokenizerBase]
@@ -181,11 +183,17 @@ class DualModel(PreTrainedModel):
 
     def forward(self, xy: Batch, yx: Batch, x: Batch | None = None, y: Batch | None = None) -> dict[str, LogProbs]:
         """Each model's log-probabilities of its batch, under the batch's name."""
-        outputs = {"xy": self.xy(**xy), "yx": self.yx(**yx)}
-        if x is not None and y is not None:
+
+        def half(translator: Translator, batch: Batch, side: int, text: Batch | None) -> tuple[Tensor, ...]:
+            translated = translator(**batch)
             with torch.no_grad():
-                outputs |= {"x": self.lms[0](**x), "y": self.lms[1](**y)}
-        return outputs
+                return (*translated, *(() if text is None else self.lms[side](**text)))
+
+        jobs = [partial(half, self.xy, xy, 0, x), partial(half, self.yx, yx, 1, y)]
+        together = can_run_beside(self.xy.model) and can_run_beside(self.yx.model)
+        first, second = side_by_side(jobs, [self.xy, self.yx]) if together else [job() for job in jobs]
+        outputs = {"xy": first[:2], "yx": second[:2], "x": first[2:], "y": second[2:]}
+        return {name: LogProbs(*values) for name, values in outputs.items() if values}
 
     def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
         for translator in (self.xy, self.yx):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, TokenizersBackend
 from transformers.models.marian.modeling_marian import MarianSinusoidalPositionalEmbedding
 
 from hf_dual.data.batching import Example, token_batches
@@ -88,6 +88,12 @@ class Scorer(nn.Module):
         """A literal `</s>` or `<pad>` in the text is tokenised as text."""
         if not texts:
             return []
+        if type(self.tokenizer) is TokenizersBackend:  # no logic of its own, so skip the wrapper and the offsets
+            backend = self.tokenizer.backend_tokenizer
+            backend.no_padding()
+            backend.no_truncation()
+            backend.encode_special_tokens = True
+            return [encoding.ids for encoding in backend.encode_batch_fast(list(texts), **options)]
         options |= {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
         return self.tokenizer(**{role: list(texts)}, **options)["input_ids"]
 

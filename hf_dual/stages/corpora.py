@@ -1,13 +1,16 @@
 """All the text of a run, read and checked before anything is trained."""
 
 import logging
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from hf_dual.data.corpus import Pair, read_pairs, read_sentences
-from hf_dual.data.filters import PairFilter, describe_drops
+from hf_dual.data import mixing
+from hf_dual.data.corpus import Corpus, open_corpus
+from hf_dual.data.filters import RowFilter
 from hf_dual.data.grammar import generate_pairs
-from hf_dual.data.holdout import hold_out, sentence_key, sentence_keys
+from hf_dual.data.holdout import hold_out, sentence_keys, without
+from hf_dual.data.loading import evaluation_pairs, training_rows
+from hf_dual.data.mixing import Rows, Stream
+from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
 from hf_dual.stages.settings import DataSettings
 
@@ -23,60 +26,57 @@ _MAX_HELD_OUT, _HELD_OUT_SHARE = 1000, 0.05
 
 @dataclass(frozen=True)
 class Corpora:
-    train: list[Pair]
+    train: Rows
     validation: list[Pair]
     test: list[Pair] | None
-    texts: tuple[list[str], list[str]]  # each language's training sentences and monolingual text
+    texts: tuple[Rows, Rows]  # each language's training sentences and monolingual text
 
 
 def read_corpora(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
-    validation, test = (_read_evaluation(name, languages) for name in (settings.validation, settings.test))
-    if settings.train is not None:
-        name, pairs = settings.train, read_pairs(settings.train, *languages)
+    request = Request(languages, settings)
+    if settings.train is None:
+        corpus = _generated(languages)
     else:
-        logger.info(GENERATED_NOTICE)
-        name, pairs = "the generated corpus", _generated(languages)
-        if test is None:
-            test, pairs = hold_out(pairs, _GENERATED_TEST_PAIRS)
+        corpus = open_corpus(settings.train, request, "train", settings.streaming)
+    named = {
+        role: open_corpus(name, request, role)
+        for role, name in (("validation", settings.validation), ("test", settings.test))
+        if name is not None
+    }
+    evaluation = {role: evaluation_pairs(part) for role, part in (corpus.splits | named).items()}
 
-    dropped: Counter[str] = Counter()
-    train = list(PairFilter(settings.max_words, settings.max_length_ratio).apply(pairs, dropped))
-    logger.info(f"Read {len(pairs):,} training pairs from {name}; dropped {describe_drops(dropped)}.")
-    if not train:
-        raise InputError(
-            f"No training pair is left of {name}: it has {len(pairs):,}; dropped {describe_drops(dropped)}."
+    row_filter = RowFilter(settings.max_words, settings.max_length_ratio, settings.deduplicate)
+    train = training_rows(corpus, row_filter, settings.streaming, evaluation)
+    if isinstance(train, Stream) and train.size is None:
+        logger.warning(
+            f"{corpus.name} does not state its size, so the default steps assume {mixing.size(train):,} pairs."
         )
-
-    held_out: frozenset[str] = frozenset()
+    validation, held_out = evaluation.get("validation"), frozenset[str]()
     if validation is None:
-        before = len(train)
-        validation, train = hold_out(train, max(1, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * before))))
-        if not train:
-            raise InputError(f"{name} has too few different sentences to hold some out. Give --validation.")
+        validation, train = hold_out(train, max(1, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * mixing.size(train)))))
+        if not mixing.sample(train):
+            raise InputError(f"{corpus.name} has too few different sentences to hold some out. Give --validation.")
         held_out = sentence_keys(validation)
-        sharing = before - len(train) - len(validation)
-        logger.info(
-            f"Held out {len(validation):,} pairs for validation, and {sharing:,} that share a sentence with them."
-        )
+        logger.info(f"Held out {len(validation):,} pairs for validation, and all that share a sentence with them.")
 
-    source_text, target_text = (
-        [pair[side] for pair in train]
-        + [line for line in (read_sentences(mono) if mono else []) if line and sentence_key(line) not in held_out]
-        for side, mono in enumerate((settings.source_mono, settings.target_mono))
-    )
-    return Corpora(train, validation, test, (source_text, target_text))
+    def text(side: int, monolingual: str | None) -> Rows:
+        sentences = mixing.through(train, lambda pairs: (pair[side] for pair in pairs))
+        if monolingual is None:
+            return sentences
+        own_request = Request((languages[side],), replace(settings, dataset_config=None))
+        extra = open_corpus(monolingual, own_request, "train", settings.streaming)
+        rows = without(training_rows(extra, row_filter, settings.streaming, evaluation), held_out)
+        return mixing.concatenate(sentences, mixing.through(rows, lambda some: (sentence for (sentence,) in some)))
 
-
-def _read_evaluation(name: str | None, languages: tuple[str, str]) -> list[Pair] | None:
-    if name is None:
-        return None
-    if not (pairs := read_pairs(name, *languages)):
-        raise InputError(f"{name} holds no sentence pairs.")
-    return pairs
+    texts = text(0, settings.source_mono), text(1, settings.target_mono)
+    return Corpora(train, validation, evaluation.get("test"), texts)
 
 
-def _generated(languages: tuple[str, str]) -> list[Pair]:
+def _generated(languages: tuple[str, str]) -> Corpus:
     if sorted(languages) != ["de", "en"]:
         raise InputError(f"The built-in corpus is English–German. For {'–'.join(languages)}, give --train.")
-    pairs = generate_pairs(_GENERATED_PAIRS)
-    return pairs if languages[0] == "en" else [(german, english) for english, german in pairs]
+    logger.info(GENERATED_NOTICE)
+    pairs = [pair if languages[0] == "en" else pair[::-1] for pair in generate_pairs(_GENERATED_PAIRS)]
+    test, rest = hold_out(pairs, _GENERATED_TEST_PAIRS)
+    parts = [open_corpus(part, Request(languages)) for part in (rest, test)]
+    return replace(parts[0], name="The generated corpus", splits={"test": parts[1]})

@@ -4,11 +4,12 @@ import copy
 import logging
 import math
 import shutil
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerBase, set_seed
 
+from hf_dual.data import mixing
 from hf_dual.models.pair import DualModel, open_model
 from hf_dual.models.scorers import LanguageModel
 from hf_dual.models.tokenizer import train_tokenizer
@@ -20,6 +21,8 @@ from hf_dual.training.dual import DualSeq2SeqTrainer
 from hf_dual.training.language_model import LanguageModelTrainer
 
 logger = logging.getLogger(__name__)
+
+_TOKENIZER_SENTENCES = 500_000  # of each language, at most
 
 
 def initial_pair(run: Run) -> DualModel:
@@ -80,9 +83,11 @@ def _train(run: Run, pair: DualModel, arguments: DualTrainingArguments | None) -
 
 
 def _new_tokenizer(run: Run) -> PreTrainedTokenizerBase:
-    text_bytes = sum(len(sentence.encode()) for pair in run.corpora.train for sentence in pair)
+    sample = mixing.sample(run.corpora.train)
+    text_bytes = mixing.size(run.corpora.train) * sum(len((x + y).encode()) for x, y in sample) / len(sample)
     size = run.preset.vocab_size(text_bytes, run.languages) if run.model.vocab_size is None else run.model.vocab_size
-    return on_main_process(lambda: train_tokenizer(chain(*run.corpora.texts), size))
+    sentences = (islice(mixing.shuffled(text, "tokenizer"), _TOKENIZER_SENTENCES) for text in run.corpora.texts)
+    return on_main_process(lambda: train_tokenizer(chain.from_iterable(sentences), size))
 
 
 def _dropout(run: Run, arch: str, tokenizer: PreTrainedTokenizerBase) -> float:

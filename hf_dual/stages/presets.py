@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 
 # Multi30k's training set, on which the tiny preset was tuned; other sizes scale from it by a power law.
-_REFERENCE_TOKENS = 500_000
+_REFERENCE_TOKENS = 470_000
 DUAL_SHARE = 0.2  # of the translators' steps; the warm start has the rest
 FINE_TUNING_LEARNING_RATE = 5e-5
 
@@ -40,14 +40,14 @@ class Preset:
         return int(_clamp(round(tokens / 60, -1), 750, self.max_tokens_per_batch))
 
     def epochs(self, arch: str, tokens: float) -> float:
-        """For the warm start and the dual stage together. The GRU needs about half as many as a transformer."""
-        reference = self.reference_epochs / 2 if arch == "gru" else self.reference_epochs
-        return _clamp(reference * (_REFERENCE_TOKENS / tokens) ** 0.6, self.min_epochs, 100)
+        """For the warm start and the dual stage together. The GRU needs far fewer than a transformer."""
+        reference = 0.4 * self.reference_epochs if arch == "gru" else self.reference_epochs
+        return _clamp(reference * (_REFERENCE_TOKENS / tokens) ** 0.5, self.min_epochs, 100)
 
 
 def lm_epochs(tokens: float) -> float:
     """Few, since a language model that knows the training set by heart is a poor estimate of P(x)."""
-    return _clamp(4 * (_REFERENCE_TOKENS / tokens) ** 0.4, 1, 12)
+    return _clamp(3 * (_REFERENCE_TOKENS / tokens) ** 0.4, 1, 12)
 
 
 def dropout(arch: str, tokens: float) -> float:

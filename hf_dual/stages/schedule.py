@@ -6,7 +6,9 @@ from typing import Any
 
 from transformers import EncoderDecoderModel
 
+from hf_dual.data import mixing
 from hf_dual.data.batching import Example
+from hf_dual.data.mixing import Rows
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
 from hf_dual.stages import presets
@@ -17,23 +19,22 @@ from hf_dual.training.arguments import DualTrainingArguments
 _GENERATED_EPOCHS, _GENERATED_LM_EPOCHS = 9, 2
 _DUAL_RATE_SHARE = 0.3  # of the warm start's learning rate
 _DUAL_STAGE_ONLY = ("max_steps", "num_train_epochs", "learning_rate", "lambda_xy", "lambda_yx")
-_SAMPLE = 2000
 
 
-def count_tokens(rows: Sequence[Any], encode: Callable[[Sequence[Any]], list[Example]]) -> float:
-    """About how much of the token budget one epoch takes, from evenly spaced rows."""
-    sample = encode(rows[:: max(1, len(rows) // _SAMPLE)])
-    return len(rows) * sum(max(map(len, example)) for example in sample) / len(sample)
+def count_tokens(rows: Rows, encode: Callable[[Sequence[Any]], list[Example]]) -> float:
+    """About how much of the token budget one epoch takes, estimated from a sample."""
+    sample = encode(mixing.sample(rows))
+    return mixing.size(rows) * sum(max(map(len, example)) for example in sample) / len(sample)
 
 
-def lm_arguments(run: Run, lm: LanguageModel, text: Sequence[str], name: str) -> DualTrainingArguments | None:
+def lm_arguments(run: Run, lm: LanguageModel, text: Rows, name: str) -> DualTrainingArguments | None:
     tokens = count_tokens(text, lm.encode)
     epochs = presets.lm_epochs(tokens) if run.data.train else _GENERATED_LM_EPOCHS
     return _arguments(
         run,
         name,
         tokens,
-        steps=_or(run.stages.lm_steps, _steps(run, tokens, epochs)),
+        steps=_or(run.stages.lm_steps, _steps(run, text, tokens, epochs)),
         learning_rate=_or(run.stages.lm_learning_rate, run.preset.lm_learning_rate),
         label_smoothing_factor=0.0,
         eval_strategy="no",
@@ -44,7 +45,11 @@ def lm_arguments(run: Run, lm: LanguageModel, text: Sequence[str], name: str) ->
 
 def warm_start_arguments(run: Run, pair: DualModel) -> DualTrainingArguments | None:
     tokens = count_tokens(run.corpora.train, pair.xy.encode)
-    steps = _steps(run, tokens, (1 - presets.DUAL_SHARE) * _epochs(run, pair, tokens)) if run.model.from_scratch else 0
+    steps = (
+        _steps(run, run.corpora.train, tokens, (1 - presets.DUAL_SHARE) * _epochs(run, pair, tokens))
+        if run.model.from_scratch
+        else 0
+    )
     return _arguments(
         run,
         "warm_start",
@@ -61,7 +66,7 @@ def dual_arguments(run: Run, pair: DualModel, name: str, **overrides: Any) -> Du
     epochs = run.given.get("num_train_epochs", presets.DUAL_SHARE * _epochs(run, pair, tokens))
     given_steps = run.given.get("max_steps", -1)
     own = {
-        "steps": given_steps if given_steps >= 0 else _steps(run, tokens, epochs),
+        "steps": given_steps if given_steps >= 0 else _steps(run, run.corpora.train, tokens, epochs),
         "learning_rate": run.given.get("learning_rate", _learning_rate(run, pair, _DUAL_RATE_SHARE)),
         "lambda_xy": run.arguments.lambda_xy,
         "lambda_yx": run.arguments.lambda_yx,
@@ -74,7 +79,7 @@ def _arguments(run: Run, name: str, tokens: float, steps: int, **own: Any) -> Du
     """None for a stage of no steps."""
     if steps == 0:
         return None
-    interval = max(math.ceil(steps / 4), 100) if steps < 20_000 else 5000
+    interval = max(math.ceil(steps / 3), 500) if steps < 20_000 else 5000
     defaults = {
         "max_tokens_per_batch": _tokens_per_batch(run, tokens),
         "label_smoothing_factor": 0.1,
@@ -106,9 +111,10 @@ def _tokens_per_batch(run: Run, tokens: float) -> int:
     return run.given.get("max_tokens_per_batch", run.preset.tokens_per_batch(tokens))
 
 
-def _steps(run: Run, tokens: float, epochs: float) -> int:
-    rows = len(run.corpora.train)
-    batches = max(tokens / _tokens_per_batch(run, tokens), rows / run.arguments.per_device_train_batch_size)
+def _steps(run: Run, rows: Rows, tokens: float, epochs: float) -> int:
+    batches = max(
+        tokens / _tokens_per_batch(run, tokens), mixing.size(rows) / run.arguments.per_device_train_batch_size
+    )
     return math.ceil(epochs * max(1, batches / run.arguments.world_size / run.arguments.gradient_accumulation_steps))
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from hf_dual.data.request import ReaderSettings
 from hf_dual.errors import InputError
 
 
@@ -17,18 +18,21 @@ def _check_not_negative(settings: object, *names: str) -> None:
 
 
 @dataclass
-class DataSettings:
+class DataSettings(ReaderSettings):
     train: str | None = flag(None, "Training pairs. Without it, the run uses a generated English–German corpus.")
-    validation: str | None = flag(None, "Pairs for monitoring and tuning. By default some of --train are held out.")
-    test: str | None = flag(None, "Pairs for the final table. By default it shows validation scores.")
+    validation: str | None = flag(None, "Pairs for monitoring and tuning. By default the data set's own, or held out.")
+    test: str | None = flag(None, "Pairs for the final table. By default the data set's own, or the validation set.")
     source_lang: str | None = flag(None, "The language of x. By default that of --init_from, or en.")
     target_lang: str | None = flag(None, "The language of y. By default that of --init_from, or de.")
     source_mono: str | None = flag(None, "More source text for the tokenizer and the language model.")
     target_mono: str | None = flag(None, "More target text for the tokenizer and the language model.")
     max_words: int = flag(50, "Drop training pairs with more words on a side; 0 keeps all.")
     max_length_ratio: float = flag(3.0, "Drop training pairs with one side so many times longer; 0 keeps all.")
+    deduplicate: bool = flag(False, "Keep only one of each training pair or monolingual sentence.")
+    streaming: bool = flag(False, "Hold no corpus in memory, and download none whole.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _check_not_negative(self, "max_words", "max_length_ratio")
         if 0 < self.max_length_ratio < 1:
             raise InputError(f"--max_length_ratio must be 1 or more, or 0 for no limit; it is {self.max_length_ratio}.")

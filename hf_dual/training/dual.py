@@ -10,7 +10,11 @@ from transformers import TrainerCallback
 from transformers.trainer_utils import PredictionOutput
 
 from hf_dual.data.batching import Example, token_batches
-from hf_dual.data.corpus import as_pairs
+from hf_dual.data.corpus import open_corpus
+from hf_dual.data.filters import RowFilter
+from hf_dual.data.loading import evaluation_pairs, training_rows
+from hf_dual.data.mixing import Stream
+from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.evaluation.systems import by_direction
@@ -28,7 +32,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
     """Trains both directions of a `DualModel`; `compute_loss` is their likelihood losses plus the duality term.
 
     The data sets hold text, not token ids: `(x, y)` tuples, or rows with a column for each language or a
-    `translation` dict, as a list or a `datasets.Dataset`. `eval_dataset` may be a dict of several.
+    `translation` dict, as a list or a `datasets` data set, or anything that `--train` takes. `eval_dataset` may be a
+    dict of several. The only training pairs left out are those with an empty side or too long for a model.
     """
 
     def __init__(
@@ -52,11 +57,15 @@ class DualSeq2SeqTrainer(SentenceTrainer):
                     "The duality term needs two language models, and this pair has none. "
                     "Give source_lm and target_lm to DualModel.from_models, or set lambda_xy and lambda_yx to 0."
                 )
-            train_dataset = as_pairs(train_dataset, *model.config.languages)
+            if not isinstance(train_dataset, Stream):
+                corpus = open_corpus(train_dataset, Request(model.config.languages), streaming=False)
+                train_dataset = training_rows(
+                    corpus, RowFilter(max_words=0, max_length_ratio=0), streaming=False, quiet=True
+                )
         if isinstance(eval_dataset, dict):
-            eval_dataset = {name: list(as_pairs(data, *model.config.languages)) for name, data in eval_dataset.items()}
+            eval_dataset = {name: _evaluation_pairs(model, data, "validation") for name, data in eval_dataset.items()}
         elif eval_dataset is not None:
-            eval_dataset = list(as_pairs(eval_dataset, *model.config.languages))
+            eval_dataset = _evaluation_pairs(model, eval_dataset, "validation")
         super().__init__(
             model,
             args,
@@ -115,9 +124,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         and the gap, as means over sentences, then `bleu_xy`, `bleu_yx`, their mean `bleu`, `chrf_xy` and `chrf_yx`.
         """
         started = time.perf_counter()
-        pairs = list(as_pairs(test_dataset, *self.model.config.languages))
-        if not pairs:
-            raise InputError("The evaluation data has no sentence pairs.")
+        pairs = _evaluation_pairs(self.model, test_dataset, "test")
         terms = [row for row in map_shared(self._measure, pairs) if row]
         metrics = {name: sum(row[name] for row in terms) / len(terms) for name in (terms[0] if terms else ())}
         if len(terms) < len(pairs):
@@ -143,3 +150,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
                 for position, values in zip(batch, torch.stack(list(terms.values()), dim=1).tolist(), strict=True):
                     rows[fitting[position][0]] = dict(zip(terms, values, strict=True))
         return rows
+
+
+def _evaluation_pairs(pair: DualModel, data: Any, split: str) -> list[Pair]:
+    return evaluation_pairs(open_corpus(data, Request(pair.config.languages), split))

@@ -1,0 +1,126 @@
+"""Data sets of the `datasets` library: by Hub id, from a folder in the Hub's layout, or as Python objects."""
+
+import csv
+import logging
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+import datasets
+
+from hf_dual.data.formats.records import BATCH_ROWS, arrow_records, read_records
+from hf_dual.data.languages import match_languages, unknown_language
+from hf_dual.data.mixing import WINDOW
+from hf_dual.data.request import Request, Row
+from hf_dual.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_SPLIT_NAMES = {"validation": ("validation", "val", "valid", "dev")}
+
+
+@contextmanager
+def _reporting(name: str) -> Iterator[None]:
+    """`datasets` passes on the errors of HTTP clients, Arrow and pandas, which have no common base."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        what = "Cannot read the folder" if Path(name).is_dir() else "There is no file or prefix, and no Hub data set,"
+        raise InputError(f"{what} {name}: {cause}") from error
+
+
+def load_splits(name: str, request: Request, streaming: bool) -> dict[str, Any]:
+    with _reporting(name):
+        options = _choose_config(name, request)
+        builder = datasets.load_dataset_builder(name, **options)
+        if builder.name == "csv":  # pandas would read NA as missing, and alter the literal quotes of TSV
+            literal = builder.config.sep == "\t" and request.settings.quoting != "csv"
+            options |= {"na_filter": False, "quoting": csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL}
+        elif builder.name == "text" and len(request.languages) == 2:
+            raise InputError(f"{name} holds plain text files. Give the common prefix of two, such as {name}/train.")
+        return dict(datasets.load_dataset(name, streaming=streaming, **options))
+
+
+def find_split(splits: Sequence[str], role: str) -> str | None:
+    return next((split for split in _SPLIT_NAMES.get(role, (role,)) if split in splits), None)
+
+
+def stated_size(dataset: Any) -> int | None:
+    if isinstance(dataset, datasets.Dataset):
+        return len(dataset)
+    split = (dataset.info.splits or {}).get(str(dataset.split))
+    return split.num_examples or None if split else None
+
+
+def read_dataset(dataset: Any, request: Request, name: str, numbering: str = "row") -> Iterator[Row]:
+    batches = dataset.with_format("arrow").iter(batch_size=BATCH_ROWS)
+    try:
+        yield from read_records(arrow_records(batches), request, f"{name}, {numbering}")
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Reading {name} failed: {error}. Check the connection, or the files, and try again."
+        ) from error
+
+
+def read_mixed(dataset: datasets.IterableDataset, request: Request, name: str, seed: str) -> Iterator[Row]:
+    """The shards in random order, ten at a time, through a shuffle buffer."""
+    mixed = dataset.shuffle(seed=zlib.crc32(seed.encode()), buffer_size=2 * WINDOW)
+    return read_dataset(mixed, request, name, "shuffled row")
+
+
+def finely_sharded(dataset: datasets.IterableDataset, name: str) -> datasets.IterableDataset:
+    """With each Parquet row group as a shard, a corpus that is sorted by length or by source can be mixed."""
+    with _reporting(name):
+        sharded = dataset.reshard()
+    if (stated_size(dataset) or 0) > 2 * WINDOW * sharded.num_shards:
+        logger.warning(
+            f"{name} has only {sharded.num_shards} parts, so a stream cannot mix it fully. "
+            "If it is sorted, download it and give the folder, which is mixed on disk."
+        )
+    return sharded
+
+
+def _choose_config(name: str, request: Request) -> dict[str, Any]:
+    configs = datasets.get_dataset_config_names(name)
+    if wanted := request.settings.dataset_config:
+        if wanted not in configs:
+            raise InputError(f"{name} has no config {wanted!r}. It has {', '.join(configs)}.")
+        return {"name": wanted}
+    if config := _matching(configs, request, name):
+        return {"name": config}
+    folders = [path.name for path in Path(name).iterdir() if path.is_dir()] if Path(name).is_dir() else []
+    if configs == ["default"] and (folder := _matching(folders, request, name)):  # the layout without its README
+        return {"data_dir": folder}
+    if len(configs) > 1 and "default" not in configs:
+        error = unknown_language(name, "-".join(request.languages), configs, "configs")
+        raise InputError(f"{error} Or give --dataset_config.")
+    return {}
+
+
+def _matching(labels: Sequence[str], request: Request, name: str) -> str | None:
+    """The label that consists of the requested languages: in their order if there is one, else in the other."""
+    for languages in permutations(request.languages):
+        fitting = []
+        for label in labels:
+            cuts = [[label[:i], label[i + 1 :]] for i, mark in enumerate(label) if mark in "-_"]
+            ways = cuts if len(languages) == 2 else [[label]]
+            if any(
+                all(match_languages((lang,), [part], name) == [0] for lang, part in zip(languages, way, strict=True))
+                for way in ways
+            ):
+                fitting.append(label)
+        if "-".join(languages) in fitting:
+            return "-".join(languages)
+        if len(fitting) > 1:
+            raise InputError(f"{name}: the config could be {' or '.join(fitting)}. Give --dataset_config.")
+        if fitting:
+            return fitting[0]
+    return None

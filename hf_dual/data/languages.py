@@ -1,0 +1,90 @@
+"""Finding a language among labels: column names, file suffixes, config names or TMX attributes."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from babel import Locale, localedata
+from babel.core import get_global
+
+from hf_dual.errors import InputError
+
+# Words that a column's name may have beside its language, as in "text_en" or "English sentence".
+_FILLER = {"text", "sentence", "sentences", "string", "segment", "translation", "source", "target", "src", "tgt"}
+
+
+class Tag(NamedTuple):
+    language: str
+    subtags: frozenset[str]  # script and region
+
+
+def _words(label: str) -> list[str]:
+    return [word for word in re.split(r"[\s_\-().,:/\[\]]+", label.casefold()) if word]
+
+
+@cache
+def _names(locale: str) -> dict[str, str]:
+    """Codes by the names that the language `locale` has for them."""
+    names = Locale.parse(locale).languages if localedata.exists(locale) else {}
+    return {" ".join(_words(name)): code for code, name in names.items()}
+
+
+@cache
+def _subtags() -> dict[str, str]:
+    """Scripts and regions, by code and by English name."""
+    english = Locale("en")
+    known = {**english.scripts, **english.territories}
+    subtags = {" ".join(_words(label)): code.casefold() for code, name in known.items() for label in (name, code)}
+    return subtags | {"uk": "gb", "xx": "xx"}
+
+
+@lru_cache(maxsize=4096)
+def parse_tag(label: str, spoken: tuple[str, ...] = ()) -> Tag | None:
+    """The language that `label` names: by a two- or three-letter code, in English, or in a language of `spoken`."""
+    words = [word for word in _words(label) if word not in _FILLER]
+    locales = ["en", *(tag.language for code in spoken if (tag := parse_tag(code)))]
+    for length in range(min(len(words), 4), 0, -1):
+        start, rest = " ".join(words[:length]), words[length:]
+        code = get_global("language_aliases").get(start, start)
+        if code.partition("_")[0] not in Locale("en").languages:
+            code = next((_names(locale)[start] for locale in locales if start in _names(locale)), None)
+        qualifiers = [" ".join(rest)] if " ".join(rest) in _subtags() else rest
+        if code and all(qualifier in _subtags() for qualifier in qualifiers):
+            language, *subtags = code.casefold().split("_")
+            return Tag(language, frozenset([*subtags, *(_subtags()[qualifier] for qualifier in qualifiers)]))
+    return None
+
+
+def _closeness(language: str, label: str, spoken: tuple[str, ...]) -> int:
+    """3 for the same words, 2 for the same tag, 1 where one adds a region or script to the other, else 0."""
+    if _words(label) == _words(language):
+        return 3
+    wanted, found = parse_tag(language), parse_tag(label, spoken)
+    if not wanted or not found or wanted.language != found.language:
+        return 0
+    return 2 if wanted == found else int(wanted.subtags <= found.subtags or found.subtags <= wanted.subtags)
+
+
+def match_languages(languages: tuple[str, ...], labels: Sequence[str], where: object) -> list[int | None]:
+    """For each language, the index of its label or None. Two labels that fit equally well are an error."""
+    closeness = [[_closeness(language, label, languages) for label in labels] for language in languages]
+    matches: list[int | None] = []
+    for language, own in zip(languages, closeness, strict=True):
+        rivals = [other for other in closeness if other is not own]
+        free = [i for i, value in enumerate(own) if value and all(value > other[i] for other in rivals)]
+        best = [i for i in free if own[i] == max(own[j] for j in free)]
+        if len(best) > 1:
+            raise InputError(
+                f"{where}: {language!r} could be {' or '.join(repr(labels[i]) for i in best)}. "
+                "Give the full code as the language, or name the column with --source_column or --target_column."
+            )
+        matches.append(best[0] if best else None)
+    return matches
+
+
+def unknown_language(where: object, missing: str, present: Sequence[str], kind: str = "columns") -> InputError:
+    remedy = "Check --source_lang and --target_lang"
+    if kind == "columns":
+        remedy += ", or name the columns with --source_column and --target_column"
+    return InputError(f"{where}: {missing!r} is not among its {kind}: {', '.join(present) or 'none'}. {remedy}.")

@@ -1,0 +1,48 @@
+"""What a caller wants from a corpus, and the flags that say how to read one."""
+
+import codecs
+from dataclasses import dataclass, field
+
+from hf_dual.errors import InputError
+
+Row = tuple[str, ...]  # one sentence for each requested language; "" where the corpus has none
+Pair = tuple[str, str]
+
+
+@dataclass
+class ReaderSettings:
+    source_column: str | None = field(default=None, metadata={"help": "The source column's name, or number from 1."})
+    target_column: str | None = field(default=None, metadata={"help": "The target column's name, or number from 1."})
+    encoding: str | None = field(default=None, metadata={"help": "Of files without a byte-order mark: UTF-8."})
+    delimiter: str | None = field(default=None, metadata={"help": "Of a table: one character, or 'tab'."})
+    quoting: str | None = field(
+        default=None, metadata={"help": "Whether a table's quotes enclose cells.", "choices": ["csv", "none"]}
+    )
+    dataset_config: str | None = field(default=None, metadata={"help": "The config of a Hub data set."})
+
+    def __post_init__(self) -> None:
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except LookupError:
+                raise InputError(f"--encoding {self.encoding} is unknown. Try utf-8, cp1252 or utf-16-le.") from None
+            self.encoding = codecs.lookup(self.encoding).name
+        if self.delimiter in ("tab", r"\t"):
+            self.delimiter = "\t"
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InputError(f"--delimiter must be one character other than a quote, or 'tab'; not {self.delimiter!r}.")
+        if self.source_column is not None and self.source_column == self.target_column:
+            raise InputError(f"--source_column and --target_column are both {self.source_column!r}.")
+
+
+@dataclass(frozen=True)
+class Request:
+    """Two languages for parallel text, one for monolingual text."""
+
+    languages: tuple[str, ...]
+    settings: ReaderSettings = field(default_factory=ReaderSettings)
+
+    @property
+    def columns(self) -> tuple[str | None, ...]:
+        """For each language, the column that a flag names. The flags describe parallel text only."""
+        return (self.settings.source_column, self.settings.target_column) if len(self.languages) == 2 else (None,)

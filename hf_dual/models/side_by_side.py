@@ -1,0 +1,105 @@
+"""Training the two directions at the same time on a CPU, each on half of the cores.
+
+The matrices of a small model split badly among threads, whereas the directions are independent up to the loss.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+from torch.overrides import TorchFunctionMode
+from transformers import EncoderDecoderModel, MarianMTModel, PreTrainedModel
+
+from hf_dual.models.gru import GruDecoder, GruEncoder
+
+Result = TypeVar("Result")
+Job = Callable[[], Sequence[Tensor]]
+
+
+def can_run_beside(model: PreTrainedModel) -> bool:
+    """Whether this is a plain CPU training step whose only random numbers are those of `functional.dropout`."""
+    if not (model.training and torch.is_grad_enabled() and model.device.type == "cpu"):
+        return False
+    if torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling() or model.is_activation_checkpointing:
+        return False
+    if type(model) is MarianMTModel:
+        return not (model.config.attention_dropout or model.config.encoder_layerdrop or model.config.decoder_layerdrop)
+    return type(model) is EncoderDecoderModel and (type(model.encoder), type(model.decoder)) == (GruEncoder, GruDecoder)
+
+
+def side_by_side(jobs: Sequence[Job], modules: Sequence[nn.Module]) -> list[Sequence[Tensor]]:
+    """What the two `jobs` return, with gradients to their `modules`; both passes run the two at the same time."""
+    parameters = [[parameter for parameter in module.parameters() if parameter.requires_grad] for module in modules]
+    flat = _SideBySide.apply(jobs, parameters, *parameters[0], *parameters[1])
+    return [flat[: len(flat) // 2], flat[len(flat) // 2 :]]
+
+
+class _SideBySide(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, jobs: Sequence[Job], parameters: list[list[Tensor]], *flat: Tensor) -> tuple[Tensor, ...]:
+        def run(job: Job, seed: int) -> Sequence[Tensor]:
+            with torch.enable_grad(), _OwnDropout(seed):
+                return job()
+
+        seeds = torch.randint(2**31, (2,)).tolist()
+        ctx.parameters, ctx.outputs = (
+            parameters,
+            _at_once([partial(run, *job) for job in zip(jobs, seeds, strict=True)]),
+        )
+        ctx.set_materialize_grads(False)
+        return tuple(output.detach() for outputs in ctx.outputs for output in outputs)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        def run(side: int) -> Sequence[Tensor | None]:
+            outputs, parameters = ctx.outputs[side], ctx.parameters[side]
+            own = zip(outputs, gradients[side * len(outputs) :], strict=False)
+            used = [(output, gradient) for output, gradient in own if gradient is not None and output.requires_grad]
+            if not used:
+                return [None] * len(parameters)
+            return torch.autograd.grad([o for o, _ in used], parameters, [g for _, g in used], allow_unused=True)
+
+        first, second = _at_once([partial(run, 0), partial(run, 1)])
+        return None, None, *first, *second
+
+
+class _OwnDropout(TorchFunctionMode):
+    """Dropout from a generator of one's own. Two threads would draw from the global one in an unrepeatable order."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.generator = torch.Generator().manual_seed(seed)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (self._dropout if func is nn.functional.dropout else func)(*args, **kwargs or {})
+
+    def _dropout(self, features: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+        if not training or p in (0, 1):
+            return torch.dropout(features, p, training)
+        keep = torch.rand(features.shape, generator=self.generator).ge_(p).div_(1 - p)
+        return features * keep.to(features.dtype)
+
+
+def _at_once(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    threads = torch.get_num_threads()
+    if threads < 2:
+        return [job() for job in jobs]
+    running = [worker.submit(job) for worker, job in zip(_workers(threads, os.getpid()), jobs, strict=True)]
+    return [future.result() for future in running]
+
+
+@cache
+def _workers(threads: int, process: int) -> list[ThreadPoolExecutor]:
+    """Kept for each `process`, since a forked child inherits the cache but not the threads."""
+    workers = [ThreadPoolExecutor(1), ThreadPoolExecutor(1)]
+    for worker in workers:
+        worker.submit(torch.get_num_threads).result()  # a thread's first call would otherwise undo the next one
+        worker.submit(torch.set_num_threads, threads // 2).result()
+    torch.set_num_threads(threads)  # the count is per thread, but the last one set is the default for new threads
+    return workers

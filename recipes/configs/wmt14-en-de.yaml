@@ -1,0 +1,15 @@
+# The DSL paper's English–German setting, on WMT14's 4.5M pairs.
+#   accelerate launch recipes/dsl.py --config recipes/configs/wmt14-en-de.yaml
+train: wmt/wmt14
+source_lang: en
+target_lang: de
+streaming: true
+preset: paper
+arch: gru
+vocab_size: 50000
+max_words: 50
+num_beams: 12
+lambda_xy: 0.01
+lambda_yx: 0.01
+control: true
+output_dir: runs/wmt14-en-de
