@@ -5,10 +5,11 @@ import pytest
 import torch
 from builders import ENGLISH, PAIRS, new_pair, plain_lm_log_p, plain_log_p, tokenizer, train
 from hypothesis import example, given, strategies
-from transformers import T5Config, T5ForConditionalGeneration
+from transformers import T5Config, T5ForConditionalGeneration, T5Tokenizer
 
 from hf_dual import DualModel, InputError
 from hf_dual.inference.translation import translate
+from hf_dual.models.scorers import Translator
 from hf_dual.stages.presets import PRESETS
 
 
@@ -61,6 +62,13 @@ def test_another_architecture_is_scored_with_its_prefix_and_trains(tmp_path):
     after = [score["log_p_y_given_x"] for score in pair.score(PAIRS[:8])]
     assert sum(after) > sum(before)
     assert DualModel.from_pretrained(tmp_path).score(PAIRS[:8]) == pair.score(PAIRS[:8])
+
+
+def test_a_literal_special_token_is_text_even_where_the_vocabulary_has_it_as_a_piece():
+    unigram = T5Tokenizer([("<pad>", 0), ("</s>", 0), ("<unk>", 0), *((c, -2.0) for c in "▁<>/spadb")], extra_ids=0)
+    for tokens in (unigram, tokenizer()):
+        for ids in Translator(new_pair().forward_model, tokens).encode([("a </s> b <pad>", "<pad></s>")])[0]:
+            assert ids.index(tokens.eos_token_id) == len(ids) - 1 and tokens.pad_token_id not in ids
 
 
 def test_a_sentence_too_long_for_the_model_scores_nan_and_spares_the_others():

@@ -87,10 +87,18 @@ def test_flat_columns_and_a_split_named_val(tmp_path, suffix):
 
 
 BY_ID = """
-import json, sys
+import json, os, sys
+def loopback_only(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0] != "127.0.0.1":
+        print("about to look up", arguments[0], file=sys.stderr)
+        os._exit(3)
+sys.addaudithook(loopback_only)
 import datasets.config, pathlib
 from hf_dual import cli, stages
+from hf_dual.data import loading
 datasets.config.USE_PARQUET_EXPORT = False  # or it asks a second host for the data set's sizes
+datasets.config.SLEEP_TIME_ON_THREADS_SHUTDOWN = 0.2  # after each pass over a stream
+loading.WINDOW = 100  # so that 300 pairs are too many to keep
 flags = ["--train", "wmt/wmt14", "--source_lang", "en", "--target_lang", "de", "--output_dir", "out"]
 cli.main(["dsl", *flags, "--streaming", *sys.argv[1:]])
 assert not list(pathlib.Path(datasets.config.HF_CACHE_HOME).rglob("train*")), "streaming downloaded the corpus"
@@ -138,6 +146,7 @@ def test_a_sorted_file_many_windows_long_is_mixed(streaming, tmp_path, monkeypat
 
 def test_a_sorted_remote_stream_is_mixed_by_its_row_groups(tmp_path, monkeypatch):
     monkeypatch.setattr(hub, "WINDOW", 2500)
+    monkeypatch.setattr(datasets.config, "SLEEP_TIME_ON_THREADS_SHUTDOWN", 0.2)
     write_shards(tmp_path, "train", sorted_corpus(20_000), shards=2, row_group=50)
     stream = datasets.load_dataset(str(tmp_path), split="train", streaming=True)
     assert_mixed(open_corpus(stream, REQUEST).read_mixed("1"), 20_000, tolerance=130)
@@ -157,7 +166,8 @@ def test_a_remote_stream_is_sampled_and_not_read_whole_before_training(monkeypat
     assert rows.size is None and all(all(pair) for pair in islice(mixing.shuffled(rows, "1"), 300))
 
 
-def test_the_trainer_takes_an_iterable_data_set_past_its_end(tmp_path):
+def test_the_trainer_takes_an_iterable_data_set_past_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "WINDOW", 4)
     stream = datasets.Dataset.from_list([{"en": x, "de": y} for x, y in PAIRS[:8]]).to_iterable_dataset()
     streamed, listed = (train(new_pair(), tmp_path, data, max_steps=3).model for data in (stream, PAIRS[:8]))
     assert not same_weights(streamed, new_pair())

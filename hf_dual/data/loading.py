@@ -41,8 +41,10 @@ def training_rows(
     screen = _Screen(corpus.name, row_filter, evaluation or {}, quiet)
     if (read_mixed := corpus.read_mixed) is None:
         return spool(screen.apply(corpus)) if streaming else list(screen.apply(corpus))
-    kept = sum(1 for _ in screen.apply(islice(read_mixed("sample"), WINDOW), is_sample=True))
-    size = kept if screen.finished else corpus.stated_size and corpus.stated_size * kept // WINDOW
+    sample = list(screen.apply(islice(read_mixed("sample"), WINDOW), is_sample=True))
+    if screen.finished:  # the sample is the whole stream, so fetching it again for each epoch would gain nothing
+        return sample
+    size = corpus.stated_size and corpus.stated_size * len(sample) // WINDOW
     return Stream(lambda seed: screen.apply(read_mixed(seed)), size)
 
 

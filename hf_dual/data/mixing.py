@@ -54,7 +54,7 @@ def size(rows: Rows) -> int:
 
 
 def sample(rows: Rows) -> Sequence[Any]:
-    """A few thousand rows from all over the corpus."""
+    """A few thousand rows from all over the corpus, for rough estimates: those of a sequence are evenly spaced."""
     return rows.sample if isinstance(rows, Stream) else rows[:: max(1, len(rows) // _SAMPLE)]
 
 

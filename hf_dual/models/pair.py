@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import torch
 from torch import Tensor
@@ -28,7 +28,7 @@ from hf_dual.models.scorers import Batch, LanguageModel, Scorer, Translator
 from hf_dual.models.side_by_side import can_run_beside, side_by_side
 
 # A folder or Hub id, a model that was loaded from one, or a model with its tokenizer.
-ModelSource = str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, PreTrainedTokenizerBase]
+ModelSource: TypeAlias = str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 
 
 class DualModel(PreTrainedModel):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,19 @@ class Scorer(nn.Module):
 
     def _token_ids(self, texts: Sequence[str], role: str = "text", **options: Any) -> list[list[int]]:
         """A literal `</s>` or `<pad>` in the text is tokenised as text."""
+        for token in self._unsplittable:
+            texts = [text.replace(token, f"{token[0]} {token[1:]}") for text in texts]
+        return self._tokenize(texts, role, **options)
+
+    @cached_property
+    def _unsplittable(self) -> list[str]:
+        """Special tokens that the vocabulary itself would match, as T5's does. They need a space inside to be text."""
+        tokens = [token for token in (self.tokenizer.eos_token, self.tokenizer.pad_token) if token]
+        encoded = self._tokenize(tokens, "text", add_special_tokens=False)
+        ids = self.tokenizer.convert_tokens_to_ids(tokens)
+        return [token for token, own, found in zip(tokens, ids, encoded, strict=True) if own in found]
+
+    def _tokenize(self, texts: Sequence[str], role: str, **options: Any) -> list[list[int]]:
         if not texts:
             return []
         if type(self.tokenizer) is TokenizersBackend:  # no logic of its own, so skip the wrapper and the offsets

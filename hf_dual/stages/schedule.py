@@ -80,7 +80,7 @@ def _arguments(run: Run, name: str, tokens: float, steps: int, **own: Any) -> Du
     if steps == 0:
         return None
     interval = max(math.ceil(steps / 3), 500) if steps < 20_000 else 5000
-    defaults = {
+    defaults: dict[str, Any] = {
         "max_tokens_per_batch": _tokens_per_batch(run, tokens),
         "label_smoothing_factor": 0.1,
         "adam_beta2": 0.98,
@@ -95,7 +95,7 @@ def _arguments(run: Run, name: str, tokens: float, steps: int, **own: Any) -> Du
         "ddp_find_unused_parameters": False,
     }
     shared = {key: value for key, value in run.given.items() if key not in _DUAL_STAGE_ONLY}
-    stage = {
+    stage: dict[str, Any] = {
         "output_dir": str(run.output_dir / CHECKPOINTS_FOLDER / name),
         "run_name": f"{run.given['run_name']}-{name}" if "run_name" in run.given else name,
         "max_steps": steps,

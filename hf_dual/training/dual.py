@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -79,7 +80,10 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         outputs, args = model(**inputs), self.args
         log_p = {"log_p_y_given_x": outputs["xy"].log_p, "log_p_x_given_y": outputs["yx"].log_p}
         smoothing = args.label_smoothing_factor
-        loss = smoothed_nll(*outputs["xy"], smoothing) + smoothed_nll(*outputs["yx"], smoothing)
+        loss_xy, loss_yx = (
+            smoothed_nll(outputs[way].log_p, outputs[way].mean_log_p, smoothing) for way in ("xy", "yx")
+        )
+        loss = loss_xy + loss_yx
         if "x" not in outputs:
             return {**log_p, "loss": loss}
         log_p |= {"log_p_x": outputs["x"].log_p, "log_p_y": outputs["y"].log_p}
@@ -132,7 +136,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         beams = num_beams or self.args.generation_num_beams or 1
         predictions, labels = {}, {}
         for name, (lang, sources, references) in zip(("xy", "yx"), by_direction(self.model, pairs), strict=True):
-            ranked = map_shared(lambda share, lang=lang: translate(self.model, share, lang, beams, dual=False), sources)
+            ranked = map_shared(partial(translate, self.model, tgt_lang=lang, num_beams=beams, dual=False), sources)
             predictions[name], labels[name] = [hypotheses[0].text for hypotheses in ranked], references
             scores = score_translations(predictions[name], references, lang)
             metrics |= {f"bleu_{name}": scores.bleu, f"chrf_{name}": scores.chrf}
