@@ -1,3 +1,4 @@
+import copy
 import math
 
 import ctranslate2
@@ -10,6 +11,7 @@ from transformers import T5Config, T5ForConditionalGeneration, T5Tokenizer
 from hf_dual import DualModel, InputError
 from hf_dual.inference.translation import translate
 from hf_dual.models.scorers import Translator
+from hf_dual.models.tokenizer import encode_by_word, works_by_word
 from hf_dual.stages.presets import PRESETS
 
 
@@ -21,6 +23,28 @@ def test_the_tokenizer_gives_any_text_back(text):
     ids = tokenizer()(text).input_ids
     assert tokenizer().decode(ids, skip_special_tokens=True) == text
     assert [i for i in ids if i in tokenizer().all_special_ids] == [tokenizer().eos_token_id]
+
+
+@given(
+    strategies.lists(
+        strategies.text(
+            alphabet=strategies.sampled_from("  The dog.\t\n</s>猫") | strategies.characters(codec="utf-8")
+        ),
+        min_size=1,
+    )
+)
+@example(["", " ", "a  b", " The dog", "The dog ", "a </s> <pad>", "The \tdog\u00a0 sleeps ."])
+def test_encoding_by_word_gives_the_tokenizers_own_ids(texts):
+    backend = tokenizer().backend_tokenizer
+    expected = tokenizer()(texts, add_special_tokens=False).input_ids
+    assert works_by_word(backend) and encode_by_word(backend, texts) == expected
+
+
+def test_a_changed_tokenizer_is_not_encoded_by_word():
+    changed = copy.deepcopy(tokenizer())
+    changed.add_tokens(["ice cream"])
+    translator = Translator(new_pair().forward_model, changed)
+    assert translator.encode_sources(["I eat ice cream."]) == changed(["I eat ice cream."]).input_ids
 
 
 @pytest.mark.parametrize("sizes", [(600, 600, 600, 600), (600, 400, 300, 500)], ids=["one tokenizer", "four"])

@@ -1,9 +1,11 @@
 """The batcher: sentences of similar length, as many as fit a budget of tokens."""
 
+import gc
 import logging
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count, islice
 from typing import Any
 
@@ -29,6 +31,18 @@ def token_batches(lengths: Sequence[int], max_tokens: int, max_rows: int | None 
             batches.append([])
         batches[-1].append(index)
     return batches
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A pool's many small lists hold no cycles, yet would set off collections that take as long as tokenising."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Batcher:
@@ -73,6 +87,7 @@ class Batcher:
         return max(1, math.ceil(len(self._cut(pool)) * len(self.rows) / max(1, len(pool))))
 
     def _cut(self, pool: list[Any]) -> list[list[Example]]:
-        examples = [example for example in self.encode(pool) if example is not None]
+        with _no_garbage_collection():
+            examples = [example for example in self.encode(pool) if example is not None]
         batches = token_batches([self.length(example) for example in examples], self.max_tokens, self.max_rows)
         return [[examples[index] for index in batch] for batch in batches]

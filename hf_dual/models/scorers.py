@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from transformers.models.marian.modeling_marian import MarianSinusoidalPositiona
 from hf_dual.data.batching import Example, token_batches
 from hf_dual.errors import InputError
 from hf_dual.models.output_layer import IGNORED, LogProbs, output_columns, sentence_log_probs
+from hf_dual.models.tokenizer import encode_by_word, works_by_word
 
 Batch = dict[str, Tensor]
 
@@ -37,9 +39,9 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 
 def pad(sequences: Sequence[list[int]], value: int) -> Tensor:
-    padded = np.full((len(sequences), max(map(len, sequences))), value, dtype=np.int64)
-    for row, sequence in zip(padded, sequences, strict=True):
-        row[: len(sequence)] = sequence
+    lengths = np.fromiter(map(len, sequences), np.int64)
+    padded = np.full((len(lengths), lengths.max()), value, dtype=np.int64)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = np.fromiter(chain.from_iterable(sequences), np.int64)
     return torch.from_numpy(padded)
 
 
@@ -99,6 +101,10 @@ class Scorer(nn.Module):
         ids = self.tokenizer.convert_tokens_to_ids(tokens)
         return [token for token, own, found in zip(tokens, ids, encoded, strict=True) if own in found]
 
+    @cached_property
+    def _works_by_word(self) -> bool:
+        return works_by_word(self.tokenizer.backend_tokenizer)
+
     def _tokenize(self, texts: Sequence[str], role: str, **options: Any) -> list[list[int]]:
         if not texts:
             return []
@@ -107,6 +113,8 @@ class Scorer(nn.Module):
             backend.no_padding()
             backend.no_truncation()
             backend.encode_special_tokens = True
+            if self._works_by_word:  # it leaves out EOS, which `_with_eos` adds
+                return encode_by_word(backend, texts)
             return [encoding.ids for encoding in backend.encode_batch_fast(list(texts), **options)]
         options |= {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
         return self.tokenizer(**{role: list(texts)}, **options)["input_ids"]
@@ -165,6 +173,7 @@ class LanguageModel(Scorer):
     def collate(self, examples: Sequence[Example]) -> Batch:
         eos, bos = self.tokenizer.eos_token_id, self.tokenizer.bos_token_id
         start = eos if bos is None else bos
-        input_ids = pad([[start, *ids[:-1]] for (ids,) in examples], eos)
         labels = pad([ids for (ids,) in examples], IGNORED)
-        return {"input_ids": input_ids, "attention_mask": (labels != IGNORED).long(), "labels": labels}
+        real = labels != IGNORED
+        input_ids = nn.functional.pad(labels[:, :-1], (1, 0), value=start).where(real, eos)
+        return {"input_ids": input_ids, "attention_mask": real.long(), "labels": labels}
