@@ -1,4 +1,4 @@
-"""The errors that the commands show as one message, without a traceback."""
+"""hf_dual's errors. The commands show the first two as one message, without a traceback."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,12 @@ class InputError(ValueError):
 
 class NonFiniteLossError(FloatingPointError):
     """Training met NaN or infinity and stopped before any checkpoint could take it in."""
+
+
+class AbandonedError(Exception):
+    """Work was dropped half-way because a signal asked the program to stop."""
+
+
+def first_line(error: Exception) -> str:
+    """Of another library's message, as a sentence."""
+    return (str(error).strip().partition("\n")[0] or type(error).__name__).rstrip(".") + "."

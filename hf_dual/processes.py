@@ -1,9 +1,14 @@
 """Sharing work among the processes of one launch. With a single process, each function just calls its argument."""
 
+import os
 from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch.distributed as distributed
+
+from hf_dual.errors import AbandonedError, InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -13,20 +18,72 @@ def is_main_process() -> bool:
     return not distributed.is_initialized() or distributed.get_rank() == 0
 
 
+def process_count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def check_joined(world_size: int) -> None:
+    """Processes that each believe they are alone would all train on the same batches and write the same files."""
+    if (launched := int(os.environ.get("WORLD_SIZE", "1"))) > world_size:
+        raise InputError(
+            f"{launched} processes were launched, but they did not join into one group: this one sees {world_size}. "
+            "On CPUs, give --use_cpu; otherwise check that each process has a GPU."
+        )
+
+
 def on_main_process(work: Callable[[], Result]) -> Result:
-    """Do `work` once; every process waits for it and gets its result."""
-    if not distributed.is_initialized():
+    """Do `work` once; every process waits for it, and gets its result or its error."""
+    if process_count() == 1:
         return work()
-    box: list[Any] = [work() if is_main_process() else None]
-    distributed.broadcast_object_list(box)
-    return box[0]
+    group = _patient_group()
+    box = [_attempt(work) if is_main_process() else None]
+    distributed.broadcast_object_list(box, src=0, group=group)
+    return _unwrap(box[0])
 
 
-def map_shared(work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+def on_every_process(work: Callable[[], Result]) -> list[Result]:
+    """The result of `work` in each process, by rank. An error in one process is raised in all."""
+    if process_count() == 1:
+        return [work()]
+    group, outcomes = _patient_group(), [None] * process_count()
+    distributed.all_gather_object(outcomes, _attempt(work), group=group)
+    return [_unwrap(outcome) for outcome in outcomes]
+
+
+def map_shared(work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]) -> Sequence[Result]:
     """`work(items)`, one result for each item, with every process doing its share and getting all results."""
-    if not distributed.is_initialized():
+    if (size := process_count()) == 1:
         return work(items)
-    size = distributed.get_world_size()
-    shares: list[Any] = [None] * size
-    distributed.all_gather_object(shares, work(items[distributed.get_rank() :: size]))
+    shares = on_every_process(lambda: work(items[distributed.get_rank() :: size]))
     return [shares[index % size][index // size] for index in range(len(items))]
+
+
+@cache
+def _patient_group() -> Any:
+    """The default group gives up after half an hour, which reading a large corpus or an upload may well take."""
+    return distributed.new_group(timeout=timedelta(days=2))
+
+
+class _Failure:
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+    def __reduce__(self) -> tuple[type, tuple[Exception]]:
+        """Only the kind and the message travel, since the errors of other libraries often do not unpickle."""
+        kind = next(
+            (kind for kind in (InputError, OSError, AbandonedError) if isinstance(self.error, kind)), RuntimeError
+        )
+        return _Failure, (kind(str(self.error) if kind is not RuntimeError else repr(self.error)),)
+
+
+def _attempt(work: Callable[[], Any]) -> Any:
+    try:
+        return work()
+    except Exception as error:
+        return _Failure(error)
+
+
+def _unwrap(outcome: Any) -> Any:
+    if isinstance(outcome, _Failure):
+        raise outcome.error
+    return outcome

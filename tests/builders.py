@@ -71,6 +71,12 @@ def same_weights(first, second):
     return all(torch.equal(a, b) for a, b in zip(weights(first).values(), weights(second).values(), strict=True))
 
 
+def same_pairs(first, second):
+    """Whether two saved pairs have exactly the same weights, in all their models."""
+    scorers = (DualModel.from_pretrained(folder).scorers for folder in (first, second))
+    return all(same_weights(a, b) for a, b in zip(*scorers, strict=True))
+
+
 def plain_log_probs(model, tokenizer, source, target):
     """The (length, vocabulary) log-probabilities and the labels of one pair, from the model's own `forward`."""
     labels = tokenizer(text_target=target, return_tensors="pt").input_ids

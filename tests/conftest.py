@@ -11,10 +11,18 @@ atexit.register(shutil.rmtree, os.environ["HF_HOME"], ignore_errors=True)
 
 import hypothesis
 import pytest
+import torch
 from builders import PAIRS, new_pair, train, write_aligned
+
+torch.set_num_threads(1)  # test files run two at a time
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
 
 
 @pytest.fixture(params=["marian", "gru"])
@@ -40,6 +48,13 @@ def trained(pair_folder):
     from hf_dual import DualModel
 
     return DualModel.from_pretrained(pair_folder)
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    """A recipe's flags for a hundred training pairs, four validation pairs and the folder `out`."""
+    train, validation = write_aligned(tmp_path / "train", PAIRS[:100]), write_aligned(tmp_path / "val", PAIRS[100:104])
+    return ["--train", train, "--validation", validation, "--output_dir", tmp_path / "out"]
 
 
 @pytest.fixture

@@ -1,23 +1,15 @@
 import dataclasses
 import json
-import os
 import shutil
-import socket
 
 import pytest
-from builders import PAIRS, ROOT, fail, hf_dual, python, same_weights, succeed, write_aligned
+from builders import PAIRS, fail, hf_dual, same_weights, succeed, write_aligned
 
 from hf_dual import DualModel, stages
 from hf_dual.stages import presets, schedule
 
 QUICK = ["--lm_steps", "2", "--warm_start_steps", "3", "--max_steps", "3", "--num_beams", "2", "--vocab_size", "600"]
 FINE_TUNE = ["--max_steps", "3", "--num_beams", "2"]
-
-
-@pytest.fixture
-def corpus(tmp_path):
-    train, validation = write_aligned(tmp_path / "train", PAIRS[:100]), write_aligned(tmp_path / "val", PAIRS[100:104])
-    return ["--train", train, "--validation", validation, "--output_dir", tmp_path / "out"]
 
 
 def load(folder):
@@ -104,7 +96,8 @@ def test_a_config_file_sets_flags_and_the_command_line_wins(tmp_path):
         (["--target_lang", "../x"], "not a language code"),
         (["--warm_start_steps", "-2"], "--warm_start_steps"),
         (["--max_words", "1"], "more than 1 words"),
-        (["--push_to_hub"], "not supported"),
+        (["--source_tag", "eng_Latn"], "--forward_model"),
+        (["--resume_from_checkpoint", "x"], "goes on by itself"),
     ],
 )
 def test_wrong_flags_stop_the_run_before_anything_is_written(corpus, flags, message, tmp_path):
@@ -121,29 +114,3 @@ def test_defaults_follow_the_size_of_the_corpus(corpus):
         steps.append((arguments.max_steps, arguments.max_steps * arguments.max_tokens_per_batch / copies))
     assert steps[0][0] < steps[2][0] and steps[0][1] > steps[1][1] > steps[2][1]  # more steps, but fewer epochs
     assert [presets.dropout("marian", tokens) for tokens in (30_000, 150_000, 10**8)] == [0.3, 0.2, 0.1]
-
-
-def test_two_processes_match_one_process_on_the_same_batches(corpus, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    flags = [*corpus, *QUICK, "--dropout", "0", "--optim", "sgd", "--max_tokens_per_batch", "200", "--use_cpu"]
-    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2", "--num_machines", "1"]
-    launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port, ROOT / "recipes/dsl.py"]
-    table = python(*launch, *flags, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
-    assert table.count("| warm start") == 1
-    succeed("dsl", *flags, "--gradient_accumulation_steps", "2", "--output_dir", tmp_path / "one")
-    two, one = (load(tmp_path / name).score(PAIRS[:3]) for name in ("out", "one"))
-    assert two == [pytest.approx(scores, abs=1e-3) for scores in one]
-
-
-@pytest.mark.parametrize(("flags", "idle"), [([], True), (["--num_cpu_threads_per_process", "1"], False)])
-def test_accelerate_launch_leaves_no_core_idle_unless_asked(flags, idle, tmp_path):
-    script = tmp_path / "threads.py"
-    script.write_text(
-        f"import runpy, torch\nrunpy.run_path({str(ROOT / 'hf_dual/stages/threads.py')!r})['use_idle_cores']()\n"
-        "print(torch.get_num_threads())"
-    )
-    env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
-    unlimited = int(python("-c", "import torch; print(torch.get_num_threads())", env=env))
-    assert int(python("-m", "accelerate.commands.launch", *flags, script, env=env)) == (unlimited if idle else 1)

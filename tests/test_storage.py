@@ -2,7 +2,8 @@ import json
 import shutil
 
 import pytest
-from builders import ENGLISH, PAIRS, new_pair, python, same_weights, train
+import torch
+from builders import ENGLISH, GERMAN, PAIRS, new_pair, python, same_weights, train
 from safetensors.torch import load_file, save_file
 
 from hf_dual import DualModel, InputError
@@ -81,16 +82,38 @@ def drop_a_weight(folder):
     save_file({name: tensor.clone() for name, tensor in tensors.items()}, folder / "de-en/model.safetensors")
 
 
-def newer_format(folder):
-    config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"format_version": 99}))
+def edit(name, **entries):
+    def damage(folder):
+        (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | entries))
+
+    return damage
+
+
+def only_a_pickle(folder):
+    torch.save(load_file(folder / "de-en/model.safetensors"), folder / "de-en/pytorch_model.bin")
+    (folder / "de-en/model.safetensors").unlink()
+
+
+def an_index_of_pickles(folder):
+    names = dict.fromkeys(load_file(folder / "de-en/model.safetensors"), "pytorch_model.bin")
+    (folder / "de-en/model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": names}))
+    only_a_pickle(folder)
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (drop_a_weight, "lacks 1 of its weights"),
-        (newer_format, "format version 99"),
+        (edit("config.json", format_version=99), "format version 99.*Upgrade"),
+        (edit("config.json", format_version=None), "damaged: its format version is None"),
+        (edit("config.json", beam_size="4"), "damaged: its beam_size"),
+        (edit("config.json", inference_weights={"en-de": {"alpha": 7}}), "damaged: its inference_weights"),
+        (edit("en-de/config.json", decoder_layers=2), "lacks"),
+        (edit("en-de/config.json", decoder_layers=0), "no place for the weight"),
+        (edit("en-de/config.json", encoder_ffn_dim=7), "Cannot load the model"),
+        (only_a_pickle, "Cannot load the model"),
+        (an_index_of_pickles, "safetensors alone"),
+        (lambda folder: (folder / "en-de/tokenizer.json").write_text('{"model": 1}'), "Cannot load the tokenizer"),
         (lambda folder: shutil.rmtree(folder / "lm-de"), "lm-de/ is missing"),
         (lambda folder: (folder / "config.json").unlink(), "no finished pair"),
         (lambda folder: (folder / "config.json").write_text("{"), "damaged"),
@@ -108,3 +131,26 @@ def test_a_damaged_pair_is_refused(folder, damage, message):
 def test_one_direction_is_not_a_pair(pair_folder):
     with pytest.raises(InputError, match="both directions"):
         DualModel.from_pretrained(pair_folder / "en-de")
+
+
+def test_code_in_a_pair_is_not_run(folder):
+    (folder / "en-de/custom_generate").mkdir()
+    for name in ("own.py", "custom_generate/generate.py"):
+        (folder / "en-de" / name).write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    classes = ("AutoConfig", "AutoModelForSeq2SeqLM")
+    edit("en-de/config.json", auto_map=dict.fromkeys(classes, "own.Model"))(folder)
+    edit("en-de/tokenizer_config.json", auto_map={"AutoTokenizer": ["own.Tokenizer", "own.Tokenizer"]})(folder)
+    assert translate(DualModel.from_pretrained(folder), ENGLISH[:1], "de")[0][0].text
+    edit("en-de/config.json", model_type="own")(folder)
+    with pytest.raises(InputError, match="custom code"):
+        DualModel.from_pretrained(folder)
+    assert not (folder / "ran").exists()
+
+
+def test_the_config_of_release_0_1_opens(folder):
+    settings = {"model_type": "hf_dual", "format_version": 1, "source_lang": "en", "target_lang": "de"}
+    settings |= {"forward_prefix": "", "backward_prefix": "", "has_language_models": True, "preset": "tiny"}
+    settings |= {"beam_size": 3, "inference_weights": {"de-en": {"alpha": 0.7}}, "transformers_version": "5.27.1"}
+    (folder / "config.json").write_text(json.dumps(settings))
+    pair = DualModel.from_pretrained(folder)
+    assert len(pair.lms) == 2 and translate(pair, GERMAN[:9], "en") == translate(pair, GERMAN[:9], "en", 3, alpha=0.7)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from hf_dual import __version__
-from hf_dual.cli import data, evaluate, score, translate, tune
+from hf_dual.cli import data, evaluate, push, score, translate, tune
 from hf_dual.console import command
 
 _RECIPES = {"dsl": "Train a pair with dual supervised learning."}
-_COMMANDS = {"translate": translate, "score": score, "evaluate": evaluate, "tune": tune, "data": data}
+_COMMANDS = {"translate": translate, "score": score, "evaluate": evaluate, "tune": tune, "push": push, "data": data}
 
 
 @command

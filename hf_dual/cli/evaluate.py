@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    pairs = [(name, options.load_pair(name, arguments.device)) for name in arguments.pair]
+    pairs = [(name, options.load_pair(name, arguments)) for name in arguments.pair]
     first_name, first = pairs[0]
     for name, pair in pairs:
         if sorted(pair.config.languages) != sorted(first.config.languages):

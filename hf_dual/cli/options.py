@@ -18,6 +18,7 @@ DATA_HELP = "The prefix of line-aligned files, a table or TMX file, or a data se
 
 def add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("pair", metavar="PAIR", nargs=nargs, help="A folder that a run wrote, or a Hub id.")
+    parser.add_argument("--revision", help="A branch, tag or commit of a pair on the Hub.")
     parser.add_argument("--device", help="Such as cpu or cuda:1. By default a CUDA GPU, if there is one.")
 
 
@@ -41,13 +42,13 @@ def add_reader(parser: ArgumentParser, split: str) -> None:
         group.add_argument(f"--{setting.name}", **setting.metadata)
 
 
-def load_pair(name: str, device: str | None) -> DualModel:
-    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+def load_pair(name: str, arguments: Namespace) -> DualModel:
+    device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without that backend
         raise InputError(f"--device {device} is not available: {str(error).splitlines()[0]}") from error
-    return DualModel.from_pretrained(name).to(device)
+    return DualModel.from_pretrained(name, revision=arguments.revision).to(device)
 
 
 def open_data(arguments: Namespace, languages: tuple[str, ...]) -> Corpus:

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    pair = options.load_pair(arguments.pair, arguments.device)
+    pair = options.load_pair(arguments.pair, arguments)
     if not pair.lms:
         logger.warning("This pair has no language models, so log_p_x, log_p_y and gap are left out.")
     corpus = options.open_data(arguments, pair.config.languages)

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    pair = options.load_pair(arguments.pair, arguments.device)
+    pair = options.load_pair(arguments.pair, arguments)
 
     def translations(lines: list[str]) -> list[str]:
         ranked = translate(

@@ -7,7 +7,7 @@ from hf_dual.cli import options
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.errors import InputError
 from hf_dual.evaluation.tuning import tune
-from hf_dual.models.storage import CONFIG_FILE, replacing
+from hf_dual.files import CONFIG_FILE, replacing
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
     folder = Path(arguments.pair).expanduser()
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Tuning writes into the pair, so a Hub pair must be downloaded.")
-    pair = options.load_pair(arguments.pair, arguments.device)
+    pair = options.load_pair(arguments.pair, arguments)
     tune(pair, evaluation_pairs(options.open_data(arguments, pair.config.languages)))
     with replacing(folder) as scratch:
         pair.config.to_json_file(scratch / CONFIG_FILE)

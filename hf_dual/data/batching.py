@@ -6,7 +6,8 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count, islice
+from functools import partial
+from itertools import accumulate, count
 from typing import Any
 
 from hf_dual.data.mixing import Rows, Stream, chunks, shuffled
@@ -49,7 +50,8 @@ class Batcher:
     """An endless stream of training batches that depends on the rows, the budget and the seed alone.
 
     `encode` turns rows into examples, with None for a row that is too long for a model; `length` is what an
-    example counts against the budget.
+    example counts against the budget. `rows` is touched only inside `reading(work)`, which gives the result of `work`,
+    so that one process can read for many.
     """
 
     def __init__(
@@ -60,31 +62,60 @@ class Batcher:
         max_tokens: int,
         max_rows: int | None = None,
         seed: int = 0,
+        reading: Callable[[Callable[[], Any]], Any] = lambda work: work(),
     ) -> None:
-        self.rows, self.encode, self.length = rows, encode, length
+        self.rows, self.encode, self.length, self.reading = rows, encode, length, reading
         self.max_tokens, self.max_rows, self.seed = max_tokens, max_rows, seed
+        # For each epoch begun, how many batches each pool gave. With it, `after` need not tokenise what it skips.
+        self.batches_in_pools: list[list[int]] = []
 
     def __iter__(self) -> Iterator[list[Example]]:
+        return self.after(0)
+
+    def after(self, skipped: int) -> Iterator[list[Example]]:
+        """The stream without its first `skipped` batches."""
         for epoch in count():
-            seed = f"{self.seed}/{epoch}"
-            order, seen, kept = random.Random(f"{seed}/batches"), 0, 0
-            for pool in chunks(shuffled(self.rows, seed), POOL_SIZE):
-                batches = self._cut(pool)
-                seen, kept = seen + len(pool), kept + sum(map(len, batches))
-                order.shuffle(batches)
-                yield from batches
-            if not kept:
-                cause = f"all {seen:,} rows are longer than the models' positions" if seen else "it has no rows"
-                raise InputError(f"The training data gives no batch: {cause}.")
-            if epoch == 0 and kept < seen:
-                logger.warning(f"Skipped {seen - kept:,} of {seen:,} training rows that are too long for the models.")
+            if epoch == len(self.batches_in_pools):
+                self.batches_in_pools.append([])
+            known = self.batches_in_pools[epoch]
+            if epoch + 1 < len(self.batches_in_pools) and skipped >= sum(known):
+                skipped -= sum(known)
+                continue
+            for number, batches in self._epoch(epoch, skipped):
+                yield from batches[skipped:]
+                skipped = max(0, skipped - number)
 
     def batches_per_epoch(self) -> int | None:
         """Exact for up to POOL_SIZE rows, scaled up from one pool beyond that, and None for a stream."""
-        if isinstance(self.rows, Stream):
+        if (size := self.reading(lambda: None if isinstance(self.rows, Stream) else len(self.rows))) is None:
             return None
-        pool = list(islice(shuffled(self.rows, f"{self.seed}/0"), POOL_SIZE))
-        return max(1, math.ceil(len(self._cut(pool)) * len(self.rows) / max(1, len(pool))))
+        pool = self.reading(partial(next, self._pools(0), []))
+        return max(1, math.ceil(len(self._cut(pool)) * size / max(1, len(pool))))
+
+    def _epoch(self, epoch: int, skipped: int) -> Iterator[tuple[int, list[list[Example]]]]:
+        """Each pool's number of batches, and the batches themselves unless all are known to be among the `skipped`."""
+        known, pools = self.batches_in_pools[epoch], self._pools(epoch)
+        order, seen, kept = random.Random(f"{self.seed}/{epoch}/batches"), 0, 0
+        passed = sum(total <= skipped for total in accumulate(known)) if skipped else 0
+        for number in known[:passed]:
+            self.reading(lambda: len(next(pools, [])))
+            order.shuffle([None] * number)
+            yield number, []
+        del known[passed:], self.batches_in_pools[epoch + 1 :]
+        while pool := self.reading(partial(next, pools, [])):
+            batches = self._cut(pool)
+            seen, kept = seen + len(pool), kept + sum(map(len, batches))
+            order.shuffle(batches)
+            known.append(len(batches))
+            yield len(batches), batches
+        if not sum(known):
+            cause = f"all {seen:,} rows are longer than the models' positions" if seen else "it has no rows"
+            raise InputError(f"The training data gives no batch: {cause}.")
+        if epoch == 0 and kept < seen:
+            logger.warning(f"Skipped {seen - kept:,} of {seen:,} training rows that are too long for the models.")
+
+    def _pools(self, epoch: int) -> Iterator[list[Any]]:
+        yield from chunks(shuffled(self.rows, f"{self.seed}/{epoch}"), POOL_SIZE)
 
     def _cut(self, pool: list[Any]) -> list[list[Example]]:
         with _no_garbage_collection():

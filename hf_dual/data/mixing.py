@@ -1,5 +1,6 @@
 """Seeded random orders of rows that are in memory (a sequence) or too many for it (a `Stream`)."""
 
+import hashlib
 import marshal
 import os
 import random
@@ -24,6 +25,7 @@ class Stream:
 
     shuffled: Callable[[str], Iterator[Any]]
     size: int | None
+    digest: str | None = None  # of all rows, where they have been read through
 
     @cached_property
     def sample(self) -> list[Any]:
@@ -58,6 +60,31 @@ def sample(rows: Rows) -> Sequence[Any]:
     return rows.sample if isinstance(rows, Stream) else rows[:: max(1, len(rows) // _SAMPLE)]
 
 
+def digest(rows: Rows) -> str:
+    """Differs where the rows do. For a stream that has not been read through, it covers the size and a sample."""
+    if isinstance(rows, Stream):
+        return rows.digest or digest([rows.size, *rows.sample])
+    hashed = hashlib.sha256()
+    for some in chunks(rows, WINDOW):
+        hashed.update(_as_bytes(some))
+    return hashed.hexdigest()
+
+
+def summary(rows: Rows) -> Stream:
+    """The `size` and the `sample` of `rows`, small enough to send to a process that does not read them."""
+    stream = Stream(_read_elsewhere, size(rows))
+    vars(stream)["sample"] = list(sample(rows))  # where `cached_property` looks first
+    return stream
+
+
+def _read_elsewhere(seed: str) -> Iterator[Any]:
+    raise RuntimeError("Only the main process reads this corpus.")
+
+
+def _as_bytes(rows: list[Any]) -> bytes:
+    return marshal.dumps(rows, 2)  # later versions depend on reference counts
+
+
 def through(rows: Rows, step: Callable[[Iterable[Any]], Iterable[Any]]) -> Rows:
     """The rows after `step`, which maps them or drops a few: at once for a sequence, on each pass for a stream."""
     if isinstance(rows, Stream):
@@ -86,12 +113,13 @@ def spool(rows: Iterable[Any]) -> Stream:
     and shuffles again, so even a corpus that is sorted gives batches that look like the whole.
     """
     file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the stream)
-    offsets, count, rng = [], 0, random.Random(0)
+    offsets, count, rng, hashed = [], 0, random.Random(0), hashlib.sha256()
     for window in chunks(rows, WINDOW):
         rng.shuffle(window)
         count += len(window)
         for block in chunks(window, _BLOCK):
-            offsets.append((file.seek(0, os.SEEK_END), file.write(marshal.dumps(block))))
+            hashed.update(content := _as_bytes(block))
+            offsets.append((file.seek(0, os.SEEK_END), file.write(content)))
         window.clear()  # or two windows would be alive while the next one fills
 
     def mixed(seed: str) -> Iterator[Any]:
@@ -105,4 +133,4 @@ def spool(rows: Iterable[Any]) -> Stream:
             yield from window
 
     weakref.finalize(mixed, file.close)
-    return Stream(mixed, count)
+    return Stream(mixed, count, hashed.hexdigest())

@@ -30,7 +30,7 @@ def by_direction(pair: DualModel, pairs: Sequence[tuple[str, str]]) -> list[tupl
 
 def search_shared(
     pair: DualModel, sources: Sequence[str], tgt_lang: str, num_beams: int | None, scored: bool, name: str
-) -> list[Candidates]:
+) -> Sequence[Candidates]:
     description = f"{name}, {pair.config.direction(tgt_lang)}" if is_main_process() else None
     work = partial(search, pair, tgt_lang=tgt_lang, num_beams=num_beams, scored=scored, description=description)
     return map_shared(work, sources)

@@ -94,5 +94,8 @@ class DualTranslationPipeline(Pipeline):
         """Saves the pair. The stock method would add `custom_pipelines`, after which the folder does not load."""
         self.model.save_pretrained(save_directory)
 
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        return self.model.push_to_hub(repo_id, **options)
+
 
 PIPELINE_REGISTRY.register_pipeline(TASK, pipeline_class=DualTranslationPipeline, pt_model=DualModel, type="text")

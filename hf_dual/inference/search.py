@@ -55,7 +55,7 @@ def beam_search(
                 max_new_tokens=None,
                 logits_processor=LogitsProcessorList([ending]),
             )
-            texts = tokenizer.batch_decode(sequences.tolist(), skip_special_tokens=True)
+            texts = tokenizer.batch_decode(sequences[:, len(translator.prompt) :].tolist(), skip_special_tokens=True)
             for row, index in enumerate(batch):
                 beam = texts[row * num_beams : (row + 1) * num_beams]
                 candidates[index] = list(dict.fromkeys(_LINE_BREAK.sub(" ", text).strip() for text in beam))

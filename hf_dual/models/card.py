@@ -1,17 +1,30 @@
 """The README.md of a saved pair."""
 
+from typing import Any
+
 from huggingface_hub import ModelCardData
 
+from hf_dual.data.languages import parse_tag
 from hf_dual.models.config import DualConfig
 
+CARD_FILE = "README.md"
+PLACEHOLDER = "FOLDER_OR_ID_OF_THIS_PAIR"  # an upload puts the repository's id in its place
 
-def model_card(config: DualConfig, text: str) -> str:
+
+def model_card(config: DualConfig, sections: str = "", **metadata: Any) -> str:
+    """`sections` is Markdown, and `metadata` goes to `ModelCardData`."""
     source, target = config.languages
-    metadata = ModelCardData(
-        language=[source, target], library_name="transformers", pipeline_tag="translation", tags=["dual-learning"]
+    # The Hub refuses a card whose languages are not bare ISO 639 codes.
+    codes = list(dict.fromkeys(tag.language for lang in config.languages if (tag := parse_tag(lang))))
+    header = ModelCardData(
+        language=codes or None,
+        library_name="transformers",
+        pipeline_tag="translation",
+        tags=["dual-learning", "hf_dual"],
+        **metadata,
     )
     return f"""---
-{metadata.to_yaml()}
+{header.to_yaml()}
 ---
 
 # {source} ⇄ {target} translation pair
@@ -22,14 +35,14 @@ Two translation models, `{config.directions[0]}/` and `{config.directions[1]}/`,
 import hf_dual
 from transformers import pipeline
 
-translate = pipeline("dual-translation", model="FOLDER_OR_ID_OF_THIS_PAIR")
+translate = pipeline("dual-translation", model="{PLACEHOLDER}")
 translate(["..."], tgt_lang="{target}")
 ```
 
-{text}
+{sections}
 
 ## Papers
 
-- Xia et al., "Dual Supervised Learning", ICML 2017.
+- Xia et al., "Dual Supervised Learning", ICML 2017. arXiv:1707.00415.
 - Xia et al., "Dual Inference for Machine Learning", IJCAI 2017.
 """

@@ -1,5 +1,6 @@
 """The root `config.json` of a pair."""
 
+import math
 import re
 from typing import Any
 
@@ -19,6 +20,29 @@ def check_languages(source_lang: str, target_lang: str) -> None:
         raise InputError(f"The source and the target language are both {source_lang!r}; a pair needs two codes.")
 
 
+def check_settings(settings: dict[str, Any]) -> None:
+    """Of a saved config. A missing or mistyped entry must not turn into a default."""
+    kinds = {"format_version": int, "forward_prefix": str, "backward_prefix": str, "has_language_models": bool}
+    for name, kind in (kinds | {"beam_size": int}).items():
+        value = settings.get(name)
+        if type(value) is not kind or (kind is int and value < 1):  # type: ignore[operator]
+            raise InputError(f"its {name.replace('format_', 'format ')} is {value!r}.")
+    check_languages(settings.get("source_lang", ""), settings.get("target_lang", ""))
+    for name, is_valid in (("inference_weights", _are_weights), ("language_tags", _are_tags)):
+        entries = settings.get(name) or {}
+        if not isinstance(entries, dict) or not all(map(is_valid, entries.values())):
+            raise InputError(f"its {name} are {entries!r}.")
+
+
+def _are_weights(weights: Any) -> bool:
+    numbers = isinstance(weights, dict) and all(type(w) in (int, float) and math.isfinite(w) for w in weights.values())
+    return numbers and 0 <= weights.get("alpha", 0) <= 1
+
+
+def _are_tags(tags: Any) -> bool:
+    return isinstance(tags, list) and [type(tag) for tag in tags] == [str, str]
+
+
 class DualConfig(PreTrainedConfig):
     """x is a sentence in `source_lang` and y one in `target_lang`."""
 
@@ -29,6 +53,8 @@ class DualConfig(PreTrainedConfig):
     target_lang: str = "de"
     forward_prefix: str = ""
     backward_prefix: str = ""
+    # By direction: the source's and the target's tag, for a model that needs them, such as ["eng_Latn", "deu_Latn"].
+    language_tags: dict[str, list[str]] | None = None
     has_language_models: bool = False
     preset: str | None = None  # that a recipe built the translators from; None for models that a user brought
     beam_size: int = 12
@@ -36,7 +62,7 @@ class DualConfig(PreTrainedConfig):
     inference_weights: dict[str, dict[str, float]] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
-        self.inference_weights = self.inference_weights or {}
+        self.language_tags, self.inference_weights = self.language_tags or {}, self.inference_weights or {}
         super().__post_init__(**kwargs)
 
     @property
@@ -50,6 +76,10 @@ class DualConfig(PreTrainedConfig):
     @property
     def lm_folders(self) -> tuple[str, str]:
         return f"lm-{self.source_lang}", f"lm-{self.target_lang}"
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        return self.directions + self.lm_folders if self.has_language_models else self.directions
 
     def is_forward(self, tgt_lang: str) -> bool:
         """Whether translating into `tgt_lang` is x→y."""

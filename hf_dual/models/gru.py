@@ -1,5 +1,6 @@
 """RNNSearch (Bahdanau et al. 2015) as an encoder and a decoder for the stock `EncoderDecoderModel`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -50,12 +51,20 @@ class GruDecoderConfig(PreTrainedConfig):
 
 
 class _GruModel(PreTrainedModel):
-    """The embedding and the initialisation that both halves have in common."""
+    """The embedding, the initialisation and the activation checkpointing that both halves have in common."""
+
+    supports_gradient_checkpointing = True
 
     def __init__(self, config: PreTrainedConfig) -> None:
         super().__init__(config)
         self.embed_tokens = nn.Embedding(config.vocab_size, config.embedding_size)
         self.dropout = nn.Dropout(config.dropout)
+        self.gradient_checkpointing = False
+
+    def _recomputable(self, function: Callable[..., Any], *args: Any) -> Any:
+        if self.gradient_checkpointing and self.training and torch.is_grad_enabled():
+            return self._gradient_checkpointing_func(function, *args)
+        return function(*args)
 
     def embed(self, input_ids: Tensor) -> Tensor:
         return self.dropout(self.embed_tokens(input_ids) * self.config.embedding_size**0.5)
@@ -91,8 +100,8 @@ class GruEncoder(_GruModel):
         real = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
         # Each GRU reads padding last, so padding changes no annotation. Packing would need the lengths on the host.
         halves = [
-            self._read(self.left_to_right, embedded, torch.where(real, position, length).argsort(dim=1)),
-            self._read(self.right_to_left, embedded, torch.where(real, -position, length).argsort(dim=1)),
+            self._recomputable(self._read, gru, embedded, torch.where(real, rank, length).argsort(dim=1))
+            for gru, rank in ((self.left_to_right, position), (self.right_to_left, -position))
         ]
         return BaseModelOutput(last_hidden_state=self.dropout(torch.cat(halves, dim=-1)))
 
@@ -145,11 +154,7 @@ class GruDecoder(_GruModel, GenerationMixin):
         embedded, padding = self.embed(input_ids), ~real
         states, contexts = [], []
         for token in embedded.unbind(dim=1):
-            query = self.query(torch.cat([state, token], dim=-1))
-            energies = self.energy((keys + query[:, None]).tanh_()).squeeze(-1)
-            weights = energies.masked_fill(padding, -torch.inf).softmax(dim=-1)
-            context = (weights[..., None] * annotations).sum(dim=1)
-            state = self.cell(torch.cat([token, context], dim=-1), state)
+            state, context = self._recomputable(self._step, state, token, keys, annotations, padding)
             states.append(state)
             contexts.append(context)
         if cache is not None:
@@ -157,6 +162,15 @@ class GruDecoder(_GruModel, GenerationMixin):
 
         pieces = self.readout(torch.cat([torch.stack(states, dim=1), embedded, torch.stack(contexts, dim=1)], dim=-1))
         return self.dropout(torch.maximum(*pieces.chunk(2, dim=-1)))
+
+    def _step(
+        self, state: Tensor, token: Tensor, keys: Tensor, annotations: Tensor, padding: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        query = self.query(torch.cat([state, token], dim=-1))
+        energies = self.energy((keys + query[:, None]).tanh_()).squeeze(-1)
+        weights = energies.masked_fill(padding, -torch.inf).softmax(dim=-1)
+        context = (weights[..., None] * annotations).sum(dim=1)
+        return self.cell(torch.cat([token, context], dim=-1), state), context
 
     def forward(
         self,

@@ -2,12 +2,14 @@
 
 import copy
 import os
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import torch
+from huggingface_hub import CommitInfo
 from torch import Tensor
 from transformers import (
     AutoModelForCausalLM,
@@ -19,16 +21,15 @@ from transformers import (
 
 from hf_dual.data.batching import Example
 from hf_dual.errors import InputError
-from hf_dual.models import storage
-from hf_dual.models.card import model_card
+from hf_dual.files import CONFIG_FILE, replacing
+from hf_dual.models import hub, storage
+from hf_dual.models.card import CARD_FILE, model_card
 from hf_dual.models.config import DualConfig, check_languages
 from hf_dual.models.equations import duality_gap
 from hf_dual.models.output_layer import LogProbs
 from hf_dual.models.scorers import Batch, LanguageModel, Scorer, Translator
 from hf_dual.models.side_by_side import can_run_beside, side_by_side
-
-# A folder or Hub id, a model that was loaded from one, or a model with its tokenizer.
-ModelSource: TypeAlias = str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, PreTrainedTokenizerBase]
+from hf_dual.models.storage import ModelSource, open_model
 
 
 class DualModel(PreTrainedModel):
@@ -46,7 +47,7 @@ class DualModel(PreTrainedModel):
         self.xy, self.yx = xy, yx
         self.lms: tuple[LanguageModel, ...] = ()
         self.config.has_language_models = False
-        self.card_text = ""  # what a recipe has to say about this pair in its model card
+        self.card: str | None = None  # the model card of these very weights; None gives a plain one
 
     @classmethod
     def from_models(
@@ -60,13 +61,22 @@ class DualModel(PreTrainedModel):
         target_lm: ModelSource | None = None,
         forward_prefix: str = "",
         backward_prefix: str = "",
+        source_tag: str | None = None,
+        target_tag: str | None = None,
+        token: str | bool | None = None,
     ) -> Self:
-        """Assemble a pair. Each model is a folder, a Hub id or `(model, tokenizer)`; no two need share a tokenizer."""
+        """Assemble a pair. Each model is a folder, a Hub id or `(model, tokenizer)`; no two need share a tokenizer.
+
+        A multilingual model's tags follow from the languages, unless `source_tag` or `target_tag` names one.
+        """
         check_languages(source_lang, target_lang)
         if (source_lm is None) != (target_lm is None):
             raise InputError("Give both source_lm and target_lm, or neither: the duality gap needs the two.")
-        xy = Translator(*open_model(AutoModelForSeq2SeqLM, forward_model), forward_prefix)
-        yx = Translator(*open_model(AutoModelForSeq2SeqLM, backward_model), backward_prefix)
+        tags = source_tag or source_lang, target_tag or target_lang
+        xy = Translator(*open_model(AutoModelForSeq2SeqLM, forward_model, token), forward_prefix, tags)
+        yx = Translator(*open_model(AutoModelForSeq2SeqLM, backward_model, token), backward_prefix, tags[::-1])
+        if (source_tag or target_tag) and not (xy.tags or yx.tags):
+            raise InputError("Neither model has language tags. OPUS-MT's >>xxx<< tokens go in the prefixes.")
         if set(map(id, xy.parameters())) & set(map(id, yx.parameters())):
             raise InputError("The two directions share weights. Give each a model of its own (copy.deepcopy).")
         config = DualConfig(
@@ -75,37 +85,48 @@ class DualModel(PreTrainedModel):
             forward_prefix=forward_prefix,
             backward_prefix=backward_prefix,
         )
+        config.language_tags = {
+            name: way.tags for name, way in zip(config.directions, (xy, yx), strict=True) if way.tags
+        }
         pair = cls(config, xy, yx)
         if source_lm is not None and target_lm is not None:
-            pair._set_lms([LanguageModel(*open_model(AutoModelForCausalLM, lm)) for lm in (source_lm, target_lm)])
+            pair._set_lms(
+                [LanguageModel(*open_model(AutoModelForCausalLM, lm, token)) for lm in (source_lm, target_lm)]
+            )
         return pair
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Self:
         """Open a saved pair, in eval mode. It takes `dtype`, `revision`, `token`, `cache_dir`, `local_files_only`."""
-        hub = {
+        download = {
             name: kwargs.pop(name) for name in ("revision", "token", "cache_dir", "local_files_only") if name in kwargs
         }
         dtype = kwargs.pop("dtype", None) or "auto"
-        for name in ("config", "trust_remote_code", "_from_pipeline"):  # `pipeline` adds these
+        for name in ("config", "trust_remote_code", "code_revision", "_from_pipeline"):  # `pipeline` adds these
             kwargs.pop(name, None)
         if kwargs:
             raise TypeError(f"DualModel.from_pretrained does not take {', '.join(kwargs)}.")
-        folder = storage.find_pair(pretrained_model_name_or_path, **hub)
+        folder = storage.find_pair(pretrained_model_name_or_path, **download)
         config = storage.read_config(folder)
-        lm_folders = config.lm_folders if config.has_language_models else ()
+        lm_folders = config.folders[2:]
 
         def part(auto_class: Any, name: str) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
             if not (folder / name).is_dir():
                 raise InputError(f"The pair {folder} is incomplete: its folder {name}/ is missing.")
-            model = storage.load_model(auto_class, folder / name, dtype=dtype, use_safetensors=True)
+            model = storage.load_model(auto_class, folder / name, saved_here=True, dtype=dtype)
             return model, storage.load_tokenizer(folder / name)
+
+        def translator(name: str, prefix: str, languages: tuple[str, str]) -> Translator:
+            tags = (config.language_tags or {}).get(name, languages)
+            return Translator(*part(AutoModelForSeq2SeqLM, name), prefix, tags)
 
         pair = cls(
             config,
-            Translator(*part(AutoModelForSeq2SeqLM, config.directions[0]), config.forward_prefix),
-            Translator(*part(AutoModelForSeq2SeqLM, config.directions[1]), config.backward_prefix),
+            translator(config.directions[0], config.forward_prefix, config.languages),
+            translator(config.directions[1], config.backward_prefix, config.languages[::-1]),
         )
+        if (folder / CARD_FILE).is_file():
+            pair.card = (folder / CARD_FILE).read_text(encoding="utf-8", errors="replace")
         pair._set_lms([LanguageModel(*part(AutoModelForCausalLM, name)) for name in lm_folders])
         return pair.eval()
 
@@ -113,11 +134,31 @@ class DualModel(PreTrainedModel):
         """Write `config.json`, a model card and a plain transformers folder for each model."""
         if not is_main_process:
             return
-        with storage.replacing(Path(save_directory)) as folder:
-            for name, scorer in zip(self.config.directions + self.config.lm_folders, self.scorers, strict=False):
-                scorer.save(folder / name)
-            (folder / "README.md").write_text(model_card(self.config, self.card_text), encoding="utf-8")
-            self.config.to_json_file(folder / storage.CONFIG_FILE)
+        with replacing(Path(save_directory)) as folder:
+            self.write_parts(folder)
+
+    def write_parts(self, folder: Path) -> None:
+        for name, scorer in zip(self.config.folders, self.scorers, strict=True):
+            scorer.save_pretrained(folder / name)
+        (folder / CARD_FILE).write_text(self.card or model_card(self.config), encoding="utf-8")
+        self.config.to_json_file(folder / CONFIG_FILE)
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        commit_message: str | None = None,
+        private: bool | None = None,
+        token: str | bool | None = None,
+        revision: str | None = None,
+        create_pr: bool = False,
+    ) -> CommitInfo:
+        """Upload the pair in one commit, making the repository and the branch `revision` if they do not exist."""
+        destination = hub.Destination(repo_id, private, token, revision).create()
+        with tempfile.TemporaryDirectory() as folder:
+            self.write_parts(Path(folder))
+            retry = "The pair is unchanged: call push_to_hub again, or keep it with save_pretrained."
+            return destination.upload(Path(folder), commit_message, retry, create_pr)
 
     @property
     def forward_model(self) -> PreTrainedModel:
@@ -169,7 +210,7 @@ class DualModel(PreTrainedModel):
             ]
         columns = [scorer.encode(rows) for scorer, rows in zip(self.scorers, _views(pairs), strict=False)]
         return [
-            sum(parts, ()) if all(map(Scorer.fits, self.scorers, parts)) else None
+            sum(parts, ()) if all(s.fits(part) for s, part in zip(self.scorers, parts, strict=True)) else None
             for parts in zip(*columns, strict=True)
         ]
 
@@ -197,7 +238,7 @@ class DualModel(PreTrainedModel):
 
     def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
         for translator in (self.xy, self.yx):
-            translator.model.activation_checkpointing_enable(*args, **kwargs)
+            translator.activation_checkpointing_enable(*args, **kwargs)
 
     def _apply(self, fn: Callable[..., Any], recurse: bool = True) -> Self:
         """`to`, `cuda` and their kin all end here."""
@@ -217,16 +258,6 @@ class DualModel(PreTrainedModel):
         probes = [scorer.encode(rows)[0] for scorer, rows in zip(self.scorers, _views([("a", "a")]), strict=False)]
         same_ids = len({tuple(ids) for example in probes for ids in example}) == 1
         return same_ids and len({scorer.tokenizer.backend_tokenizer.to_str() for scorer in self.scorers}) == 1
-
-
-def open_model(auto_class: Any, source: ModelSource) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    if isinstance(source, tuple):
-        return source
-    if isinstance(source, str | os.PathLike):
-        return storage.load_model(auto_class, source, dtype=torch.float32), storage.load_tokenizer(source)
-    if not source.name_or_path:
-        raise InputError(f"This {type(source).__name__} was not loaded from a folder. Give (model, tokenizer).")
-    return source, storage.load_tokenizer(source.name_or_path)
 
 
 def _views(pairs: Sequence[tuple[str, str]]) -> tuple[Sequence[Any], ...]:

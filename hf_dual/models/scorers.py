@@ -1,11 +1,12 @@
 """A model with its tokenizer, as one thing that gives text a log-probability: a translator or a language model."""
 
+import copy
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from transformers.models.marian.modeling_marian import MarianSinusoidalPositiona
 
 from hf_dual.data.batching import Example, token_batches
 from hf_dual.errors import InputError
+from hf_dual.models import tags as language_tags
 from hf_dual.models.output_layer import IGNORED, LogProbs, output_columns, sentence_log_probs
 from hf_dual.models.tokenizer import encode_by_word, works_by_word
 
@@ -83,9 +85,12 @@ class Scorer(nn.Module):
                     scores[index] = value
         return scores
 
-    def save(self, folder: Path) -> None:
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+
+    def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
+        self.model.activation_checkpointing_enable(*args, **kwargs)
 
     def _token_ids(self, texts: Sequence[str], role: str = "text", **options: Any) -> list[list[int]]:
         """A literal `</s>` or `<pad>` in the text is tokenised as text."""
@@ -125,29 +130,52 @@ class Scorer(nn.Module):
 
 
 class Translator(Scorer):
-    """One direction of a pair. A row is (source, target); `prefix` goes before every source, as T5 needs."""
+    """One direction of a pair. A row is (source, target); `prefix` goes before every source, as T5 needs.
 
-    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, prefix: str = "") -> None:
+    `languages` are the source's and the target's code or tag; only a multilingual model needs them.
+    """
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        prefix: str = "",
+        languages: Sequence[str] = (),
+    ) -> None:
         super().__init__(model, tokenizer)
         name = model.name_or_path or type(model).__name__
         if not model.config.is_encoder_decoder:
             raise InputError(f"{name} is not an encoder-decoder model, so it cannot be a direction of a pair.")
-        if hasattr(tokenizer, "src_lang"):
-            raise InputError(f"{name} needs language tags, which are not supported. Use Marian, T5 or BART models.")
         if tokenizer.pad_token_id is None:
             raise InputError(f"The tokenizer of {name} has no pad token. Set `tokenizer.pad_token`.")
         self.prefix = prefix
+        self.tags = [
+            language_tags.find_tag(tokenizer, lang, name) for lang in languages if hasattr(tokenizer, "src_lang")
+        ]
+        if self.tags:
+            self.tokenizer = copy.deepcopy(tokenizer)  # the other direction may have been given the same one
+            language_tags.set_tags(model, self.tokenizer, *self.tags)
+        # What the decoder is given before it predicts: its start token, and perhaps the target's tag.
+        self.prompt = language_tags.decoder_prompt(model, self.tokenizer, bool(self.tags))
         # `from_pretrained` makes these tables trainable, yet `save_pretrained` leaves them out.
         for module in model.modules():
             if isinstance(module, MarianSinusoidalPositionalEmbedding):
                 module.requires_grad_(False)
 
     def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
-        return self._with_eos(self._token_ids([self.prefix + source for source in sources]))
+        encoded = self._token_ids([self.prefix + source for source in sources])
+        return encoded if self.tags else self._with_eos(encoded)  # mBART's tag comes after EOS
+
+    def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
+        """The tokens that the decoder predicts: a tag is not among them, since it is given."""
+        return self._with_eos(self._token_ids(targets, role="text_target", add_special_tokens=not self.tags))
 
     def encode(self, rows: Sequence[tuple[str, str]]) -> list[Example]:
-        targets = self._with_eos(self._token_ids([target for _, target in rows], role="text_target"))
-        return list(zip(self.encode_sources([source for source, _ in rows]), targets, strict=True))
+        sources, targets = self.encode_sources([x for x, _ in rows]), self.encode_targets([y for _, y in rows])
+        return list(zip(sources, targets, strict=True))
+
+    def fits(self, example: Example) -> bool:
+        return max(len(example[0]), len(self.prompt) - 1 + len(example[1])) <= self.max_length
 
     def collate_sources(self, sources: Sequence[list[int]]) -> Batch:
         input_ids = pad(sources, self.tokenizer.pad_token_id)
@@ -156,11 +184,12 @@ class Translator(Scorer):
 
     def collate(self, examples: Sequence[Example]) -> Batch:
         # Padding follows the last token and the decoder is causal, so the decoder needs no mask.
-        labels = pad([target for _, target in examples], IGNORED)
+        targets = pad([target for _, target in examples], IGNORED)
+        before = targets[:, :-1].where(targets[:, :-1] != IGNORED, self.tokenizer.pad_token_id)
         return {
             **self.collate_sources([source for source, _ in examples]),
-            "decoder_input_ids": self.model.prepare_decoder_input_ids_from_labels(labels=labels),
-            "labels": labels,
+            "decoder_input_ids": torch.cat([torch.tensor(self.prompt).expand(len(targets), -1), before], dim=1),
+            "labels": nn.functional.pad(targets, (len(self.prompt) - 1, 0), value=IGNORED),
         }
 
 

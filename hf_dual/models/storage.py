@@ -1,35 +1,41 @@
-"""Finding, reading and writing the folders of a pair."""
+"""Finding and reading the folders of a pair, and the models that one is made from."""
 
 import json
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import torch
 from huggingface_hub import snapshot_download
-from safetensors import SafetensorError
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_dual.errors import InputError
-from hf_dual.models.config import FORMAT_VERSION, DualConfig, check_languages
+from hf_dual.errors import InputError, first_line
+from hf_dual.files import CONFIG_FILE, finish_cut_saves
+from hf_dual.models.config import FORMAT_VERSION, DualConfig, check_settings
 
-CONFIG_FILE = "config.json"
+# A folder or Hub id, a model that was loaded from one, or a model with its tokenizer.
+ModelSource: TypeAlias = str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, PreTrainedTokenizerBase]
+
+_NEVER_DOWNLOADED = ["_*", "checkpoint-*", "*.bin", "*.pt", "*.pth", "*.pkl", "*.py"]
 
 
 def find_pair(name: str | os.PathLike[str], **hub_options: Any) -> Path:
     """The folder `name`, or else a download of the Hub repository `name`."""
     path = Path(name).expanduser()
     if path.is_dir():
+        if not (path / CONFIG_FILE).exists():
+            finish_cut_saves(path)
         return path
     if path.is_absolute() or len(path.parts) != 2 or path.parent.exists():
         raise InputError(f"{name}: no such folder. Give the --output_dir of a finished run, or a Hub id.")
     try:
-        return Path(snapshot_download(str(name), ignore_patterns=["_*", "checkpoint-*"], **hub_options))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{name} is no folder here, and the Hub did not give it: {_first_line(error)}") from error
+        return Path(snapshot_download(str(name), ignore_patterns=_NEVER_DOWNLOADED, **hub_options))
+    except Exception as error:  # the HTTP client's errors have no common base
+        raise InputError(
+            f"{name}: no such folder, and the Hub did not give it: {first_line(error)} "
+            "Check the name and the revision; a private pair needs a token (`hf auth login`, or HF_TOKEN)."
+        ) from error
 
 
 def read_config(folder: Path) -> DualConfig:
@@ -42,57 +48,65 @@ def read_config(folder: Path) -> DualConfig:
         raise InputError(f"{path} is damaged: {error}") from error
     if not isinstance(settings, dict) or settings.get("model_type") != DualConfig.model_type:
         raise InputError(f"{path} does not describe a pair. Give the folder that holds both directions.")
-    if (version := settings.get("format_version")) != FORMAT_VERSION:
+    if type(version := settings.get("format_version")) is int and version > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade hf_dual.")
-    check_languages(settings.get("source_lang", ""), settings.get("target_lang", ""))
+    try:
+        check_settings(settings)
+    except InputError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
     return DualConfig.from_dict(settings)
 
 
-def load_model(auto_class: Any, name: str | os.PathLike[str], **options: Any) -> PreTrainedModel:
-    """`from_pretrained`, except that a missing weight is an error where transformers would draw a random one."""
+def open_model(
+    auto_class: Any, source: ModelSource, token: str | bool | None = None
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    if isinstance(source, tuple):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return load_model(auto_class, source, dtype=torch.float32, token=token), load_tokenizer(source, token)
+    if not source.name_or_path:
+        raise InputError(f"This {type(source).__name__} was not loaded from a folder. Give (model, tokenizer).")
+    return source, load_tokenizer(source.name_or_path, token)
+
+
+def load_model(
+    auto_class: Any, name: str | os.PathLike[str], saved_here: bool = False, **options: Any
+) -> PreTrainedModel:
+    """`from_pretrained`, except that a missing weight is an error where transformers would draw a random one.
+
+    A folder that hf_dual wrote is `saved_here`: it holds safetensors alone, and no weight that the model lacks.
+    """
     try:
+        if saved_here:
+            _check_only_safetensors(Path(name))
+            options["use_safetensors"] = True
         model, report = auto_class.from_pretrained(name, output_loading_info=True, trust_remote_code=False, **options)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise InputError(f"Cannot load the model {name}: {_first_line(error)}") from error
+    except Exception as error:  # a damaged file fails in whichever library parses it
+        raise InputError(f"Cannot load the model {name}: {first_line(error)}") from error
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"The model {name} lacks {len(missing)} of its weights, such as {missing[0]}.")
+    if saved_here and (surplus := sorted(report["unexpected_keys"])):
+        raise InputError(f"The model {name} is damaged: its config has no place for the weight {surplus[0]}.")
     return model
 
 
-def load_tokenizer(name: str | os.PathLike[str]) -> PreTrainedTokenizerBase:
+def load_tokenizer(name: str | os.PathLike[str], token: str | bool | None = None) -> PreTrainedTokenizerBase:
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError, TypeError, ImportError) as error:
-        raise InputError(f"Cannot load the tokenizer of {name}: {_first_line(error)}") from error
-    if len(tokenizer) <= len(tokenizer.all_special_ids):  # what some classes make of a folder without their files
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")  # Marian's encoding never uses it
+            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, token=token)
+    except Exception as error:
+        raise InputError(f"Cannot load the tokenizer of {name}: {first_line(error)}") from error
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # what some classes make of a folder without their files
         raise InputError(f"Cannot load the tokenizer of {name}: its files are missing.")
     return tokenizer
 
 
-@contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose entries move into `folder` once all are written, `config.json` last.
-
-    A failed write leaves `folder` as it was, and a folder that has `config.json` is never a mix of two saves.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix="_saving-", dir=folder))
-    new, old = scratch / "new", scratch / "old"
-    try:
-        new.mkdir()
-        old.mkdir()
-        yield new
-    except BaseException:
-        shutil.rmtree(scratch, ignore_errors=True)
-        raise
-    names = sorted((entry.name for entry in new.iterdir()), key=lambda name: name == CONFIG_FILE)
-    for name in reversed(names):
-        if (folder / name).exists():
-            (folder / name).rename(old / name)
-    for name in names:
-        (new / name).rename(folder / name)
-    shutil.rmtree(scratch)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+def _check_only_safetensors(folder: Path) -> None:
+    """In spite of `use_safetensors`, a config, an index or an adapter can point to a pickle or to another model."""
+    named = [json.loads((folder / CONFIG_FILE).read_bytes()).get("transformers_weights") or "model.safetensors"]
+    for index in folder.glob("*.safetensors.index.json"):
+        named += json.loads(index.read_bytes())["weight_map"].values()
+    named += [path.name for path in folder.glob("adapter_config.json")]
+    if other := [name for name in named if not name.endswith(".safetensors")]:
+        raise InputError(f"it refers to {other[0]}, but a pair holds its weights as safetensors alone.")

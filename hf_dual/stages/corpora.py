@@ -12,6 +12,7 @@ from hf_dual.data.loading import evaluation_pairs, training_rows
 from hf_dual.data.mixing import Rows, Stream
 from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
+from hf_dual.processes import is_main_process, on_main_process, process_count
 from hf_dual.stages.settings import DataSettings
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,22 @@ class Corpora:
     validation: list[Pair]
     test: list[Pair] | None
     texts: tuple[Rows, Rows]  # each language's training sentences and monolingual text
+    digests: dict[str, str | None]  # by flag
+
+
+def read_once(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
+    """The main process reads the text. The others get the evaluation sets, and of the rest its size and a sample."""
+    if process_count() == 1:
+        return read_corpora(settings, languages)
+    whole: list[Corpora] = []
+
+    def read() -> Corpora:
+        whole.append(corpora := read_corpora(settings, languages))
+        source, target = map(mixing.summary, corpora.texts)
+        return replace(corpora, train=mixing.summary(corpora.train), texts=(source, target))
+
+    summary = on_main_process(read)
+    return whole[0] if is_main_process() else summary
 
 
 def read_corpora(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
@@ -47,6 +64,9 @@ def read_corpora(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
 
     row_filter = RowFilter(settings.max_words, settings.max_length_ratio, settings.deduplicate)
     train = training_rows(corpus, row_filter, settings.streaming, evaluation)
+    digests: dict[str, str | None] = {
+        role: mixing.digest(rows) for role, rows in {"train": train, **evaluation}.items()
+    }
     if isinstance(train, Stream) and train.size is None:
         logger.warning(
             f"{corpus.name} does not state its size, so the default steps assume {mixing.size(train):,} pairs."
@@ -65,11 +85,13 @@ def read_corpora(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
             return sentences
         own_request = Request((languages[side],), replace(settings, dataset_config=None))
         extra = open_corpus(monolingual, own_request, "train", settings.streaming)
-        rows = without(training_rows(extra, row_filter, settings.streaming, evaluation), held_out)
+        rows = training_rows(extra, row_filter, settings.streaming, evaluation)
+        digests[("source_mono", "target_mono")[side]] = mixing.digest(rows)
+        rows = without(rows, held_out)
         return mixing.concatenate(sentences, mixing.through(rows, lambda some: (sentence for (sentence,) in some)))
 
     texts = text(0, settings.source_mono), text(1, settings.target_mono)
-    return Corpora(train, validation, evaluation.get("test"), texts)
+    return Corpora(train, validation, evaluation.get("test"), texts, digests)
 
 
 def _generated(languages: tuple[str, str]) -> Corpus:

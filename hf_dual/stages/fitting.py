@@ -3,20 +3,26 @@
 import copy
 import logging
 import math
-import shutil
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerBase, set_seed
 
 from hf_dual.data import mixing
-from hf_dual.models.pair import DualModel, open_model
+from hf_dual.files import creating
+from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
+from hf_dual.models.storage import load_tokenizer, open_model
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.processes import on_main_process
 from hf_dual.stages import presets, schedule
-from hf_dual.stages.run import Run
+from hf_dual.stages.journal import CHECKPOINTS_FOLDER
+from hf_dual.stages.run import Run, initial_folder
 from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.base import SentenceTrainer
+from hf_dual.training.checkpoints import checkpoints_in
 from hf_dual.training.dual import DualSeq2SeqTrainer
 from hf_dual.training.language_model import LanguageModelTrainer
 
@@ -29,8 +35,8 @@ def initial_pair(run: Run) -> DualModel:
     """The translators that the flags name, or else a new tokenizer and two untrained ones."""
     settings, (source_lang, target_lang) = run.model, run.languages
     if settings.init_from:
-        pair = DualModel.from_pretrained(settings.init_from)
-        pair.config.inference_weights = {}  # tuned for weights that are about to change
+        pair = DualModel.from_pretrained(initial_folder(settings, run.arguments), dtype=torch.float32)
+        pair.config.inference_weights, pair.card = {}, None  # of weights that are about to change
     elif settings.forward_model and settings.backward_model:
         pair = DualModel.from_models(
             settings.forward_model,
@@ -39,6 +45,9 @@ def initial_pair(run: Run) -> DualModel:
             target_lang=target_lang,
             forward_prefix=settings.forward_prefix,
             backward_prefix=settings.backward_prefix,
+            source_tag=settings.source_tag,
+            target_tag=settings.target_tag,
+            token=run.arguments.hub_token,
         )
     else:
         pair = _new_pair(run)
@@ -51,7 +60,7 @@ def with_language_models(run: Run, pair: DualModel) -> DualModel:
     lms = dict(enumerate(pair.lms))
     for side, name in enumerate((run.model.source_lm, run.model.target_lm)):
         if name:
-            lms[side] = LanguageModel(*open_model(AutoModelForCausalLM, name))
+            lms[side] = LanguageModel(*open_model(AutoModelForCausalLM, name, run.arguments.hub_token))
     if missing := [side for side in (0, 1) if side not in lms]:
         tokenizer = pair.xy.tokenizer if pair.config.preset else _new_tokenizer(run)
         lms |= {side: _train_language_model(run, side, tokenizer) for side in missing}
@@ -60,26 +69,49 @@ def with_language_models(run: Run, pair: DualModel) -> DualModel:
 
 def warm_start(run: Run, pair: DualModel) -> None:
     """Train both directions, in place, on their likelihoods alone. The LMs are not run, which saves their time."""
-    _train(run, pair.with_language_models([]), schedule.warm_start_arguments(run, pair))
+    name = run.journal.stage("warm_start", {})
+    _train(run, pair.with_language_models([]), schedule.warm_start_arguments(run, pair, name))
 
 
 def train_dual(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualModel:
     """A copy of `pair` after the dual stage. `arguments` replace `DualTrainingArguments` for this stage alone."""
     trained = copy.deepcopy(pair.with_language_models([])).with_language_models(pair.lms)
-    _train(run, trained, schedule.dual_arguments(run, pair, name, **arguments))
+    _train(run, trained, schedule.dual_arguments(run, pair, run.journal.stage(name, arguments), **arguments))
     return trained
 
 
-def _train(run: Run, pair: DualModel, arguments: DualTrainingArguments | None) -> None:
-    if arguments is None:
-        return
-    # Any checkpoints here are an earlier run's, which `start` lets pass only with --overwrite_output_dir.
-    on_main_process(lambda: shutil.rmtree(arguments.output_dir, ignore_errors=True))
-    logger.info(
-        f"Training {arguments.run_name}: {arguments.max_steps:,} steps of {arguments.max_tokens_per_batch:,} tokens, "
-        f"learning rate {arguments.learning_rate:.2g}, λ {arguments.lambda_xy:g} and {arguments.lambda_yx:g}."
+def fit(run: Run, trainer: SentenceTrainer) -> None:
+    """Train a stage: from its start, from its last checkpoint or, if it has finished, not at all."""
+    arguments = trainer.args
+    folder = Path(arguments.output_dir)
+    run.schedules[folder.name] = schedule_text = (
+        f"{arguments.max_steps:,} steps of {arguments.max_tokens_per_batch:,} tokens, "
+        f"learning rate {arguments.learning_rate:.2g}{trainer.describe()}"
     )
-    DualSeq2SeqTrainer(pair, arguments, train_dataset=run.corpora.train, eval_dataset=run.corpora.validation).train()
+    finished, checkpoints = on_main_process(lambda: ((folder / "result").exists(), checkpoints_in(folder)))
+    if finished:
+        logger.info(f"{arguments.run_name} has finished already.")
+        trainer.load_weights(str(folder / "result"))
+        return
+    last = checkpoints[-1] if checkpoints and not arguments.save_only_model else None
+    logger.info(f"Training {arguments.run_name}: {schedule_text}." + (f" Resuming from {last}." if last else ""))
+    trainer.train(resume_from_checkpoint=last and str(last))
+    # Mixed precision wraps `forward` for good, yet later stages must score alike whether this one ran or was loaded.
+    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+
+    def keep_result() -> None:
+        with creating(folder / "result") as scratch:
+            trainer.model.save_pretrained(scratch)
+
+    on_main_process(keep_result)
+
+
+def _train(run: Run, pair: DualModel, arguments: DualTrainingArguments | None) -> None:
+    if arguments is not None:
+        fit(
+            run,
+            DualSeq2SeqTrainer(pair, arguments, train_dataset=run.corpora.train, eval_dataset=run.corpora.validation),
+        )
 
 
 def _new_tokenizer(run: Run) -> PreTrainedTokenizerBase:
@@ -87,7 +119,16 @@ def _new_tokenizer(run: Run) -> PreTrainedTokenizerBase:
     text_bytes = mixing.size(run.corpora.train) * sum(len((x + y).encode()) for x, y in sample) / len(sample)
     size = run.preset.vocab_size(text_bytes, run.languages) if run.model.vocab_size is None else run.model.vocab_size
     sentences = (islice(mixing.shuffled(text, "tokenizer"), _TOKENIZER_SENTENCES) for text in run.corpora.texts)
-    return on_main_process(lambda: train_tokenizer(chain.from_iterable(sentences), size))
+    folder = run.output_dir / CHECKPOINTS_FOLDER / run.journal.stage("tokenizer", {})
+
+    def tokenizer() -> PreTrainedTokenizerBase:
+        if not folder.exists():
+            trained = train_tokenizer(chain.from_iterable(sentences), size)
+            with creating(folder) as scratch:
+                trained.save_pretrained(scratch)
+        return load_tokenizer(folder)
+
+    return on_main_process(tokenizer)
 
 
 def _dropout(run: Run, arch: str, tokenizer: PreTrainedTokenizerBase) -> float:
@@ -116,11 +157,11 @@ def _new_pair(run: Run) -> DualModel:
 
 
 def _train_language_model(run: Run, side: int, tokenizer: PreTrainedTokenizerBase) -> LanguageModel:
-    name, text = f"lm-{run.languages[side]}", run.corpora.texts[side]
+    name, text = run.journal.stage(f"lm-{run.languages[side]}", {}), run.corpora.texts[side]
     set_seed(run.arguments.seed)
     lm = LanguageModel(run.preset.lm.build(tokenizer, _dropout(run, "gpt2", tokenizer)), tokenizer)
     if arguments := schedule.lm_arguments(run, lm, text, name):
-        LanguageModelTrainer(lm, arguments, train_dataset=text).train()
+        fit(run, LanguageModelTrainer(lm, arguments, train_dataset=text))
     scores = [score for score in lm.score([pair[side] for pair in run.corpora.validation]) if not math.isnan(score)]
     if scores:
         logger.info(f"{name}: a validation sentence has a mean log-probability of {sum(scores) / len(scores):.1f}.")

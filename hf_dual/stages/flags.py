@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import yaml
 from transformers import HfArgumentParser
+from transformers.hf_argparser import string_to_bool
 
 from hf_dual.errors import InputError
 from hf_dual.stages.settings import DataSettings, ModelSettings, StageSettings
@@ -22,6 +23,10 @@ _SHOWN = {
     "max_steps": "Steps of the dual stage.",
     "learning_rate": "The dual stage's peak learning rate.",
     "seed": "Seed of the weights, the batches and dropout.",
+    "push_to_hub": "Upload the finished pair.",
+    "hub_model_id": "The repository, such as user/pair. By default it is named after --output_dir.",
+    "hub_private_repo": "Make the repository private.",
+    "hub_revision": "The branch to push to.",
 }
 _OWN_TRAINING_FLAGS = ("lambda_xy", "lambda_yx", "max_tokens_per_batch")
 
@@ -44,6 +49,8 @@ def parse_flags(argv: Sequence[str] | None) -> tuple[DataSettings, ModelSettings
     training = {field.name for field in fields(DualTrainingArguments)}
     for action in parser._actions:
         action.default = argparse.SUPPRESS
+        if action.type is string_to_bool:  # a switch whose default is None would otherwise need a value
+            action.nargs, action.const = "?", True
         if action.dest in training and action.dest not in _OWN_TRAINING_FLAGS:
             action.help = _SHOWN.get(action.dest, argparse.SUPPRESS)
     given = vars(parser.parse_args(sys.argv[1:] if argv is None else list(argv)))

@@ -1,23 +1,25 @@
 """One run of a recipe: its settings, its text and its output folder."""
 
-import tempfile
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hf_dual.errors import InputError
 from hf_dual.models.config import DualConfig, check_languages
-from hf_dual.models.storage import CONFIG_FILE, find_pair, read_config
-from hf_dual.processes import on_main_process
-from hf_dual.stages.corpora import Corpora, read_corpora
+from hf_dual.models.hub import Destination
+from hf_dual.models.storage import find_pair, read_config
+from hf_dual.processes import is_main_process, on_every_process, on_main_process
+from hf_dual.stages.corpora import Corpora, read_once
 from hf_dual.stages.flags import parse_flags
+from hf_dual.stages.journal import JOURNAL_FILE, TEXT_FLAGS, Journal, binding_settings
+from hf_dual.stages.launch import check_launch, use_idle_cores
 from hf_dual.stages.presets import PRESETS, Preset
 from hf_dual.stages.settings import DataSettings, ModelSettings, StageSettings
-from hf_dual.stages.threads import use_idle_cores
 from hf_dual.training.arguments import DualTrainingArguments
 
-STAGES_FOLDER, CHECKPOINTS_FOLDER, RESULTS_FILE = "_stages", "_checkpoints", "results.json"
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,25 +33,45 @@ class Run:
     preset_name: str
     output_dir: Path
     corpora: Corpora
+    journal: Journal
+    repository: Destination | None  # once it is known to exist
+    schedules: dict[str, str] = field(default_factory=dict)  # of the stages so far, in words
 
     @property
     def preset(self) -> Preset:
         return PRESETS[self.preset_name]
 
+    def announce(self) -> None:
+        """Print the table of the finished run, and push its pair if asked."""
+        if is_main_process():
+            folder = self.output_dir
+            print(self.journal.entries["report"], flush=True)
+            logger.info(f"The pair is in {folder}. Try: hf-dual translate {folder} --to {self.languages[1]}")
+            if self.arguments.push_to_hub:
+                destination = self.repository or Destination.of_training(self.arguments, folder)
+                destination.push(folder, created=self.repository is not None)
+
 
 def start(argv: Sequence[str] | None = None) -> Run:
-    """Read the flags (by default the command line's) and the text. A mistake in either stops the run here."""
+    """Read the flags (by default the command line's) and the text. A mistake in either stops the run here.
+
+    If this very run has finished already, this shows its results, pushes it if asked, and exits.
+    """
     data, model, stages, given = parse_flags(argv)
-    if given.get("resume_from_checkpoint"):
-        raise InputError("A recipe cannot resume. A checkpoint is a pair, so start from it with --init_from.")
+    if given.pop("resume_from_checkpoint", None):
+        raise InputError(
+            "Leave out --resume_from_checkpoint: the same command goes on by itself where it stopped. "
+            "To start a new run from a checkpoint, give it to --init_from."
+        )
     try:
         arguments = DualTrainingArguments(**given)
     except ValueError as error:
         raise InputError(str(error)) from error
+    check_launch(arguments.world_size)
     if arguments.device.type == "cpu":
         use_idle_cores()
 
-    initial = read_config(find_pair(model.init_from)) if model.init_from else DualConfig()
+    initial = read_config(initial_folder(model, arguments)) if model.init_from else DualConfig()
     languages = (data.source_lang or initial.source_lang, data.target_lang or initial.target_lang)
     check_languages(*languages)
     if model.init_from and languages != initial.languages:
@@ -58,28 +80,35 @@ def start(argv: Sequence[str] | None = None) -> Run:
             "Leave out --source_lang and --target_lang, or make them match."
         )
     output_dir = Path(given.pop("output_dir", f"runs/{'-'.join(languages)}")).expanduser()
-    if not stages.overwrite_output_dir:
-        _refuse_to_overwrite(output_dir, DualConfig(source_lang=languages[0], target_lang=languages[1]))
-    corpora = read_corpora(data, languages)
-    on_main_process(lambda: _check_writable(output_dir))
     preset = model.preset or initial.preset or ("base" if arguments.device.type == "cuda" and data.train else "tiny")
-    return Run(data, model, stages, given, arguments, languages, preset, output_dir, corpora)
+    config = DualConfig(source_lang=languages[0], target_lang=languages[1])
+    settings = binding_settings([data, model, stages], given, arguments)
+    settings |= {"source_lang": languages[0], "target_lang": languages[1], "preset": preset}
+    journal = Journal(output_dir, settings, config, stages.overwrite_output_dir)
+
+    corpora = read_once(data, languages)
+    destination = on_main_process(lambda: _reserve(arguments, output_dir)) if arguments.push_to_hub else None
+    journal.begin(corpora.digests, {flag: getattr(data, flag) for flag in TEXT_FLAGS})
+    run = Run(data, model, stages, given, arguments, languages, preset, output_dir, corpora, journal, destination)
+    if journal.finished:
+        logger.info("This run has finished already. To repeat it, give --overwrite_output_dir.")
+        run.announce()
+        raise SystemExit(0)
+    if journal.continues:
+        if not all(on_every_process((output_dir / JOURNAL_FILE).exists)):
+            raise InputError(f"To go on with a run, every machine must see {output_dir}. Share it, or copy it to each.")
+        logger.info(f"Going on with the run in {output_dir}.")
+    return run
 
 
-def _refuse_to_overwrite(folder: Path, config: DualConfig) -> None:
-    names = [CONFIG_FILE, "README.md", RESULTS_FILE, *config.directions, *config.lm_folders]
-    found = [folder / name for name in names if (folder / name).exists()]
-    found += [*folder.glob(f"{STAGES_FOLDER}/*"), *folder.glob(f"{CHECKPOINTS_FOLDER}/*/checkpoint-*")]
-    if found:
-        what = "a finished pair" if (folder / config.directions[0]).exists() else found[0].relative_to(folder)
-        raise InputError(
-            f"{folder} already holds {what}. Choose another --output_dir, or give --overwrite_output_dir to replace it."
-        )
+def initial_folder(model: ModelSettings, arguments: DualTrainingArguments) -> Path:
+    return find_pair(str(model.init_from), revision=model.init_revision, token=arguments.hub_token)
 
 
-def _check_writable(folder: Path) -> None:
+def _reserve(arguments: DualTrainingArguments, output_dir: Path) -> Destination | None:
+    """A refusal by the Hub stops the run before it trains; an outage does not."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        return Destination.of_training(arguments, output_dir).create()
     except OSError as error:
-        raise InputError(f"Cannot write to --output_dir {folder}: {error.strerror}.") from error
+        logger.warning(f"{error} The run goes on, and tries again at its end.")
+        return None

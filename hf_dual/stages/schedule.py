@@ -9,10 +9,12 @@ from transformers import EncoderDecoderModel
 from hf_dual.data import mixing
 from hf_dual.data.batching import Example
 from hf_dual.data.mixing import Rows
+from hf_dual.errors import InputError
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
 from hf_dual.stages import presets
-from hf_dual.stages.run import CHECKPOINTS_FOLDER, Run
+from hf_dual.stages.journal import CHECKPOINTS_FOLDER
+from hf_dual.stages.run import Run
 from hf_dual.training.arguments import DualTrainingArguments
 
 # The generated corpus is learnt long before the number of epochs that real text of its size needs.
@@ -38,12 +40,13 @@ def lm_arguments(run: Run, lm: LanguageModel, text: Rows, name: str) -> DualTrai
         learning_rate=_or(run.stages.lm_learning_rate, run.preset.lm_learning_rate),
         label_smoothing_factor=0.0,
         eval_strategy="no",
-        save_strategy="no",
+        save_strategy="no" if run.arguments.save_strategy == "no" else "steps",
         load_best_model_at_end=False,
+        metric_for_best_model=None,
     )
 
 
-def warm_start_arguments(run: Run, pair: DualModel) -> DualTrainingArguments | None:
+def warm_start_arguments(run: Run, pair: DualModel, name: str = "warm_start") -> DualTrainingArguments | None:
     tokens = count_tokens(run.corpora.train, pair.xy.encode)
     steps = (
         _steps(run, run.corpora.train, tokens, (1 - presets.DUAL_SHARE) * _epochs(run, pair, tokens))
@@ -52,7 +55,7 @@ def warm_start_arguments(run: Run, pair: DualModel) -> DualTrainingArguments | N
     )
     return _arguments(
         run,
-        "warm_start",
+        name,
         tokens,
         steps=_or(run.stages.warm_start_steps, steps),
         learning_rate=_or(run.stages.warm_start_learning_rate, _learning_rate(run, pair, share=1)),
@@ -89,18 +92,34 @@ def _arguments(run: Run, name: str, tokens: float, steps: int, **own: Any) -> Du
         "logging_steps": max(1, min(steps // 10, 500)),
         "eval_strategy": "steps",
         "eval_steps": interval,
-        "save_steps": interval,
+        "save_steps": min(interval, 1000),
         "save_total_limit": 2,
         "disable_tqdm": False,
-        "ddp_find_unused_parameters": False,
+        "ddp_find_unused_parameters": not run.model.from_scratch,  # M2M100, for one, drops whole layers
     }
     shared = {key: value for key, value in run.given.items() if key not in _DUAL_STAGE_ONLY}
+    if shared.get("load_best_model_at_end"):  # which requires that saves fall on evaluations
+        defaults["save_steps"] = shared.get("eval_steps", interval)
     stage: dict[str, Any] = {
         "output_dir": str(run.output_dir / CHECKPOINTS_FOLDER / name),
         "run_name": f"{run.given['run_name']}-{name}" if "run_name" in run.given else name,
         "max_steps": steps,
+        "push_to_hub": False,  # the run pushes its final pair alone
     }
-    return DualTrainingArguments(**defaults | shared | stage | own)
+    chosen = defaults | shared | stage | own
+    keeps_best = "load_best_model_at_end" not in chosen and "no" not in (
+        chosen["eval_strategy"],
+        chosen.get("save_strategy"),
+    )
+    if keeps_best:
+        chosen.setdefault("metric_for_best_model", "bleu")
+    try:
+        arguments = DualTrainingArguments(**chosen)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    # Set afterwards, since this trainer saves each new best by itself and so needs no matching intervals.
+    arguments.load_best_model_at_end |= keeps_best
+    return arguments
 
 
 def _epochs(run: Run, pair: DualModel, tokens: float) -> float:

@@ -45,10 +45,13 @@ class ModelSettings:
     vocab_size: int | None = flag(None, "Most tokens in the joint vocabulary.")
     dropout: float | None = flag(None, "Dropout of the models trained from scratch.")
     init_from: str | None = flag(None, "Start from this pair, not from scratch.")
+    init_revision: str | None = flag(None, "The branch, tag or commit of --init_from on the Hub.")
     forward_model: str | None = flag(None, "Start x→y from this seq2seq checkpoint.")
     backward_model: str | None = flag(None, "Start y→x from this seq2seq checkpoint.")
     forward_prefix: str = flag("", "Text put before each source of --forward_model.")
     backward_prefix: str = flag("", "Text put before each source of --backward_model.")
+    source_tag: str | None = flag(None, "A multilingual model's tag for the source language, if not the usual one.")
+    target_tag: str | None = flag(None, "The same for the target language, such as zho_Hant.")
     source_lm: str | None = flag(None, "A causal LM for the source language. By default one is trained.")
     target_lm: str | None = flag(None, "A causal LM for the target language. By default one is trained.")
     num_beams: int | None = flag(None, "The beam size for tuning and the table, and the pair's default: 12.")
@@ -58,8 +61,11 @@ class ModelSettings:
             raise InputError("Give both --forward_model and --backward_model, or neither.")
         if self.init_from and self.forward_model:
             raise InputError("Give --init_from or --forward_model with --backward_model, not both.")
-        if (self.forward_prefix or self.backward_prefix) and not self.forward_model:
-            raise InputError("--forward_prefix and --backward_prefix go with --forward_model and --backward_model.")
+        for name in ("forward_prefix", "backward_prefix", "source_tag", "target_tag"):
+            if getattr(self, name) and not self.forward_model:
+                raise InputError(f"--{name} goes with --forward_model and --backward_model.")
+        if self.init_revision and not self.init_from:
+            raise InputError("--init_revision goes with --init_from.")
         for name in ("arch", "vocab_size", "dropout"):
             if getattr(self, name) is not None and not self.from_scratch:
                 raise InputError(
@@ -82,7 +88,7 @@ class StageSettings:
     warm_start_steps: int | None = flag(None, "Steps without the duality term; 0 by default for existing models.")
     warm_start_learning_rate: float | None = flag(None, "The warm start's peak learning rate.")
     control: bool = flag(False, "Also train the dual stage's steps, on the same batches, at λ = 0.")
-    overwrite_output_dir: bool = flag(False, "Replace the pair, stages and checkpoints in --output_dir.")
+    overwrite_output_dir: bool = flag(False, "Start afresh, and replace the run in --output_dir.")
 
     def __post_init__(self) -> None:
         _check_not_negative(self, "lm_steps", "lm_learning_rate", "warm_start_steps", "warm_start_learning_rate")

@@ -34,7 +34,11 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
                 raise InputError(f"{name} must be at least 1; it is {getattr(self, name)}.")
         if not 0 <= self.label_smoothing_factor < 1:
             raise InputError(f"label_smoothing_factor must be in [0, 1); it is {self.label_smoothing_factor}.")
-        for name in ("push_to_hub", "deepspeed", "fsdp", "auto_find_batch_size"):
+        for name in ("deepspeed", "fsdp", "auto_find_batch_size"):
             if getattr(self, name):
                 raise InputError(f"{name} is not supported for dual training; leave it out.")
+        if self.push_to_hub and self.hub_strategy in ("checkpoint", "all_checkpoints"):
+            raise InputError(
+                "Only pairs are pushed, never an optimiser's state. Set hub_strategy to every_save or end."
+            )
         super().__post_init__()

@@ -1,36 +1,38 @@
 """The one training loop: `Seq2SeqTrainer` on token-budget batches of text, with a loss averaged over sentences.
 
-Every override of a private `Trainer` method is in this file, with its reason.
+Private `Trainer` methods are overridden, each with its reason, here and in checkpoints.py.
 """
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
-from transformers import PrinterCallback, Seq2SeqTrainer
+from transformers import PrinterCallback
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
-from transformers.trainer_utils import get_last_checkpoint
 
 from hf_dual.data.batching import Batcher, Example
 from hf_dual.errors import NonFiniteLossError
 from hf_dual.models.scorers import evaluating
+from hf_dual.processes import check_joined, map_shared, on_main_process
 from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.checkpoints import ResumableTrainer, checkpoints_in
 from hf_dual.training.loader import BatchLoader
 from hf_dual.training.reporting import ProgressReporter
 
 logger = logging.getLogger(__name__)
 
 
-class SentenceTrainer(Seq2SeqTrainer):
+class SentenceTrainer(ResumableTrainer):
     """A method subclasses this, and says how rows become batches and what each sentence's loss is."""
 
     # `compute_loss` divides by the sentences of the whole update, so `Trainer` must not divide again.
     loss_is_scaled_for_ga = True
 
     def __init__(self, model: nn.Module, args: DualTrainingArguments, **kwargs: Any) -> None:
+        check_joined(args.world_size)
         if args.n_gpu > 1:
             logger.warning("Training on one GPU. To use them all, start the script with `accelerate launch`.")
             args._n_gpu = 1  # DataParallel would leave the language models on the first GPU
@@ -44,7 +46,7 @@ class SentenceTrainer(Seq2SeqTrainer):
 
     # What a method defines.
 
-    def encode(self, rows: list[Any]) -> Sequence[Example | None]:
+    def encode(self, rows: Sequence[Any]) -> Sequence[Example | None]:
         raise NotImplementedError
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
@@ -59,8 +61,9 @@ class SentenceTrainer(Seq2SeqTrainer):
         """The modules whose gradients are clipped each by itself, under the names of their logged norms."""
         return {"grad_norm": self.model}
 
-    def load_weights(self, checkpoint: str) -> None:
-        raise NotImplementedError
+    def describe(self) -> str:
+        """The method's own settings, to follow a list of the others."""
+        return ""
 
     # Public hooks of `Trainer`.
 
@@ -71,12 +74,13 @@ class SentenceTrainer(Seq2SeqTrainer):
         args = self.args
         batcher = Batcher(
             self.train_dataset,
-            self.encode,
+            partial(map_shared, self.encode),
             # The translators' ids come first. The LMs' do not count, so batches are the same with and without LMs.
             length=lambda example: max(map(len, example[:4])),
             max_tokens=args.max_tokens_per_batch,
             max_rows=args.per_device_train_batch_size,
             seed=args.seed if args.data_seed is None else args.data_seed,
+            reading=on_main_process,
         )
         return BatchLoader(batcher, self.collate, args.process_index, args.world_size, args.gradient_accumulation_steps)
 
@@ -139,34 +143,10 @@ class SentenceTrainer(Seq2SeqTrainer):
         """Check and log the norms also when clipping is off."""
         return self._clip_grad_norm(model) if grad_norm is None else grad_norm
 
-    def _evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
-        """Do not decode with weights that the last update ruined."""
-        self.check_weights()
-        return super()._evaluate(*args, **kwargs)
-
-    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
-        """A ruined checkpoint must not be written, since it would push the last good one out."""
-        self.check_weights()
-        super()._save_checkpoint(*args, **kwargs)
-
     def _finalize_training(self, *args: Any, **kwargs: Any) -> Any:
         """No later loss would reveal that the very last update ruined the weights."""
         self.check_weights()
         return super()._finalize_training(*args, **kwargs)
-
-    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
-        """Save the model's own folders, without the pickle of the arguments that the stock method adds."""
-        if self.args.should_save:
-            self.model.save_pretrained(output_dir or self.args.output_dir)
-
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        """The stock method finds no weights in subfolders, and raises."""
-        self.load_weights(resume_from_checkpoint)
-
-    def _load_best_model(self) -> None:
-        """The stock method finds no weights in subfolders, and silently keeps the last ones."""
-        self.accelerator.wait_for_everyone()
-        self.load_weights(self.state.best_model_checkpoint)
 
     # Stopping at NaN and infinity.
 
@@ -187,8 +167,7 @@ class SentenceTrainer(Seq2SeqTrainer):
                 self._stop(f"{name} is {tensor[~finite][0].item()}")
 
     def _stop(self, cause: str) -> NoReturn:
-        folder = Path(self.args.output_dir)
-        checkpoint = get_last_checkpoint(folder) if folder.is_dir() else None
+        *_, checkpoint = None, *checkpoints_in(self.args.output_dir)
         raise NonFiniteLossError(
             f"{self.args.run_name or 'Training'} stopped after {self.state.global_step} steps because the loss or its "
             f"gradient is not finite: {cause}. Lower the learning rate ({self.args.learning_rate:g}) or λ, or check "

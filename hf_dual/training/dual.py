@@ -23,13 +23,13 @@ from hf_dual.inference.translation import translate
 from hf_dual.models.equations import duality_gap
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import evaluating
-from hf_dual.processes import map_shared
+from hf_dual.processes import is_main_process, map_shared
 from hf_dual.training.arguments import DualTrainingArguments
-from hf_dual.training.base import SentenceTrainer
 from hf_dual.training.losses import duality_penalty, smoothed_nll
+from hf_dual.training.publishing import PublishingTrainer
 
 
-class DualSeq2SeqTrainer(SentenceTrainer):
+class DualSeq2SeqTrainer(PublishingTrainer):
     """Trains both directions of a `DualModel`; `compute_loss` is their likelihood losses plus the duality term.
 
     The data sets hold text, not token ids: `(x, y)` tuples, or rows with a column for each language or a
@@ -58,7 +58,9 @@ class DualSeq2SeqTrainer(SentenceTrainer):
                     "The duality term needs two language models, and this pair has none. "
                     "Give source_lm and target_lm to DualModel.from_models, or set lambda_xy and lambda_yx to 0."
                 )
-            if not isinstance(train_dataset, Stream):
+            if not is_main_process():
+                train_dataset = []  # the main process reads for all
+            elif not isinstance(train_dataset, Stream):
                 corpus = open_corpus(train_dataset, Request(model.config.languages), streaming=False)
                 train_dataset = training_rows(
                     corpus, RowFilter(max_words=0, max_length_ratio=0), streaming=False, quiet=True
@@ -92,7 +94,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         gap = duality_gap(**log_p)
         return {**log_p, "gap": gap, "gap_squared": gap**2, "loss": loss}
 
-    def encode(self, rows: list[tuple[str, str]]) -> list[Example | None]:
+    def encode(self, rows: Sequence[tuple[str, str]]) -> list[Example | None]:
         return self.model.encode(rows)
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
@@ -100,6 +102,9 @@ class DualSeq2SeqTrainer(SentenceTrainer):
 
     def clipped_parts(self) -> dict[str, nn.Module]:
         return {"grad_norm_xy": self.model.xy, "grad_norm_yx": self.model.yx}
+
+    def describe(self) -> str:
+        return f", λ {self.args.lambda_xy:g} and {self.args.lambda_yx:g}"
 
     def load_weights(self, checkpoint: str) -> None:
         self.model.load_state_dict(DualModel.from_pretrained(checkpoint).state_dict())

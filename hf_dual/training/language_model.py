@@ -1,17 +1,20 @@
 """Training one causal language model on sentences."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
+from transformers import AutoModelForCausalLM
 
 from hf_dual.data.batching import Example
+from hf_dual.models.storage import load_model
 from hf_dual.training.base import SentenceTrainer
 
 
 class LanguageModelTrainer(SentenceTrainer):
     """Plain maximum likelihood for a `LanguageModel`. Smoothing would distort the very scores it exists to give."""
 
-    def encode(self, rows: list[str]) -> list[Example | None]:
+    def encode(self, rows: Sequence[str]) -> list[Example | None]:
         return [example if self.model.fits(example) else None for example in self.model.encode(rows)]
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
@@ -19,3 +22,6 @@ class LanguageModelTrainer(SentenceTrainer):
 
     def sentence_terms(self, model: nn.Module, inputs: dict[str, Any]) -> dict[str, Tensor]:
         return {"loss": -model(**inputs["text"]).log_p}
+
+    def load_weights(self, checkpoint: str) -> None:
+        self.model.model.load_state_dict(load_model(AutoModelForCausalLM, checkpoint, saved_here=True).state_dict())

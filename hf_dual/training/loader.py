@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
 from hf_dual.data.batching import Batcher, Example
+from hf_dual.data.mixing import chunks
 
 
 class BatchLoader:
     """Process r of n takes batches r, r + n, ... So n processes see what one sees with n accumulation steps.
 
-    An epoch is a fixed number of updates, the fewest that cover the corpus; a stream has no epochs. Any position
-    can be reached again by replaying the batcher, which is how a run resumes.
+    All draw n batches at a time, so they reach the end of a pool, where they work together, in the same step. An
+    epoch is a fixed number of updates, the fewest that cover the corpus; a stream has no epochs.
     """
 
     def __init__(
@@ -23,14 +24,14 @@ class BatchLoader:
         world_size: int,
         accumulation: int,
     ) -> None:
-        self.collate = collate
+        self.batcher, self.collate, self.rank, self.world_size = batcher, collate, rank, world_size
         self.dataset = batcher.rows
         batches = batcher.batches_per_epoch()
         self.epoch_length = batches and math.ceil(batches / (world_size * accumulation)) * accumulation
         self.epoch = 0
         self.already_trained = 0  # batches of the next epoch that came before a checkpoint
-        self._share = islice(batcher, rank, None, world_size)
-        self._position = 0
+        self._groups: Iterator[list[list[Example]]] = iter(())
+        self._position = -1  # of the next group
 
     def __len__(self) -> int:
         if self.epoch_length is None:
@@ -43,7 +44,15 @@ class BatchLoader:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         first = self.epoch * (self.epoch_length or 0)
         start, self.already_trained = first + self.already_trained, 0
+        if start != self._position:
+            self._groups = chunks(self.batcher.after(start * self.world_size), self.world_size)
         for position in count(start) if self.epoch_length is None else range(start, first + self.epoch_length):
-            examples = next(islice(self._share, position - self._position, None))
             self._position = position + 1
-            yield self.collate(examples)
+            yield self.collate(next(self._groups)[self.rank])
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint keeps of the loader, as JSON. The position itself follows from the step."""
+        return {"batches_in_pools": self.batcher.batches_in_pools}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.batcher.batches_in_pools = state["batches_in_pools"]

@@ -1,0 +1,108 @@
+"""Writing files so that a crash or a full disk, at any moment, leaves either the old content or the new."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from hf_dual.errors import InputError
+
+CONFIG_FILE = "config.json"  # a folder counts as complete once it has this file
+_SCRATCH = "_saving-"
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose entries move into `folder` once all are written, `config.json` last.
+
+    A failed write leaves `folder` as it was, and a folder that has `config.json` is never a mix of two saves.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    finish_cut_saves(folder)
+    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=folder))
+    try:
+        with FileLock(scratch / "lock"):
+            with _writing(folder):
+                (scratch / "partial").mkdir()
+                (scratch / "old").mkdir()
+                yield scratch / "partial"
+                _flush(scratch / "partial")
+            (scratch / "partial").rename(scratch / "whole")
+            _move_in(scratch, folder)
+    finally:
+        if not (scratch / "whole").exists():
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def finish_cut_saves(folder: Path) -> None:
+    """Complete a `replacing` that was killed while it moved entries, and clear away one killed before that."""
+    for scratch in folder.glob(f"{_SCRATCH}*"):
+        if (scratch / "lock").exists() and (scratch / "old").exists():
+            with FileLock(scratch / "lock"):  # waits for a writer that is still alive
+                if (scratch / "whole").exists():
+                    _move_in(scratch, folder)
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def creating(folder: Path) -> Iterator[Path]:
+    """A scratch folder that becomes `folder`, in one rename, once it is written."""
+    scratch = folder.with_name(f"_partial-{folder.name}")
+    for stale in (*folder.parent.glob("_partial-*"), *folder.parent.glob("_discarded-*")):
+        shutil.rmtree(stale, ignore_errors=True)
+    try:
+        with _writing(folder):
+            scratch.mkdir(parents=True)
+            yield scratch
+            _flush(scratch)
+        discard(folder)
+        scratch.rename(folder)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def discard(folder: Path) -> None:
+    """Remove `folder`, if it exists, so that no half of it is ever left under its name."""
+    if folder.exists():
+        doomed = folder.with_name(f"_discarded-{folder.name}")
+        shutil.rmtree(doomed, ignore_errors=True)
+        shutil.rmtree(folder.rename(doomed), ignore_errors=True)
+
+
+def _move_in(scratch: Path, folder: Path) -> None:
+    """Can be repeated from any point at which it was killed."""
+    whole = scratch / "whole"
+    names = sorted((entry.name for entry in whole.iterdir()), key=lambda name: name == CONFIG_FILE)
+    if len(names) > 1:  # a single file takes its place in one step
+        for name in reversed(names):
+            if (folder / name).exists():
+                (folder / name).rename(scratch / "old" / name)
+    for name in names:
+        (whole / name).replace(folder / name)
+    whole.rmdir()
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    """torch, safetensors and tokenizers each report a full disk with an error of their own."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
+        raise OSError(
+            f"Cannot write {folder}: {cause}. If the disk is full, make room. What was saved before is untouched."
+        ) from error
+
+
+def _flush(folder: Path) -> None:
+    """Or a power cut could leave the new name on files that never reached the disk."""
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with suppress(PermissionError), path.open("rb+") as file:
+                os.fsync(file.fileno())

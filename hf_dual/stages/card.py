@@ -1,0 +1,76 @@
+"""The model card of a finished run. It may be published, so it holds no corpus text, no local folder and no token."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import EvalResult
+
+from hf_dual.data import mixing
+from hf_dual.evaluation.systems import System
+from hf_dual.models.card import model_card
+from hf_dual.models.config import DualConfig
+from hf_dual.stages.journal import TEXT_FLAGS
+from hf_dual.stages.run import Run
+
+_MODEL_FLAGS = ("init_from", "forward_model", "backward_model", "source_lm", "target_lm")
+
+
+def run_card(run: Run, config: DualConfig, report: str, final: System, split: str) -> str:
+    texts = {flag: name for flag in TEXT_FLAGS if (name := getattr(run.data, flag))}
+    models = {flag: name for flag in _MODEL_FLAGS if (name := getattr(run.model, flag))}
+    sizes = {"train": mixing.size(run.corpora.train), "validation": len(run.corpora.validation)}
+    sizes |= {"test": len(run.corpora.test)} if run.corpora.test else {}
+    own = "from the training data" if run.data.train else "generated"
+    data = {flag: _public(texts[flag]) if flag in texts else own for flag in sizes | texts}
+    data |= {flag: f"{data[flag]} ({size:,} pairs)" for flag, size in sizes.items()}
+
+    given = {name: value for name, value in run.journal.entries["settings"].items() if value not in (None, "")}
+    settings = given | {flag: _public(name) for flag, name in models.items()}
+    settings |= {f"stage {stage}": schedule for stage, schedule in run.schedules.items()}
+    sections = ["## Scores", report, "## Data", _table(data), "## Settings", _table(settings)]
+
+    scored_on = _public(texts.get(split) or run.data.train or "generated")
+    results = [
+        EvalResult(
+            task_type="translation",
+            dataset_type=scored_on,
+            dataset_name=scored_on,
+            dataset_config=direction,
+            dataset_split=split,
+            metric_type=metric,
+            metric_value=round(value, 2),
+            metric_args={"signature": signature},
+        )
+        for direction, scores in final.scores.items()
+        for metric, value, signature in (
+            ("bleu", scores.bleu, scores.bleu_signature),
+            ("chrf", scores.chrf, scores.chrf_signature),
+        )
+    ]
+    return model_card(
+        config,
+        "\n\n".join(sections),
+        datasets=_hub_ids(texts),
+        base_model=_hub_ids(models),
+        metrics=["bleu", "chrf"],
+        model_name=f"{config.directions[0]} pair",
+        eval_results=results,
+    )
+
+
+def _is_hub_id(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not Path(name).parent.exists()
+
+
+def _hub_ids(names: dict[str, str]) -> list[str] | None:
+    return list(dict.fromkeys(filter(_is_hub_id, names.values()))) or None
+
+
+def _public(name: str) -> str:
+    return name if _is_hub_id(name) else Path(name).name
+
+
+def _table(entries: dict[str, Any]) -> str:
+    rows = (f"| {name} | `{str(value).replace('|', '/')}` |" for name, value in entries.items())
+    return "\n".join(["| | |", "|---|---|", *rows])
