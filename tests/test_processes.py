@@ -16,6 +16,7 @@ from hf_dual.stages import corpora
 
 QUICK = ["--lm_steps", 3, "--warm_start_steps", 3, "--max_steps", 3, "--num_beams", 2, "--vocab_size", 600]
 LAUNCH = ["-m", "accelerate.commands.launch"]
+FOLDERS = ROOT / "hf_dual", ROOT / "hf_dual/stages"
 
 
 def assert_close_pairs(first, second):
@@ -103,13 +104,18 @@ def test_a_launcher_that_starts_one_process_for_two_is_refused(corpus):
     assert done.returncode != 0 and "but started one" in done.stderr
 
 
-@pytest.mark.parametrize(("flags", "idle"), [([], True), (["--num_cpu_threads_per_process", "1"], False)])
-def test_accelerate_launch_leaves_no_core_idle_unless_asked(flags, idle, tmp_path):
+def test_accelerate_launch_leaves_no_core_idle_unless_asked(tmp_path):
     script = tmp_path / "threads.py"
-    script.write_text("from hf_dual.stages.launch import *\nuse_idle_cores()\nprint(torch.get_num_threads())")
+    script.write_text(
+        "import sys, types\n"  # the package's own import would take most of the test's time
+        f"for name, path in {dict(zip(('hf_dual', 'hf_dual.stages'), map(str, FOLDERS), strict=True))}.items():\n"
+        "    sys.modules[name] = types.ModuleType(name)\n"
+        "    sys.modules[name].__path__ = [path]\n"
+        "from hf_dual.stages.launch import *\nuse_idle_cores()\nprint(torch.get_num_threads())"
+    )
     env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
-    unlimited = int(python("-c", "import torch; print(torch.get_num_threads())", env=env))
-    assert int(python(*LAUNCH, *flags, script, env=env)) == (unlimited if idle else 1)
+    assert python(*LAUNCH, script, env=env) == python(script, env=env)
+    assert python(*LAUNCH, "--num_cpu_threads_per_process", 1, script, env=env) == "1\n"
 
 
 def test_every_stage_runs_in_bf16_with_activation_checkpointing_on_two_processes(arch, corpus, tmp_path):
