@@ -30,6 +30,11 @@ def arch(request):
     return request.param
 
 
+@pytest.fixture(params=["transformers", "ctranslate2"])
+def engine(request):
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def pair_folder(tmp_path_factory):
     """A saved Marian pair that has learnt enough for its beams to differ in quality, with tuned weights."""

@@ -35,9 +35,34 @@ def test_score_gives_one_row_for_each_pair(pair_folder, trained, tmp_path):
     status, out, err = hf_dual("score", pair_folder, "--data", write_aligned(tmp_path / "data", pairs))
     rows = json_lines(out)
     assert status == 0 and [(row.pop("en"), row.pop("de")) for row in rows] == pairs
+    entropies = [row.pop("dual_cross_entropy") for row in rows]
     assert rows[3] == pytest.approx(trained.score(PAIRS[1:2])[0], abs=1e-4)
+    x, y = (len(trained.xy.tokenizer(sentence).input_ids) for sentence in PAIRS[1])
+    forward, backward = -rows[3]["log_p_y_given_x"] / y, -rows[3]["log_p_x_given_y"] / x
+    assert entropies[1:] == [None, None, pytest.approx(abs(forward - backward) + (forward + backward) / 2)]
     assert list(rows[3]) == ["log_p_y_given_x", "log_p_x_given_y", "log_p_x", "log_p_y", "gap"]
     assert rows[2]["gap"] is None and "1 pairs are too long" in err
+
+
+def test_the_cleaner_keeps_the_true_pairs_in_order_as_data(pair_folder, tmp_path):
+    true = PAIRS[:24]
+    false = [("", "Leer."), *zip(ENGLISH[30:37], (y for _, y in PAIRS[40:47]), strict=True)]
+    data = write_aligned(tmp_path / "noisy", [pair for n in range(8) for pair in (*true[3 * n : 3 * n + 3], false[n])])
+
+    def kept(*flags):
+        return json_lines(succeed("score", pair_folder, "--data", data, "--no_lm", *flags))
+
+    best = kept("--keep_best", "50%")
+    pairs = [(row["en"], row["de"]) for row in best]
+    assert len(best) == 16 and pairs == [pair for pair in true if pair in pairs] and "gap" not in best[0]
+    assert (
+        best == kept("--keep_best", 16) == kept("--max_cross_entropy", max(row["dual_cross_entropy"] for row in best))
+    )
+    assert len(kept("--keep_best", "100%")) == 31
+    (tmp_path / "clean.jsonl").write_text(succeed("score", pair_folder, "--data", data, "--keep_best", 16))
+    assert [tuple(row.values()) for row in json_lines(succeed("data", tmp_path / "clean.jsonl"))] == pairs
+    for wrong in ("0", "0.5", "120%", "most"):
+        assert "such as 80%" in fail("score", pair_folder, "--data", data, "--keep_best", wrong)
 
 
 def test_tune_stores_weights_that_do_not_lose_to_plain_beam_search(pair_folder, trained, data, tmp_path):
@@ -46,7 +71,9 @@ def test_tune_stores_weights_that_do_not_lose_to_plain_beam_search(pair_folder, 
     tuned = DualModel.from_pretrained(folder)
     assert tuned.config.inference_weights == stored != trained.config.inference_weights
     assert same_weights(tuned, trained)
-    plain, dual = json.loads(succeed("evaluate", folder, "--data", data, "--json"))["systems"]
+    systems = json.loads(succeed("evaluate", folder, "--data", data, "--json"))["systems"]
+    plain, dual = systems[0], systems[-1]
+    assert len(systems) == 1 + bool(stored)
     assert all(dual["scores"][way]["bleu"] >= plain["scores"][way]["bleu"] for way in ("en-de", "de-en"))
 
 

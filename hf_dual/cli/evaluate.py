@@ -7,8 +7,6 @@ from dataclasses import asdict
 from hf_dual.cli import options
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.errors import InputError
-from hf_dual.evaluation.systems import evaluate_pair
-from hf_dual.evaluation.table import format_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,6 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from hf_dual.evaluation.systems import evaluate_pair  # here, since it is slow to import
+    from hf_dual.evaluation.table import format_table
+
     pairs = [(name, options.load_pair(name, arguments)) for name in arguments.pair]
     first_name, first = pairs[0]
     for name, pair in pairs:
@@ -29,7 +30,12 @@ def run(arguments: Namespace) -> None:
     for name, pair in pairs:
         oriented = texts if pair.config.languages == first.config.languages else [(y, x) for x, y in texts]
         systems += evaluate_pair(
-            name, pair, oriented, num_beams=arguments.num_beams, alpha=arguments.alpha, dual=not arguments.no_dual
+            name,
+            pair,
+            oriented,
+            num_beams=arguments.num_beams,
+            engine=options.engine(arguments),
+            **options.rule(arguments),
         )
     if arguments.json:
         print(json.dumps({"pairs": len(texts), "systems": [asdict(system) for system in systems]}, indent=2))

@@ -11,6 +11,7 @@ import torch
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.request import ReaderSettings, Request
 from hf_dual.errors import InputError
+from hf_dual.inference.engines import COMPUTE_TYPES, ENGINES, EngineChoice
 from hf_dual.models.pair import DualModel
 
 DATA_HELP = "The prefix of line-aligned files, a table or TMX file, or a data set's folder or Hub id."
@@ -20,13 +21,27 @@ def add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("pair", metavar="PAIR", nargs=nargs, help="A folder that a run wrote, or a Hub id.")
     parser.add_argument("--revision", help="A branch, tag or commit of a pair on the Hub.")
     parser.add_argument("--device", help="Such as cpu or cuda:1. By default a CUDA GPU, if there is one.")
+    parser.add_argument("--engine", choices=ENGINES, default="auto", help="auto: CTranslate2 on a CPU, where it can.")
+    parser.add_argument("--compute_type", choices=COMPUTE_TYPES, default="float32", help="int8 needs CTranslate2.")
 
 
 def add_decoding(parser: ArgumentParser) -> None:
     parser.add_argument("--num_beams", type=int, metavar="K", help="The beam size. By default the pair's own.")
-    rule = parser.add_mutually_exclusive_group()
-    rule.add_argument("--alpha", type=float, metavar="A", help="Rank by A·log P(y|x) + (1−A)·log P(x|y).")
-    rule.add_argument("--no_dual", action="store_true", help="Plain beam search, not the pair's tuned weights.")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--alpha", type=float, metavar="A", help="Rank by A·log P(y|x) + (1−A)·log P(x|y).")
+    either.add_argument("--no_dual", action="store_true", help="Plain beam search, not the pair's tuned weights.")
+    parser.add_argument("--lm_weight", type=float, metavar="W", help="Add W·log P(y), from the language model.")
+    parser.add_argument("--length_bonus", type=float, metavar="B", help="Add B for each character of y.")
+
+
+def rule(arguments: Namespace) -> dict[str, Any]:
+    """The arguments of `choose_weights` that the flags give."""
+    weights = {name: getattr(arguments, name) for name in ("alpha", "lm_weight", "length_bonus")}
+    return weights | {"dual": not arguments.no_dual}
+
+
+def engine(arguments: Namespace) -> EngineChoice:
+    return EngineChoice(arguments.engine, arguments.compute_type)
 
 
 def add_data(parser: ArgumentParser, split: str) -> None:

@@ -1,12 +1,18 @@
-"""Print each pair's log-probabilities and duality gap as JSON Lines."""
+"""Print each pair's log-probabilities, duality gap and dual cross-entropy as JSON Lines, or only the best pairs."""
 
 import logging
 import math
+import tempfile
 from argparse import ArgumentParser, Namespace
+from array import array
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from hf_dual.cli import options
 from hf_dual.data.mixing import chunks
 from hf_dual.errors import InputError
+from hf_dual.inference.adequacy import score_pairs
 from hf_dual.progress import progress_bar
 
 logger = logging.getLogger(__name__)
@@ -15,19 +21,68 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_pair(parser)
     options.add_data(parser, split="train")
+    parser.add_argument("--no_lm", action="store_true", help="Leave out log_p_x, log_p_y and gap, and save their time.")
+    parser.add_argument(
+        "--keep_best", metavar="N", help="Print only the N pairs, or N%%, of lowest dual cross-entropy."
+    )
+    parser.add_argument("--max_cross_entropy", type=float, metavar="H", help="Print only pairs with at most this one.")
 
 
 def run(arguments: Namespace) -> None:
+    best = None if arguments.keep_best is None else _parse_amount(arguments.keep_best)
+    if (limit := arguments.max_cross_entropy) is not None and not limit >= 0:
+        raise InputError(f"--max_cross_entropy must be 0 or more; it is {limit}.")
     pair = options.load_pair(arguments.pair, arguments)
-    if not pair.lms:
+    if arguments.no_lm:
+        pair = pair.with_language_models([])
+    elif not pair.lms:
         logger.warning("This pair has no language models, so log_p_x, log_p_y and gap are left out.")
     corpus = options.open_data(arguments, pair.config.languages)
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
-    too_long = 0
-    for texts in chunks(progress_bar("scoring", iterable=corpus, total=total, unit="pair"), 2048):
-        for sentences, scores in zip(texts, pair.score(texts), strict=True):
-            too_long += any(map(math.isnan, scores.values()))
-            print(options.json_line(dict(zip(pair.config.languages, sentences, strict=True)) | scores))
+    read = too_long = printed = 0
+
+    def scored() -> Iterator[tuple[float, str]]:
+        nonlocal read, too_long
+        for texts in chunks(progress_bar("scoring", iterable=corpus, total=total, unit="pair"), 2048):
+            for sentences, scores in zip(texts, score_pairs(pair, texts, options.engine(arguments)), strict=True):
+                read += 1
+                too_long += any(math.isnan(value) for name, value in scores.items() if name.startswith("log_p"))
+                line = options.json_line(dict(zip(pair.config.languages, sentences, strict=True)) | scores)
+                yield scores["dual_cross_entropy"], line
+
+    for entropy, line in scored() if best is None else _lowest(scored(), *best):
+        if limit is None or entropy <= limit:
+            printed += 1
+            print(line)
     if too_long:
         logger.warning(f"{too_long:,} pairs are too long for a model; the scores that it would give are null.")
+    if best is not None or limit is not None:
+        logger.info(f"Kept {printed:,} of {read:,} pairs.")
+
+
+def _parse_amount(text: str) -> tuple[float, bool]:
+    """The number, and whether it is a percentage."""
+    try:
+        amount = float(text[:-1]) if text.endswith("%") else int(text)
+    except ValueError:
+        amount = 0
+    if not 0 < amount <= (100 if text.endswith("%") else math.inf):
+        raise InputError(f"--keep_best takes a number of pairs, such as 5000, or a share, such as 80%; not {text!r}.")
+    return amount, text.endswith("%")
+
+
+def _lowest(lines: Iterable[tuple[float, str]], amount: float, is_percentage: bool) -> Iterator[tuple[float, str]]:
+    """In their order, and none without a score. The lines wait on disk; only the scores are in memory."""
+    entropies = array("d")
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n") as waiting:
+        for entropy, line in lines:
+            entropies.append(entropy)
+            print(line, file=waiting)
+        count = round(amount / 100 * len(entropies)) if is_percentage else int(amount)
+        kept = np.zeros(len(entropies), dtype=bool)
+        kept[np.argsort(entropies, kind="stable")[:count]] = True  # NaN sorts last
+        waiting.seek(0)
+        for entropy, line, keep in zip(entropies, waiting, kept, strict=True):
+            if keep and not math.isnan(entropy):
+                yield entropy, line.removesuffix("\n")

@@ -9,6 +9,7 @@ from hf_dual.cli import options
 from hf_dual.data.request import ReaderSettings
 from hf_dual.data.text import line_blocks
 from hf_dual.inference.pipeline import hypothesis_record
+from hf_dual.inference.rules import choose_weights
 from hf_dual.inference.translation import translate
 
 
@@ -23,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     pair = options.load_pair(arguments.pair, arguments)
+    weights = choose_weights(pair, arguments.to, **options.rule(arguments))
 
     def translations(lines: list[str]) -> list[str]:
         ranked = translate(
@@ -30,14 +32,15 @@ def run(arguments: Namespace) -> None:
             lines,
             arguments.to,
             arguments.num_beams,
-            alpha=arguments.alpha,
-            dual=not arguments.no_dual,
+            **options.rule(arguments),
+            engine=arguments.engine,
+            compute_type=arguments.compute_type,
             n_best=arguments.n_best,
             batch_size=arguments.batch_size,
         )
         if arguments.n_best is None:
             return [hypotheses[0].text for hypotheses in ranked]
-        return [options.json_line([hypothesis_record(hypothesis) for hypothesis in some]) for some in ranked]
+        return [options.json_line([hypothesis_record(hypothesis, weights) for hypothesis in some]) for some in ranked]
 
     translations([])  # a wrong flag is reported now, not after the first input
     encoding = ReaderSettings(encoding=arguments.encoding).encoding

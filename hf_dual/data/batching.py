@@ -1,17 +1,16 @@
 """The batcher: sentences of similar length, as many as fit a budget of tokens."""
 
-import gc
 import logging
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, count
 from typing import Any
 
 from hf_dual.data.mixing import Rows, Stream, chunks, shuffled
 from hf_dual.errors import InputError
+from hf_dual.garbage import no_garbage_collection
 
 logger = logging.getLogger(__name__)
 
@@ -32,18 +31,6 @@ def token_batches(lengths: Sequence[int], max_tokens: int, max_rows: int | None 
             batches.append([])
         batches[-1].append(index)
     return batches
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """A pool's many small lists hold no cycles, yet would set off collections that take as long as tokenising."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Batcher:
@@ -118,7 +105,7 @@ class Batcher:
         yield from chunks(shuffled(self.rows, f"{self.seed}/{epoch}"), POOL_SIZE)
 
     def _cut(self, pool: list[Any]) -> list[list[Example]]:
-        with _no_garbage_collection():
+        with no_garbage_collection():
             examples = [example for example in self.encode(pool) if example is not None]
         batches = token_batches([self.length(example) for example in examples], self.max_tokens, self.max_rows)
         return [[examples[index] for index in batch] for batch in batches]

@@ -2,15 +2,14 @@
 
 import logging
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import datasets
-
-from hf_dual.data.formats import aligned, hub, records, table, tmx
+from hf_dual.data.formats import aligned, records, table, tmx
 from hf_dual.data.languages import parse_tag
 from hf_dual.data.request import Request, Row
 from hf_dual.errors import InputError
@@ -47,7 +46,8 @@ def open_corpus(data: Any, request: Request, split: str = "train", streaming: bo
 
     `split` and `streaming` concern data sets by id or in a folder; without `streaming` they go through the cache.
     """
-    if isinstance(data, datasets.Dataset | datasets.IterableDataset):
+    datasets = sys.modules.get("datasets")  # slow to import, as is `formats.hub` with it, so files do without
+    if datasets and isinstance(data, datasets.Dataset | datasets.IterableDataset):
         return _dataset_corpus(data, request, "the data set", remote=isinstance(data, datasets.IterableDataset))
     if isinstance(data, dict) or not isinstance(data, Iterable | Path):
         raise InputError(f"Cannot read sentences from a {type(data).__name__}. Give a list of pairs, or one split.")
@@ -91,6 +91,8 @@ def _file_reader(path: Path, request: Request) -> Callable[[], Iterator[Row]]:
 
 
 def _split_corpus(name: str, request: Request, role: str, streaming: bool, remote: bool) -> Corpus:
+    from hf_dual.data.formats import hub
+
     splits = hub.load_splits(name, request, streaming)
     corpora = {split: _dataset_corpus(data, request, f"{name} ({split})", remote) for split, data in splits.items()}
     chosen = hub.find_split(list(splits), role)
@@ -106,6 +108,8 @@ def _split_corpus(name: str, request: Request, role: str, streaming: bool, remot
 
 
 def _dataset_corpus(dataset: Any, request: Request, name: str, remote: bool) -> Corpus:
+    from hf_dual.data.formats import hub
+
     read = partial(hub.read_dataset, dataset, request, name)
     if not remote:
         return Corpus(name, read)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import datasets
 import evaluate
+import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from hf_dual.errors import InputError
@@ -24,8 +26,30 @@ class Scores:
 
 def bleu_metric(lang: str, references: Sequence[str]) -> BLEU:
     """Cased BLEU for text in `lang`; score with `corpus_score(hypotheses, None)`."""
-    tokenizer = _BLEU_TOKENIZERS.get(lang.lower().replace("_", "-").partition("-")[0], "13a")
-    return BLEU(tokenize=tokenizer, references=[list(references)])
+    return BLEU(tokenize=_tokenizer(lang), references=[list(references)])
+
+
+def bleu_statistics(hypotheses: Sequence[str], reference: str, lang: str) -> list[list[int]]:
+    """sacrebleu's sufficient statistics of each hypothesis: both lengths, then matches and totals for n = 1 to 4."""
+    scores = (_sentence_metric(_tokenizer(lang)).sentence_score(text, [reference]) for text in hypotheses)
+    return [[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in scores]
+
+
+def bleu_from_statistics(sums: Any) -> np.ndarray:
+    """sacrebleu's corpus BLEU, with its `exp` smoothing, for many sums of `bleu_statistics` along the last axis."""
+    length, reference_length, matches, totals = sums[..., 0], sums[..., 1], sums[..., 2:6], sums[..., 6:]
+    precisions = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=-1)) / np.maximum(totals, 1)
+    brevity = np.minimum(0, 1 - reference_length / np.maximum(length, 1))
+    return 100 * np.exp(brevity + np.log(precisions).mean(axis=-1)) * (matches[..., 0] > 0) * (totals[..., 3] > 0)
+
+
+def _tokenizer(lang: str) -> str:
+    return _BLEU_TOKENIZERS.get(lang.lower().replace("_", "-").partition("-")[0], "13a")
+
+
+@cache
+def _sentence_metric(tokenizer: str) -> BLEU:
+    return BLEU(tokenize=tokenizer, effective_order=True)
 
 
 class TranslationQuality(evaluate.Metric):

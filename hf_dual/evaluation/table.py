@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hf_dual.evaluation.systems import System
+from hf_dual.inference.rules import Weights
 
 
 def format_table(systems: Sequence[System]) -> str:
@@ -11,10 +12,10 @@ def format_table(systems: Sequence[System]) -> str:
     rows[0] += ["mean gap²", "decoding"]
     for system in systems:
         scores = [system.scores[direction] for direction in directions]
-        weights = [system.alpha[direction] for direction in directions]
+        weights = [system.weights[direction] for direction in directions]
         decoding = f"beam {system.num_beams}"
         if weights != [None, None]:
-            decoding += ", α {}, β {}".format(*("off" if weight is None else weight for weight in weights))
+            decoding += ", α {}, β {}".format(*(Weights(**weight) if weight else "off" for weight in weights))
         gap = "" if system.gap_squared is None else f"{system.gap_squared:.1f}"
         rows.append([system.name, *(f"{value:.2f}" for s in scores for value in (s.bleu, s.chrf)), gap, decoding])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from hf_dual.inference.reranker import Hypothesis
+from hf_dual.inference.rules import Hypothesis
 from hf_dual.models.scorers import Translator
 
 _SENTENCE_END = re.compile(r"(?<=[.!?؟।])\s+|(?<=[。！？])")

@@ -11,18 +11,24 @@ from transformers.pipelines import PIPELINE_REGISTRY
 from hf_dual.data.mixing import chunks
 from hf_dual.data.text import SURROGATE
 from hf_dual.errors import InputError
-from hf_dual.inference.reranker import Hypothesis
+from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, terms
 from hf_dual.inference.translation import translate
 from hf_dual.models.pair import DualModel
 
 TASK = "dual-translation"
-_OPTIONS = ("tgt_lang", "src_lang", "num_beams", "alpha", "no_dual", "n_best", "batch_size")
+_WEIGHTS = ("alpha", "lm_weight", "length_bonus")
+_OPTIONS = ("tgt_lang", "src_lang", "num_beams", *_WEIGHTS, "no_dual", "n_best", "batch_size", "engine", "compute_type")
 _CHUNK = 1024  # sentences that are sorted by length together
 
 
-def hypothesis_record(hypothesis: Hypothesis) -> dict[str, Any]:
+def hypothesis_record(hypothesis: Hypothesis, weights: Weights | None) -> dict[str, Any]:
+    """With the terms that add up to its score, if it has one."""
     record = asdict(hypothesis)
-    return {"translation_text": record.pop("text"), **record}
+    for name in ("log_p_y", "beam_rank"):
+        if record[name] is None:
+            del record[name]
+    parts = terms(hypothesis, weights) if weights and hypothesis.score is not None else {}
+    return {"translation_text": record.pop("text"), **record, **parts}
 
 
 class DualTranslationPipeline(Pipeline):
@@ -30,7 +36,8 @@ class DualTranslationPipeline(Pipeline):
 
     tgt_lang, src_lang: either one chooses the direction; with neither it is the pair's source to its target.
     num_beams:          the beam size; by default the pair's own.
-    alpha:              the weight of dual inference; by default the tuned one.
+    alpha, lm_weight, length_bonus: the weights of dual inference; by default the tuned ones.
+    engine, compute_type: "auto", "transformers" or "ctranslate2"; and for the last, "float32" or "int8".
     no_dual:            True for plain beam search.
     n_best:             give a list of up to so many hypotheses for each input, with their scores.
     batch_size:         most sentences decoded at once; by default a token budget decides.
@@ -51,8 +58,9 @@ class DualTranslationPipeline(Pipeline):
         """Batches by itself: stock batching hands one sentence's second hypothesis to the next sentence."""
         _, given, _ = self._sanitize_parameters(**options)
         defaults = {"batch_size": self._batch_size, **self._forward_params}
-        for rivals in (("tgt_lang", "src_lang"), ("alpha", "no_dual")):
-            if given.keys() & rivals:
+        languages = ("tgt_lang", "src_lang")
+        for names, rivals in ((languages, languages), (("alpha", "no_dual"), _WEIGHTS), (_WEIGHTS, ("no_dual",))):
+            if given.keys() & names:
                 defaults = {name: value for name, value in defaults.items() if name not in rivals}
         if isinstance(inputs, dict):
             raise InputError("The pipeline translates a string or a list of strings, not a dict.")
@@ -76,19 +84,24 @@ class DualTranslationPipeline(Pipeline):
         src_lang: str | None = None,
         no_dual: bool = False,
         **options: Any,
-    ) -> list[list[Hypothesis]]:
+    ) -> tuple[list[list[Hypothesis]], Weights | None]:
         config = self.model.config
         if src_lang is not None:
             other = config.source_lang if config.is_forward(src_lang) else config.target_lang
             if tgt_lang is not None and config.direction(tgt_lang) != config.direction(other):
                 raise InputError(f"src_lang and tgt_lang are both {src_lang!r}.")
             tgt_lang = other
-        return translate(self.model, texts, tgt_lang or config.target_lang, dual=not no_dual, **options)
+        tgt_lang = tgt_lang or config.target_lang
+        weights = choose_weights(
+            self.model, tgt_lang, dual=not no_dual, **{name: options.get(name) for name in _WEIGHTS}
+        )
+        return translate(self.model, texts, tgt_lang, dual=not no_dual, **options), weights
 
-    def postprocess(self, ranked: list[list[Hypothesis]], n_best: int | None) -> list[Any]:
+    def postprocess(self, outputs: tuple[list[list[Hypothesis]], Weights | None], n_best: int | None) -> list[Any]:
+        ranked, weights = outputs
         if n_best is None:
             return [{"translation_text": hypotheses[0].text} for hypotheses in ranked]
-        return [[hypothesis_record(hypothesis) for hypothesis in hypotheses] for hypotheses in ranked]
+        return [[hypothesis_record(hypothesis, weights) for hypothesis in hypotheses] for hypotheses in ranked]
 
     def save_pretrained(self, save_directory: str | os.PathLike[str]) -> None:
         """Saves the pair. The stock method would add `custom_pipelines`, after which the folder does not load."""

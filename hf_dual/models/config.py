@@ -58,7 +58,7 @@ class DualConfig(PreTrainedConfig):
     has_language_models: bool = False
     preset: str | None = None  # that a recipe built the translators from; None for models that a user brought
     beam_size: int = 12
-    # By direction ("en-de"): {"alpha": weight}. A direction that is absent uses plain beam search.
+    # By direction ("en-de"): "alpha" and perhaps "lm_weight" and "length_bonus". Without it, plain beam search.
     inference_weights: dict[str, dict[str, float]] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -91,9 +91,6 @@ class DualConfig(PreTrainedConfig):
 
     def direction(self, tgt_lang: str) -> str:
         return self.directions[0 if self.is_forward(tgt_lang) else 1]
-
-    def tuned_alpha(self, tgt_lang: str) -> float | None:
-        return (self.inference_weights or {}).get(self.direction(tgt_lang), {}).get("alpha")
 
 
 AutoConfig.register(DualConfig.model_type, DualConfig)

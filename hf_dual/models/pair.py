@@ -189,6 +189,9 @@ class DualModel(PreTrainedModel):
         """A pair with these very translators, and with `lms` (source, target) or, if that is empty, none."""
         pair = type(self)(copy.deepcopy(self.config), self.xy, self.yx)
         pair._set_lms(lms)
+        if not lms:  # weights that were tuned with an LM term mean nothing without it
+            tuned = pair.config.inference_weights
+            pair.config.inference_weights = {way: tuned[way] for way in tuned if not tuned[way].get("lm_weight")}
         return pair
 
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
@@ -196,7 +199,14 @@ class DualModel(PreTrainedModel):
 
         A value is NaN where a sentence is too long for the model in question.
         """
-        columns = [scorer.score(rows) for scorer, rows in zip(self.scorers, _views(pairs), strict=False)]
+        there, back, *_ = _views(pairs)
+        return self.with_gaps(pairs, self.xy.score(there), self.yx.score(back))
+
+    def with_gaps(
+        self, pairs: Sequence[tuple[str, str]], forward: list[float], backward: list[float]
+    ) -> list[dict[str, float]]:
+        """`score`, from the translators' log-probabilities."""
+        columns = [forward, backward, *(lm.score(rows) for lm, rows in zip(self.lms, _views(pairs)[2:], strict=False))]
         names = ("log_p_y_given_x", "log_p_x_given_y", "log_p_x", "log_p_y")
         scores = [dict(zip(names, values, strict=False)) for values in zip(*columns, strict=True)]
         return [{**score, "gap": duality_gap(**score)} for score in scores] if self.lms else scores

@@ -19,11 +19,13 @@ from hf_dual.data.batching import Example, token_batches
 from hf_dual.errors import InputError
 from hf_dual.models import tags as language_tags
 from hf_dual.models.output_layer import IGNORED, LogProbs, output_columns, sentence_log_probs
+from hf_dual.models.prefix_tree import grow_trees, score_trees, takes_trees
+from hf_dual.models.side_by_side import map_batches
 from hf_dual.models.tokenizer import encode_by_word, works_by_word
 
 Batch = dict[str, Tensor]
 
-_SCORING_TOKENS = 4096
+_CPU_SCORING_TOKENS, _MAX_LOGITS = 1024, 2**27
 _DEFAULT_POSITIONS = 512  # for a model and a tokenizer that both state no limit
 
 
@@ -73,17 +75,29 @@ class Scorer(nn.Module):
 
     def score(self, rows: Sequence[Any]) -> list[float]:
         """Each row's log-probability in nats, through EOS; NaN where the row is too long for the model."""
-        examples = self.encode(rows)
-        fitting = [index for index, example in enumerate(examples) if self.fits(example)]
-        scores = [math.nan] * len(rows)
+        return self.score_examples(self.encode(rows))
+
+    def score_examples(self, examples: Sequence[Example]) -> list[float]:
+        keys = [tuple(map(tuple, example)) for example in examples]
+        distinct = {key: example for key, example in zip(keys, examples, strict=True) if self.fits(example)}
         with evaluating(self):
-            for positions in token_batches([max(map(len, examples[index])) for index in fitting], _SCORING_TOKENS):
-                indices = [fitting[position] for position in positions]
-                batch = self.collate([examples[index] for index in indices])
-                log_p = self(**{name: tensor.to(self.model.device) for name, tensor in batch.items()}).log_p
-                for index, value in zip(indices, log_p.tolist(), strict=True):
-                    scores[index] = value
-        return scores
+            scores = dict(zip(distinct, self._score_distinct(list(distinct.values())), strict=True))
+        return [scores.get(key, math.nan) for key in keys]
+
+    def _score_distinct(self, examples: list[Example]) -> list[float]:
+        def score_batch(indices: list[int]) -> list[float]:
+            batch = self.collate([examples[index] for index in indices])
+            return self(**{name: tensor.to(self.model.device) for name, tensor in batch.items()}).log_p.tolist()
+
+        batches = token_batches([max(map(len, example)) for example in examples], self._scoring_tokens)
+        return map_batches(score_batch, batches, self.model)
+
+    @property
+    def _scoring_tokens(self) -> int:
+        """In one batch: on a CPU few enough to stay in its cache, and anywhere few enough for their logits to fit."""
+        return min(
+            _CPU_SCORING_TOKENS if self.model.device.type == "cpu" else 16_384, _MAX_LOGITS // len(self.tokenizer)
+        )
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         self.model.save_pretrained(folder)
@@ -113,6 +127,10 @@ class Scorer(nn.Module):
     def _tokenize(self, texts: Sequence[str], role: str, **options: Any) -> list[list[int]]:
         if not texts:
             return []
+        if len(distinct := list(dict.fromkeys(texts))) < len(texts) / 2:  # as when many candidates have one source
+            return list(
+                map(dict(zip(distinct, self._tokenize(distinct, role, **options), strict=True)).__getitem__, texts)
+            )
         if type(self.tokenizer) is TokenizersBackend:  # no logic of its own, so skip the wrapper and the offsets
             backend = self.tokenizer.backend_tokenizer
             backend.no_padding()
@@ -200,9 +218,23 @@ class LanguageModel(Scorer):
         return [(ids,) for ids in self._with_eos(self._token_ids(rows, add_special_tokens=False))]
 
     def collate(self, examples: Sequence[Example]) -> Batch:
-        eos, bos = self.tokenizer.eos_token_id, self.tokenizer.bos_token_id
-        start = eos if bos is None else bos
         labels = pad([ids for (ids,) in examples], IGNORED)
         real = labels != IGNORED
-        input_ids = nn.functional.pad(labels[:, :-1], (1, 0), value=start).where(real, eos)
+        input_ids = nn.functional.pad(labels[:, :-1], (1, 0), value=self._start).where(
+            real, self.tokenizer.eos_token_id
+        )
         return {"input_ids": input_ids, "attention_mask": real.long(), "labels": labels}
+
+    @property
+    def _start(self) -> int:
+        return self.tokenizer.eos_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
+
+    def _score_distinct(self, examples: list[Example]) -> list[float]:
+        if not takes_trees(self.model):
+            return super()._score_distinct(examples)
+        sentences = [tuple(ids) for (ids,) in examples]
+        trees = list(grow_trees(sentences, self._start))
+        batches = token_batches([len(tree.tokens) for tree in trees], self._scoring_tokens)
+        by_tree = map_batches(lambda batch: score_trees(self.model, [trees[i] for i in batch]), batches, self.model)
+        scores = {ids: score for some in by_tree for ids, score in some.items()}
+        return [scores[ids] for ids in sentences]

@@ -1,4 +1,4 @@
-"""Training the two directions at the same time on a CPU, each on half of the cores.
+"""Two jobs at the same time on a CPU, each on half of the cores: the directions in training, or else two batches.
 
 The matrices of a small model split badly among threads, whereas the directions are independent up to the loss.
 """
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.overrides import TorchFunctionMode
-from transformers import EncoderDecoderModel, MarianMTModel, PreTrainedModel
+from transformers import EncoderDecoderModel, GPT2LMHeadModel, MarianMTModel, PreTrainedModel
 
 from hf_dual.models.gru import GruDecoder, GruEncoder
 
@@ -29,6 +29,37 @@ def can_run_beside(model: PreTrainedModel) -> bool:
         return False
     if type(model) is MarianMTModel:
         return not (model.config.attention_dropout or model.config.encoder_layerdrop or model.config.decoder_layerdrop)
+    return _is_gru(model)
+
+
+def map_batches(
+    work: Callable[[list[int]], Sequence[Result]], batches: list[list[int]], model: PreTrainedModel
+) -> list[Result]:
+    """`work(batch)` gives a result for each index of the batch; here are all results, by index. No gradients."""
+    waiting = list(batches)  # taken from the end, where the longest are
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        with torch.no_grad():
+            while True:
+                try:
+                    batch = waiting.pop()
+                except IndexError:
+                    return
+                results.update(zip(batch, work(batch), strict=True))
+
+    known_safe = type(model) in (MarianMTModel, GPT2LMHeadModel) or _is_gru(model)
+    try:
+        if len(batches) > 1 and known_safe and model.device.type == "cpu" and not torch.is_autocast_enabled("cpu"):
+            _at_once([drain, drain])
+        else:
+            drain()
+    finally:
+        waiting.clear()  # so that after an error or Ctrl-C the other thread stops too
+    return [results[index] for index in range(len(results))]
+
+
+def _is_gru(model: PreTrainedModel) -> bool:
     return type(model) is EncoderDecoderModel and (type(model.encoder), type(model.decoder)) == (GruEncoder, GruDecoder)
 
 

@@ -57,7 +57,7 @@ def initial_pair(run: Run) -> DualModel:
 
 def with_language_models(run: Run, pair: DualModel) -> DualModel:
     """The pair with, for each language, the LM that a flag names, else the one it has, else one trained here."""
-    lms = dict(enumerate(pair.lms))
+    lms = {} if run.stages.retrain_lms else dict(enumerate(pair.lms))
     for side, name in enumerate((run.model.source_lm, run.model.target_lm)):
         if name:
             lms[side] = LanguageModel(*open_model(AutoModelForCausalLM, name, run.arguments.hub_token))

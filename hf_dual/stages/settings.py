@@ -84,6 +84,7 @@ class ModelSettings:
 @dataclass
 class StageSettings:
     lm_steps: int | None = flag(None, "Steps for each language model.")
+    retrain_lms: bool = flag(False, "Train new language models, on all this run's text, for --init_from.")
     lm_learning_rate: float | None = flag(None, "The language models' peak learning rate.")
     warm_start_steps: int | None = flag(None, "Steps without the duality term; 0 by default for existing models.")
     warm_start_learning_rate: float | None = flag(None, "The warm start's peak learning rate.")

@@ -141,7 +141,9 @@ class DualSeq2SeqTrainer(PublishingTrainer):
         beams = num_beams or self.args.generation_num_beams or 1
         predictions, labels = {}, {}
         for name, (lang, sources, references) in zip(("xy", "yx"), by_direction(self.model, pairs), strict=True):
-            ranked = map_shared(partial(translate, self.model, tgt_lang=lang, num_beams=beams, dual=False), sources)
+            # Not CTranslate2, which would convert the weights anew for each evaluation.
+            plain = partial(translate, self.model, tgt_lang=lang, num_beams=beams, dual=False, engine="transformers")
+            ranked = map_shared(plain, sources)
             predictions[name], labels[name] = [hypotheses[0].text for hypotheses in ranked], references
             scores = score_translations(predictions[name], references, lang)
             metrics |= {f"bleu_{name}": scores.bleu, f"chrf_{name}": scores.chrf}

@@ -1,0 +1,146 @@
+"""The time and the BLEU of each way to decode, in one run, on the CPU.
+
+    python benchmarks/decode_speed.py PAIR --data DATA [--to LANG] [--online] [--json]
+
+A time is from text to text, with the models loaded and converted, and is the best of `--repeats`. The pair should be
+tuned, and not on DATA.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import MarianMTModel
+
+from hf_dual import DualLogitsProcessor, DualModel
+from hf_dual.console import command
+from hf_dual.data.corpus import open_corpus
+from hf_dual.data.loading import evaluation_pairs
+from hf_dual.data.mixing import chunks
+from hf_dual.data.request import Request
+from hf_dual.evaluation.metrics import score_translations
+from hf_dual.evaluation.systems import by_direction
+from hf_dual.inference.rules import choose_weights
+from hf_dual.inference.translation import translate
+from hf_dual.models.scorers import Translator
+
+Decoder = Callable[[list[str]], list[str]]
+STOCK, REFERENCE = "stock generate, sorted batches", "dual inference, transformers"
+
+
+def stock_generate(
+    pair: DualModel, lang: str, beams: int, batch_size: int, online: bool, sources: list[str]
+) -> list[str]:
+    translator, _ = pair.translators(lang)
+    model, tokenizer, prefixed = translator.model, translator.tokenizer, [translator.prefix + x for x in sources]
+    lengths = [len(ids) for ids in tokenizer(prefixed).input_ids]
+    outputs: dict[int, str] = {}
+    for batch in chunks(sorted(range(len(sources)), key=lengths.__getitem__), batch_size):
+        options: dict[str, Any] = {"num_beams": beams, "max_length": 3 * lengths[batch[-1]] + 11}
+        if online:
+            processor = DualLogitsProcessor(pair, [sources[index] for index in batch], lang)
+            options |= {"logits_processor": [processor], "length_penalty": 0.0}
+        inputs = tokenizer([prefixed[index] for index in batch], padding=True, return_tensors="pt")
+        texts = tokenizer.batch_decode(model.generate(**inputs, **options), skip_special_tokens=True)
+        outputs |= dict(zip(batch, texts, strict=True))
+    return [outputs[index].strip() for index in range(len(sources))]
+
+
+def bare_ctranslate2(translator: Translator, beams: int) -> Decoder:
+    """By the stock converter, with the stock stopping rule: the limit for anything built on it."""
+    import ctranslate2
+
+    with tempfile.TemporaryDirectory() as folder:
+        translator.save_pretrained(Path(folder, "model"))
+        converted = ctranslate2.converters.TransformersConverter(f"{folder}/model").convert(f"{folder}/converted")
+        model = ctranslate2.Translator(converted, inter_threads=torch.get_num_threads(), intra_threads=1)
+    tokenizer = translator.tokenizer
+
+    def decode(sources: list[str]) -> list[str]:
+        tokens = [tokenizer.convert_ids_to_tokens(ids) for ids in translator.encode_sources(sources)]
+        results = model.translate_batch(tokens, beam_size=beams, max_batch_size=16)
+        return [tokenizer.decode(tokenizer.convert_tokens_to_ids(result.hypotheses[0])).strip() for result in results]
+
+    return decode
+
+
+def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[str, Decoder]:
+    def ours(**options: Any) -> Decoder:
+        return lambda sources: [best.text for (best,) in translate(pair, sources, lang, arguments.num_beams, **options)]
+
+    translator, _ = pair.translators(lang)
+    stock = partial(stock_generate, pair, lang, arguments.num_beams, arguments.batch_size)
+    rows: dict[str, Decoder] = {
+        STOCK: partial(stock, False),
+        "plain, transformers": ours(engine="transformers", dual=False),
+        REFERENCE: ours(engine="transformers"),
+    }
+    if find_spec("ctranslate2") and isinstance(translator.model, MarianMTModel):
+        rows |= {
+            "bare CTranslate2": bare_ctranslate2(translator, arguments.num_beams),
+            "plain, ctranslate2": ours(engine="ctranslate2", dual=False),
+            "dual inference, ctranslate2": ours(engine="ctranslate2"),
+            "dual inference, ctranslate2 int8": ours(engine="ctranslate2", compute_type="int8"),
+        }
+    if arguments.online:
+        rows["DualLogitsProcessor"] = partial(stock, True)
+    return rows
+
+
+@command
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("pair", metavar="PAIR")
+    parser.add_argument("--data", metavar="DATA", required=True)
+    parser.add_argument("--to", metavar="LANG", help="By default the pair's target language.")
+    parser.add_argument("--num_beams", type=int, default=12)
+    parser.add_argument("--batch_size", type=int, default=16, help="Sentences in a batch of stock generate.")
+    parser.add_argument("--sentences", type=int, help="Use only the first so many.")
+    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--online", action="store_true", help="Add DualLogitsProcessor, which is slow.")
+    parser.add_argument("--json", action="store_true")
+    arguments = parser.parse_args(argv)
+
+    pair = DualModel.from_pretrained(arguments.pair)
+    pairs = evaluation_pairs(open_corpus(arguments.data, Request(pair.config.languages), "test"))[: arguments.sentences]
+    lang, sources, references = by_direction(pair, pairs)[
+        not pair.config.is_forward(arguments.to or pair.config.target_lang)
+    ]
+    if (weights := choose_weights(pair, lang)) is None:
+        parser.error(f"the pair has no weights into {lang}. Run `hf-dual tune` first.")
+
+    seconds: dict[str, float] = {}
+    outputs = {}
+    for name, decode in list(decoders(pair, lang, arguments).items()) * arguments.repeats:
+        decode(sources[:8])
+        started = time.perf_counter()
+        outputs[name] = decode(sources)
+        seconds[name] = min(time.perf_counter() - started, seconds.get(name, float("inf")))
+    rows = [
+        {
+            "name": name,
+            "seconds": round(seconds[name], 2),
+            "vs_stock": round(seconds[STOCK] / seconds[name], 2),
+            "bleu": round(score_translations(texts, references, lang).bleu, 2),
+            # With the row of the same rule that runs on transformers.
+            "same_output": sum(map(str.__eq__, texts, outputs[REFERENCE if "dual" in name.lower() else STOCK])),
+        }
+        for name, texts in outputs.items()
+    ]
+    setting = {"sentences": len(sources), "to": lang, "threads": torch.get_num_threads(), "weights": weights.stored()}
+    if arguments.json:
+        print(json.dumps({**setting, "rows": rows}, indent=2))
+    else:
+        print(setting, "", "| " + " | ".join(rows[0]) + " |", "|---" * len(rows[0]) + "|", sep="\n")
+        print(*("| " + " | ".join(map(str, row.values())) + " |" for row in rows), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

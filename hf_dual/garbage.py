@@ -1,0 +1,17 @@
+"""Pausing Python's collector of cycles, for work that makes many objects and frees few."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """Importing torch, or making many small lists of ids, sets off collections that can take as long as the work."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

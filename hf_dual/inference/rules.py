@@ -1,0 +1,103 @@
+"""The rules of dual inference. Here x is the input and y a candidate, whichever way the pair translates."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+from hf_dual.errors import InputError
+from hf_dual.models.pair import DualModel
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A candidate y. Scores are None where none was computed."""
+
+    text: str
+    log_p_y_given_x: float | None = None
+    log_p_x_given_y: float | None = None
+    score: float | None = None
+    log_p_y: float | None = None
+    beam_rank: int | None = None  # 1 for the candidate that plain beam search takes
+
+
+@dataclass(frozen=True)
+class Weights:
+    alpha: float
+    lm_weight: float = 0.0
+    length_bonus: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.alpha <= 1:
+            raise InputError(
+                f"alpha must be between 0 (reverse model alone) and 1 (forward model alone); it is {self.alpha}."
+            )
+        if not 0 <= self.lm_weight < math.inf:
+            raise InputError(f"lm_weight must be a finite number, 0 or more; it is {self.lm_weight}.")
+        if not math.isfinite(self.length_bonus):
+            raise InputError(f"length_bonus must be a finite number; it is {self.length_bonus}.")
+
+    def stored(self) -> dict[str, float]:
+        return {name: value for name, value in asdict(self).items() if value or name == "alpha"}
+
+    def __str__(self) -> str:
+        names = {"alpha": "", "lm_weight": "LM ", "length_bonus": "length "}
+        return " ".join(f"{names[name]}{value:g}" for name, value in self.stored().items())
+
+
+def terms(hypothesis: Hypothesis, weights: Weights) -> dict[str, float]:
+    """The four terms of the noisy channel's score (Yee et al. 2019):
+
+        α·log P(y|x) + (1 − α)·log P(x|y) + lm_weight·log P̂(y) + length_bonus·|y|
+
+    |y| is in characters, which validated better than tokens or words. The first two terms alone are dual inference
+    (Xia et al., IJCAI 2017). A term with no weight is 0, even at −∞, and so is one that is not computed yet, which
+    makes the sum an upper bound.
+    """
+    products = {
+        "forward_term": (weights.alpha, hypothesis.log_p_y_given_x),
+        "reverse_term": (1 - weights.alpha, hypothesis.log_p_x_given_y),
+        "lm_term": (weights.lm_weight, hypothesis.log_p_y),
+        "length_term": (weights.length_bonus, len(hypothesis.text)),
+    }
+    return {name: weight * value if weight and value else 0.0 for name, (weight, value) in products.items()}
+
+
+def dual_score(hypothesis: Hypothesis, weights: Weights) -> float:
+    return sum(terms(hypothesis, weights).values())
+
+
+def rank(hypotheses: Sequence[Hypothesis], weights: Weights) -> list[Hypothesis]:
+    """Best `dual_score` first; equals keep their order."""
+    scored = [(dual_score(hypothesis, weights), hypothesis) for hypothesis in hypotheses]
+    return [replace(hypothesis, score=score) for score, hypothesis in sorted(scored, key=lambda entry: -entry[0])]
+
+
+def choose_weights(
+    pair: DualModel,
+    tgt_lang: str,
+    alpha: float | None = None,
+    lm_weight: float | None = None,
+    length_bonus: float | None = None,
+    dual: bool = True,
+    untuned: Weights | None = None,
+) -> Weights | None:
+    """With `alpha`, the given weights alone; without it, the tuned ones under any given. None is plain beam search."""
+    stored = (pair.config.inference_weights or {}).get(pair.config.direction(tgt_lang))
+    given = {"alpha": alpha, "lm_weight": lm_weight, "length_bonus": length_bonus}
+    chosen = {name: value for name, value in given.items() if value is not None}
+    if not dual:
+        if chosen:
+            name = next(iter(chosen))
+            raise InputError(f"{name} is a weight of dual inference, which no_dual turns off. Give one of the two.")
+        return None
+    if alpha is None and stored and "alpha" in stored:
+        usable = {name: stored[name] for name in given if name in stored}
+        chosen = usable | chosen
+    elif alpha is None and untuned:
+        chosen = asdict(untuned) | chosen
+    if not chosen:
+        return None
+    weights = Weights(**{"alpha": 1.0} | chosen)
+    if weights.lm_weight and not pair.lms:
+        raise InputError("lm_weight needs language models, and this pair has none. Give alpha alone, or tune it again.")
+    return weights
