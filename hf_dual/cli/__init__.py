@@ -9,7 +9,7 @@ from hf_dual import __version__
 from hf_dual.cli import data, evaluate, push, score, translate, tune
 from hf_dual.console import command
 
-_RECIPES = {"dsl": "Train a pair with dual supervised learning."}
+_RECIPES = {"dsl": "Train a pair with dual supervised learning.", "semi": "Improve a pair with monolingual text."}
 _COMMANDS = {"translate": translate, "score": score, "evaluate": evaluate, "tune": tune, "push": push, "data": data}
 
 

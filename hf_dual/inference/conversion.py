@@ -23,14 +23,17 @@ _LOADED: WeakKeyDictionary[Translator, tuple[Any, ctranslate2.Translator]] = Wea
 _SHAPE = ("encoder_attention_heads", "decoder_attention_heads", "activation_function", "scale_embedding")
 
 
-def converted(translator: Translator, compute_type: str) -> ctranslate2.Translator:
+def converted(translator: Translator, compute_type: str, caches: bool) -> ctranslate2.Translator:
     """The translator as it is now, on its device. It stays loaded as long as the translator lives."""
     device, key = translator.model.device, _fingerprint(translator)
     options = {"device": device.type, "device_index": device.index or 0, "compute_type": compute_type}
     # A batch for each core is faster than all cores on each small matrix.
     options |= {"inter_threads": torch.get_num_threads() if device.type == "cpu" else 1, "intra_threads": 1}
     if translator not in _LOADED or _LOADED[translator][0] != (key, options):
-        _LOADED[translator] = (key, options), _load(translator, key, options)
+        _LOADED[translator] = (
+            (key, options),
+            _load(translator, key, options) if caches else _convert_once(translator, options),
+        )
     return _LOADED[translator][1]
 
 
@@ -64,8 +67,12 @@ def _load(translator: Translator, key: str, options: dict[str, Any]) -> ctransla
                     shutil.rmtree(stale, ignore_errors=True)
             return loaded
     except OSError:
-        with tempfile.TemporaryDirectory() as scratch:
-            return _convert(translator, Path(scratch, key), options)
+        return _convert_once(translator, options)
+
+
+def _convert_once(translator: Translator, options: dict[str, Any]) -> ctranslate2.Translator:
+    with tempfile.TemporaryDirectory() as scratch:
+        return _convert(translator, Path(scratch, "model"), options)
 
 
 def _convert(translator: Translator, folder: Path, options: dict[str, Any]) -> ctranslate2.Translator:

@@ -20,14 +20,14 @@ _LATE_HYPOTHESES = 2  # whose prefixes are scored to find that step
 
 
 class CTranslate2Engine:
-    def __init__(self, translator: Translator, compute_type: str) -> None:
+    def __init__(self, translator: Translator, compute_type: str, caches: bool) -> None:
         device, generation = translator.model.device, translator.model.generation_config
         self.translator, self.eos = translator, translator.tokenizer.eos_token_id
         self.scale = 1 if device.type == "cpu" else _GPU_FACTOR
         self.banned = [_tokens(ids) for ids in generation.bad_words_ids or () if ids != [self.eos]]
         self.length_penalty = 1.0 if generation.length_penalty is None else generation.length_penalty
         self.stops_early = generation.early_stopping is True
-        self.model = converted(translator, compute_type)
+        self.model = converted(translator, compute_type, caches)
 
     def score(self, examples: Sequence[Example]) -> list[float]:
         fitting = [example for example in examples if self.translator.fits(example)]

@@ -31,6 +31,7 @@ class Engine(Protocol):
 class EngineChoice:
     engine: str = "auto"
     compute_type: str = "float32"
+    caches: bool = True  # a conversion, on disk
 
     def __post_init__(self) -> None:
         for name, choices in (("engine", ENGINES), ("compute_type", COMPUTE_TYPES)):
@@ -51,7 +52,7 @@ class EngineChoice:
 
         from hf_dual.inference.ctranslate2_engine import CTranslate2Engine
 
-        return CTranslate2Engine(translator, self.compute_type)
+        return CTranslate2Engine(translator, self.compute_type, self.caches)
 
 
 AUTO, TRANSFORMERS = EngineChoice(), EngineChoice("transformers")

@@ -232,16 +232,20 @@ class DualModel(PreTrainedModel):
             for scorer, (name, part) in zip(self.scorers, parts.items(), strict=False)
         }
 
-    def forward(self, xy: Batch, yx: Batch, x: Batch | None = None, y: Batch | None = None) -> dict[str, LogProbs]:
+    def forward(
+        self, xy: Batch | None = None, yx: Batch | None = None, x: Batch | None = None, y: Batch | None = None
+    ) -> dict[str, LogProbs]:
         """Each model's log-probabilities of its batch, under the batch's name."""
 
-        def half(translator: Translator, batch: Batch, side: int, text: Batch | None) -> tuple[Tensor, ...]:
+        def half(translator: Translator, batch: Batch | None, side: int, text: Batch | None) -> tuple[Tensor, ...]:
+            if batch is None:
+                return ()
             translated = translator(**batch)
             with torch.no_grad():
                 return (*translated, *(() if text is None else self.lms[side](**text)))
 
         jobs = [partial(half, self.xy, xy, 0, x), partial(half, self.yx, yx, 1, y)]
-        together = can_run_beside(self.xy.model) and can_run_beside(self.yx.model)
+        together = xy and yx and can_run_beside(self.xy.model) and can_run_beside(self.yx.model)
         first, second = side_by_side(jobs, [self.xy, self.yx]) if together else [job() for job in jobs]
         outputs = {"xy": first[:2], "yx": second[:2], "x": first[2:], "y": second[2:]}
         return {name: LogProbs(*values) for name, values in outputs.items() if values}

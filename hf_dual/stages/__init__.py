@@ -1,7 +1,8 @@
-"""The stages that a recipe calls in order. See recipes/dsl.py."""
+"""The stages that a recipe calls in order. See recipes/dsl.py and recipes/semi.py."""
 
 from hf_dual.console import command
 from hf_dual.stages.fitting import initial_pair, train_dual, warm_start, with_language_models
+from hf_dual.stages.monolingual import train_semi
 from hf_dual.stages.results import finish, save_stage, tune
 from hf_dual.stages.run import start
 
@@ -12,6 +13,7 @@ __all__ = [
     "save_stage",
     "start",
     "train_dual",
+    "train_semi",
     "tune",
     "warm_start",
     "with_language_models",

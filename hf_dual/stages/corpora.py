@@ -31,6 +31,7 @@ class Corpora:
     validation: list[Pair]
     test: list[Pair] | None
     texts: tuple[Rows, Rows]  # each language's training sentences and monolingual text
+    monolingual: list[Rows | None]
     digests: dict[str, str | None]  # by flag
 
 
@@ -42,8 +43,9 @@ def read_once(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
 
     def read() -> Corpora:
         whole.append(corpora := read_corpora(settings, languages))
+        alone: list[Rows | None] = [rows and mixing.summary(rows) for rows in corpora.monolingual]
         source, target = map(mixing.summary, corpora.texts)
-        return replace(corpora, train=mixing.summary(corpora.train), texts=(source, target))
+        return replace(corpora, train=mixing.summary(corpora.train), texts=(source, target), monolingual=alone)
 
     summary = on_main_process(read)
     return whole[0] if is_main_process() else summary
@@ -79,6 +81,8 @@ def read_corpora(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
         held_out = sentence_keys(validation)
         logger.info(f"Held out {len(validation):,} pairs for validation, and all that share a sentence with them.")
 
+    alone: list[Rows | None] = [None, None]
+
     def text(side: int, monolingual: str | None) -> Rows:
         sentences = mixing.through(train, lambda pairs: (pair[side] for pair in pairs))
         if monolingual is None:
@@ -87,11 +91,11 @@ def read_corpora(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
         extra = open_corpus(monolingual, own_request, "train", settings.streaming)
         rows = training_rows(extra, row_filter, settings.streaming, evaluation)
         digests[("source_mono", "target_mono")[side]] = mixing.digest(rows)
-        rows = without(rows, held_out)
-        return mixing.concatenate(sentences, mixing.through(rows, lambda some: (sentence for (sentence,) in some)))
+        alone[side] = rows = mixing.through(without(rows, held_out), lambda some: (sentence for (sentence,) in some))
+        return mixing.concatenate(sentences, rows)
 
     texts = text(0, settings.source_mono), text(1, settings.target_mono)
-    return Corpora(train, validation, evaluation.get("test"), texts, digests)
+    return Corpora(train, validation, evaluation.get("test"), texts, alone, digests)
 
 
 def _generated(languages: tuple[str, str]) -> Corpus:

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
-from transformers import HfArgumentParser
+from transformers import HfArgumentParser, Seq2SeqTrainingArguments
 from transformers.hf_argparser import string_to_bool
 
 from hf_dual.errors import InputError
 from hf_dual.stages.settings import DataSettings, ModelSettings, StageSettings
 from hf_dual.training.arguments import DualTrainingArguments
 
-_GROUPS = (DataSettings, ModelSettings, StageSettings, DualTrainingArguments)
 # The stock training arguments that `--help` shows; the others work too.
 _SHOWN = {
     "output_dir": "Where the pair goes. By default runs/SOURCE-TARGET.",
@@ -28,7 +27,6 @@ _SHOWN = {
     "hub_private_repo": "Make the repository private.",
     "hub_revision": "The branch to push to.",
 }
-_OWN_TRAINING_FLAGS = ("lambda_xy", "lambda_yx", "max_tokens_per_batch")
 
 
 class _Parser(HfArgumentParser):
@@ -36,22 +34,25 @@ class _Parser(HfArgumentParser):
         raise InputError(f"{message}. See --help.")
 
 
-def parse_flags(argv: Sequence[str] | None) -> tuple[DataSettings, ModelSettings, StageSettings, dict[str, Any]]:
+def parse_flags(
+    argv: Sequence[str] | None, training: type[DualTrainingArguments]
+) -> tuple[DataSettings, ModelSettings, StageSettings, dict[str, Any]]:
     """The settings, and those training arguments that were given; each stage has its own defaults for the rest."""
+    groups = (DataSettings, ModelSettings, StageSettings, training)
     parser = _Parser(
-        _GROUPS,
+        groups,
         allow_abbrev=False,
         usage="%(prog)s [--train DATA --source_lang en --target_lang de --output_dir DIR] [flags]",
         epilog="Defaults follow the size of the corpus. The other flags of transformers' TrainingArguments work too.",
         formatter_class=argparse.HelpFormatter,
     )
     parser.add_argument("--config", metavar="FILE.yaml", help="Flags as YAML keys; the command line overrides them.")
-    training = {field.name for field in fields(DualTrainingArguments)}
+    stock = {field.name for field in fields(Seq2SeqTrainingArguments)}
     for action in parser._actions:
         action.default = argparse.SUPPRESS
         if action.type is string_to_bool:  # a switch whose default is None would otherwise need a value
             action.nargs, action.const = "?", True
-        if action.dest in training and action.dest not in _OWN_TRAINING_FLAGS:
+        if action.dest in stock:
             action.help = _SHOWN.get(action.dest, argparse.SUPPRESS)
     given = vars(parser.parse_args(sys.argv[1:] if argv is None else list(argv)))
     if path := given.pop("config", None):
@@ -60,7 +61,7 @@ def parse_flags(argv: Sequence[str] | None) -> tuple[DataSettings, ModelSettings
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
     data, model, stages, arguments = (
-        {field.name: given[field.name] for field in fields(group) if field.name in given} for group in _GROUPS
+        {field.name: given[field.name] for field in fields(group) if field.name in given} for group in groups
     )
     return DataSettings(**data), ModelSettings(**model), StageSettings(**stages), arguments
 

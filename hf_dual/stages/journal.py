@@ -34,6 +34,7 @@ def binding_settings(groups: list[Any], given: dict[str, Any], arguments: DualTr
     """Everything but the text that decides a run's weights, as JSON values. A flag that is not set is None."""
     settings = {name: value for group in groups for name, value in asdict(group).items()} | given
     settings |= {name: getattr(arguments, name) for name in ("seed", "lambda_xy", "lambda_yx")}
+    settings["method"] = getattr(arguments, "method", None)
     settings.pop("gradient_accumulation_steps", None)
     settings[_BATCHES] = arguments.gradient_accumulation_steps * arguments.world_size
     binding = {name: value for name, value in settings.items() if not name.startswith(_FREE) and name not in TEXT_FLAGS}

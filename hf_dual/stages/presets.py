@@ -50,6 +50,11 @@ def lm_epochs(tokens: float) -> float:
     return _clamp(3 * (_REFERENCE_TOKENS / tokens) ** 0.4, 1, 12)
 
 
+def monolingual_epochs(tokens: float) -> float:
+    """The steps of the round trip or the game, in passes over the larger monolingual text."""
+    return _clamp(2.2 * (1_500_000 / tokens) ** 0.5, 1, 20)
+
+
 def dropout(arch: str, tokens: float) -> float:
     """More for a small corpus, and more for the GRU, which applies it in fewer places."""
     rate = _clamp(0.1 + 0.2 * math.log10(_REFERENCE_TOKENS / tokens), 0.1, 0.3)

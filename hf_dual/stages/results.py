@@ -45,9 +45,10 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     if not run.corpora.test:
         notes.append("These same pairs chose the checkpoints and the weights, which flatters them; give --test.")
     if CONTROL not in pairs:
-        notes.append("DSL had more steps than the warm start; give --control to see what the duality term itself adds.")
+        notes.append(f"{[*pairs][-1]} had more steps than the warm start; give --control to see what it adds itself.")
         if f"saving {CONTROL}" not in run.journal.entries:
             discard(run.output_dir / STAGES_FOLDER / CONTROL)  # of a run that was overwritten
+    notes += run.journal.entries.get("notes", [])
     if not run.data.train:
         notes.append(GENERATED_NOTICE)
     run.journal.entries["report"] = report = "\n".join([format_table(systems), "", *notes])

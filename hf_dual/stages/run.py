@@ -17,7 +17,7 @@ from hf_dual.stages.journal import JOURNAL_FILE, TEXT_FLAGS, Journal, binding_se
 from hf_dual.stages.launch import check_launch, use_idle_cores
 from hf_dual.stages.presets import PRESETS, Preset
 from hf_dual.stages.settings import DataSettings, ModelSettings, StageSettings
-from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.arguments import DualTrainingArguments, SemiTrainingArguments
 
 logger = logging.getLogger(__name__)
 
@@ -52,19 +52,25 @@ class Run:
                 destination.push(folder, created=self.repository is not None)
 
 
-def start(argv: Sequence[str] | None = None) -> Run:
+def start(argv: Sequence[str] | None = None, *, monolingual: bool = False) -> Run:
     """Read the flags (by default the command line's) and the text. A mistake in either stops the run here.
 
+    `monolingual` adds the flags that `train_semi` needs.
     If this very run has finished already, this shows its results, pushes it if asked, and exits.
     """
-    data, model, stages, given = parse_flags(argv)
+    training = SemiTrainingArguments if monolingual else DualTrainingArguments
+    data, model, stages, given = parse_flags(argv, training)
+    if monolingual:
+        _check_monolingual(data, model)
+    elif model.dropout is not None and not model.from_scratch:
+        raise InputError("--dropout describes new models, but this run starts from existing ones. Leave it out.")
     if given.pop("resume_from_checkpoint", None):
         raise InputError(
             "Leave out --resume_from_checkpoint: the same command goes on by itself where it stopped. "
             "To start a new run from a checkpoint, give it to --init_from."
         )
     try:
-        arguments = DualTrainingArguments(**given)
+        arguments = training(**given)
     except ValueError as error:
         raise InputError(str(error)) from error
     check_launch(arguments.world_size)
@@ -103,6 +109,15 @@ def start(argv: Sequence[str] | None = None) -> Run:
 
 def initial_folder(model: ModelSettings, arguments: DualTrainingArguments) -> Path:
     return find_pair(str(model.init_from), revision=model.init_revision, token=arguments.hub_token)
+
+
+def _check_monolingual(data: DataSettings, model: ModelSettings) -> None:
+    if model.from_scratch:
+        raise InputError("Give a pair that translates already: --init_from, or --forward_model and --backward_model.")
+    if not (data.source_mono or data.target_mono):
+        raise InputError("Give monolingual text: --source_mono, --target_mono or both.")
+    if not data.train:
+        raise InputError("Give --train, the real pairs to mix in. With --real_share 0, no step trains on them.")
 
 
 def _reserve(arguments: DualTrainingArguments, output_dir: Path) -> Destination | None:

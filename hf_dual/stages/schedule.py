@@ -78,11 +78,31 @@ def dual_arguments(run: Run, pair: DualModel, name: str, **overrides: Any) -> Du
     return _arguments(run, name, tokens, **own | overrides)
 
 
-def _arguments(run: Run, name: str, tokens: float, steps: int, **own: Any) -> DualTrainingArguments | None:
+def semi_arguments(run: Run, pair: DualModel, name: str, tokens: float, **overrides: Any) -> Any:
+    """`tokens` is the size of the larger monolingual text. Every method gets the same steps, so that they compare."""
+    epochs = run.given.get("num_train_epochs", presets.monolingual_epochs(tokens))
+    batches = (
+        tokens / _tokens_per_batch(run, tokens) / run.arguments.world_size / run.arguments.gradient_accumulation_steps
+    )
+    given_steps = run.given.get("max_steps", -1)
+    steps = given_steps if given_steps >= 0 else math.ceil(epochs * max(1, batches))
+    own = {
+        "steps": steps,
+        "learning_rate": run.given.get("learning_rate", _learning_rate(run, pair, share=1)),
+        "lambda_xy": run.arguments.lambda_xy,
+        "lambda_yx": run.arguments.lambda_yx,
+        "warmup_steps": run.given.get("warmup_steps", min(steps // 20, 4000)),
+    }
+    return _arguments(run, name, tokens, evaluations=6, **own | overrides)
+
+
+def _arguments(
+    run: Run, name: str, tokens: float, steps: int, evaluations: int = 3, **own: Any
+) -> DualTrainingArguments | None:
     """None for a stage of no steps."""
     if steps == 0:
         return None
-    interval = max(math.ceil(steps / 3), 500) if steps < 20_000 else 5000
+    interval = max(math.ceil(steps / evaluations), 1500 // evaluations) if steps < 20_000 else 5000
     defaults: dict[str, Any] = {
         "max_tokens_per_batch": _tokens_per_batch(run, tokens),
         "label_smoothing_factor": 0.1,
@@ -114,7 +134,7 @@ def _arguments(run: Run, name: str, tokens: float, steps: int, **own: Any) -> Du
     if keeps_best:
         chosen.setdefault("metric_for_best_model", "bleu")
     try:
-        arguments = DualTrainingArguments(**chosen)
+        arguments = type(run.arguments)(**chosen)
     except ValueError as error:
         raise InputError(str(error)) from error
     # Set afterwards, since this trainer saves each new best by itself and so needs no matching intervals.
@@ -123,7 +143,7 @@ def _arguments(run: Run, name: str, tokens: float, steps: int, **own: Any) -> Du
 
 
 def _epochs(run: Run, pair: DualModel, tokens: float) -> float:
-    return run.preset.epochs(_arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS
+    return run.preset.epochs(arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS
 
 
 def _tokens_per_batch(run: Run, tokens: float) -> int:
@@ -140,10 +160,10 @@ def _steps(run: Run, rows: Rows, tokens: float, epochs: float) -> int:
 def _learning_rate(run: Run, pair: DualModel, share: float) -> float:
     if pair.config.preset is None:
         return presets.FINE_TUNING_LEARNING_RATE
-    return share * run.preset.learning_rate(_arch(pair))
+    return share * run.preset.learning_rate(arch(pair))
 
 
-def _arch(pair: DualModel) -> str:
+def arch(pair: DualModel) -> str:
     return "gru" if isinstance(pair.forward_model, EncoderDecoderModel) else "marian"
 
 

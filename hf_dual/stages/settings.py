@@ -24,8 +24,8 @@ class DataSettings(ReaderSettings):
     test: str | None = flag(None, "Pairs for the final table. By default the data set's own, or the validation set.")
     source_lang: str | None = flag(None, "The language of x. By default that of --init_from, or en.")
     target_lang: str | None = flag(None, "The language of y. By default that of --init_from, or de.")
-    source_mono: str | None = flag(None, "More source text for the tokenizer and the language model.")
-    target_mono: str | None = flag(None, "More target text for the tokenizer and the language model.")
+    source_mono: str | None = flag(None, "Source-language text: for new tokenizers and LMs, and for `semi`.")
+    target_mono: str | None = flag(None, "The same in the target language.")
     max_words: int = flag(50, "Drop training pairs with more words on a side; 0 keeps all.")
     max_length_ratio: float = flag(3.0, "Drop training pairs with one side so many times longer; 0 keeps all.")
     deduplicate: bool = flag(False, "Keep only one of each training pair or monolingual sentence.")
@@ -43,7 +43,7 @@ class ModelSettings:
     arch: str | None = flag(None, "The backbone: gru for --preset paper, else marian.", choices=["marian", "gru"])
     preset: str | None = flag(None, "The size: tiny on a CPU, base on a GPU.", choices=["tiny", "base", "paper"])
     vocab_size: int | None = flag(None, "Most tokens in the joint vocabulary.")
-    dropout: float | None = flag(None, "Dropout of the models trained from scratch.")
+    dropout: float | None = flag(None, "Of models that are trained from scratch, or on monolingual text.")
     init_from: str | None = flag(None, "Start from this pair, not from scratch.")
     init_revision: str | None = flag(None, "The branch, tag or commit of --init_from on the Hub.")
     forward_model: str | None = flag(None, "Start x→y from this seq2seq checkpoint.")
@@ -66,7 +66,7 @@ class ModelSettings:
                 raise InputError(f"--{name} goes with --forward_model and --backward_model.")
         if self.init_revision and not self.init_from:
             raise InputError("--init_revision goes with --init_from.")
-        for name in ("arch", "vocab_size", "dropout"):
+        for name in ("arch", "vocab_size"):
             if getattr(self, name) is not None and not self.from_scratch:
                 raise InputError(
                     f"--{name} describes new models, but this run starts from existing ones. Leave it out."
@@ -88,7 +88,7 @@ class StageSettings:
     lm_learning_rate: float | None = flag(None, "The language models' peak learning rate.")
     warm_start_steps: int | None = flag(None, "Steps without the duality term; 0 by default for existing models.")
     warm_start_learning_rate: float | None = flag(None, "The warm start's peak learning rate.")
-    control: bool = flag(False, "Also train the dual stage's steps, on the same batches, at λ = 0.")
+    control: bool = flag(False, "Also train as many steps on the real pairs alone, at λ = 0.")
     overwrite_output_dir: bool = flag(False, "Start afresh, and replace the run in --output_dir.")
 
     def __post_init__(self) -> None:

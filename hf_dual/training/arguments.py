@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from transformers import Seq2SeqTrainingArguments
 
@@ -41,4 +42,56 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
             raise InputError(
                 "Only pairs are pushed, never an optimiser's state. Set hub_strategy to every_save or end."
             )
+        super().__post_init__()
+
+
+def _setting(default: Any, help_text: str, **options: Any) -> Any:
+    return field(default=default, metadata={"help": help_text, **options})
+
+
+_METHODS, _MIDDLES = ["round-trip", "game", "back-translation"], ["sample", "greedy", "beam"]
+
+
+@dataclass
+class SemiTrainingArguments(DualTrainingArguments):
+    """With the settings of learning from monolingual text. None stands for the method's own default."""
+
+    method: str = _setting("round-trip", "back-translation is the one-shot baseline.", choices=_METHODS)
+    middle: str = _setting(None, "How text is translated: greedy, or in the game sample.", choices=_MIDDLES)
+    num_middles: int = _setting(None, "K, the translations of each sentence: 1, or in the game 2.")
+    middle_beams: int = _setting(4, "The beam size of --middle beam; at least K is used.")
+    temperature: float = _setting(0.5, "Of --middle sample.")
+    sentences_per_round: int = _setting(2048, "Of each language, translated at once. By default for 40 or 8 steps.")
+    real_share: float = _setting(None, "The share of steps on real pairs: 0.15, or in the game at first 0.3.")
+    final_real_share: float = _setting(None, "That share at the last step: the same, or in the game a third of it.")
+    lm_reward_weight: float = _setting(None, "a, the LM's part of the game's reward: 0.3, or in the paper 0.005.")
+    policy_weight: float = _setting(1.0, "Multiplies the game's policy gradient.")
+    paper_update: bool = _setting(False, "The game as published: beams, whole-sentence rewards and no baseline.")
+
+    def __post_init__(self) -> None:
+        game = self.method == "game"
+        defaults = {
+            "middle": "beam" if self.paper_update else "sample" if game else "greedy",
+            "num_middles": 2 if game else 1,
+            "real_share": 0.3 if game else 0.15,
+            "lm_reward_weight": 0.005 if self.paper_update else 0.3,
+        }
+        for name, value in defaults.items():
+            if getattr(self, name) is None:
+                setattr(self, name, value)
+        if self.final_real_share is None:
+            self.final_real_share = self.real_share / 3 if game else self.real_share
+        for name, choices in (("method", _METHODS), ("middle", _MIDDLES)):
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name} must be one of {', '.join(choices)}; it is {getattr(self, name)!r}.")
+        for name in ("real_share", "final_real_share", "lm_reward_weight"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} must be between 0 and 1; it is {getattr(self, name)}.")
+        for name in ("num_middles", "middle_beams", "sentences_per_round", "temperature"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise InputError(f"{name} must be a finite number above 0; it is {getattr(self, name)}.")
+        if not 0 <= self.policy_weight < math.inf:
+            raise InputError(f"policy_weight must be a finite number, 0 or more; it is {self.policy_weight}.")
+        if self.paper_update and not game:
+            raise InputError("paper_update is a form of the game. Give --method game, or leave it out.")
         super().__post_init__()

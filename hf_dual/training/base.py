@@ -40,7 +40,7 @@ class SentenceTrainer(ResumableTrainer):
         for callback in (PrinterCallback, DEFAULT_PROGRESS_CALLBACK):
             self.remove_callback(callback)
         self.add_callback(ProgressReporter())
-        self._sums: dict[str, Tensor] = {}  # over the sentences since the last log
+        self._sums: dict[str, Tensor] = {}  # of each term since the last log, with the number of its sentences
         self._norms: dict[str, Tensor] = {}
         self._last_inputs: dict[str, Any] | None = None
 
@@ -61,6 +61,23 @@ class SentenceTrainer(ResumableTrainer):
         """The modules whose gradients are clipped each by itself, under the names of their logged norms."""
         return {"grad_norm": self.model}
 
+    def count_sentences(self, inputs: dict[str, Any]) -> int:
+        return len(next(iter(inputs.values()))["labels"])
+
+    def batcher(self) -> Batcher:
+        if self.train_dataset is None:
+            raise ValueError("Training needs a train_dataset.")
+        return Batcher(
+            self.train_dataset,
+            partial(map_shared, self.encode),
+            # The translators' ids come first. The LMs' do not count, so batches are the same with and without LMs.
+            length=lambda example: max(map(len, example[:4])),
+            max_tokens=self.args.max_tokens_per_batch,
+            max_rows=self.args.per_device_train_batch_size,
+            seed=self.args.seed if self.args.data_seed is None else self.args.data_seed,
+            reading=on_main_process,
+        )
+
     def describe(self) -> str:
         """The method's own settings, to follow a list of the others."""
         return ""
@@ -69,20 +86,10 @@ class SentenceTrainer(ResumableTrainer):
 
     def get_train_dataloader(self) -> BatchLoader:
         """Not passed through `accelerate`, whose dispatch cannot split batches of varying shape."""
-        if self.train_dataset is None:
-            raise ValueError("Training needs a train_dataset.")
         args = self.args
-        batcher = Batcher(
-            self.train_dataset,
-            partial(map_shared, self.encode),
-            # The translators' ids come first. The LMs' do not count, so batches are the same with and without LMs.
-            length=lambda example: max(map(len, example[:4])),
-            max_tokens=args.max_tokens_per_batch,
-            max_rows=args.per_device_train_batch_size,
-            seed=args.seed if args.data_seed is None else args.data_seed,
-            reading=on_main_process,
+        return BatchLoader(
+            self.batcher(), self.collate, args.process_index, args.world_size, args.gradient_accumulation_steps
         )
-        return BatchLoader(batcher, self.collate, args.process_index, args.world_size, args.gradient_accumulation_steps)
 
     def get_resumed_dataloader(self, dataloader: BatchLoader, num_batches: int) -> BatchLoader:
         dataloader.already_trained = num_batches
@@ -101,8 +108,9 @@ class SentenceTrainer(ResumableTrainer):
         sentences = terms["loss"]
         if model.training:
             self._last_inputs = inputs
-            for name, values in {**terms, "sentences": torch.ones_like(sentences)}.items():
-                self._sums[name] = values.detach().sum() + self._sums.get(name, 0)
+            for name, values in terms.items():
+                total = torch.stack([values.detach(), torch.ones_like(values)]).sum(dim=1)
+                self._sums[name] = total + self._sums.get(name, 0)
         if num_items_in_batch is None:
             loss = sentences.mean()
         else:  # the gradients of the processes are averaged afterwards
@@ -113,8 +121,7 @@ class SentenceTrainer(ResumableTrainer):
         if "loss" in logs and self._sums:
             totals = self.accelerator.reduce(torch.stack(list(self._sums.values())), reduction="sum")
             sums = dict(zip(self._sums, totals.tolist(), strict=True))
-            sentences = sums.pop("sentences")
-            logs |= {name: total / sentences for name, total in sums.items() if name != "loss"}
+            logs |= {name: total / sentences for name, (total, sentences) in sums.items() if name != "loss"}
             logs |= {name: norm.item() for name, norm in self._norms.items()}
             self._sums = {}
         for name in ("train_samples_per_second", "total_flos"):  # `Trainer` derives both from a fixed batch size
@@ -125,7 +132,7 @@ class SentenceTrainer(ResumableTrainer):
 
     def _get_num_items_in_batch(self, batch_samples: list[dict[str, Any]], device: torch.device) -> Tensor:
         """Count sentences, over all accumulated batches and all processes; the stock method counts tokens."""
-        sentences = sum(len(next(iter(inputs.values()))["labels"]) for inputs in batch_samples)
+        sentences = sum(map(self.count_sentences, batch_samples))
         return self.accelerator.reduce(torch.tensor(sentences, device=device), reduction="sum")
 
     def _clip_grad_norm(self, model: nn.Module) -> Tensor:

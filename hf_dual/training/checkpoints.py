@@ -41,6 +41,8 @@ def rotate(output_dir: str | Path, limit: int | None, keep: set[Path]) -> None:
 
 
 class ResumableTrainer(Seq2SeqTrainer):
+    evaluates_first = False  # unlike `eval_on_start`, this lets the starting weights be the best checkpoint
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._interruption = Interruption()
@@ -54,12 +56,16 @@ class ResumableTrainer(Seq2SeqTrainer):
         """Raise if the weights are not fit to be saved."""
         raise NotImplementedError
 
+    def should_stop(self) -> bool:
+        """Whether the state shows that the training ended before its last step."""
+        return False
+
     def checkpoint_saved(self, folder: Path) -> None:
         """Called in every process."""
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """As the stock method, but SIGTERM and Ctrl-C end the current step and save a checkpoint first."""
-        self._saved_step, self._evaluation_owed = -1, False
+        self._saved_step, self._evaluation_owed = -1, self.evaluates_first and self.args.eval_strategy != "no"
         with self._interruption.deferred():
             return super().train(*args, **kwargs)
 
@@ -73,7 +79,8 @@ class ResumableTrainer(Seq2SeqTrainer):
                 saved = json.loads((folder / _RESUME_FILE).read_text(encoding="utf-8"))
                 train_dataloader.restore(saved["loader"])
                 self._evaluation_owed = saved["evaluation_owed"]
-            if (step := self.state.best_global_step) and (best := checkpoint_folder(folder.parent, step)).exists():
+            step = self.state.best_global_step
+            if step is not None and (best := checkpoint_folder(folder.parent, step)).exists():
                 self.state.best_model_checkpoint = str(best)
         return super()._prepare_for_training(max_steps, train_dataloader, resume_from_checkpoint)
 
@@ -81,10 +88,11 @@ class ResumableTrainer(Seq2SeqTrainer):
         """Resumed from the checkpoint of the last step, the stock method would take one step more."""
         if self._evaluation_owed:
             self._load_rng_state(kwargs["resume_from_checkpoint"])  # since the checkpoint is written again
-            self._evaluation_owed, self.control.should_evaluate, self.control.should_save = False, True, True
+            self._evaluation_owed, self.control.should_evaluate = False, True
+            self.control.should_save = bool(kwargs["resume_from_checkpoint"])
             names = ("model", "trial", "epoch", "ignore_keys_for_eval", "start_time")
             self._maybe_log_save_evaluate(self._tr_loss, None, *(kwargs[name] for name in names))
-        if self.state.global_step < self.state.max_steps:
+        if self.state.global_step < self.state.max_steps and not self.should_stop():
             super()._run_epoch(**kwargs)
         else:
             self.control.should_training_stop = True

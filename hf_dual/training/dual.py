@@ -138,17 +138,19 @@ class DualSeq2SeqTrainer(PublishingTrainer):
         metrics = {name: sum(row[name] for row in terms) / len(terms) for name in (terms[0] if terms else ())}
         if len(terms) < len(pairs):
             metrics["too_long_to_score"] = float(len(pairs) - len(terms))
-        beams = num_beams or self.args.generation_num_beams or 1
         predictions, labels = {}, {}
         for name, (lang, sources, references) in zip(("xy", "yx"), by_direction(self.model, pairs), strict=True):
-            # Not CTranslate2, which would convert the weights anew for each evaluation.
-            plain = partial(translate, self.model, tgt_lang=lang, num_beams=beams, dual=False, engine="transformers")
-            ranked = map_shared(plain, sources)
-            predictions[name], labels[name] = [hypotheses[0].text for hypotheses in ranked], references
+            predictions[name], labels[name] = self.translate_plainly(sources, lang, num_beams), references
             scores = score_translations(predictions[name], references, lang)
             metrics |= {f"bleu_{name}": scores.bleu, f"chrf_{name}": scores.chrf}
         metrics |= {"bleu": (metrics["bleu_xy"] + metrics["bleu_yx"]) / 2, "runtime": time.perf_counter() - started}
         return PredictionOutput(predictions, labels, {f"{metric_key_prefix}_{k}": v for k, v in metrics.items()})
+
+    def translate_plainly(self, sources: Sequence[str], lang: str, num_beams: int | None) -> list[str]:
+        """Not with CTranslate2, which would convert the weights anew for each evaluation."""
+        beams = num_beams or self.args.generation_num_beams or 1
+        plain = partial(translate, self.model, tgt_lang=lang, num_beams=beams, dual=False, engine="transformers")
+        return [hypotheses[0].text for hypotheses in map_shared(plain, sources)]
 
     def _measure(self, pairs: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
         """Each pair's `sentence_terms` without dropout; empty for a pair that is too long for a model."""

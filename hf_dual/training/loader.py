@@ -13,7 +13,7 @@ class BatchLoader:
     """Process r of n takes batches r, r + n, ... So n processes see what one sees with n accumulation steps.
 
     All draw n batches at a time, so they reach the end of a pool, where they work together, in the same step. An
-    epoch is a fixed number of updates, the fewest that cover the corpus; a stream has no epochs.
+    epoch is a fixed number of updates, the fewest that cover the corpus, unless that is a stream or `endless`.
     """
 
     def __init__(
@@ -23,10 +23,11 @@ class BatchLoader:
         rank: int,
         world_size: int,
         accumulation: int,
+        endless: bool = False,
     ) -> None:
         self.batcher, self.collate, self.rank, self.world_size = batcher, collate, rank, world_size
         self.dataset = batcher.rows
-        batches = batcher.batches_per_epoch()
+        batches = None if endless else batcher.batches_per_epoch()
         self.epoch_length = batches and math.ceil(batches / (world_size * accumulation)) * accumulation
         self.epoch = 0
         self.already_trained = 0  # batches of the next epoch that came before a checkpoint
