@@ -57,10 +57,12 @@ def bare_ctranslate2(translator: Translator, beams: int) -> Decoder:
     """By the stock converter, with the stock stopping rule: the limit for anything built on it."""
     import ctranslate2
 
+    from hf_dual.inference.conversion import load_folder
+
     with tempfile.TemporaryDirectory() as folder:
         translator.save_pretrained(Path(folder, "model"))
         converted = ctranslate2.converters.TransformersConverter(f"{folder}/model").convert(f"{folder}/converted")
-        model = ctranslate2.Translator(converted, inter_threads=torch.get_num_threads(), intra_threads=1)
+        model = load_folder(Path(converted), inter_threads=torch.get_num_threads(), intra_threads=1)
     tokenizer = translator.tokenizer
 
     def decode(sources: list[str]) -> list[str]:

@@ -111,6 +111,8 @@ def test_two_threads_give_what_one_gives(arch, trained):
     torch.set_num_threads(2)
     try:
         assert translate(pair, ENGLISH[:12], "de", **options) == alone
+        translate(pair, ENGLISH[:1], "de")
+        assert torch.get_num_threads() == 2  # also once CTranslate2 is loaded
     finally:
         torch.set_num_threads(1)
 

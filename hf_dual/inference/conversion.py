@@ -37,6 +37,15 @@ def converted(translator: Translator, compute_type: str, caches: bool) -> ctrans
     return _LOADED[translator][1]
 
 
+def load_folder(folder: Path, **options: Any) -> ctranslate2.Translator:
+    """Loading sets OpenMP's number of threads for the caller too, which would leave torch just one."""
+    threads = torch.get_num_threads()
+    try:
+        return ctranslate2.Translator(str(folder), **options)
+    finally:
+        torch.set_num_threads(threads)
+
+
 def _fingerprint(translator: Translator) -> str:
     """Of all that a conversion depends on. Hashing runs at gigabytes a second, so every call can check it."""
     model = translator.model
@@ -57,7 +66,7 @@ def _load(translator: Translator, key: str, options: dict[str, Any]) -> ctransla
         if (cache / key).exists():
             with suppress(RuntimeError):
                 os.utime(cache / key)
-                return ctranslate2.Translator(str(cache / key), **options)
+                return load_folder(cache / key, **options)
             shutil.rmtree(cache / key)
         with tempfile.TemporaryDirectory(dir=cache.parent, ignore_cleanup_errors=True) as scratch:
             loaded = _convert(translator, Path(scratch, key), options)
@@ -99,4 +108,4 @@ def _convert(translator: Translator, folder: Path, options: dict[str, Any]) -> c
         spec.optimize()
         folder.mkdir()
         spec.save(str(folder))
-    return ctranslate2.Translator(str(folder), **options)
+    return load_folder(folder, **options)

@@ -12,7 +12,7 @@ from hf_dual.models.scorers import Translator, evaluating
 from hf_dual.models.side_by_side import map_batches
 
 # Source tokens × beams in one call of `generate`.
-_CPU_TOKENS, _ACCELERATOR_TOKENS = 2048, 65_536
+_CPU_TOKENS, _ACCELERATOR_TOKENS = 4096, 65_536
 # Generation settings that change or ban tokens' scores, with the values at which they do not.
 _NEUTRAL = {
     **dict.fromkeys(("repetition_penalty", "encoder_repetition_penalty", "guidance_scale"), 1),
