@@ -14,10 +14,24 @@ from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments, cli
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 from hf_dual.models.tokenizer import train_tokenizer
+from hf_dual.training.arguments import SemiTrainingArguments
+from hf_dual.training.semi import SemiTrainer
 
 ROOT = Path(__file__).parent.parent
 PAIRS = generate_pairs(400, seed=1)
 ENGLISH, GERMAN = [x for x, _ in PAIRS], [y for _, y in PAIRS]
+# So that a change of weights is the gradient times the learning rate.
+ONE_SGD_STEP = {
+    "max_steps": 1,
+    "optim": "sgd",
+    "learning_rate": 0.01,
+    "lr_scheduler_type": "constant",
+    "max_grad_norm": 0,
+    "max_tokens_per_batch": 400,
+    "save_strategy": "no",
+    "disable_tqdm": True,
+    "use_cpu": True,
+}
 
 
 @cache
@@ -41,20 +55,13 @@ def new_pair(arch="marian", dropout=0.0, width=16, seed=0, sizes=(600, 600, 600,
 
 
 def new_trainer(pair, folder, pairs=PAIRS[:8], eval_dataset=None, callbacks=None, **arguments):
-    """By default one step of plain SGD, so that a change of weights is the gradient times the learning rate."""
-    defaults = {
-        "max_steps": 1,
-        "optim": "sgd",
-        "learning_rate": 0.01,
-        "lr_scheduler_type": "constant",
-        "max_grad_norm": 0,
-        "max_tokens_per_batch": 400,
-        "save_strategy": "no",
-        "disable_tqdm": True,
-        "use_cpu": True,
-    }
-    args = DualTrainingArguments(output_dir=str(folder), **defaults | arguments)
+    args = DualTrainingArguments(output_dir=str(folder), **ONE_SGD_STEP | arguments)
     return DualSeq2SeqTrainer(pair, args, train_dataset=pairs, eval_dataset=eval_dataset, callbacks=callbacks)
+
+
+def semi_trainer(pair, folder, monolingual=(ENGLISH[200:220], GERMAN[300:320]), **arguments):
+    args = SemiTrainingArguments(output_dir=str(folder), **ONE_SGD_STEP | {"sentences_per_round": 8} | arguments)
+    return SemiTrainer(pair, args, monolingual=monolingual, train_dataset=PAIRS[:8])
 
 
 def train(*args, **kwargs):
@@ -75,6 +82,11 @@ def same_pairs(first, second):
     """Whether two saved pairs have exactly the same weights, in all their models."""
     scorers = (DualModel.from_pretrained(folder).scorers for folder in (first, second))
     return all(same_weights(a, b) for a, b in zip(*scorers, strict=True))
+
+
+def assert_close_pairs(first, second):
+    first, second = ([weights(part) for part in DualModel.from_pretrained(f).scorers] for f in (first, second))
+    torch.testing.assert_close(first, second, atol=2e-5, rtol=0)
 
 
 def plain_log_probs(model, tokenizer, source, target):

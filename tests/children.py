@@ -1,5 +1,6 @@
 """Real child processes that start at once, since they are forked from a server that has imported everything."""
 
+import gc
 import multiprocessing
 import os
 import socket
@@ -8,13 +9,16 @@ import tempfile
 from pathlib import Path
 
 import torch
+from transformers import Trainer
 
-from hf_dual import cli
+from hf_dual import DualSeq2SeqTrainer, cli
+from hf_dual.evaluation import tuning
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
-from hf_dual.stages import presets
+from hf_dual.stages import presets, results
+from hf_dual.training.base import SentenceTrainer
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "torch._dynamo"])
+_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.inference.ctranslate2_engine"])
 
 
 def shrink_models(setitem=dict.__setitem__):
@@ -28,6 +32,7 @@ def command(*argv):
 
 
 def _child(function, args, variables, log):
+    gc.freeze()
     os.environ |= variables
     with open(log, "w") as file:
         os.dup2(file.fileno(), 1)
@@ -68,3 +73,33 @@ def succeed_in_children(function, *args, count=1):
     codes, outputs = in_children(function, *args, count=count)
     assert codes == [0] * count, "\n".join(outputs)
     return outputs
+
+
+def signal_at(place, number, *argv):
+    """Run a command that sends itself the signal when it reaches `place`; of two processes, only the second does."""
+
+    def strike(owner, name, is_due):
+        original = getattr(owner, name)
+
+        def watched(*args, **kwargs):
+            if is_due(*args) and os.environ.get("RANK", "1") == "1":
+                os.kill(os.getpid(), number)
+            return original(*args, **kwargs)
+
+        setattr(owner, name, watched)
+
+    def at(trainer):
+        return f"{trainer.args.run_name} {trainer.state.global_step}"
+
+    strike(SentenceTrainer, "compute_loss", lambda trainer, *_: place == at(trainer))
+    strike(Trainer, "_save_scaler", lambda trainer, *_: place == f"saving {at(trainer)}")
+    strike(Trainer, "_finalize_training", lambda trainer, *_: place == f"ending {at(trainer)}")
+    strike(DualSeq2SeqTrainer, "predict", lambda trainer, *_: place == f"evaluating {at(trainer)}")
+    strike(tuning, "tune", lambda *_: place == "tuning")
+    strike(results, "evaluate_pair", lambda *_: place == "scoring")
+    strike(
+        Path,
+        "replace",
+        lambda _, to: place == "moving the pair" and to.name == "lm-de" and "_" not in to.parent.name,
+    )
+    command(*argv)

@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -18,6 +19,10 @@ torch.set_num_threads(1)  # test files run two at a time
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each training starts with a full collection, which need not go through the libraries
 
 
 def pytest_runtest_setup(item):

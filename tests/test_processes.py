@@ -7,7 +7,7 @@ import sys
 import datasets
 import pytest
 import torch
-from builders import PAIRS, ROOT, new_pair, new_trainer, python, succeed, weights, write_aligned
+from builders import PAIRS, ROOT, assert_close_pairs, new_pair, new_trainer, python, succeed, weights, write_aligned
 from children import command, in_children, succeed_in_children
 
 from hf_dual import DualModel
@@ -17,11 +17,6 @@ from hf_dual.stages import corpora
 QUICK = ["--lm_steps", 3, "--warm_start_steps", 3, "--max_steps", 3, "--num_beams", 2, "--vocab_size", 600]
 LAUNCH = ["-m", "accelerate.commands.launch"]
 FOLDERS = ROOT / "hf_dual", ROOT / "hf_dual/stages"
-
-
-def assert_close_pairs(first, second):
-    first, second = ([weights(part) for part in DualModel.from_pretrained(f).scorers] for f in (first, second))
-    torch.testing.assert_close(first, second, atol=2e-5, rtol=0)
 
 
 def test_a_launch_of_two_processes_matches_one_process_on_the_same_batches(corpus, tmp_path):

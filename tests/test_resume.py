@@ -8,14 +8,11 @@ from itertools import count, islice
 
 import pytest
 from builders import PAIRS, fail, hf_dual, new_pair, new_trainer, same_pairs, same_weights, succeed, write_aligned
-from children import command, in_children, shrink_models, succeed_in_children
+from children import command, in_children, shrink_models, signal_at, succeed_in_children
 from hypothesis import given, strategies
-from transformers import Trainer
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, stages
 from hf_dual.data import batching
-from hf_dual.evaluation import tuning
-from hf_dual.stages import results
 from hf_dual.training.base import SentenceTrainer
 
 # A pass over the corpus takes about four steps, so every stage wraps around.
@@ -40,36 +37,6 @@ def unbroken(recipe, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     succeed_in_children(command, *recipe, "--output_dir", folder)
     return folder
-
-
-def signal_at(place, number, *argv):
-    """Run a command that sends itself the signal when it reaches `place`; of two processes, only the second does."""
-
-    def strike(owner, name, is_due):
-        original = getattr(owner, name)
-
-        def watched(*args, **kwargs):
-            if is_due(*args) and os.environ.get("RANK", "1") == "1":
-                os.kill(os.getpid(), number)
-            return original(*args, **kwargs)
-
-        setattr(owner, name, watched)
-
-    def at(trainer):
-        return f"{trainer.args.run_name} {trainer.state.global_step}"
-
-    strike(SentenceTrainer, "compute_loss", lambda trainer, *_: place == at(trainer))
-    strike(Trainer, "_save_scaler", lambda trainer, *_: place == f"saving {at(trainer)}")
-    strike(Trainer, "_finalize_training", lambda trainer, *_: place == f"ending {at(trainer)}")
-    strike(DualSeq2SeqTrainer, "predict", lambda trainer, *_: place == f"evaluating {at(trainer)}")
-    strike(tuning, "tune", lambda *_: place == "tuning")
-    strike(results, "evaluate_pair", lambda *_: place == "scoring")
-    strike(
-        pathlib.Path,
-        "replace",
-        lambda _, to: place == "moving the pair" and to.name == "lm-de" and "_" not in to.parent.name,
-    )
-    command(*argv)
 
 
 @pytest.mark.parametrize("streaming", [[], ["--streaming"]], ids=["in memory", "streamed"])

@@ -40,7 +40,7 @@ class SemiTrainer(DualSeq2SeqTrainer):
     ) -> None:
         if args.max_steps < 1:
             raise InputError("Training on monolingual text needs max_steps.")
-        if args.method == "game" and not model.lms:
+        if args.method == "game" and not model.lms and min(args.real_share, args.final_real_share) < 1:
             raise InputError("The game's reward needs language models, and this pair has none.")
         if any(rows is None for rows in monolingual):  # then a step may train one direction alone
             args.ddp_find_unused_parameters = True
