@@ -20,6 +20,8 @@ from hf_dual.training.semi import SemiTrainer
 ROOT = Path(__file__).parent.parent
 PAIRS = generate_pairs(400, seed=1)
 ENGLISH, GERMAN = [x for x, _ in PAIRS], [y for _, y in PAIRS]
+# For validation: an untrained model takes long over a long sentence.
+SHORT = sorted(PAIRS[100:200], key=lambda pair: len(pair[0] + pair[1]))[:4]
 # So that a change of weights is the gradient times the learning rate.
 ONE_SGD_STEP = {
     "max_steps": 1,

@@ -13,7 +13,7 @@ atexit.register(shutil.rmtree, os.environ["HF_HOME"], ignore_errors=True)
 import hypothesis
 import pytest
 import torch
-from builders import PAIRS, new_pair, train, write_aligned
+from builders import PAIRS, SHORT, new_pair, train, write_aligned
 
 torch.set_num_threads(1)  # test files run two at a time
 
@@ -63,7 +63,7 @@ def trained(pair_folder):
 @pytest.fixture
 def corpus(tmp_path):
     """A recipe's flags for a hundred training pairs, four validation pairs and the folder `out`."""
-    train, validation = write_aligned(tmp_path / "train", PAIRS[:100]), write_aligned(tmp_path / "val", PAIRS[100:104])
+    train, validation = write_aligned(tmp_path / "train", PAIRS[:100]), write_aligned(tmp_path / "val", SHORT)
     return ["--train", train, "--validation", validation, "--output_dir", tmp_path / "out"]
 
 

@@ -7,7 +7,18 @@ import signal
 from itertools import count, islice
 
 import pytest
-from builders import PAIRS, fail, hf_dual, new_pair, new_trainer, same_pairs, same_weights, succeed, write_aligned
+from builders import (
+    PAIRS,
+    SHORT,
+    fail,
+    hf_dual,
+    new_pair,
+    new_trainer,
+    same_pairs,
+    same_weights,
+    succeed,
+    write_aligned,
+)
 from children import command, in_children, shrink_models, signal_at, succeed_in_children
 from hypothesis import given, strategies
 
@@ -28,7 +39,7 @@ def small_models(monkeypatch):
 @pytest.fixture(scope="module")
 def recipe(tmp_path_factory):
     folder = tmp_path_factory.mktemp("text")
-    train, validation = write_aligned(folder / "train", PAIRS[:40]), write_aligned(folder / "val", PAIRS[100:102])
+    train, validation = write_aligned(folder / "train", PAIRS[:40]), write_aligned(folder / "val", SHORT[:2])
     return ["dsl", "--train", train, "--validation", validation, *FLAGS]
 
 

@@ -8,6 +8,7 @@ from builders import (
     ENGLISH,
     GERMAN,
     PAIRS,
+    SHORT,
     assert_close_pairs,
     fail,
     hf_dual,
@@ -132,7 +133,7 @@ def test_the_recipe_with_a_control_new_lms_and_its_logs(corpus, mono, pair_folde
     control, game = notes.split("Training control: 4 steps")[1].split("Training game: 4 steps")
     for name in ("reward_lm_x", "reward_reconstruction_y", "middle_tokens_x", "eval_round_trip_bleu_yx", "gap_squared"):
         assert f" {name} " in game
-    assert f"Round trip: {ENGLISH[100]} → " in game and "middle_tokens" not in control
+    assert f"Round trip: {SHORT[0][0]} → " in game and "middle_tokens" not in control
     assert DualModel.from_pretrained(tmp_path / "out").source_lm.config.vocab_size != len(trained.lms[0].tokenizer)
 
 

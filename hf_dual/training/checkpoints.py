@@ -170,12 +170,13 @@ class ResumableTrainer(Seq2SeqTrainer):
 
     def _load_best_model(self) -> None:
         """The stock method finds no weights in subfolders, and silently keeps the last ones."""
+        if self.state.best_global_step == self.state.global_step:
+            return
+        logger.info(f"Keeping the weights of step {self.state.best_global_step}, which validated best.")
         on_main_process(lambda: self.load_weights(self.state.best_model_checkpoint))
         if self.args.world_size > 1:  # the other machines need not see the folder
             for parameter in self.model.parameters():
                 distributed.broadcast(parameter.data, src=0)
-        if self.state.best_global_step != self.state.global_step:
-            logger.info(f"Keeping the weights of step {self.state.best_global_step}, which validated best.")
 
     def _checkpoint(self, trial: Any) -> Path:
         return checkpoint_folder(self._get_output_dir(trial), self.state.global_step)

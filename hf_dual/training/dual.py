@@ -3,11 +3,12 @@
 import time
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import TrainerCallback
+from transformers import AutoModelForSeq2SeqLM, TrainerCallback
 from transformers.trainer_utils import PredictionOutput
 
 from hf_dual.data.batching import Example, token_batches
@@ -23,6 +24,7 @@ from hf_dual.inference.translation import translate
 from hf_dual.models.equations import duality_gap
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import evaluating
+from hf_dual.models.storage import load_model, read_config
 from hf_dual.processes import is_main_process, map_shared
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.losses import duality_penalty, smoothed_nll
@@ -107,7 +109,10 @@ class DualSeq2SeqTrainer(PublishingTrainer):
         return f", λ {self.args.lambda_xy:g} and {self.args.lambda_yx:g}"
 
     def load_weights(self, checkpoint: str) -> None:
-        self.model.load_state_dict(DualModel.from_pretrained(checkpoint).state_dict())
+        folder = Path(checkpoint)
+        for name, translator in zip(read_config(folder).directions, (self.model.xy, self.model.yx), strict=True):
+            saved = load_model(AutoModelForSeq2SeqLM, folder / name, saved_here=True)
+            translator.model.load_state_dict(saved.state_dict())
 
     def evaluate(
         self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval", **gen_kwargs: Any
