@@ -13,6 +13,20 @@ from huggingface_hub import DatasetCard
 COMMIT = "c" * 40
 
 
+class Replying(BaseHTTPRequestHandler):
+    def send(self, status, content, headers=None):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in ((headers or {}) | {"Content-Length": len(content)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(content)
+
+    def log_message(self, *args):
+        pass
+
+
 @contextmanager
 def serving(folder, repo):
     """Gives the address to use as HF_ENDPOINT."""
@@ -22,22 +36,22 @@ def serving(folder, repo):
         kind, size = ("directory", 0) if path.is_dir() else ("file", path.stat().st_size)
         return {"type": kind, "path": name, "size": size, "oid": hashlib.sha1(name.encode()).hexdigest()}
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(Replying):
         def respond(self):
             url = urlsplit(self.path)
             path, body = unquote(url.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if re.fullmatch(f"/api/datasets/{repo}(/revision/[^/]+)?", path):
                 card = DatasetCard.load(folder / "README.md").data.to_dict()
                 siblings = [{"rfilename": entry(file)["path"]} for file in folder.rglob("*") if file.is_file()]
-                self.send_json({"id": repo, "sha": COMMIT, "private": False, "cardData": card, "siblings": siblings})
+                self.send(200, {"id": repo, "sha": COMMIT, "private": False, "cardData": card, "siblings": siblings})
             elif match := re.fullmatch(f"/api/datasets/{repo}/tree/[^/]+/?(.*)", path):
                 if not (folder / match[1]).is_dir():
                     return self.send(404, b"", {"X-Error-Code": "EntryNotFound"})
                 pattern = "**/*" if "recursive=true" in url.query.lower() else "*"
-                self.send_json([entry(file) for file in sorted((folder / match[1]).glob(pattern))])
+                self.send(200, [entry(file) for file in sorted((folder / match[1]).glob(pattern))])
             elif path.startswith(f"/api/datasets/{repo}/paths-info/"):
                 names = json.loads(body)["paths"] if body.startswith(b"{") else parse_qs(body.decode())["paths"]
-                self.send_json([entry(folder / name) for name in names if (folder / name).exists()])
+                self.send(200, [entry(folder / name) for name in names if (folder / name).exists()])
             elif match := re.fullmatch(f"/datasets/{repo}/resolve/[^/]+/(.*)", path):
                 self.send_file(folder / match[1])
             else:
@@ -53,20 +67,6 @@ def serving(folder, repo):
             if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
                 return self.send(206, content[int(span[1]) : int(span[2] or len(content)) + 1], headers)
             self.send(200, content, headers)
-
-        def send_json(self, value):
-            self.send(200, json.dumps(value).encode(), {"Content-Type": "application/json"})
-
-        def send(self, status, content, headers):
-            self.send_response(status)
-            for name, value in (headers | {"Content-Length": len(content)}).items():
-                self.send_header(name, value)
-            self.end_headers()
-            if self.command != "HEAD":
-                self.wfile.write(content)
-
-        def log_message(self, *args):
-            pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

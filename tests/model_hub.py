@@ -6,8 +6,10 @@ import json
 import os
 import re
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
+
+from hub_server import Replying
 
 TOKEN, USER = "hf_stand_in_token", "tester"
 
@@ -29,7 +31,7 @@ class ModelHub(ThreadingHTTPServer):
         return self.commits[self.repos[repo]["branches"][revision]]
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Replying):
     def respond(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -97,18 +99,6 @@ class _Handler(BaseHTTPRequestHandler):
         commit = hub.repos[name]["branches"][revision] = _sha(str(len(hub.commits)).encode())
         hub.commits[commit] = files
         self.send(200, {"commitUrl": f"{hub.address}/{name}/commit/{commit}", "commitOid": commit})
-
-    def send(self, status, content, headers=None):
-        content = content if isinstance(content, bytes) else json.dumps(content).encode()
-        self.send_response(status)
-        for name, value in ((headers or {}) | {"Content-Length": len(content)}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(content)
-
-    def log_message(self, *args):
-        pass
 
 
 def _sha(content):

@@ -51,6 +51,7 @@ def test_samples_follow_the_models_distribution_whatever_their_batch(toy):
 
 def test_long_samples_are_drawn_again_to_their_end():
     translator = new_pair().xy
+    translator.model.generation_config.forced_eos_token_id = 0  # as OPUS-MT has
     sources = translator.encode_sources(ENGLISH[:3])
     samples = sample(translator, sources, [(0,), (1,), (2,)])
     assert [len(ids) for ids in samples] == [3 * len(ids) + 10 for ids in sources] and {ids[-1] for ids in samples} == {

@@ -1,12 +1,13 @@
 """Uploading a pair to the Hub."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi
-from huggingface_hub.errors import HFValidationError, LocalTokenNotFoundError, RepositoryNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalTokenNotFoundError, RepositoryNotFoundError
 
 from hf_dual.errors import InputError, first_line
 from hf_dual.files import CONFIG_FILE
@@ -16,7 +17,7 @@ from hf_dual.models.storage import read_config
 logger = logging.getLogger(__name__)
 
 RESULTS_FILE = "results.json"
-_MODEL_FILES = (".json", ".safetensors", ".spm", ".model", ".jinja", "merges.txt", "vocab.txt")
+_MODEL_FILES = (".json", ".safetensors", ".spm", ".model", ".tiktoken", ".codes", ".jinja", "merges.txt", "vocab.txt")
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,8 @@ class Destination:
         except InputError:
             raise
         except Exception as error:  # the HTTP client's errors have no common base
-            status = getattr(getattr(error, "response", None), "status_code", None)
             message = f"Cannot create the Hub repository {self.repo_id}: {first_line(error)}"
-            if status in (401, 403) or isinstance(error, HFValidationError | LocalTokenNotFoundError):
+            if _status(error) in (401, 403) or isinstance(error, HFValidationError | LocalTokenNotFoundError):
                 remedy = "Check the name, and give a token that may write to it (`hf auth login`, or HF_TOKEN)."
                 raise InputError(f"{message} {remedy}") from error
             raise OSError(f"{message} Check the connection, and try again.") from error
@@ -65,8 +65,8 @@ class Destination:
         owned = (RESULTS_FILE, *(f"{name}/" for name in config.directions + config.lm_folders))
         try:
             if self.revision not in (None, "main") and not str(self.revision).startswith("refs/pr/"):
-                api.create_branch(self.repo_id, branch=str(self.revision), exist_ok=True)
-            there = api.list_repo_files(self.repo_id, revision=self.revision)
+                _unless_absent(lambda: api.create_branch(self.repo_id, branch=str(self.revision), exist_ok=True))
+            there = _unless_absent(lambda: api.list_repo_files(self.repo_id, revision=self.revision)) or []
             operations: list[Any] = [
                 *(CommitOperationDelete(name) for name in there if name.startswith(owned) and name not in files),
                 *(CommitOperationAdd(name, content) for name, content in files.items()),
@@ -96,9 +96,20 @@ class Destination:
 
     def _check_private(self, repo_id: str) -> None:
         """Creating a private repository that exists as a public one succeeds, and leaves it public."""
-        try:
-            is_public = HfApi(token=self.token).model_info(repo_id).private is False
-        except RepositoryNotFoundError:
-            return
-        if is_public:
+        info = _unless_absent(lambda: HfApi(token=self.token).model_info(repo_id))
+        if info and info.private is False:
             raise InputError(f"{repo_id} exists and is public. Make it private on the Hub, or choose another name.")
+
+
+def _status(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def _unless_absent(request: Callable[[], Any]) -> Any:
+    """None if the repository, or any commit in it, does not exist yet. If that matters, the commit will say so."""
+    try:
+        return request()
+    except HfHubHTTPError as error:
+        if _status(error) != 404 and not isinstance(error, RepositoryNotFoundError):
+            raise
+        return None

@@ -79,7 +79,7 @@ def _set_dropout(pair: DualModel, given: float | None, arch: str, tokens: float)
         for name, module in model.named_modules():
             if isinstance(module, nn.Dropout):
                 module.p = rate
-            elif isinstance(getattr(module, "dropout", None), float) and not name.endswith(
-                ("_attn", "_left", "_right")
-            ):
+            elif isinstance(module, nn.RNNBase) or name.endswith("_attn"):
+                continue  # their `dropout` is another setting
+            elif isinstance(getattr(module, "dropout", None), float):
                 module.dropout = rate

@@ -150,11 +150,6 @@ class SentenceTrainer(ResumableTrainer):
         """Check and log the norms also when clipping is off."""
         return self._clip_grad_norm(model) if grad_norm is None else grad_norm
 
-    def _finalize_training(self, *args: Any, **kwargs: Any) -> Any:
-        """No later loss would reveal that the very last update ruined the weights."""
-        self.check_weights()
-        return super()._finalize_training(*args, **kwargs)
-
     # Stopping at NaN and infinity.
 
     def check_weights(self) -> None:

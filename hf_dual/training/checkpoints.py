@@ -178,6 +178,13 @@ class ResumableTrainer(Seq2SeqTrainer):
             for parameter in self.model.parameters():
                 distributed.broadcast(parameter.data, src=0)
 
+    def _finalize_training(self, trial: Any, *args: Any, **kwargs: Any) -> Any:
+        """With room for one checkpoint the stock method deletes all but the best, in a way that can leave a half."""
+        self.check_weights()  # no later loss would reveal that the very last update ruined them
+        if self.args.should_save and self.args.save_total_limit == 1 and self.state.best_model_checkpoint:
+            rotate(self._get_output_dir(trial), 1, {Path(self.state.best_model_checkpoint)})
+        return super()._finalize_training(trial, *args, **kwargs)
+
     def _checkpoint(self, trial: Any) -> Path:
         return checkpoint_folder(self._get_output_dir(trial), self.state.global_step)
 
