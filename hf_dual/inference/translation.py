@@ -53,8 +53,8 @@ def search(
     results: dict[str, list[Hypothesis]] = {}
     with progress_bar(description, total=len(distinct), unit="sentence", leave=False) as bar:
         for texts in chunks(distinct, _CHUNK):
+            found = searcher.search(translator.encode_sources(texts), beam_size, batch_size, bar.update)
             with no_garbage_collection():
-                found = searcher.search(translator.encode_sources(texts), beam_size, batch_size, bar.update)
                 results |= zip(texts, _kept(scorer, texts, found, keep), strict=True)
     return [[results[piece] for piece in some] for some in pieces]
 

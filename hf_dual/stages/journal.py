@@ -86,8 +86,8 @@ class Journal:
         self.entries |= entries
         on_main_process(self._save)
 
-    def write(self, folder: Path, **entries: Any) -> None:
-        (folder / JOURNAL_FILE).write_text(json.dumps(self.entries | entries, indent=2) + "\n", encoding="utf-8")
+    def write(self, folder: Path) -> None:
+        (folder / JOURNAL_FILE).write_text(json.dumps(self.entries, indent=2) + "\n", encoding="utf-8")
 
     def _save(self) -> None:
         with replacing(self.folder) as scratch:

@@ -51,11 +51,12 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     notes += run.journal.entries.get("notes", [])
     if not run.data.train:
         notes.append(GENERATED_NOTICE)
-    run.journal.entries["report"] = report = "\n".join([format_table(systems), "", *notes])
+    report = "\n".join([format_table(systems), "", *notes])
     final.card = run_card(run, final.config, report, systems[-1], split)
     results = {"split": split, "pairs": len(scored_on), "systems": [asdict(system) for system in systems]}
     with replacing(run.output_dir) as folder:  # the pair, its scores and the word that it is finished: all or none
         final.write_parts(folder)
         (folder / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
-        run.journal.write(folder, finished=True)
+        run.journal.entries |= {"report": report, "finished": True}
+        run.journal.write(folder)
     run.announce()
