@@ -43,6 +43,6 @@ translate(["..."], tgt_lang="{target}")
 
 ## Papers
 
-- Xia et al., "Dual Supervised Learning", ICML 2017. arXiv:1707.00415.
+- Xia et al., "Dual Supervised Learning", ICML 2017.
 - Xia et al., "Dual Inference for Machine Learning", IJCAI 2017.
 """
