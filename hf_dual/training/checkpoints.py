@@ -57,7 +57,7 @@ class ResumableTrainer(Seq2SeqTrainer):
         raise NotImplementedError
 
     def should_stop(self) -> bool:
-        """Whether the state shows that the training ended before its last step."""
+        """Whether the last evaluation showed a failure, which ends the training and is never the best."""
         return False
 
     def checkpoint_saved(self, folder: Path) -> None:
@@ -119,6 +119,8 @@ class ResumableTrainer(Seq2SeqTrainer):
 
     def _determine_best_metric(self, metrics: dict[str, float], trial: Any) -> bool:
         """Of equals the later is best, and the best is saved even between two saving steps."""
+        if self.should_stop():
+            return False
         name = f"eval_{(self.args.metric_for_best_model or '').removeprefix('eval_')}"
         if name in metrics and metrics[name] == self.state.best_metric:
             self.state.best_metric = None
