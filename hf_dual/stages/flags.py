@@ -35,7 +35,7 @@ class _Parser(HfArgumentParser):
 
 
 def parse_flags(
-    argv: Sequence[str] | None, training: type[DualTrainingArguments]
+    argv: Sequence[str] | None, training: type[DualTrainingArguments] = DualTrainingArguments
 ) -> tuple[DataSettings, ModelSettings, StageSettings, dict[str, Any]]:
     """The settings, and those training arguments that were given; each stage has its own defaults for the rest."""
     groups = (DataSettings, ModelSettings, StageSettings, training)
