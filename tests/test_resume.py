@@ -152,6 +152,13 @@ def test_overwriting_starts_afresh_once_and_keeps_the_old_pair_until_the_end(rec
     assert status == 0 and "Resuming from" in notes and not same_pairs(out, unbroken)
 
 
+def test_overwriting_an_unfinished_overwrite_starts_afresh_if_the_text_has_changed(corpus, tmp_path):
+    argv = [*map(str, corpus), "--overwrite_output_dir"]
+    assert [stages.start(argv).journal.continues for _ in range(2)] == [False, True]
+    write_aligned(tmp_path / "train", PAIRS[:50])
+    assert not stages.start(argv).journal.continues
+
+
 def test_two_runs_cannot_share_a_folder(recipe, tmp_path):
     run = stages.start([*map(str, recipe[1:]), "--output_dir", str(tmp_path)])
     codes, (notes,) = in_children(command, *recipe, "--output_dir", run.output_dir)

@@ -49,7 +49,8 @@ class Journal:
         self._lock: BaseFileLock | None = None
         earlier = on_main_process(lambda: self._earlier_run(settings, config, overwrite))
         self.continues = earlier is not None
-        self.entries: dict[str, Any] = earlier or {"settings": settings, "overwrites": overwrite, "stages": {}}
+        self._fresh: dict[str, Any] = {"settings": settings, "overwrites": overwrite, "stages": {}}
+        self.entries = earlier or self._fresh
 
     @property
     def finished(self) -> bool:
@@ -58,15 +59,16 @@ class Journal:
     def begin(self, digests: dict[str, str | None], names: dict[str, str | None]) -> None:
         """Compare the text with that of the earlier run, or else clear the way for a new one."""
         if self.continues:
-            if changed := [flag for flag in TEXT_FLAGS if self.entries["texts"].get(flag) != digests.get(flag)]:
+            if not (changed := [flag for flag in TEXT_FLAGS if self.entries["texts"].get(flag) != digests.get(flag)]):
+                return
+            if not self._fresh["overwrites"]:
                 before, now = self.entries["text_names"].get(changed[0]), names.get(changed[0])
+                change = "its content has changed" if before == now else f"is now {now or 'not given'}"
                 raise InputError(
                     f"{self.folder} holds a run on other text: --{changed[0]} was {before or 'not given'}, and "
-                    f"{'its content has changed' if before == now else f'is now {now}'}. "
-                    f"To go on, give the same text; or else {_ALTERNATIVES}."
+                    f"{change}. To go on, give the same text; or else {_ALTERNATIVES}."
                 )
-            return
-        self.entries |= {"texts": digests, "text_names": names}
+        self.continues, self.entries = False, self._fresh | {"texts": digests, "text_names": names}
         on_main_process(self._start_afresh)
 
     def stage(self, name: str, settings: dict[str, Any]) -> str:
