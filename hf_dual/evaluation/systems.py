@@ -9,7 +9,7 @@ from typing import Any
 from hf_dual.evaluation.metrics import Scores, score_translations
 from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.rules import Weights, choose_weights
-from hf_dual.inference.translation import Candidates, Keep, decide, search
+from hf_dual.inference.translation import Candidates, Keep, all_for, decide, search
 from hf_dual.models.pair import DualModel
 from hf_dual.processes import is_main_process, map_shared
 
@@ -66,7 +66,7 @@ def evaluate_pair(
     for lang, sources, references in by_direction(pair, pairs):
         direction = pair.config.direction(lang)
         weight = weights[direction] = choose_weights(pair, lang, **rule)
-        keep: Keep = "first" if weight is None else "all with LM" if weight.lm_weight else "all"
+        keep: Keep = "first" if weight is None else all_for(weight)
         candidates = search_shared(pair, sources, lang, num_beams, keep, engine, f"evaluating {name}")
         plain[direction] = score_translations(best_texts(candidates, None), references, lang)
         reranked[direction] = score_translations(best_texts(candidates, weight), references, lang)

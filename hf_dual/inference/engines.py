@@ -17,8 +17,6 @@ ENGINES, COMPUTE_TYPES = ("auto", "transformers", "ctranslate2"), ("float32", "i
 
 
 class Engine(Protocol):
-    translator: Translator
-
     def score(self, examples: Sequence[Example]) -> list[float]:
         """Each example's log-probability; NaN where it is too long for the model."""
 

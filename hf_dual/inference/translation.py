@@ -59,6 +59,11 @@ def search(
     return [[results[piece] for piece in some] for some in pieces]
 
 
+def all_for(weights: Weights | None) -> Keep:
+    """All candidates, with the scores that ranking them by `weights` needs."""
+    return "all with LM" if weights and weights.lm_weight else "all"
+
+
 def decide(candidates: Sequence[Candidates], weights: Weights | None) -> Beams:
     """Each input's hypotheses, best first: by dual inference, or with None as they stand."""
     return [join_pieces([rank(beam, weights) if weights else beam for beam in pieces]) for pieces in candidates]
@@ -89,7 +94,7 @@ def translate(
     )
     if n_best is None:
         return decide(run(keep=weights if weights and beams > 1 else "first"), None)
-    candidates = run(keep="all with LM" if weights and weights.lm_weight else "all")
+    candidates = run(keep=all_for(weights))
     return [hypotheses[:n_best] for hypotheses in decide(candidates, weights)]
 
 

@@ -75,9 +75,14 @@ def warm_start(run: Run, pair: DualModel) -> None:
 
 def train_dual(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualModel:
     """A copy of `pair` after the dual stage. `arguments` replace `DualTrainingArguments` for this stage alone."""
-    trained = copy.deepcopy(pair.with_language_models([])).with_language_models(pair.lms)
+    trained = trainable_copy(pair)
     _train(run, trained, schedule.dual_arguments(run, pair, run.journal.stage(name, arguments), **arguments))
     return trained
+
+
+def trainable_copy(pair: DualModel) -> DualModel:
+    """With translators of its own, and the same frozen LMs."""
+    return copy.deepcopy(pair.with_language_models([])).with_language_models(pair.lms)
 
 
 def fit(run: Run, trainer: SentenceTrainer) -> None:

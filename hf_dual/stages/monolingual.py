@@ -1,6 +1,5 @@
 """The stages that learn from monolingual text, and their control."""
 
-import copy
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from hf_dual.errors import InputError
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import Translator
 from hf_dual.stages import presets, schedule
-from hf_dual.stages.fitting import fit
+from hf_dual.stages.fitting import fit, trainable_copy
 from hf_dual.stages.run import Run
 from hf_dual.training.arguments import SemiTrainingArguments
 from hf_dual.training.semi import SemiTrainer
@@ -29,7 +28,7 @@ def train_semi(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualMo
     """
     if not isinstance(run.arguments, SemiTrainingArguments):
         raise InputError("train_semi needs a run from stages.start(argv, monolingual=True).")
-    trained = copy.deepcopy(pair.with_language_models([])).with_language_models(pair.lms)
+    trained = trainable_copy(pair)
     name = run.journal.stage(name, arguments)
     texts = [(rows, reader) for rows, reader in zip(run.corpora.monolingual, (pair.yx, pair.xy), strict=True) if rows]
     if not texts or any(rows is not None and not mixing.sample(rows) for rows in run.corpora.monolingual):

@@ -60,7 +60,7 @@ class RoundLoader:
         args: SemiTrainingArguments,
     ) -> None:
         self.real, self.collate, self.args = real, collate, args
-        self.seed = args.seed if args.data_seed is None else args.data_seed
+        self.seed = real.batcher.seed
         self.teachers = [(teacher, _Text(rows, f"{self.seed}/mono/{teacher.side}")) for teacher, rows in teachers]
         self.already_trained = 0
         self.rounds = 0
