@@ -21,7 +21,7 @@ def test_language_models_stay_frozen_and_in_eval_mode(tmp_path):
         scorer.register_forward_pre_hook(
             lambda part, _, i=i: modes.append((i, any(m.training for m in part.modules())))
         )
-    train(pair, tmp_path, max_steps=2, optim="adamw_torch", weight_decay=0.5)
+    train(pair, tmp_path, PAIRS, max_steps=2, optim="adamw_torch", weight_decay=0.5)
     assert sorted(modes[:8]) == [(0, True)] * 2 + [(1, True)] * 2 + [(2, False)] * 2 + [(3, False)] * 2
     torch.testing.assert_close([weights(lm) for lm in pair.lms], before, atol=0, rtol=0)
     assert all(parameter.grad is None for lm in pair.lms for parameter in lm.parameters())
@@ -116,9 +116,16 @@ def _fill(weight, value):
 def test_a_non_finite_loss_stops_the_run_and_leaves_the_last_good_checkpoint(step, harm, cause, tmp_path):
     options = {"max_steps": 8, "save_strategy": "steps", "save_steps": 2, "save_total_limit": 1}
     with pytest.raises(NonFiniteLossError, match=f"after {step} steps.*{cause}.*checkpoint-2"):
-        train(new_pair(), tmp_path, callbacks=[Sabotage(step, harm)], **options)
+        train(new_pair(), tmp_path, PAIRS, callbacks=[Sabotage(step, harm)], **options)
     assert [path.name for path in tmp_path.iterdir()] == ["checkpoint-2"]
     assert all(map(math.isfinite, DualModel.from_pretrained(tmp_path / "checkpoint-2").score(PAIRS[:1])[0].values()))
+
+
+def test_a_ruined_language_model_is_named_also_when_it_scores_beforehand(tmp_path):
+    pair = new_pair()
+    _fill(pair.target_lm.lm_head.weight, math.nan)
+    with pytest.raises(NonFiniteLossError, match=r"after 0 steps.*log_p_y is -inf"):
+        train(pair, tmp_path, max_steps=3)
 
 
 def test_ruin_in_the_very_last_step_is_noticed(tmp_path):

@@ -33,6 +33,11 @@ def token_batches(lengths: Sequence[int], max_tokens: int, max_rows: int | None 
     return batches
 
 
+def imbalance(example: Example) -> int:
+    """Examples that agree in this, and in their longer side, need no padding on the shorter side either."""
+    return len(example[0]) - len(example[1]) if len(example) > 1 else 0
+
+
 class Batcher:
     """An endless stream of training batches that depends on the rows, the budget and the seed alone.
 
@@ -55,6 +60,7 @@ class Batcher:
         self.max_tokens, self.max_rows, self.seed = max_tokens, max_rows, seed
         # For each epoch begun, how many batches each pool gave. With it, `after` need not tokenise what it skips.
         self.batches_in_pools: list[list[int]] = []
+        self._encoded: dict[Any, Example | None] = {}  # the last pool, which for a small corpus is every epoch's
 
     def __iter__(self) -> Iterator[list[Example]]:
         return self.after(0)
@@ -106,6 +112,9 @@ class Batcher:
 
     def _cut(self, pool: list[Any]) -> list[list[Example]]:
         with no_garbage_collection():
-            examples = [example for example in self.encode(pool) if example is not None]
+            if not all(row in self._encoded for row in pool):
+                self._encoded = dict(zip(pool, self.encode(pool), strict=True))
+            examples = [example for row in pool if (example := self._encoded[row]) is not None]
+        examples.sort(key=imbalance)  # which stays the order among examples of one length
         batches = token_batches([self.length(example) for example in examples], self.max_tokens, self.max_rows)
         return [[examples[index] for index in batch] for batch in batches]

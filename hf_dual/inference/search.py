@@ -1,7 +1,7 @@
 """The transformers engine: beam search with `generate`, for any model."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -40,6 +40,30 @@ def altering_settings(translator: Translator) -> list[str]:
     return [name for name, value in neutral.items() if getattr(generation, name, None) not in (None, value, [])]
 
 
+def generate(
+    translator: Translator,
+    sources: list[list[int]],
+    *,
+    before: Sequence[LogitsProcessor] = (),
+    after: Sequence[LogitsProcessor] = (),
+    most_tokens: int | None = None,
+    **options: Any,
+) -> Tensor:
+    """The model's `generate`, with each sentence ended at its `length_limit` between the two kinds of processors."""
+    model, prompt = translator.model, len(translator.prompt)
+    limits = torch.tensor([length_limit(translator, ids) for ids in sources])
+    ending = EndAtLimit((prompt - 1 + limits).to(model.device), translator.tokenizer.eos_token_id)
+    return model.generate(
+        **{name: tensor.to(model.device) for name, tensor in translator.collate_sources(sources).items()},
+        do_sample=False,
+        use_cache=True,
+        max_length=prompt + int(limits.clamp(max=most_tokens or translator.max_length).max()),
+        max_new_tokens=None,
+        logits_processor=LogitsProcessorList([*before, ending, *after]),
+        **options,
+    )
+
+
 class TransformersEngine:
     def __init__(self, translator: Translator) -> None:
         self.translator = translator
@@ -65,22 +89,12 @@ class TransformersEngine:
 
     def _generate(self, sources: list[list[int]], num_beams: int) -> list[list[Found]]:
         translator = self.translator
-        model, eos, prompt = translator.model, translator.tokenizer.eos_token_id, len(translator.prompt)
+        eos, prompt = translator.tokenizer.eos_token_id, len(translator.prompt)
         limits = [prompt - 1 + length_limit(translator, ids) for ids in sources]
         ledger = _Ledger(num_beams, eos)
         keeps_scores = num_beams > 1 and not altering_settings(translator)
-        sequences = model.generate(
-            **{name: tensor.to(model.device) for name, tensor in translator.collate_sources(sources).items()},
-            num_beams=num_beams,
-            num_return_sequences=num_beams,
-            do_sample=False,
-            use_cache=True,
-            max_length=max(limits) + 1,
-            max_new_tokens=None,
-            logits_processor=LogitsProcessorList(
-                [*[ledger] * keeps_scores, EndAtLimit(torch.tensor(limits, device=model.device), eos)]
-            ),
-        )
+        before = [ledger] * keeps_scores
+        sequences = generate(translator, sources, before=before, num_beams=num_beams, num_return_sequences=num_beams)
         found = []
         for row, (ids, log_p) in enumerate(zip(sequences.tolist(), ledger.look_up(sequences), strict=True)):
             end = [*ids, eos].index(eos, prompt)

@@ -12,12 +12,15 @@ from transformers import (
     AutoModelForCausalLM,
     DynamicCache,
     EncoderDecoderCache,
+    EncoderDecoderModel,
     GenerationMixin,
     PreTrainedConfig,
     PreTrainedModel,
 )
 from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutputWithCrossAttentions
+
+from hf_dual.models.recurrence import is_plain, unroll
 
 
 class GruEncoderConfig(PreTrainedConfig):
@@ -108,7 +111,11 @@ class GruEncoder(_GruModel):
     @staticmethod
     def _read(gru: nn.GRU, embedded: Tensor, order: Tensor) -> Tensor:
         """Read the tokens in `order` (batch, length); the states come back in sentence order."""
-        states, _ = gru(embedded.gather(1, order[..., None].expand_as(embedded)))
+        # Calling the module would move its weights whenever a CUDA graph has stood in for them.
+        weights = [gru.weight_ih_l0, gru.weight_hh_l0, gru.bias_ih_l0, gru.bias_hh_l0]
+        ordered = embedded.gather(1, order[..., None].expand_as(embedded))
+        start = ordered.new_zeros(1, len(ordered), gru.hidden_size)
+        states, _ = torch.gru(ordered, start, weights, True, 1, 0.0, torch.is_grad_enabled(), False, True)
         return states.gather(1, order.argsort(dim=1)[..., None].expand_as(states))
 
 
@@ -152,11 +159,14 @@ class GruDecoder(_GruModel, GenerationMixin):
                 cache.cross_attention_cache.update_recurrent_state(keys, 0)
 
         embedded, padding = self.embed(input_ids), ~real
-        states, contexts = [], []
-        for token in embedded.unbind(dim=1):
-            state, context = self._recomputable(self._step, state, token, keys, annotations, padding)
-            states.append(state)
-            contexts.append(context)
+        if cache is None and not self.gradient_checkpointing and is_plain(self.query, self.energy, self.cell):
+            states, contexts = unroll(self.query, self.energy, self.cell, state, embedded, keys, annotations, padding)
+        else:
+            states, contexts = [], []
+            for token in embedded.unbind(dim=1):
+                state, context = self._recomputable(self._step, state, token, keys, annotations, padding)
+                states.append(state)
+                contexts.append(context)
         if cache is not None:
             cache.self_attention_cache.update_recurrent_state(state, 0)
 
@@ -186,6 +196,10 @@ class GruDecoder(_GruModel, GenerationMixin):
         features = self.features(input_ids, encoder_hidden_states, encoder_attention_mask, cache)
         logits = functional.linear(features, self.embed_tokens.weight, self.output_bias)
         return CausalLMOutputWithCrossAttentions(logits=logits, cache=cache)
+
+
+def is_gru(model: PreTrainedModel) -> bool:
+    return type(model) is EncoderDecoderModel and (type(model.encoder), type(model.decoder)) == (GruEncoder, GruDecoder)
 
 
 AutoConfig.register(GruEncoderConfig.model_type, GruEncoderConfig)

@@ -3,10 +3,11 @@
 import copy
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from huggingface_hub import CommitInfo
@@ -25,11 +26,19 @@ from hf_dual.files import CONFIG_FILE, replacing
 from hf_dual.models import hub, storage
 from hf_dual.models.card import CARD_FILE, model_card
 from hf_dual.models.config import DualConfig, check_languages
+from hf_dual.models.cuda_graphs import CudaGraphs, can_record
 from hf_dual.models.equations import duality_gap
 from hf_dual.models.output_layer import LogProbs
 from hf_dual.models.scorers import Batch, LanguageModel, Scorer, Translator
 from hf_dual.models.side_by_side import can_run_beside, side_by_side
 from hf_dual.models.storage import ModelSource, open_model
+
+
+class LmScores(NamedTuple):
+    """These may end an example, in place of the language models' tokens."""
+
+    log_p_x: float
+    log_p_y: float
 
 
 class DualModel(PreTrainedModel):
@@ -40,6 +49,7 @@ class DualModel(PreTrainedModel):
     """
 
     config_class = DualConfig
+    _graphs: CudaGraphs | None = None
 
     def __init__(self, config: DualConfig, xy: Translator, yx: Translator) -> None:
         # No `post_init`: it would initialise and tie the weights of models that are complete already.
@@ -227,28 +237,53 @@ class DualModel(PreTrainedModel):
     def collate(self, examples: Sequence[Example]) -> dict[str, Batch]:
         """The arguments of `forward` for examples from `encode`."""
         parts = {"xy": slice(0, 2), "yx": slice(2, 4), "x": slice(4, 5), "y": slice(5, 6)}
+        known = {}
+        if isinstance(examples[0][-1], LmScores):
+            x, y = torch.tensor([example[-1] for example in examples]).T.contiguous()
+            known = {"x": {"log_p": x}, "y": {"log_p": y}}
         return {
-            name: scorer.collate([example[part] for example in examples])
+            name: known.get(name) or scorer.collate([example[part] for example in examples])
             for scorer, (name, part) in zip(self.scorers, parts.items(), strict=False)
         }
 
     def forward(
         self, xy: Batch | None = None, yx: Batch | None = None, x: Batch | None = None, y: Batch | None = None
     ) -> dict[str, LogProbs]:
-        """Each model's log-probabilities of its batch, under the batch's name."""
+        """Each model's log-probabilities of its batch, under the batch's name.
 
-        def half(translator: Translator, batch: Batch | None, side: int, text: Batch | None) -> tuple[Tensor, ...]:
-            if batch is None:
+        In place of its text, a language model's batch may hold the `log_p` that is known already.
+        """
+
+        def language_model(side: int) -> Sequence[Tensor]:
+            if (text := (x, y)[side]) is None:
                 return ()
-            translated = translator(**batch)
+            if "log_p" in text:
+                return text["log_p"], torch.full_like(text["log_p"], torch.nan)
             with torch.no_grad():
-                return (*translated, *(() if text is None else self.lms[side](**text)))
+                return self.lms[side](**text)
 
-        jobs = [partial(half, self.xy, xy, 0, x), partial(half, self.yx, yx, 1, y)]
-        together = xy and yx and can_run_beside(self.xy.model) and can_run_beside(self.yx.model)
-        first, second = side_by_side(jobs, [self.xy, self.yx]) if together else [job() for job in jobs]
-        outputs = {"xy": first[:2], "yx": second[:2], "x": first[2:], "y": second[2:]}
+        def half(side: int) -> Sequence[Tensor]:
+            batch = (xy, yx)[side]
+            return () if batch is None else (*self.scorers[side](**batch), *language_model(side))
+
+        graphs = self._graphs if self.training and torch.is_grad_enabled() else None
+        if xy and yx and graphs and (replayed := graphs([xy, yx])):
+            halves: list[Sequence[Tensor]] = [(*own, *language_model(side)) for side, own in enumerate(replayed)]
+        elif xy and yx and can_run_beside(self.xy.model) and can_run_beside(self.yx.model):
+            halves = side_by_side([partial(half, 0), partial(half, 1)], [self.xy, self.yx])
+        else:
+            halves = [half(0), half(1)]
+        outputs = {"xy": halves[0][:2], "yx": halves[1][:2], "x": halves[0][2:], "y": halves[1][2:]}
         return {name: LogProbs(*values) for name, values in outputs.items() if values}
+
+    @contextmanager
+    def _using_cuda_graphs(self) -> Iterator[None]:
+        """Inside, training steps are replayed from CUDA graphs, if both translators allow that."""
+        self._graphs = CudaGraphs([self.xy, self.yx]) if can_record(self.xy) and can_record(self.yx) else None
+        try:
+            yield
+        finally:
+            self._graphs = None
 
     def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
         for translator in (self.xy, self.yx):

@@ -230,7 +230,7 @@ class LanguageModel(Scorer):
         return self.tokenizer.eos_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
 
     def _score_distinct(self, examples: list[Example]) -> list[float]:
-        if not takes_trees(self.model):
+        if self.model.device.type != "cpu" or not takes_trees(self.model):  # growing them would keep a GPU waiting
             return super()._score_distinct(examples)
         sentences = [tuple(ids) for (ids,) in examples]
         trees = list(grow_trees(sentences, self._start))

@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.overrides import TorchFunctionMode
-from transformers import EncoderDecoderModel, GPT2LMHeadModel, MarianMTModel, PreTrainedModel
+from transformers import GPT2LMHeadModel, MarianMTModel, PreTrainedModel
 
-from hf_dual.models.gru import GruDecoder, GruEncoder
+from hf_dual.models.gru import is_gru
 
 Result = TypeVar("Result")
 Job = Callable[[], Sequence[Tensor]]
@@ -29,7 +30,7 @@ def can_run_beside(model: PreTrainedModel) -> bool:
         return False
     if type(model) is MarianMTModel:
         return not (model.config.attention_dropout or model.config.encoder_layerdrop or model.config.decoder_layerdrop)
-    return _is_gru(model)
+    return is_gru(model)
 
 
 def map_batches(
@@ -48,7 +49,7 @@ def map_batches(
                     return
                 results.update(zip(batch, work(batch), strict=True))
 
-    known_safe = type(model) in (MarianMTModel, GPT2LMHeadModel) or _is_gru(model)
+    known_safe = type(model) in (MarianMTModel, GPT2LMHeadModel) or is_gru(model)
     try:
         if len(batches) > 1 and known_safe and model.device.type == "cpu" and not torch.is_autocast_enabled("cpu"):
             _at_once([drain, drain])
@@ -57,10 +58,6 @@ def map_batches(
     finally:
         waiting.clear()  # so that after an error or Ctrl-C the other thread stops too
     return [results[index] for index in range(len(results))]
-
-
-def _is_gru(model: PreTrainedModel) -> bool:
-    return type(model) is EncoderDecoderModel and (type(model.encoder), type(model.decoder)) == (GruEncoder, GruDecoder)
 
 
 def side_by_side(jobs: Sequence[Job], modules: Sequence[nn.Module]) -> list[Sequence[Tensor]]:
@@ -101,11 +98,14 @@ class _SideBySide(torch.autograd.Function):
 
 
 class _OwnDropout(TorchFunctionMode):
-    """Dropout from a generator of one's own. Two threads would draw from the global one in an unrepeatable order."""
+    """Dropout from a generator of one's own. Two threads would draw from the global one in an unrepeatable order.
+
+    One draw of 64 bits decides about four features, which is several times faster than `torch.rand`.
+    """
 
     def __init__(self, seed: int) -> None:
         super().__init__()
-        self.generator = torch.Generator().manual_seed(seed)
+        self.generator = np.random.SFC64(seed)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return (self._dropout if func is nn.functional.dropout else func)(*args, **kwargs or {})
@@ -113,8 +113,9 @@ class _OwnDropout(TorchFunctionMode):
     def _dropout(self, features: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
         if not training or p in (0, 1):
             return torch.dropout(features, p, training)
-        keep = torch.rand(features.shape, generator=self.generator).ge_(p).div_(1 - p)
-        return features * keep.to(features.dtype)
+        draws = self.generator.random_raw(features.numel() // 4 + 1).view(np.uint16)[: features.numel()]
+        keep = torch.from_numpy((draws >= int(p * 2**16)).astype(np.float32)).mul_(1 / (1 - p))
+        return features * keep.view_as(features).to(features.dtype)
 
 
 def _at_once(jobs: Sequence[Callable[[], Result]]) -> list[Result]:

@@ -9,6 +9,10 @@ from transformers import Seq2SeqTrainingArguments
 from hf_dual.errors import InputError
 
 
+def _setting(default: Any, help_text: str, **options: Any) -> Any:
+    return field(default=default, metadata={"help": help_text, **options})
+
+
 @dataclass
 class DualTrainingArguments(Seq2SeqTrainingArguments):
     """`Seq2SeqTrainingArguments` with the duality weights and a token budget.
@@ -25,12 +29,18 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
     per_device_train_batch_size: int = field(
         default=4096, metadata={"help": "Most sentences in one device's batch; the token budget usually comes first."}
     )
+    average_checkpoints: int = _setting(1, "End on the mean of the weights at so many of the last steps.")
+    average_steps: float = _setting(0.05, "How far apart those steps are: a number, or below 1 a share of all.")
+    cuda_graphs: bool = _setting(True, "On a GPU, replay the steps of Marian and GRU pairs from CUDA graphs.")
 
     def __post_init__(self) -> None:
         for name in ("lambda_xy", "lambda_yx", "learning_rate"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise InputError(f"{name} must be a finite number, 0 or more; it is {getattr(self, name)}.")
-        for name in ("max_tokens_per_batch", "per_device_train_batch_size", "gradient_accumulation_steps"):
+        if not 0 < self.average_steps < math.inf:
+            raise InputError(f"average_steps must be a finite number above 0; it is {self.average_steps}.")
+        sizes = "max_tokens_per_batch", "per_device_train_batch_size", "gradient_accumulation_steps"
+        for name in (*sizes, "average_checkpoints"):
             if getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 1; it is {getattr(self, name)}.")
         if not 0 <= self.label_smoothing_factor < 1:
@@ -43,10 +53,6 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
                 "Only pairs are pushed, never an optimiser's state. Set hub_strategy to every_save or end."
             )
         super().__post_init__()
-
-
-def _setting(default: Any, help_text: str, **options: Any) -> Any:
-    return field(default=default, metadata={"help": help_text, **options})
 
 
 _METHODS, _MIDDLES = ["round-trip", "game", "back-translation"], ["sample", "greedy", "beam"]

@@ -4,9 +4,9 @@ Private `Trainer` methods are overridden, each with its reason, here and in chec
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,11 +14,13 @@ from transformers import PrinterCallback
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 
 from hf_dual.data.batching import Batcher, Example
+from hf_dual.data.mixing import Rows
 from hf_dual.errors import NonFiniteLossError
 from hf_dual.models.scorers import evaluating
 from hf_dual.processes import check_joined, map_shared, on_main_process
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.checkpoints import ResumableTrainer, checkpoints_in
+from hf_dual.training.finite import FiniteWatch
 from hf_dual.training.loader import BatchLoader
 from hf_dual.training.reporting import ProgressReporter
 
@@ -36,13 +38,15 @@ class SentenceTrainer(ResumableTrainer):
         if args.n_gpu > 1:
             logger.warning("Training on one GPU. To use them all, start the script with `accelerate launch`.")
             args._n_gpu = 1  # DataParallel would leave the language models on the first GPU
+        args.logging_nan_inf_filter = False  # it would wait for the GPU in every step, and NaN ends a training anyway
         super().__init__(model=model, args=args, **kwargs)
         for callback in (PrinterCallback, DEFAULT_PROGRESS_CALLBACK):
             self.remove_callback(callback)
         self.add_callback(ProgressReporter())
-        self._sums: dict[str, Tensor] = {}  # of each term since the last log, with the number of its sentences
+        self._sums: dict[tuple[str, ...], Tensor] = {}  # of these terms since the last log, then of their sentences
         self._norms: dict[str, Tensor] = {}
         self._last_inputs: dict[str, Any] | None = None
+        self._watch = FiniteWatch()
 
     # What a method defines.
 
@@ -67,9 +71,12 @@ class SentenceTrainer(ResumableTrainer):
     def batcher(self) -> Batcher:
         if self.train_dataset is None:
             raise ValueError("Training needs a train_dataset.")
+        return self._batcher_of(self.train_dataset, self.encode)
+
+    def _batcher_of(self, rows: Rows, encode: Callable[[Sequence[Any]], Sequence[Example | None]]) -> Batcher:
         return Batcher(
-            self.train_dataset,
-            partial(map_shared, self.encode),
+            rows,
+            partial(map_shared, encode),
             # The translators' ids come first. The LMs' do not count, so batches are the same with and without LMs.
             length=lambda example: max(map(len, example[:4])),
             max_tokens=self.args.max_tokens_per_batch,
@@ -104,13 +111,12 @@ class SentenceTrainer(ResumableTrainer):
     ) -> Any:
         """The mean loss over the sentences of the whole update, which has `num_items_in_batch` of them."""
         terms = self.sentence_terms(model, inputs)
-        self._check_terms(terms)
+        self._check_soon(terms, "loss")
         sentences = terms["loss"]
         if model.training:
             self._last_inputs = inputs
-            for name, values in terms.items():
-                total = torch.stack([values.detach(), torch.ones_like(values)]).sum(dim=1)
-                self._sums[name] = total + self._sums.get(name, 0)
+            totals = torch.stack([*terms.values(), torch.ones_like(sentences)]).detach().sum(dim=1)
+            self._sums[tuple(terms)] = totals + self._sums.get(tuple(terms), 0)
         if num_items_in_batch is None:
             loss = sentences.mean()
         else:  # the gradients of the processes are averaged afterwards
@@ -119,9 +125,10 @@ class SentenceTrainer(ResumableTrainer):
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs and self._sums:
-            totals = self.accelerator.reduce(torch.stack(list(self._sums.values())), reduction="sum")
-            sums = dict(zip(self._sums, totals.tolist(), strict=True))
-            logs |= {name: total / sentences for name, (total, sentences) in sums.items() if name != "loss"}
+            self._check_now()
+            for names, totals in self._sums.items():
+                *sums, sentences = self.accelerator.reduce(totals, reduction="sum").tolist()
+                logs |= {name: total / sentences for name, total in zip(names, sums, strict=True) if name != "loss"}
             logs |= {name: norm.item() for name, norm in self._norms.items()}
             self._sums = {}
         for name in ("train_samples_per_second", "total_flos"):  # `Trainer` derives both from a fixed batch size
@@ -133,7 +140,13 @@ class SentenceTrainer(ResumableTrainer):
     def _get_num_items_in_batch(self, batch_samples: list[dict[str, Any]], device: torch.device) -> Tensor:
         """Count sentences, over all accumulated batches and all processes; the stock method counts tokens."""
         sentences = sum(map(self.count_sentences, batch_samples))
-        return self.accelerator.reduce(torch.tensor(sentences, device=device), reduction="sum")
+        return self.accelerator.reduce(torch.full((), sentences, device=device), reduction="sum")
+
+    def _prepare_input(self, data: Any) -> Any:
+        """The stock method waits for the GPU with each tensor."""
+        if isinstance(data, Tensor) and data.is_cpu and self.args.device.type == "cuda":
+            return data.pin_memory().to(self.args.device, non_blocking=True)
+        return super()._prepare_input(data)
 
     def _clip_grad_norm(self, model: nn.Module) -> Tensor:
         """Clip each part by itself; one joint norm would couple the directions even at λ = 0."""
@@ -143,7 +156,7 @@ class SentenceTrainer(ResumableTrainer):
             name: nn.utils.clip_grad_norm_(part.parameters(), limit) for name, part in self.clipped_parts().items()
         }
         if self.accelerator.scaler is None:  # with fp16 an overflow is routine, and the scaler skips that step
-            self._check_finite(self._norms)
+            self._check_soon(self._norms)
         return torch.stack(list(self._norms.values())).norm()
 
     def _get_grad_norm(self, model: nn.Module, grad_norm: Tensor | None = None) -> Tensor:
@@ -154,24 +167,23 @@ class SentenceTrainer(ResumableTrainer):
 
     def check_weights(self) -> None:
         """Stop unless the weights are finite and give the last batch a finite loss."""
-        self._check_finite({f"the weight {name}": weight for name, weight in self.model.named_parameters()})
+        self._check_soon({f"the weight {name}": weight for name, weight in self.model.named_parameters()})
         if self._last_inputs is not None:
             with evaluating(self.model):
-                self._check_terms(self.sentence_terms(self.model, self._last_inputs))
+                self._check_soon(self.sentence_terms(self.model, self._last_inputs), "loss")
+        self._check_now()
 
-    def _check_terms(self, terms: dict[str, Tensor]) -> None:
-        if not terms["loss"].isfinite().all():
-            self._check_finite(terms)
+    def _check_soon(self, tensors: dict[str, Tensor], decisive: str | None = None) -> None:
+        if self._watch.add(self.state.global_step, tensors, decisive):
+            self._check_now()
 
-    def _check_finite(self, tensors: dict[str, Tensor]) -> None:
-        for name, tensor in tensors.items():
-            if not (finite := tensor.isfinite()).all():
-                self._stop(f"{name} is {tensor[~finite][0].item()}")
-
-    def _stop(self, cause: str) -> NoReturn:
+    def _check_now(self) -> None:
+        if (fault := self._watch.first_fault()) is None:
+            return
+        step, cause = fault
         *_, checkpoint = None, *checkpoints_in(self.args.output_dir)
         raise NonFiniteLossError(
-            f"{self.args.run_name or 'Training'} stopped after {self.state.global_step} steps because the loss or its "
+            f"{self.args.run_name or 'Training'} stopped after {step} steps because the loss or its "
             f"gradient is not finite: {cause}. Lower the learning rate ({self.args.learning_rate:g}) or λ, or check "
             "the model that gave this value. "
             + (f"The last good checkpoint is {checkpoint}." if checkpoint else "This stage has no checkpoint yet.")

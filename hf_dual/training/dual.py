@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoModelForSeq2SeqLM, TrainerCallback
 from transformers.trainer_utils import PredictionOutput
 
-from hf_dual.data.batching import Example, token_batches
+from hf_dual.data.batching import Batcher, Example, token_batches
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.loading import evaluation_pairs, training_rows
@@ -22,11 +23,12 @@ from hf_dual.evaluation.metrics import score_translations
 from hf_dual.evaluation.systems import by_direction
 from hf_dual.inference.translation import translate
 from hf_dual.models.equations import duality_gap
-from hf_dual.models.pair import DualModel
+from hf_dual.models.pair import DualModel, LmScores
 from hf_dual.models.scorers import evaluating
 from hf_dual.models.storage import load_model, read_config
 from hf_dual.processes import is_main_process, map_shared
 from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.lm_scores import with_lm_scores
 from hf_dual.training.losses import duality_penalty, smoothed_nll
 from hf_dual.training.publishing import PublishingTrainer
 
@@ -95,6 +97,30 @@ class DualSeq2SeqTrainer(PublishingTrainer):
             loss = loss + duality_penalty(**log_p, lambda_xy=args.lambda_xy, lambda_yx=args.lambda_yx)
         gap = duality_gap(**log_p)
         return {**log_p, "gap": gap, "gap_squared": gap**2, "loss": loss}
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        graphs = self.args.cuda_graphs and not (self.args.torch_compile or self.args.activation_checkpointing)
+        with self.model._using_cuda_graphs() if graphs else nullcontext():
+            return super().train(*args, **kwargs)
+
+    def real_steps(self) -> int:
+        """The steps on `train_dataset`, if `max_steps` is given."""
+        return self.args.max_steps
+
+    def batcher(self) -> Batcher:
+        """If pairs will come more than once, the LMs score them all beforehand. A stream's are scored in each step."""
+        batcher, args = super().batcher(), self.args
+        if not self.model.lms or (epoch := batcher.batches_per_epoch()) is None:
+            return batcher
+        batches = self.real_steps() * args.world_size * args.gradient_accumulation_steps
+        if (batches / epoch if args.max_steps > 0 else args.num_train_epochs) <= 1:
+            return batcher
+        with self.accelerator.autocast():
+            return self._batcher_of(with_lm_scores(self.model, cast(list[Pair], batcher.rows)), self._encode_scored)
+
+    def _encode_scored(self, rows: Sequence[tuple[Pair, LmScores]]) -> list[Any]:
+        examples = self.encode([pair for pair, _ in rows])
+        return [ids and (*ids[:4], scores) for ids, (_, scores) in zip(examples, rows, strict=True)]
 
     def encode(self, rows: Sequence[tuple[str, str]]) -> list[Example | None]:
         return self.model.encode(rows)

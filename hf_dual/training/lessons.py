@@ -132,12 +132,13 @@ class Teacher:
             if len(ids) <= translator.max_length and self.reconstructor.fits(back)
         }
         middles: list[list[list[int]]]
-        if args.middle == "sample":
+        if args.middle != "beam":
             seeds = [(*seed, number, draw) for number in sources for draw in range(k)]
             repeated = [ids for ids in sources.values() for _ in range(k)]
-            middles = list(chunks(sample(translator, repeated, seeds, args.temperature), k))
+            temperature = args.temperature if args.middle == "sample" else 0
+            middles = list(chunks(sample(translator, repeated, seeds, temperature), k))
         else:
-            beams = 1 if args.middle == "greedy" else max(k, args.middle_beams)
+            beams = max(k, args.middle_beams)
             found = _ENGINE.open(translator).search(list(sources.values()), beams, None, lambda done: None)
             middles = [[beam[draw % len(beam)].ids for draw in range(k)] for beam in found]
         texts = [text for number, text in numbered if number in sources]

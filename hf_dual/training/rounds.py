@@ -8,7 +8,7 @@ from functools import partial
 from itertools import count, islice, zip_longest
 from typing import Any
 
-from hf_dual.data.batching import token_batches
+from hf_dual.data.batching import imbalance, token_batches
 from hf_dual.data.mixing import Rows, shuffled
 from hf_dual.errors import InputError
 from hf_dual.processes import on_main_process
@@ -101,7 +101,7 @@ class RoundLoader:
         for teacher, text in self.teachers:
             sentences = on_main_process(partial(text.take, args.sentences_per_round))
             lessons, figures = teacher.lessons(sentences, (self.seed % 2**32, self.rounds, teacher.side))
-            by_language.append(sorted(lessons, key=_longest))
+            by_language.append(sorted(lessons, key=_shape))
             self.figures |= {f"{name}_{'xy'[teacher.side]}": value for name, value in figures.items()}
         rows: list[Lesson] = [
             ([one for xy, _ in both for one in xy], [one for _, yx in both for one in yx])
@@ -115,6 +115,10 @@ class RoundLoader:
         batches = token_batches([_longest(row) for row in rows], budget, args.per_device_train_batch_size)
         random.Random(f"{self.seed}/round/{self.rounds}").shuffle(batches)
         return [[rows[index] for index in batch] for batch in batches]
+
+
+def _shape(lesson: Lesson) -> tuple[int, int]:
+    return _longest(lesson), imbalance((lesson[0] or lesson[1])[0][:2])
 
 
 def _longest(lesson: Lesson) -> int:

@@ -19,7 +19,7 @@ from hf_dual.training.dual import DualSeq2SeqTrainer
 from hf_dual.training.lessons import Lesson, Teacher
 from hf_dual.training.loader import BatchLoader
 from hf_dual.training.losses import smoothed_nll
-from hf_dual.training.rounds import RoundLoader
+from hf_dual.training.rounds import RoundLoader, real_steps
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +60,9 @@ class SemiTrainer(DualSeq2SeqTrainer):
         real = BatchLoader(self.batcher(), self.collate, *sharing, endless=True)
         self._loader = RoundLoader(real, self._teachers, self.collate_lessons, args)
         return self._loader
+
+    def real_steps(self) -> int:
+        return real_steps(self.args.max_steps, self.args)
 
     def collate_lessons(self, lessons: list[Lesson]) -> dict[str, Any]:
         inputs: dict[str, Any] = {"batches": {}, "weights": {}, "sentences": len(lessons)}

@@ -1,0 +1,277 @@
+"""Sentence pairs a second when training both directions: by this trainer, and by two stock ones.
+
+    python benchmarks/train_speed.py --train DATA [--arch gru] [--preset base] [--bf16] [--joeynmt PYTHON] [--json]
+
+All train the same new models on the same text, with the same precision and mean number of pairs in an update. Each has
+a process of its own, for its peak memory. They take turns of a few steps, so that a machine whose speed drifts treats
+them alike. A stock run has its text tokenised beforehand; the pair's two runs are added up.
+"""
+
+import argparse
+import json
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from itertools import islice
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+from joeynmt_speed import joeynmt_tokens_per_second
+from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerCallback
+
+from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments
+from hf_dual.console import command
+from hf_dual.data.batching import POOL_SIZE, token_batches
+from hf_dual.data.corpus import open_corpus
+from hf_dual.data.filters import RowFilter
+from hf_dual.data.loading import training_rows
+from hf_dual.data.mixing import shuffled
+from hf_dual.data.request import Pair, Request
+from hf_dual.models.storage import load_tokenizer
+from hf_dual.models.tokenizer import train_tokenizer
+from hf_dual.stages import presets
+
+# A stock length-grouped sampler sorts 50 batches at a time, so only a multiple of 50 steps is a fair sample.
+GROUP = 50
+DROPOUT = 0.1
+CONTENDERS = {
+    "dsl": "DSL",
+    "dsl_streamed": "DSL, LMs run in every step",
+    "lambda_0": "λ = 0",
+    "no_graphs": "DSL, without CUDA graphs",
+    "stock": "two stock trainers",
+    "stock_grouped": "two stock trainers, grouped by length",
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    flags: argparse.Namespace
+    pairs: list[Pair]
+    folder: Path
+    rows: int = 0  # the mean number of pairs in an update
+
+    @property
+    def preset(self) -> presets.Preset:
+        return presets.PRESETS[self.flags.preset]
+
+    @property
+    def size(self) -> Any:
+        return getattr(self.preset, self.flags.arch)
+
+    def new_pair(self) -> DualModel:
+        """The LMs are untrained, which costs the same."""
+        torch.manual_seed(0)
+        tokenizer = load_tokenizer(self.folder)
+        sizes = self.size, self.size, self.preset.lm, self.preset.lm
+        xy, yx, x, y = ((size.build(tokenizer, DROPOUT), tokenizer) for size in sizes)
+        languages = {"source_lang": self.flags.source_lang, "target_lang": self.flags.target_lang}
+        return DualModel.from_models(xy, yx, source_lm=x, target_lm=y, **languages)
+
+
+class Clock(TrainerCallback):
+    """After the warm-up it trains only when told to, and reports the seconds and the tokens of each turn."""
+
+    def __init__(self, line: Connection, warm_up: int) -> None:
+        self.line, self.until = line, warm_up
+        self.started, self.tokens = time.perf_counter(), 0
+        self.batches: list[int] = []  # the tokens of each that was made; a stock loader works one ahead
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.tokens += self.batches[state.global_step - 1]
+        if state.global_step == self.until:
+            if on_gpu := args.device.type == "cuda":
+                torch.cuda.synchronize()
+            resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+            memory = torch.cuda.max_memory_reserved() if on_gpu else resident
+            self.line.send((time.perf_counter() - self.started, self.tokens, memory))
+            self.until += (steps := self.line.recv())
+            control.should_training_stop = not steps
+            self.started, self.tokens = time.perf_counter(), 0
+
+
+def train(setup: Setup, name: str, side: int, line: Connection) -> None:
+    flags, pair, clock = setup.flags, setup.new_pair(), Clock(line, setup.flags.warm_up_steps)
+    torch.backends.cuda.enable_cudnn_sdp(False)  # its planning for each new shape would slow the stock runs alone
+    common = {
+        "output_dir": str(setup.folder / f"{name}-{side}"),
+        "max_steps": 10**6,
+        "learning_rate": 1e-4,
+        "label_smoothing_factor": 0.1,
+        "weight_decay": 0.1,
+        "bf16": flags.bf16,
+        "use_cpu": not torch.cuda.is_available(),
+        "logging_strategy": "no",
+        "save_strategy": "no",
+        "disable_tqdm": True,
+    }
+
+    def counted(collate: Any) -> Any:
+        def collate_and_count(examples: list[Any]) -> Any:
+            sides = [(e["input_ids"], e["labels"]) if isinstance(e, dict) else e[:2] for e in examples]
+            clock.batches.append(sum(len(x) + len(y) for x, y in sides))
+            return collate(examples)
+
+        return collate_and_count
+
+    if name.startswith("stock"):
+        translator = pair.scorers[side]
+        examples = translator.encode([row[::-1] if side else row for row in setup.pairs])
+        sampling = "group_by_length" if name == "stock_grouped" else "random"
+        trainer = Seq2SeqTrainer(
+            translator.model,
+            Seq2SeqTrainingArguments(
+                per_device_train_batch_size=setup.rows, train_sampling_strategy=sampling, **common
+            ),
+            counted(DataCollatorForSeq2Seq(translator.tokenizer, translator.model)),
+            [{"input_ids": source, "labels": target} for source, target in examples],
+        )
+    else:
+        weight = 0.0 if name == "lambda_0" else 0.01
+        args = DualTrainingArguments(
+            max_tokens_per_batch=setup.preset.max_tokens_per_batch,
+            lambda_xy=weight,
+            lambda_yx=weight,
+            cuda_graphs=name != "no_graphs",
+            **common,
+        )
+        trainer = DualSeq2SeqTrainer(pair if weight else pair.with_language_models([]), args, train_dataset=setup.pairs)
+        trainer.collate = counted(trainer.collate)
+        if name == "dsl_streamed":
+            trainer.real_steps = lambda: 0  # as if no pair came twice
+    del pair
+    trainer.add_callback(clock)
+    with redirect_stdout(sys.stderr):
+        trainer.train()
+
+
+def race(setup: Setup, names: list[str]) -> Iterator[tuple[str, float, int]]:
+    """Each contender's tokens of both sides a second, and its peak memory in bytes."""
+    context, lines, flags = multiprocessing.get_context("spawn"), {}, setup.flags
+    for name in names:
+        for side in range(2 if name.startswith("stock") else 1):
+            lines[name, side], theirs = context.Pipe()
+            context.Process(target=train, args=(setup, name, side, theirs), daemon=True).start()
+            theirs.close()
+    for line in lines.values():
+        line.recv()
+    turns: dict[tuple[str, int], list[Any]] = {run: [] for run in lines}
+    for number in range(10):
+        for run, line in list(lines.items())[:: -1 if number % 2 else 1]:
+            line.send(flags.steps // 10)
+            turns[run].append(line.recv())
+    for line in lines.values():
+        line.send(0)
+    for child in multiprocessing.active_children():
+        child.join()
+    for name in names:
+        own = [list(zip(*turns[run], strict=True)) for run in turns if run[0] == name]
+        yield name, 1 / sum(sum(seconds) / sum(tokens) for seconds, tokens, _ in own), max(m[-1] for *_, m in own)
+
+
+def peak_flops(bf16: bool) -> float:
+    """The best of several large matrix products."""
+    device, size = ("cuda", 8192) if torch.cuda.is_available() else ("cpu", 2048)
+    matrix, times = torch.randn(size, size, device=device, dtype=torch.bfloat16 if bf16 else torch.float32), []
+    for _ in range(10):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - started)
+    return 2 * size**3 / min(times)
+
+
+def weights_per_token(model: Any) -> int:
+    """The multiplications of one source token and one target token by weight matrices; the output layer is one."""
+    matrices = {name: p.numel() for name, p in model.named_parameters() if p.dim() == 2 and p.requires_grad}
+    return sum(size for name, size in matrices.items() if not name.startswith(("encoder.embed", "decoder.initial")))
+
+
+def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    languages = flags.source_lang, flags.target_lang
+    corpus = open_corpus(flags.train, Request(languages), "train", streaming=True)
+    pairs = list(islice(shuffled(training_rows(corpus, RowFilter(50, 3.0), streaming=True), "speed"), POOL_SIZE))
+    setup = Setup(flags, pairs, folder)
+    wanted = flags.vocab_size or setup.preset.vocab_size(sum(len((x + y).encode()) for x, y in pairs), languages)
+    tokenizer = train_tokenizer((sentence for pair in pairs for sentence in pair), wanted)
+    # Too little text for so many tokens still gets an output layer of the full size.
+    tokenizer.add_special_tokens({"extra_special_tokens": [f"<{n}>" for n in range(wanted - len(tokenizer))]})
+    tokenizer.save_pretrained(folder)
+    pair = setup.new_pair()
+    examples = [example[:2] for example in pair.encode(pairs) if example]
+    batches = token_batches([max(map(len, example)) for example in examples], setup.preset.max_tokens_per_batch)
+    setup = Setup(flags, pairs, folder, rows=round(len(examples) / len(batches)))
+    tokens = sum(len(x) + len(y) for x, y in examples) / len(examples)
+
+    speeds = {name: (speed, memory) for name, speed, memory in race(setup, flags.only)}
+    if flags.joeynmt:
+        speed = joeynmt_tokens_per_second(flags.joeynmt, examples, setup.size, setup.rows, flags.steps, folder)
+        speeds["joeynmt"] = speed, 0
+    peak, flops_per_token = peak_flops(flags.bf16), 6 * weights_per_token(pair.forward_model)
+    results = {
+        name: {
+            "pairs_per_second": speed / tokens,
+            "peak_memory_mib": round(memory / 2**20) or None,
+            "share_of_peak": speed * flops_per_token / peak,
+        }
+        for name, (speed, memory) in speeds.items()
+    }
+    return {
+        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} threads",
+        "parameters": pair.forward_model.num_parameters(only_trainable=True),
+        "vocabulary": len(tokenizer),
+        "pairs_per_update": setup.rows,
+        "tokens_per_pair": tokens,
+        "peak_gflops": peak / 1e9,
+        "results": results,
+        **{f"vs_{name}": speeds["dsl"][0] / speed for name, (speed, _) in speeds.items() if name != "dsl"},
+    }
+
+
+@command
+def main(argv: Sequence[str] | None = None) -> None:
+    on_gpu = torch.cuda.is_available()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--train", metavar="DATA", required=True)
+    parser.add_argument("--source_lang", default="en")
+    parser.add_argument("--target_lang", default="de")
+    parser.add_argument("--preset", choices=list(presets.PRESETS), default="tiny")
+    parser.add_argument("--arch", choices=["marian", "gru"], help="By default the preset's.")
+    parser.add_argument("--vocab_size", type=int, help="By default the recipe's for this text.")
+    parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--steps", type=int, default=GROUP * (2 if on_gpu else 1), help="Timed; a multiple of 10.")
+    parser.add_argument("--warm_up_steps", type=int, default=150 if on_gpu else 3, help="Graphs are recorded in these.")
+    parser.add_argument("--only", nargs="*", choices=list(CONTENDERS), help="Whom to time beside DSL.")
+    parser.add_argument("--joeynmt", metavar="PYTHON", help="Of an environment that has JoeyNMT; for a CPU.")
+    parser.add_argument("--json", action="store_true")
+    flags = parser.parse_args(argv)
+    if flags.steps < 10 or flags.steps % 10 or flags.warm_up_steps < 1:
+        parser.error("--steps must be a multiple of 10, and --warm_up_steps at least 1")
+    flags.arch = flags.arch or presets.PRESETS[flags.preset].default_arch
+    others = [name for name in CONTENDERS if on_gpu or name != "no_graphs"] if flags.only is None else flags.only
+    flags.only = list(dict.fromkeys(["dsl", *others]))
+    with tempfile.TemporaryDirectory() as folder:
+        figures = measure(flags, Path(folder))
+    if flags.json:
+        print(json.dumps(figures, indent=2))
+        return
+    print(
+        f"{figures['device']}, {figures['peak_gflops']:,.0f} GFLOP/s at peak. Two models of {figures['parameters']:,} "
+        f"parameters, {figures['pairs_per_update']} pairs of {figures['tokens_per_pair']:.1f} tokens in an update.\n"
+    )
+    print("| | Pairs a second | DSL against it | Peak memory, MiB | Share of peak |\n|---|---|---|---|---|")
+    for name, row in figures["results"].items():
+        print(
+            f"| {CONTENDERS.get(name, 'two JoeyNMT runs')} | {row['pairs_per_second']:,.1f} | "
+            f"{figures.get(f'vs_{name}', 1):.2f} | {row['peak_memory_mib'] or ''} | {row['share_of_peak']:.0%} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

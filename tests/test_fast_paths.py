@@ -1,0 +1,172 @@
+"""Each fast path of training against the plain computation: the same loss, and the same gradients."""
+
+import copy
+
+import pytest
+import torch
+from builders import PAIRS, new_pair, new_trainer, plain_lm_log_p, same_weights, tokenizer, train, weights
+from torch import nn
+
+from hf_dual.data.batching import Batcher
+from hf_dual.data.mixing import Stream, shuffled
+from hf_dual.inference.sampling import sample
+from hf_dual.models import marian, output_layer
+from hf_dual.models.backbones import MarianSize
+from hf_dual.models.cuda_graphs import padded_size
+from hf_dual.models.scorers import Translator
+
+LONG = [(" ".join(x for x, _ in PAIRS[:12]), " ".join(y for _, y in PAIRS[:12])), PAIRS[0]]
+
+
+def plain(translator, labels, **inputs):
+    """From the model's own `forward`; with a cache, the GRU decoder takes its step-by-step loop."""
+    log_probs = translator.model(**inputs, use_cache=True).logits[..., : translator.columns].log_softmax(-1)
+    real = labels != -100
+    picked = log_probs.gather(2, labels.clamp(min=0)[..., None])[..., 0]
+    return (picked * real).sum(1), (log_probs.mean(-1) * real).sum(1)
+
+
+def assert_same_as_plain(translator, pairs=PAIRS[:6]):
+    batch = translator.train().collate(translator.encode(pairs))
+    scales = torch.randn(2, len(pairs), generator=torch.Generator().manual_seed(0))
+    trained = [parameter for parameter in translator.parameters() if parameter.requires_grad]
+    fast, slow = torch.stack(translator(**batch)), torch.stack(plain(translator, **batch))
+    torch.testing.assert_close(fast, slow)
+    gradients = [torch.autograd.grad(outputs, trained, scales) for outputs in (fast, slow)]
+    torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-4)
+
+
+def shaken(translator):
+    """New models have zero biases and unit norms, which would hide a term that is left out."""
+    with torch.no_grad():
+        for parameter in translator.parameters():
+            parameter += 0.1 * torch.randn_like(parameter) * (parameter.dim() == 1)
+    return translator
+
+
+@pytest.mark.parametrize("pairs", [PAIRS[:6], PAIRS[:1], LONG], ids=["short", "one", "long"])
+def test_a_translator_trains_as_its_own_forward_would(arch, pairs):
+    translator = shaken(new_pair(arch).xy)
+    assert arch == "gru" or marian.is_plain(translator.model)
+    assert_same_as_plain(translator, pairs)
+
+
+@pytest.mark.parametrize("kept", [0, 15_000, 10**9])
+def test_chunks_of_the_output_layer_add_up_whether_kept_or_computed_twice(arch, kept, monkeypatch):
+    monkeypatch.setattr(output_layer, "_LEAST_CHUNK_ROWS", 7)
+    monkeypatch.setitem(output_layer._CHUNK_LOGITS, True, 1)
+    monkeypatch.setitem(output_layer._KEPT_LOGITS, True, kept)
+    assert_same_as_plain(shaken(new_pair(arch).xy))
+
+
+def test_the_output_layer_holds_a_bounded_number_of_logits():
+    features, weight, sizes = torch.randn(2000, 4, requires_grad=True), torch.randn(20_000, 4), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()) or t, lambda t: t):
+        output_layer.token_log_probs(features, weight, None, torch.zeros(2000, dtype=torch.long))
+    assert sum(sizes) < 2000 * 20_000 / 2
+
+
+def test_a_marian_in_the_manner_of_opus_mt_trains_as_its_own_forward_would():
+    config = MarianSize(16, 32, 2, 2, 3).build(tokenizer(), 0.0).config
+    config.update({"activation_function": "swish", "scale_embedding": False, "decoder_attention_heads": 4})
+    translator = Translator(marian.MarianMTModel(config), tokenizer())
+    assert marian.is_plain(translator.model) and translator.columns is None
+    assert_same_as_plain(shaken(translator))
+
+
+def test_marian_drops_out_where_its_own_forward_does():
+    translator = new_pair(dropout=0.3).xy.train()
+    for half in (translator.model.model.encoder, translator.model.model.decoder):
+        half.layers[0].activation_dropout = 0.2
+    batch, outputs = translator.collate(translator.encode(PAIRS[:6])), []
+    for path in (translator, lambda **batch: plain(translator, **batch)):
+        torch.manual_seed(0)
+        outputs.append(torch.stack(path(**batch)))
+    torch.testing.assert_close(*outputs)
+
+
+class Doubled(nn.Linear):
+    def forward(self, features):
+        return 2 * super().forward(features)
+
+
+def test_an_adapter_gets_the_plain_path(arch):
+    translator = new_pair(arch).xy
+    name = "decoder.query" if arch == "gru" else "model.encoder.layers.0.self_attn.v_proj"
+    translator.model.get_submodule(name).__class__ = Doubled
+    assert_same_as_plain(translator)
+
+
+def test_a_hook_gets_the_plain_path(arch):
+    translator = new_pair(arch).xy
+    name = "decoder.cell" if arch == "gru" else "model.decoder.layers.0"
+    translator.model.get_submodule(name).register_forward_hook(lambda module, inputs, output: output / 2)
+    assert_same_as_plain(translator)
+
+
+@pytest.mark.parametrize("temperature", [0, 1.5])
+def test_marian_draws_the_samples_that_generate_would(trained, temperature):
+    for translator in (trained.xy, new_pair().xy):  # the second runs into each sentence's limit
+        sources, seeds = translator.encode_sources([x for x, _ in PAIRS[:24]]), [(number,) for number in range(24)]
+        direct = sample(translator, sources, seeds, temperature)
+        translator.model.register_forward_hook(lambda *args: None)
+        assert not marian.is_plain(translator.model)
+        assert direct == sample(translator, sources, seeds, temperature)
+
+
+def count_lm_calls(pair):
+    calls = []
+    pair.source_lm.transformer.register_forward_hook(lambda *args: calls.append(1))
+    return calls
+
+
+def test_lm_scores_are_computed_once_and_train_as_fresh_ones_do(tmp_path):
+    once, always = new_pair(), new_pair()
+    calls = count_lm_calls(once), count_lm_calls(always)
+    rows, steps = [*PAIRS[:30], ("a " * 600, "b " * 600)], {"max_steps": 12, "max_tokens_per_batch": 200}
+    train(once, tmp_path, rows, **steps)
+    train(always, tmp_path, Stream(lambda seed: shuffled(rows, seed), len(rows)), **steps)
+    assert len(calls[0]) == 1 and len(calls[1]) >= 12
+    torch.testing.assert_close(weights(once), weights(always), atol=1e-5, rtol=1e-4)
+    assert not same_weights(once, train(new_pair(), tmp_path, rows, lambda_xy=0, lambda_yx=0, **steps).model)
+
+
+def test_a_stored_lm_score_is_the_plain_one(tmp_path):
+    pair = new_pair()
+    batch = next(iter(new_trainer(pair, tmp_path, PAIRS[:1], max_steps=2).get_train_dataloader()))
+    for lm, name, text in zip(pair.lms, "xy", PAIRS[0], strict=True):
+        assert batch[name]["log_p"].item() == pytest.approx(plain_lm_log_p(lm, text), abs=1e-3)
+
+
+def test_a_training_of_less_than_an_epoch_scores_only_its_own_batches(tmp_path):
+    batch = next(iter(new_trainer(new_pair(), tmp_path, PAIRS, max_steps=2).get_train_dataloader()))
+    assert "input_ids" in batch["x"]
+
+
+def test_a_small_corpus_is_tokenised_once_and_batched_by_both_lengths():
+    rows, encoded = [(8, target, copy) for target in (2, 7) for copy in range(4)], []
+
+    def encode(some):
+        encoded.extend(some)
+        return [([0] * source, [0] * target) for source, target, _ in some]
+
+    batches = iter(Batcher(rows, encode, lambda example: max(map(len, example)), max_tokens=32))
+    assert all(len({len(target) for _, target in next(batches)}) == 1 for _ in range(6))
+    assert sorted(encoded) == rows
+
+
+def test_graphs_pad_to_few_sizes_and_by_little():
+    assert all(size <= padded_size(size) <= max(size + 3, 1.125 * size) for size in range(1, 5000))
+    assert len({padded_size(size) for size in range(1, 513)}) == 40
+
+
+def test_the_final_weights_are_the_mean_of_the_last_snapshots(tmp_path):
+    snapshots = [weights(train(new_pair(), tmp_path, max_steps=steps).model) for steps in (3, 5, 7)]
+    mean = {name: sum(snapshot[name] for snapshot in snapshots) / 3 for name in snapshots[0]}
+    settings = {"max_steps": 7, "average_checkpoints": 3, "average_steps": 2, "save_strategy": "steps", "save_steps": 4}
+    whole = train(new_pair(), tmp_path, **settings).model
+    torch.testing.assert_close(weights(whole), mean, atol=1e-5, rtol=1e-5)
+    for step in (4, 7):
+        resumed = new_trainer(copy.deepcopy(whole), tmp_path, **settings)
+        resumed.train(resume_from_checkpoint=str(tmp_path / f"checkpoint-{step}"))
+        assert same_weights(resumed.model, whole)
