@@ -9,6 +9,7 @@ them alike. A stock run has its text tokenised beforehand; the pair's two runs a
 
 import argparse
 import json
+import math
 import multiprocessing
 import resource
 import sys
@@ -163,9 +164,10 @@ def race(setup: Setup, names: list[str]) -> Iterator[tuple[str, float, int]]:
     for line in lines.values():
         line.recv()
     turns: dict[tuple[str, int], list[Any]] = {run: [] for run in lines}
-    for number in range(10):
+    turn = math.gcd(flags.steps, max(1, flags.steps // 10))
+    for number in range(flags.steps // turn):
         for run, line in list(lines.items())[:: -1 if number % 2 else 1]:
-            line.send(flags.steps // 10)
+            line.send(turn)
             turns[run].append(line.recv())
     for line in lines.values():
         line.send(0)
@@ -230,7 +232,7 @@ def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
         "tokens_per_pair": tokens,
         "peak_gflops": peak / 1e9,
         "results": results,
-        **{f"vs_{name}": speeds["dsl"][0] / speed for name, (speed, _) in speeds.items() if name != "dsl"},
+        **{f"vs_{name}": speeds["dsl"][0] / speeds[name][0] for name in speeds if "dsl" in speeds},
     }
 
 
@@ -245,17 +247,16 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--arch", choices=["marian", "gru"], help="By default the preset's.")
     parser.add_argument("--vocab_size", type=int, help="By default the recipe's for this text.")
     parser.add_argument("--bf16", action="store_true")
-    parser.add_argument("--steps", type=int, default=GROUP * (2 if on_gpu else 1), help="Timed; a multiple of 10.")
+    parser.add_argument("--steps", type=int, default=GROUP * (2 if on_gpu else 1), help="That are timed.")
     parser.add_argument("--warm_up_steps", type=int, default=150 if on_gpu else 3, help="Graphs are recorded in these.")
-    parser.add_argument("--only", nargs="*", choices=list(CONTENDERS), help="Whom to time beside DSL.")
+    parser.add_argument("--only", nargs="+", choices=list(CONTENDERS), help="Whom to time; by default all.")
     parser.add_argument("--joeynmt", metavar="PYTHON", help="Of an environment that has JoeyNMT; for a CPU.")
     parser.add_argument("--json", action="store_true")
     flags = parser.parse_args(argv)
-    if flags.steps < 10 or flags.steps % 10 or flags.warm_up_steps < 1:
-        parser.error("--steps must be a multiple of 10, and --warm_up_steps at least 1")
+    if min(flags.steps, flags.warm_up_steps) < 1:
+        parser.error("--steps and --warm_up_steps must be at least 1")
     flags.arch = flags.arch or presets.PRESETS[flags.preset].default_arch
-    others = [name for name in CONTENDERS if on_gpu or name != "no_graphs"] if flags.only is None else flags.only
-    flags.only = list(dict.fromkeys(["dsl", *others]))
+    flags.only = [name for name in CONTENDERS if (name in flags.only if flags.only else on_gpu or name != "no_graphs")]
     with tempfile.TemporaryDirectory() as folder:
         figures = measure(flags, Path(folder))
     if flags.json:
@@ -267,9 +268,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     print("| | Pairs a second | DSL against it | Peak memory, MiB | Share of peak |\n|---|---|---|---|---|")
     for name, row in figures["results"].items():
+        ratio = f"{figures[f'vs_{name}']:.2f}" if "vs_dsl" in figures else ""
         print(
             f"| {CONTENDERS.get(name, 'two JoeyNMT runs')} | {row['pairs_per_second']:,.1f} | "
-            f"{figures.get(f'vs_{name}', 1):.2f} | {row['peak_memory_mib'] or ''} | {row['share_of_peak']:.0%} |"
+            f"{ratio} | {row['peak_memory_mib'] or ''} | {row['share_of_peak']:.0%} |"
         )
 
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 from builders import PAIRS, new_pair, same_weights, train, weights
 
+from hf_dual.models.dropout import Dropout
 from hf_dual.models.side_by_side import can_run_beside, side_by_side
 
 
@@ -26,7 +27,7 @@ def test_training_with_dropout_repeats_exactly_and_does_not_depend_on_running_at
 
 def test_dropout_keeps_its_rate_and_scale_and_is_new_for_each_side_and_step():
     scales = [torch.nn.PReLU(), torch.nn.PReLU()]
-    jobs = [lambda scale=scale: [torch.nn.Dropout(0.2)(scale(torch.ones(100_000)))] for scale in scales]
+    jobs = [lambda scale=scale: [Dropout(0.2)(scale(torch.ones(100_000)))] for scale in scales]
     torch.manual_seed(0)
     (first,), (second,) = side_by_side(jobs, scales)
     assert first.unique().tolist() == [0, 1.25]

@@ -20,6 +20,7 @@ from transformers import (
 from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutputWithCrossAttentions
 
+from hf_dual.models.dropout import Dropout
 from hf_dual.models.recurrence import is_plain, unroll
 
 
@@ -61,7 +62,7 @@ class _GruModel(PreTrainedModel):
     def __init__(self, config: PreTrainedConfig) -> None:
         super().__init__(config)
         self.embed_tokens = nn.Embedding(config.vocab_size, config.embedding_size)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.gradient_checkpointing = False
 
     def _recomputable(self, function: Callable[..., Any], *args: Any) -> Any:

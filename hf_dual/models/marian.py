@@ -12,6 +12,8 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import MarianMTModel, PreTrainedModel
 
+from hf_dual.models.dropout import dropout
+
 _STOCK_MODULES = ("torch.nn.modules.", "transformers.activations", "transformers.models.marian.")
 _SHORT = 64  # tokens, up to which two batched products beat the CPU's attention kernel
 # Not cuDNN's kernel, which is planned anew for every shape.
@@ -72,7 +74,7 @@ class Decoder:
 
 
 def _drop(part: Any, states: Tensor, rate: str = "dropout") -> Tensor:
-    return functional.dropout(states, getattr(part, rate)) if part.training and getattr(part, rate) else states
+    return dropout(states, getattr(part, rate)) if part.training and getattr(part, rate) else states
 
 
 def _embed(half: Any, ids: Tensor, first: int) -> Tensor:

@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-from torch.overrides import TorchFunctionMode
 from transformers import GPT2LMHeadModel, MarianMTModel, PreTrainedModel
 
+from hf_dual.models import marian
+from hf_dual.models.dropout import own_generator
 from hf_dual.models.gru import is_gru
 
 Result = TypeVar("Result")
@@ -23,14 +23,15 @@ Job = Callable[[], Sequence[Tensor]]
 
 
 def can_run_beside(model: PreTrainedModel) -> bool:
-    """Whether this is a plain CPU training step whose only random numbers are those of `functional.dropout`."""
+    """Whether this is a plain CPU training step whose only random numbers are those of our own `dropout`."""
     if not (model.training and torch.is_grad_enabled() and model.device.type == "cpu"):
         return False
-    if torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling() or model.is_activation_checkpointing:
+    if torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
         return False
-    if type(model) is MarianMTModel:
-        return not (model.config.attention_dropout or model.config.encoder_layerdrop or model.config.decoder_layerdrop)
-    return is_gru(model)
+    if is_gru(model):
+        adapted = any(type(part) is nn.Dropout for part in model.modules())
+        return not adapted and not model.is_activation_checkpointing
+    return marian.is_plain(model) and not model.config.attention_dropout
 
 
 def map_batches(
@@ -71,7 +72,7 @@ class _SideBySide(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, jobs: Sequence[Job], parameters: list[list[Tensor]], *flat: Tensor) -> tuple[Tensor, ...]:
         def run(job: Job, seed: int) -> Sequence[Tensor]:
-            with torch.enable_grad(), _OwnDropout(seed):
+            with torch.enable_grad(), own_generator(seed):
                 return job()
 
         seeds = torch.randint(2**31, (2,)).tolist()
@@ -95,27 +96,6 @@ class _SideBySide(torch.autograd.Function):
 
         first, second = _at_once([partial(run, 0), partial(run, 1)])
         return None, None, *first, *second
-
-
-class _OwnDropout(TorchFunctionMode):
-    """Dropout from a generator of one's own. Two threads would draw from the global one in an unrepeatable order.
-
-    One draw of 64 bits decides about four features, which is several times faster than `torch.rand`.
-    """
-
-    def __init__(self, seed: int) -> None:
-        super().__init__()
-        self.generator = np.random.SFC64(seed)
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return (self._dropout if func is nn.functional.dropout else func)(*args, **kwargs or {})
-
-    def _dropout(self, features: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-        if not training or p in (0, 1):
-            return torch.dropout(features, p, training)
-        draws = self.generator.random_raw(features.numel() // 4 + 1).view(np.uint16)[: features.numel()]
-        keep = torch.from_numpy((draws >= int(p * 2**16)).astype(np.float32)).mul_(1 / (1 - p))
-        return features * keep.view_as(features).to(features.dtype)
 
 
 def _at_once(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
