@@ -126,7 +126,7 @@ def train(setup: Setup, name: str, side: int, line: Connection) -> None:
         translator = pair.scorers[side]
         examples = translator.encode([row[::-1] if side else row for row in setup.pairs])
         sampling = "group_by_length" if name == "stock_grouped" else "random"
-        trainer = Seq2SeqTrainer(
+        trainer: Any = Seq2SeqTrainer(
             translator.model,
             Seq2SeqTrainingArguments(
                 per_device_train_batch_size=setup.rows, train_sampling_strategy=sampling, **common

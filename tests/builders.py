@@ -12,6 +12,7 @@ import torch
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments, cli
 from hf_dual.data.grammar import generate_pairs
+from hf_dual.evaluation import figures, significance
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.training.arguments import SemiTrainingArguments
@@ -34,6 +35,10 @@ ONE_SGD_STEP = {
     "disable_tqdm": True,
     "use_cpu": True,
 }
+
+# Most runs in the tests need no true report, which would double their time. The fixture `whole_report` undoes this.
+WHOLE_REPORT = {(significance, "RESAMPLES"): significance.RESAMPLES, (figures, "_png"): figures._png}
+significance.RESAMPLES, figures._png = 5, lambda figure: b"a picture"
 
 
 @cache

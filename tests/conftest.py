@@ -13,7 +13,7 @@ atexit.register(shutil.rmtree, os.environ["HF_HOME"], ignore_errors=True)
 import hypothesis
 import pytest
 import torch
-from builders import PAIRS, SHORT, new_pair, train, write_aligned
+from builders import PAIRS, SHORT, WHOLE_REPORT, new_pair, train, write_aligned
 
 torch.set_num_threads(1)  # test files run two at a time
 
@@ -51,6 +51,12 @@ def pair_folder(tmp_path_factory):
     pair.config.inference_weights = {"en-de": {"alpha": 0.3}, "de-en": {"alpha": 0.6}}
     pair.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture
+def whole_report(monkeypatch):
+    for (module, name), value in WHOLE_REPORT.items():
+        monkeypatch.setattr(module, name, value)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pretrained import opus_mt
 from hf_dual import DualModel, InputError
 from hf_dual.inference import conversion, engines
 from hf_dual.inference.adequacy import score_pairs
-from hf_dual.inference.engines import AUTO, TRANSFORMERS, EngineChoice
+from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.translation import translate
 from hf_dual.models.prefix_tree import grow_trees
 
@@ -27,7 +27,7 @@ def conversions(monkeypatch):
 
 
 def assert_equal_scores(pair):
-    expected = score_pairs(pair, PAIRS[:5], TRANSFORMERS)
+    expected = score_pairs(pair, PAIRS[:5], EngineChoice("transformers"))
     assert score_pairs(pair, PAIRS[:5], CTRANSLATE2) == [pytest.approx(row, abs=1e-3) for row in expected]
 
 

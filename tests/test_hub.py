@@ -55,7 +55,7 @@ def test_a_missing_token_stops_the_run_before_it_trains(pushed, work):
 def test_only_the_pair_is_uploaded(hub, pushed, work):
     files = hub.files("tester/mine")
     assert {name.partition("/")[0] for name in files} == {
-        *("README.md", "config.json", "results.json"),
+        *("README.md", "config.json", "results.json", "report-figures"),
         *("en-de", "de-en", "lm-en", "lm-de"),
     }
     everything = b"".join(files.values())

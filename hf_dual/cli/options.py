@@ -25,10 +25,11 @@ def add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("--compute_type", choices=COMPUTE_TYPES, default="float32", help="int8 needs CTranslate2.")
 
 
-def add_decoding(parser: ArgumentParser) -> None:
+def add_decoding(parser: ArgumentParser, several_alphas: bool = False) -> None:
     parser.add_argument("--num_beams", type=int, metavar="K", help="The beam size. By default the pair's own.")
     either = parser.add_mutually_exclusive_group()
-    either.add_argument("--alpha", type=float, metavar="A", help="Rank by A·log P(y|x) + (1−A)·log P(x|y).")
+    about = "Rank by A·log P(y|x) + (1−A)·log P(x|y)." + " Repeat it for a row each." * several_alphas
+    either.add_argument("--alpha", type=float, metavar="A", action="append" if several_alphas else "store", help=about)
     either.add_argument("--no_dual", action="store_true", help="Plain beam search, not the pair's tuned weights.")
     parser.add_argument("--lm_weight", type=float, metavar="W", help="Add W·log P(y), from the language model.")
     parser.add_argument("--length_bonus", type=float, metavar="B", help="Add B for each character of y.")

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from hf_dual.evaluation.metrics import Scores, score_translations
 from hf_dual.inference.engines import AUTO, EngineChoice
@@ -12,6 +12,23 @@ from hf_dual.inference.rules import Weights, choose_weights
 from hf_dual.inference.translation import Candidates, Keep, all_for, decide, search
 from hf_dual.models.pair import DualModel
 from hf_dual.processes import is_main_process, map_shared
+
+
+class Output(NamedTuple):
+    lang: str
+    sources: list[str]
+    references: list[str]
+    translations: list[str]
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Half the width of each score's 95% confidence interval, and its p-value, which the baseline itself lacks."""
+
+    bleu_ci: float
+    bleu_p: float | None
+    chrf_ci: float
+    chrf_p: float | None
 
 
 @dataclass(frozen=True)
@@ -24,6 +41,14 @@ class System:
     scores: dict[str, Scores]
     gap_squared: float | None  # the mean over the test set; None for a pair without language models
     weights: dict[str, dict[str, float] | None]  # α again, with any others
+    outputs: dict[str, Output]
+    gaps: list[float]
+    uncertainty: dict[str, Uncertainty] = field(default_factory=dict)  # once it has been compared
+
+    def as_json(self) -> dict[str, Any]:
+        """The figures, and no text."""
+        figures = asdict(replace(self, outputs={}, gaps=[]))
+        return {name: value for name, value in figures.items() if name not in ("outputs", "gaps")}
 
 
 def by_direction(pair: DualModel, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, list[str], list[str]]]:
@@ -59,23 +84,33 @@ def evaluate_pair(
     *,
     num_beams: int | None = None,
     engine: EngineChoice = AUTO,
-    **rule: Any,
+    rules: Sequence[dict[str, Any]] = ({},),
 ) -> list[System]:
-    """A row for plain beam search and, if `choose_weights(**rule)` gives any, one for them on the same beams."""
-    plain, reranked, weights = {}, {}, {}
-    for lang, sources, references in by_direction(pair, pairs):
-        direction = pair.config.direction(lang)
-        weight = weights[direction] = choose_weights(pair, lang, **rule)
-        keep: Keep = "first" if weight is None else all_for(weight)
-        candidates = search_shared(pair, sources, lang, num_beams, keep, engine, f"evaluating {name}")
-        plain[direction] = score_translations(best_texts(candidates, None), references, lang)
-        reranked[direction] = score_translations(best_texts(candidates, weight), references, lang)
+    """A row for plain beam search, and one on the same beams for each rule that `choose_weights` has weights for."""
+    ways = {pair.config.direction(way[0]): way for way in by_direction(pair, pairs)}
+    rows: dict[str, dict[str, Weights | None]] = {name: dict.fromkeys(ways)}
+    for rule in rules:
+        weights = {direction: choose_weights(pair, lang, **rule) for direction, (lang, _, _) in ways.items()}
+        if any(weights.values()):
+            rows[f"{name} + dual inference" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")] = weights
+    candidates = {}
+    for direction, (lang, sources, _) in ways.items():
+        used = [weight for weights in rows.values() if (weight := weights[direction])]
+        keep: Keep = all_for(max(used, key=lambda weight: weight.lm_weight)) if used else "first"
+        candidates[direction] = search_shared(pair, sources, lang, num_beams, keep, engine, f"evaluating {name}")
     gaps = [row["gap"] for row in map_shared(pair.score, pairs) if not math.isnan(row["gap"])] if pair.lms else []
-    gap_squared = sum(gap**2 for gap in gaps) / len(gaps) if gaps else None
-    beams = num_beams or pair.config.beam_size
-    systems = [System(name, beams, dict.fromkeys(weights), plain, gap_squared, dict.fromkeys(weights))]
-    if any(weight is not None for weight in weights.values()):
-        alphas = {direction: weight.alpha if weight else None for direction, weight in weights.items()}
-        stored = {direction: weight.stored() if weight else None for direction, weight in weights.items()}
-        systems.append(System(f"{name} + dual inference", beams, alphas, reranked, gap_squared, stored))
-    return systems
+
+    def system(title: str, weights: dict[str, Weights | None]) -> System:
+        outputs = {way: Output(*ways[way], best_texts(candidates[way], weights[way])) for way in ways}
+        return System(
+            title,
+            num_beams or pair.config.beam_size,
+            alpha={way: weight.alpha if weight else None for way, weight in weights.items()},
+            scores={way: score_translations(o.translations, o.references, o.lang) for way, o in outputs.items()},
+            gap_squared=sum(gap**2 for gap in gaps) / len(gaps) if gaps else None,
+            weights={way: weight.stored() if weight else None for way, weight in weights.items()},
+            outputs=outputs,
+            gaps=gaps,
+        )
+
+    return [system(title, weights) for title, weights in rows.items()]

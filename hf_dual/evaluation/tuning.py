@@ -5,7 +5,9 @@ Each candidate is scored once. After that, trying a weight is an argmax and a su
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
+from typing import TypedDict
 
 import numpy as np
 
@@ -26,22 +28,34 @@ _FOLDS, _REPEATS = 5, 4
 _IMPOSSIBLE = -1e9  # in place of −∞, which a zero weight would turn into NaN
 
 
+class AlphaCurves(TypedDict):
+    """One direction's validation BLEU."""
+
+    plain: float
+    alphas: list[float]
+    two_terms: list[float]
+    tuned: list[float]  # with the chosen LM and length terms
+    chosen: float | None
+
+
 def tune(
     pair: DualModel, validation: Sequence[tuple[str, str]], two_term: bool = False, engine: EngineChoice = AUTO
-) -> None:
+) -> dict[str, AlphaCurves]:
     """Put each direction's best weights into the pair's config."""
-    stored = {}
+    stored, curves = {}, {}
     for lang, sources, references in by_direction(pair, validation):
         candidates = search_shared(pair, sources, lang, None, "all" if two_term else "all with LM", engine, "tuning")
-        if weights := best_weights(candidates, references, lang, two_term):
+        weights, curves[pair.config.direction(lang)] = best_weights(candidates, references, lang, two_term)
+        if weights:
             stored[pair.config.direction(lang)] = weights.stored()
     pair.config.inference_weights = stored
+    return curves
 
 
 def best_weights(
     candidates: Sequence[Candidates], references: Sequence[str], lang: str, two_term: bool = False
-) -> Weights | None:
-    """The weights to keep, or None for plain beam search.
+) -> tuple[Weights | None, AlphaCurves]:
+    """The weights to keep, or None for plain beam search, and what other α would have scored.
 
     The best of thousands of settings would mostly have been lucky. So the choice is a central one among the good
     settings, and a rule is judged by what such a choice scores on sentences that had no part in it.
@@ -60,7 +74,20 @@ def best_weights(
             best, bar = weights, held_out
             outcome = f"{fitted:.2f} with the weights {weights}, and {held_out:.2f} under cross-validation"
     logger.info(f"Validation BLEU into {lang}: {plain:.2f} with plain beam search; {outcome}.")
-    return best
+
+    def curve(rule: Weights) -> list[float]:
+        picked = (_picked(features, statistics, replace(rule, alpha=alpha)) for alpha in _ALPHAS)
+        return [float(bleu_from_statistics(rows.sum(axis=0))) for rows in picked]
+
+    two_terms, tuned = curve(Weights(1)), curve(best or Weights(1))
+    chosen = best.alpha if best else None
+    return best, AlphaCurves(plain=plain, alphas=_ALPHAS, two_terms=two_terms, tuned=tuned, chosen=chosen)
+
+
+def _picked(features: np.ndarray, statistics: np.ndarray, weights: Weights) -> np.ndarray:
+    """The statistics of each sentence's best candidate."""
+    scores = features @ [weights.alpha, 1 - weights.alpha, weights.lm_weight, weights.length_bonus]
+    return statistics[np.arange(len(features)), scores.argmax(axis=1)]
 
 
 def _tabulate(candidates: Sequence[Candidates], references: Sequence[str], lang: str) -> tuple[np.ndarray, np.ndarray]:
@@ -79,16 +106,11 @@ def _tabulate(candidates: Sequence[Candidates], references: Sequence[str], lang:
 def _search(features: np.ndarray, statistics: np.ndarray, grid: Sequence[list[float]]) -> tuple[Weights, float, float]:
     """The grid's best weights, their BLEU, and the cross-validated BLEU of choosing so."""
     settings, shape = [Weights(*values) for values in product(*grid)], [len(axis) for axis in grid]
-    sentences, random = np.arange(len(features)), np.random.default_rng(0)
+    random = np.random.default_rng(0)
     folds = np.stack([random.permutation(len(features)) % _FOLDS for _ in range(_REPEATS)])
     membership = (folds[:, None] == np.arange(_FOLDS)[:, None]).astype(float)  # (repeats, folds, sentences)
-    totals = np.stack(  # (settings, repeats, folds, statistics)
-        [
-            membership
-            @ statistics[sentences, (features @ [w.alpha, 1 - w.alpha, w.lm_weight, w.length_bonus]).argmax(1)]
-            for w in settings
-        ]
-    )
+    # (settings, repeats, folds, statistics)
+    totals = np.stack([membership @ _picked(features, statistics, weights) for weights in settings])
     whole = totals[:, 0].sum(axis=1)
 
     def choose(sums: np.ndarray) -> int:

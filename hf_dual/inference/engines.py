@@ -53,7 +53,7 @@ class EngineChoice:
         return CTranslate2Engine(translator, self.compute_type, self.caches)
 
 
-AUTO, TRANSFORMERS = EngineChoice(), EngineChoice("transformers")
+AUTO = EngineChoice()
 
 
 def _obstacle(translator: Translator) -> str | None:

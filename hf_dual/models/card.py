@@ -1,5 +1,7 @@
 """The README.md of a saved pair."""
 
+import re
+from pathlib import Path
 from typing import Any
 
 from huggingface_hub import ModelCardData
@@ -7,8 +9,15 @@ from huggingface_hub import ModelCardData
 from hf_dual.data.languages import parse_tag
 from hf_dual.models.config import DualConfig
 
-CARD_FILE = "README.md"
+CARD_FILE, REPORT_FILE, FIGURES_FOLDER = "README.md", "report.md", "report-figures"
 PLACEHOLDER = "FOLDER_OR_ID_OF_THIS_PAIR"  # an upload puts the repository's id in its place
+
+
+def card_figures(folder: Path) -> dict[str, bytes]:
+    """The report's pictures that the card in `folder` shows, by their paths in it."""
+    card = (folder / CARD_FILE).read_text(encoding="utf-8", errors="replace")
+    paths = re.findall(rf"\]\(({FIGURES_FOLDER}/[\w-]+\.png)\)", card)
+    return {path: (folder / path).read_bytes() for path in paths if (folder / path).is_file()}
 
 
 def model_card(config: DualConfig, sections: str = "", **metadata: Any) -> str:

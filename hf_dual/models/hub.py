@@ -11,7 +11,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalToken
 
 from hf_dual.errors import InputError, first_line
 from hf_dual.files import CONFIG_FILE
-from hf_dual.models.card import CARD_FILE, PLACEHOLDER
+from hf_dual.models.card import CARD_FILE, FIGURES_FOLDER, PLACEHOLDER, card_figures
 from hf_dual.models.storage import read_config
 
 logger = logging.getLogger(__name__)
@@ -62,7 +62,8 @@ class Destination:
         files: dict[str, Path | bytes] = {path.relative_to(folder).as_posix(): path for path in paths}
         if (folder / CARD_FILE).exists():
             files[CARD_FILE] = (folder / CARD_FILE).read_bytes().replace(PLACEHOLDER.encode(), self.repo_id.encode())
-        owned = (RESULTS_FILE, *(f"{name}/" for name in config.directions + config.lm_folders))
+            files |= card_figures(folder)
+        owned = (RESULTS_FILE, *(f"{name}/" for name in (*config.directions, *config.lm_folders, FIGURES_FOLDER)))
         try:
             if self.revision not in (None, "main") and not str(self.revision).startswith("refs/pr/"):
                 _unless_absent(lambda: api.create_branch(self.repo_id, branch=str(self.revision), exist_ok=True))

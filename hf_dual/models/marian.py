@@ -47,7 +47,7 @@ class Decoder:
         self.real = attention_mask.bool()[:, None, None]
         source = _embed(encoder, input_ids, 0)
         for layer in encoder.layers:
-            attended = _attend(layer.self_attn, *_project(layer.self_attn, "qkv", source), self.real)
+            attended = _attend(layer.self_attn, _project(layer.self_attn, "qkv", source), self.real)
             source = _feed_forward(layer, layer.self_attn_layer_norm(source + _drop(layer, attended)))
         # Each decoder layer's keys and values: of the source, and of the target so far.
         self.sources = [_project(layer.encoder_attn, "kv", source) for layer in self.decoder.layers]
@@ -61,10 +61,9 @@ class Decoder:
             if earlier:
                 own = [torch.cat(parts, dim=2) for parts in zip(earlier[number], own, strict=True)]
             self.targets.append(own)
-            attended = _attend(layer.self_attn, query, own[0], own[1], None)
+            attended = _attend(layer.self_attn, [query, *own], None)
             target = layer.self_attn_layer_norm(target + _drop(layer, attended))
-            (query,) = _project(layer.encoder_attn, "q", target)
-            attended = _attend(layer.encoder_attn, query, source[0], source[1], self.real)
+            attended = _attend(layer.encoder_attn, _project(layer.encoder_attn, "q", target) + source, self.real)
             target = _feed_forward(layer, layer.encoder_attn_layer_norm(target + _drop(layer, attended)))
         return target
 
@@ -95,8 +94,9 @@ def _project(attention: Any, names: str, states: Tensor) -> list[Tensor]:
     return [part.contiguous() for part in heads] if states.is_cpu else heads
 
 
-def _attend(attention: Any, query: Tensor, key: Tensor, value: Tensor, real: Tensor | None) -> Tensor:
+def _attend(attention: Any, projections: list[Tensor], real: Tensor | None) -> Tensor:
     """Over the `real` keys, or with None over those up to the query's own position."""
+    query, key, value = projections
     causal = real is None and query.shape[2] > 1
     if query.is_cpu and key.shape[2] <= _SHORT:
         scores = (query @ key.mT).mul_(attention.scaling)

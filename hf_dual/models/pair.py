@@ -24,7 +24,7 @@ from hf_dual.data.batching import Example
 from hf_dual.errors import InputError
 from hf_dual.files import CONFIG_FILE, replacing
 from hf_dual.models import hub, storage
-from hf_dual.models.card import CARD_FILE, model_card
+from hf_dual.models.card import CARD_FILE, card_figures, model_card
 from hf_dual.models.config import DualConfig, check_languages
 from hf_dual.models.cuda_graphs import CudaGraphs, can_record
 from hf_dual.models.equations import duality_gap
@@ -58,6 +58,7 @@ class DualModel(PreTrainedModel):
         self.lms: tuple[LanguageModel, ...] = ()
         self.config.has_language_models = False
         self.card: str | None = None  # the model card of these very weights; None gives a plain one
+        self.card_figures: dict[str, bytes] = {}
 
     @classmethod
     def from_models(
@@ -137,6 +138,7 @@ class DualModel(PreTrainedModel):
         )
         if (folder / CARD_FILE).is_file():
             pair.card = (folder / CARD_FILE).read_text(encoding="utf-8", errors="replace")
+            pair.card_figures = card_figures(folder)
         pair._set_lms([LanguageModel(*part(AutoModelForCausalLM, name)) for name in lm_folders])
         return pair.eval()
 
@@ -151,6 +153,9 @@ class DualModel(PreTrainedModel):
         for name, scorer in zip(self.config.folders, self.scorers, strict=True):
             scorer.save_pretrained(folder / name)
         (folder / CARD_FILE).write_text(self.card or model_card(self.config), encoding="utf-8")
+        for path, picture in self.card_figures.items() if self.card else ():
+            (folder / path).parent.mkdir(exist_ok=True)
+            (folder / path).write_bytes(picture)
         self.config.to_json_file(folder / CONFIG_FILE)
 
     def push_to_hub(
@@ -237,7 +242,7 @@ class DualModel(PreTrainedModel):
     def collate(self, examples: Sequence[Example]) -> dict[str, Batch]:
         """The arguments of `forward` for examples from `encode`."""
         parts = {"xy": slice(0, 2), "yx": slice(2, 4), "x": slice(4, 5), "y": slice(5, 6)}
-        known = {}
+        known: dict[str, Batch] = {}
         if isinstance(examples[0][-1], LmScores):
             x, y = torch.tensor([example[-1] for example in examples]).T.contiguous()
             known = {"x": {"log_p": x}, "y": {"log_p": y}}

@@ -1,4 +1,4 @@
-"""The model card of a finished run. It may be published, so it holds no corpus text, no local folder and no token."""
+"""The model card of a finished run. It may be published, so it names no local folder and no token."""
 
 import re
 from pathlib import Path
@@ -28,7 +28,7 @@ def run_card(run: Run, config: DualConfig, report: str, final: System, split: st
     given = {name: value for name, value in run.journal.entries["settings"].items() if value not in (None, "")}
     settings = given | {flag: _public(name) for flag, name in models.items()}
     settings |= {f"stage {stage}": schedule for stage, schedule in run.schedules.items()}
-    sections = ["## Scores", report, "## Data", _table(data), "## Settings", _table(settings)]
+    sections = [report, "## Data", _table(data), "## Settings", _table(settings)]
 
     scored_on = _public(texts.get(split) or run.data.train or "generated")
     results = [

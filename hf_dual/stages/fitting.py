@@ -1,6 +1,7 @@
 """The stages that make and train models."""
 
 import copy
+import json
 import logging
 import math
 from itertools import chain, islice
@@ -18,7 +19,7 @@ from hf_dual.models.storage import load_tokenizer, open_model
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.processes import on_main_process
 from hf_dual.stages import presets, schedule
-from hf_dual.stages.journal import CHECKPOINTS_FOLDER
+from hf_dual.stages.journal import CHECKPOINTS_FOLDER, WARM_START
 from hf_dual.stages.run import Run, initial_folder
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.base import SentenceTrainer
@@ -29,6 +30,7 @@ from hf_dual.training.language_model import LanguageModelTrainer
 logger = logging.getLogger(__name__)
 
 _TOKENIZER_SENTENCES = 500_000  # of each language, at most
+_LOGS_FILE = "logs.json"
 
 
 def initial_pair(run: Run) -> DualModel:
@@ -69,7 +71,7 @@ def with_language_models(run: Run, pair: DualModel) -> DualModel:
 
 def warm_start(run: Run, pair: DualModel) -> None:
     """Train both directions, in place, on their likelihoods alone. The LMs are not run, which saves their time."""
-    name = run.journal.stage("warm_start", {})
+    name = run.journal.stage(WARM_START, {})
     _train(run, pair.with_language_models([]), schedule.warm_start_arguments(run, pair, name))
 
 
@@ -97,16 +99,20 @@ def fit(run: Run, trainer: SentenceTrainer) -> None:
     if finished:
         logger.info(f"{arguments.run_name} has finished already.")
         trainer.load_weights(str(folder / "result"))
+        if (logs := folder / "result" / _LOGS_FILE).exists():
+            run.logs[folder.name] = json.loads(logs.read_text(encoding="utf-8"))
         return
     last = checkpoints[-1] if checkpoints and not arguments.save_only_model else None
     logger.info(f"Training {arguments.run_name}: {schedule_text}." + (f" Resuming from {last}." if last else ""))
     trainer.train(resume_from_checkpoint=last and str(last))
     # Mixed precision wraps `forward` for good, yet later stages must score alike whether this one ran or was loaded.
     trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+    run.logs[folder.name] = trainer.state.log_history
 
     def keep_result() -> None:
         with creating(folder / "result") as scratch:
             trainer.model.save_pretrained(scratch)
+            (scratch / _LOGS_FILE).write_text(json.dumps(trainer.state.log_history), encoding="utf-8")
 
     on_main_process(keep_result)
 

@@ -11,13 +11,14 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from hf_dual.errors import InputError
 from hf_dual.files import CONFIG_FILE, discard, finish_cut_saves, replacing
-from hf_dual.models.card import CARD_FILE
+from hf_dual.models.card import CARD_FILE, FIGURES_FOLDER, REPORT_FILE
 from hf_dual.models.config import DualConfig
 from hf_dual.models.hub import RESULTS_FILE
 from hf_dual.processes import on_main_process
 from hf_dual.training.arguments import DualTrainingArguments
 
 STAGES_FOLDER, CHECKPOINTS_FOLDER, JOURNAL_FILE = "_stages", "_checkpoints", "_run.json"
+WARM_START = "warm_start"  # the stage that the others start from
 _ALTERNATIVES = "choose another --output_dir, or give --overwrite_output_dir to start afresh"
 
 # Flags, by the start of their names, that change no weight, and so may differ when a run goes on.
@@ -25,6 +26,7 @@ _FREE = (
     *("activation_checkpointing", "gradient_checkpointing", "dataloader_", "ddp_", "disable_tqdm", "hub_", "log_"),
     *("logging_", "local_rank", "overwrite_output_dir", "project", "push_to_hub", "report_to", "run_name"),
     *("save_steps", "save_total_limit", "torch_empty_cache_steps", "trackio_", "use_cpu", "output_dir", "cuda_graphs"),
+    "report_sentences",
 )
 TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")  # compared by content, so files may move
 _BATCHES = "gradient_accumulation_steps × the number of processes"
@@ -126,7 +128,15 @@ class Journal:
 
     def _work(self, config: DualConfig) -> str | None:
         folder = self.folder
-        names = [CONFIG_FILE, CARD_FILE, RESULTS_FILE, *config.directions, *config.lm_folders]
+        names = [
+            CONFIG_FILE,
+            CARD_FILE,
+            RESULTS_FILE,
+            REPORT_FILE,
+            FIGURES_FOLDER,
+            *config.directions,
+            *config.lm_folders,
+        ]
         found = [folder / name for name in names if (folder / name).exists()]
         for pattern in (f"{STAGES_FOLDER}/*", f"{CHECKPOINTS_FOLDER}/*/checkpoint-*", f"{CHECKPOINTS_FOLDER}/*/result"):
             found += folder.glob(pattern)

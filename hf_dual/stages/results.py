@@ -1,18 +1,20 @@
 """The stages that save pairs and report their scores."""
 
 import json
-from dataclasses import asdict
 
 from hf_dual.evaluation import tuning
+from hf_dual.evaluation.significance import compare, verdicts
 from hf_dual.evaluation.systems import evaluate_pair
 from hf_dual.evaluation.table import format_table
 from hf_dual.files import discard, replacing
+from hf_dual.models.card import REPORT_FILE
 from hf_dual.models.hub import RESULTS_FILE
 from hf_dual.models.pair import DualModel
 from hf_dual.processes import is_main_process, on_main_process
 from hf_dual.stages.card import run_card
 from hf_dual.stages.corpora import GENERATED_NOTICE
 from hf_dual.stages.journal import STAGES_FOLDER
+from hf_dual.stages.report import run_report
 from hf_dual.stages.run import Run
 
 CONTROL = "control"
@@ -28,20 +30,26 @@ def save_stage(run: Run, pair: DualModel, name: str) -> None:
 def tune(run: Run, pair: DualModel) -> None:
     """Choose the pair's weights of dual inference on the validation set."""
     if (step := run.journal.stage("tuning", {})) not in run.journal.entries:
-        tuning.tune(pair, run.corpora.validation)
-        run.journal.record(**{step: pair.config.inference_weights})
+        curves = tuning.tune(pair, run.corpora.validation)
+        run.journal.record(**{step: pair.config.inference_weights, "alpha curves": curves})
     pair.config.inference_weights = run.journal.entries[step]
 
 
 def finish(run: Run, pairs: dict[str, DualModel]) -> None:
-    """Score each of `pairs`, save the last of them as the output folder, print the table, and push if asked."""
+    """Score each of `pairs`, save the last as the output folder with a report, print the table, and push if asked.
+
+    The others are tested against the one named "control", or else against the first.
+    """
     *_, final = pairs.values()
     scored_on = run.corpora.test or run.corpora.validation
-    systems = [system for name, pair in pairs.items() for system in evaluate_pair(name, pair, scored_on)]
+    rows = {name: evaluate_pair(name, pair, scored_on) for name, pair in pairs.items()}
     if not is_main_process():
         return
+    systems = [system for own in rows.values() for system in own]
+    comparison = compare(systems, rows.get(CONTROL, systems)[0])
     split = "test" if run.corpora.test else "validation"
     notes = [f"Scores on {len(scored_on):,} {split} pairs, from one seed ({run.arguments.seed})."]
+    notes[0] += " The p-values cover the choice of sentences, and not that of the seed."
     if not run.corpora.test:
         notes.append("These same pairs chose the checkpoints and the weights, which flatters them; give --test.")
     if CONTROL not in pairs:
@@ -51,12 +59,16 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     notes += run.journal.entries.get("notes", [])
     if not run.data.train:
         notes.append(GENERATED_NOTICE)
-    report = "\n".join([format_table(systems), "", *notes])
-    final.card = run_card(run, final.config, report, systems[-1], split)
-    results = {"split": split, "pairs": len(scored_on), "systems": [asdict(system) for system in systems]}
+    *earlier, (trained, *reranked) = rows.values()
+    ending = verdicts(rows[CONTROL][0], trained, next(iter(reranked), None)) if rows.get(CONTROL) in earlier else []
+    summary = "\n\n".join([format_table(comparison), "\n".join(notes), *ending])
+    report = run_report(run, summary, list(rows.values()))
+    final.card, final.card_figures = run_card(run, final.config, report.text, systems[-1], split), report.figures
+    results = {"split": split, "pairs": len(scored_on), **comparison.as_json(), "verdicts": ending}
     with replacing(run.output_dir) as folder:  # the pair, its scores and the word that it is finished: all or none
         final.write_parts(folder)
         (folder / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
-        run.journal.entries |= {"report": report, "finished": True}
+        (folder / REPORT_FILE).write_text(report.text + "\n", encoding="utf-8")
+        run.journal.entries |= {"report": summary, "finished": True}
         run.journal.write(folder)
     run.announce()

@@ -36,6 +36,7 @@ class Run:
     journal: Journal
     repository: Destination | None  # once it is known to exist
     schedules: dict[str, str] = field(default_factory=dict)  # of the stages so far, in words
+    logs: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # of those stages
 
     @property
     def preset(self) -> Preset:
@@ -45,8 +46,8 @@ class Run:
         """Print the table of the finished run, and push its pair if asked."""
         if is_main_process():
             folder = self.output_dir
-            print(self.journal.entries["report"], flush=True)
             logger.info(f"The pair is in {folder}. Try: hf-dual translate {folder} --to {self.languages[1]}")
+            print(self.journal.entries["report"], flush=True)
             if self.arguments.push_to_hub:
                 destination = self.repository or Destination.of_training(self.arguments, folder)
                 destination.push(folder, created=self.repository is not None)

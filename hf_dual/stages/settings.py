@@ -89,7 +89,9 @@ class StageSettings:
     warm_start_steps: int | None = flag(None, "Steps without the duality term; 0 by default for existing models.")
     warm_start_learning_rate: float | None = flag(None, "The warm start's peak learning rate.")
     control: bool = flag(False, "Also train as many steps on the real pairs alone, at λ = 0.")
+    report_sentences: int = flag(5, "Test sentences quoted in the report and the model card, for each direction.")
     overwrite_output_dir: bool = flag(False, "Start afresh, and replace the run in --output_dir.")
 
     def __post_init__(self) -> None:
         _check_not_negative(self, "lm_steps", "lm_learning_rate", "warm_start_steps", "warm_start_learning_rate")
+        _check_not_negative(self, "report_sentences")

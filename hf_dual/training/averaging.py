@@ -1,4 +1,4 @@
-"""Checkpoint averaging, as a running sum in memory, so that it does not depend on what is saved or rotated away."""
+"""Averages of the weights along a training. They are in memory, so they do not depend on which checkpoints are kept."""
 
 import math
 from pathlib import Path
@@ -11,16 +11,28 @@ from transformers import TrainerCallback, TrainerState
 
 from hf_dual.training.arguments import DualTrainingArguments
 
-_FILE, _COUNT = "weight_sums.safetensors", "count"
 
+class Average(TrainerCallback):
+    """A trainer saves the `tensors` of each such callback in its checkpoints, as `file`."""
 
-class WeightAverage(TrainerCallback):
-    """After the last step, and before it is validated, the weights become the mean of the last few snapshots."""
+    file: str
 
     def __init__(self, model: nn.Module) -> None:
         self.model = model
-        self.sums: dict[str, Tensor] = {}
-        self.count = 0
+        self.tensors: dict[str, Tensor] = {}
+
+    def save(self, checkpoint: Path) -> None:
+        if self.tensors:
+            save_file({name: tensor.detach().clone() for name, tensor in self.tensors.items()}, checkpoint / self.file)
+
+    def restore(self, checkpoint: str | None) -> None:
+        self.tensors = load_file(path) if checkpoint and (path := Path(checkpoint) / self.file).exists() else {}
+
+
+class CheckpointAverage(Average):
+    """After the last step, and before it is validated, the weights become the mean of the last few snapshots."""
+
+    file = "weight_sums.safetensors"
 
     @torch.no_grad()
     def on_step_end(self, args: DualTrainingArguments, state: TrainerState, control: Any, **kwargs: Any) -> None:
@@ -28,18 +40,36 @@ class WeightAverage(TrainerCallback):
         intervals_left, remainder = divmod(state.max_steps - state.global_step, interval)
         if remainder or intervals_left >= args.average_checkpoints or args.average_checkpoints == 1:
             return
-        trained = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
-        self.sums = {name: weight.float().cpu() + self.sums.get(name, 0) for name, weight in trained.items()}
-        self.count += 1
+        trained = _trained(self.model)
+        snapshot = {**trained, "count": torch.tensor(1)}
+        self.tensors = {name: value.float().cpu() + self.tensors.get(name, 0) for name, value in snapshot.items()}
         if not intervals_left:
             for name, weight in trained.items():
-                weight.copy_(self.sums[name] / self.count)
-            self.restore(None)
+                weight.copy_(self.tensors[name] / self.tensors["count"])
+            self.tensors = {}
 
-    def save(self, checkpoint: Path) -> None:
-        if self.count:
-            save_file(self.sums | {_COUNT: torch.tensor(self.count)}, checkpoint / _FILE)
 
+class MovingAverage(Average):
+    """After each step, every weight of `follower` keeps `decay` of itself and takes the rest from the model."""
+
+    file = "moving_average.safetensors"
+
+    def __init__(self, model: nn.Module, follower: nn.Module, decay: float) -> None:
+        super().__init__(model)
+        self.follower, self.decay = follower, decay
+
+    @torch.no_grad()
     def restore(self, checkpoint: str | None) -> None:
-        self.sums = load_file(path) if checkpoint and (path := Path(checkpoint) / _FILE).exists() else {}
-        self.count = int(self.sums.pop(_COUNT, 0))
+        super().restore(checkpoint)
+        self.weights, own = _trained(self.model), _trained(self.follower)
+        for name, weight in (self.tensors or self.weights).items():
+            own[name].copy_(weight)
+        self.tensors = own
+
+    @torch.no_grad()
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        torch._foreach_lerp_(list(self.tensors.values()), list(self.weights.values()), 1 - self.decay)
+
+
+def _trained(model: nn.Module) -> dict[str, Tensor]:
+    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}

@@ -15,7 +15,7 @@ from transformers.trainer_callback import ExportableState
 from hf_dual.errors import AbandonedError
 from hf_dual.files import creating, discard
 from hf_dual.processes import on_every_process, on_main_process
-from hf_dual.training.averaging import WeightAverage
+from hf_dual.training.averaging import Average, CheckpointAverage
 from hf_dual.training.interruption import Interruption, stop
 
 logger = logging.getLogger(__name__)
@@ -47,8 +47,7 @@ class ResumableTrainer(Seq2SeqTrainer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._interruption = Interruption()
-        self._average = WeightAverage(self.model)
-        self.add_callback(self._average)
+        self.add_callback(CheckpointAverage(self.model))
         self._saved_step = -1
         self._evaluation_owed = False  # for the step of the checkpoint, since a signal cut it short
 
@@ -76,7 +75,8 @@ class ResumableTrainer(Seq2SeqTrainer):
 
     def _prepare_for_training(self, max_steps: int, train_dataloader: Any, resume_from_checkpoint: str | None) -> Any:
         """Restore the loader too, and find the best checkpoint also if the folder has moved."""
-        self._average.restore(resume_from_checkpoint)
+        for average in self._averages():
+            average.restore(resume_from_checkpoint)
         if resume_from_checkpoint:
             folder = Path(resume_from_checkpoint)
             if (folder / _RESUME_FILE).exists():  # without it, the batches before are tokenised again
@@ -153,7 +153,8 @@ class ResumableTrainer(Seq2SeqTrainer):
                 if not self.args.save_only_model:
                     self._save_optimizer_and_scheduler(str(scratch))
                     self._save_scaler(str(scratch))
-                    self._average.save(scratch)
+                    for average in self._averages():
+                        average.save(scratch)
                     for name, content in (entry for files in random_states for entry in files.items()):
                         (scratch / name).write_bytes(content)
                     loader = self.callback_handler.train_dataloader.state()
@@ -191,6 +192,9 @@ class ResumableTrainer(Seq2SeqTrainer):
         if self.args.should_save and self.args.save_total_limit == 1 and self.state.best_model_checkpoint:
             rotate(self._get_output_dir(trial), 1, {Path(self.state.best_model_checkpoint)})
         return super()._finalize_training(trial, *args, **kwargs)
+
+    def _averages(self) -> list[Average]:
+        return [callback for callback in self.callback_handler.callbacks if isinstance(callback, Average)]
 
     def _checkpoint(self, trial: Any) -> Path:
         return checkpoint_folder(self._get_output_dir(trial), self.state.global_step)

@@ -64,13 +64,13 @@ class Teacher:
         repeated = [sentence for sentence in sentences for _ in range(k)]
         lm = self.pair.lms[1 - self.side] if self.args.method == "game" else None
         backs = reconstructor.encode(list(zip(texts, repeated, strict=True)))
-        fitting = [reconstructor.fits(back) for back in backs]
-        if lm:
-            fitting = [fits and lm.fits(ids) for fits, ids in zip(fitting, lm.encode(texts), strict=True)]
-        # A translation that the other models cannot read counts as an empty one.
-        texts = [text if fits else "" for text, fits in zip(texts, fitting, strict=True)]
-        (blank,) = reconstructor.encode_sources([""])
-        backs = [back if fits else (blank, back[1]) for back, fits in zip(backs, fitting, strict=True)]
+        for_lm = lm.encode(texts) if lm else []
+        for row, back in enumerate(backs):
+            # A translation that the other models cannot read counts as an empty one.
+            if not reconstructor.fits(back) or (lm and not lm.fits(for_lm[row])):
+                texts[row], backs[row] = "", (*reconstructor.encode_sources([""]), back[1])
+                if lm:
+                    (for_lm[row],) = lm.encode([""])
         columns: list[Sequence[Any]] = [
             translator.encode_sources(repeated),
             [ids for some in middles for ids in some],
@@ -78,9 +78,8 @@ class Teacher:
             backs,
         ]
         if lm:
-            encoded = lm.encode(texts)
-            columns += [lm.score_examples(encoded), _ENGINE.open(reconstructor).score(backs)]
-            columns.append([len(ids) for (ids,) in encoded])
+            columns += [lm.score_examples(for_lm), _ENGINE.open(reconstructor).score(backs)]
+            columns.append([len(ids) for (ids,) in for_lm])
         return list(chunks((_Trip(*values) for values in zip(*columns, strict=True)), k))
 
     def weigh(self, groups: Sequence[list[_Trip]]) -> tuple[list[Lesson], dict[str, float]]:

@@ -20,12 +20,16 @@ def with_lm_scores(pair: DualModel, rows: Sequence[Pair]) -> list[tuple[Pair, Lm
     size = on_main_process(lambda: len(rows))
     with progress_bar("LM scores" if is_main_process() else None, total=size, unit="pair", leave=False) as bar:
         for start in range(0, size, POOL_SIZE):
-            some = on_main_process(partial(rows.__getitem__, slice(start, start + POOL_SIZE)))
+            some = on_main_process(partial(_pool, rows, start))
             columns = [map_shared(lm.score, [row[side] for row in some]) for side, lm in enumerate(pair.lms)]
             if is_main_process():
                 scored += zip(some, map(LmScores, *(map(_comparable, column) for column in columns)), strict=True)
             bar.update(len(some))
     return scored
+
+
+def _pool(rows: Sequence[Pair], start: int) -> Sequence[Pair]:
+    return rows[start : start + POOL_SIZE]
 
 
 def _comparable(score: float) -> float:

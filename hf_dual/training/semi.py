@@ -15,6 +15,7 @@ from hf_dual.evaluation.collapse import diagnosis, symptoms
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.models.pair import DualModel
 from hf_dual.training.arguments import SemiTrainingArguments
+from hf_dual.training.averaging import MovingAverage
 from hf_dual.training.dual import DualSeq2SeqTrainer
 from hf_dual.training.lessons import Lesson, Teacher
 from hf_dual.training.loader import BatchLoader
@@ -46,8 +47,10 @@ class SemiTrainer(DualSeq2SeqTrainer):
             args.ddp_find_unused_parameters = True
         super().__init__(model, args, **kwargs)
         author = model
-        if args.method == "back-translation":
-            author = copy.deepcopy(model.with_language_models([]))
+        if args.teacher_decay:
+            author = copy.deepcopy(model.with_language_models([])).with_language_models(model.lms).to(args.device)
+        if 0 < args.teacher_decay < 1:
+            self.add_callback(MovingAverage(model, author, args.teacher_decay))
         self._teachers = [
             (Teacher(author, side, args), rows) for side, rows in enumerate(monolingual) if rows is not None
         ]
