@@ -23,6 +23,7 @@ from builders import (
     write_aligned,
 )
 from children import command, in_children, shrink_models, signal_at, succeed_in_children
+from transformers import TrainerCallback
 
 from hf_dual import DualModel
 from hf_dual.evaluation.collapse import diagnosis, symptoms
@@ -71,7 +72,7 @@ def test_two_processes_killed_and_resumed_end_as_one_unbroken_process(method, ar
 @pytest.mark.parametrize("method", [*METHODS, "back-translation"])
 def test_resuming_in_the_middle_of_a_round_is_exact(method, arch, warm, tmp_path):
     options = {"method": method, "max_steps": 9, "save_strategy": "steps", "save_steps": 4, "optim": "adamw_torch"}
-    options |= {"sentences_per_round": 14, "max_tokens_per_batch": 90, "real_share": 0.25, "learning_rate": 1e-3}
+    options |= {"sentences_per_round": 18, "max_tokens_per_batch": 60, "real_share": 0.25, "learning_rate": 1e-3}
     unbroken, resumed = (semi_trainer(DualModel.from_pretrained(warm / arch), tmp_path / n, **options) for n in "ab")
     unbroken.train()
     assert json.loads((tmp_path / "a/checkpoint-4/resume_state.json").read_text())["loader"]["waiting"]
@@ -110,10 +111,27 @@ def test_the_share_of_real_pairs_follows_its_schedule(trained, tmp_path):
 
 @pytest.mark.parametrize(("method", "fresh"), [("round-trip", True), ("back-translation", False)])
 def test_only_the_round_trip_translates_with_the_current_weights(method, fresh, trained, tmp_path):
-    loader = semi_trainer(trained, tmp_path, (ENGLISH[:1], None), method=method, real_share=0).get_train_dataloader()
+    options = {"method": method, "real_share": 0, "teacher_decay": 0}
+    loader = semi_trainer(trained, tmp_path, (ENGLISH[:1], None), **options).get_train_dataloader()
     first = next(batches := iter(loader))["batches"]["yx"]["input_ids"]
     trained.forward_model.final_logits_bias[0, 70] = 100
     assert torch.equal(next(batches)["batches"]["yx"]["input_ids"], first) != fresh
+
+
+def test_the_teacher_is_a_moving_average_of_the_weights(trained, tmp_path):
+    expected, decays = weights(trained), iter([0.25, 0.4, 0.45, 0.45])
+
+    class Follow(TrainerCallback):
+        def on_step_end(self, *args, **kwargs):
+            decay, now = next(decays), weights(trained)
+            expected.update({name: decay * old + (1 - decay) * now[name] for name, old in expected.items()})
+
+    trainer = semi_trainer(trained, tmp_path, max_steps=4, teacher_decay=0.45)
+    trainer.add_callback(Follow())
+    trainer.train()
+    for teacher, _ in trainer._teachers:
+        torch.testing.assert_close(weights(teacher.pair), expected, atol=1e-6, rtol=1e-5)
+        assert not same_weights(teacher.pair, trained)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -18,7 +18,7 @@ from hf_dual.stages.run import Run
 from hf_dual.training.arguments import SemiTrainingArguments
 from hf_dual.training.semi import SemiTrainer
 
-_ROUND_STEPS = {"game": 8}  # the game's gradient is that of the policy which drew the samples, so they must be fresh
+_ROUND_STEPS = {"game": 20}  # the game's gradient is that of the policy which drew the samples, so they must be fresh
 
 
 def train_semi(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualModel:

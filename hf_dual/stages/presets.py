@@ -52,7 +52,7 @@ def lm_epochs(tokens: float) -> float:
 
 def monolingual_epochs(tokens: float) -> float:
     """The steps of the round trip or the game, in passes over the larger monolingual text."""
-    return _clamp(2.2 * (1_500_000 / tokens) ** 0.5, 1, 20)
+    return _clamp(5 * (1_500_000 / tokens) ** 0.5, 1, 20)
 
 
 def dropout(arch: str, tokens: float) -> float:

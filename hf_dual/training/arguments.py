@@ -67,10 +67,10 @@ class SemiTrainingArguments(DualTrainingArguments):
     num_middles: int = _setting(None, "K, the translations of each sentence: 1, or in the game 2.")
     middle_beams: int = _setting(4, "The beam size of --middle beam; at least K is used.")
     temperature: float = _setting(0.5, "Of --middle sample.")
-    sentences_per_round: int = _setting(2048, "Of each language, translated at once. By default for 40 or 8 steps.")
-    real_share: float = _setting(None, "The share of steps on real pairs: 0.15, or in the game at first 0.3.")
-    final_real_share: float = _setting(None, "That share at the last step: the same, or in the game a third of it.")
-    teacher_decay: float = _setting(None, "Of the moving average of the weights that translates; 0 is the latest.")
+    sentences_per_round: int = _setting(2048, "Of each language, translated at once. By default for 40 or 20 steps.")
+    real_share: float = _setting(None, "The share of steps on real pairs: 0.3, or in the game at first 0.4.")
+    final_real_share: float = _setting(None, "That share at the last step: the same, or in the game half of it.")
+    teacher_decay: float = _setting(None, "Of the moving average of the weights that translates: 0.99.")
     lm_reward_weight: float = _setting(None, "a, the LM's part of the game's reward: 0.3, or in the paper 0.005.")
     policy_weight: float = _setting(1.0, "Multiplies the game's policy gradient.")
     paper_update: bool = _setting(False, "The game as published: beams, whole-sentence rewards and no baseline.")
@@ -80,8 +80,8 @@ class SemiTrainingArguments(DualTrainingArguments):
         defaults = {
             "middle": "beam" if self.paper_update else "sample" if game else "greedy",
             "num_middles": 2 if game else 1,
-            "real_share": 0.3 if game else 0.15,
-            "teacher_decay": 0 if game else 0.99,
+            "real_share": 0.4 if game else 0.3,
+            "teacher_decay": 0 if self.paper_update else 0.99,
             "lm_reward_weight": 0.005 if self.paper_update else 0.3,
         }
         for name, value in defaults.items():
@@ -90,7 +90,7 @@ class SemiTrainingArguments(DualTrainingArguments):
         if self.method == "back-translation":
             self.teacher_decay = 1
         if self.final_real_share is None:
-            self.final_real_share = self.real_share / 3 if game else self.real_share
+            self.final_real_share = self.real_share / 2 if game else self.real_share
         for name, choices in (("method", _METHODS), ("middle", _MIDDLES)):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}; it is {getattr(self, name)!r}.")

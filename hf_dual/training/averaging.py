@@ -67,8 +67,9 @@ class MovingAverage(Average):
         self.tensors = own
 
     @torch.no_grad()
-    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
-        torch._foreach_lerp_(list(self.tensors.values()), list(self.weights.values()), 1 - self.decay)
+    def on_step_end(self, args: DualTrainingArguments, state: TrainerState, control: Any, **kwargs: Any) -> None:
+        decay = min(self.decay, state.global_step / (state.global_step + 3))  # or a short training would not move it
+        torch._foreach_lerp_(list(self.tensors.values()), list(self.weights.values()), 1 - decay)
 
 
 def _trained(model: nn.Module) -> dict[str, Tensor]:
