@@ -6,9 +6,11 @@ import pytest
 import torch
 from builders import PAIRS, new_pair, new_trainer, plain_lm_log_p, same_weights, tokenizer, train, weights
 from torch import nn
+from transformers import TrainerCallback
 
 from hf_dual.data.batching import Batcher
 from hf_dual.data.mixing import Stream, shuffled
+from hf_dual.errors import NonFiniteLossError
 from hf_dual.inference.sampling import sample
 from hf_dual.models import marian, output_layer
 from hf_dual.models.backbones import MarianSize
@@ -49,6 +51,47 @@ def test_a_translator_trains_as_its_own_forward_would(arch, pairs):
     translator = shaken(new_pair(arch).xy)
     assert arch == "gru" or marian.is_plain(translator.model)
     assert_same_as_plain(translator, pairs)
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Takes the branches that spare a GPU the wait for its host, and runs them on the CPU."""
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+
+
+def test_the_branches_for_a_gpu_give_the_plain_loss_and_gradients(arch, as_on_a_gpu):
+    assert_same_as_plain(shaken(new_pair(arch).xy))
+
+
+def test_the_branches_for_a_gpu_draw_the_same_samples(trained, request):
+    sources, seeds = trained.xy.encode_sources([x for x, _ in PAIRS[:24]]), [(number,) for number in range(24)]
+    expected = sample(trained.xy, sources, seeds, 1.5)
+    request.getfixturevalue("as_on_a_gpu")
+    assert sample(trained.xy, sources, seeds, 1.5) == expected
+
+
+def test_nan_that_is_noticed_late_is_traced_to_its_step_and_never_saved(as_on_a_gpu, tmp_path):
+    class Ruin(TrainerCallback):
+        def on_step_begin(self, args, state, control, model, **kwargs):
+            if state.global_step == 3:
+                model.backward_model.model.decoder.layers[0].fc1.weight.data.fill_(torch.nan)
+
+    trainer = new_trainer(new_pair(), tmp_path, callbacks=[Ruin()], max_steps=9, save_strategy="steps", save_steps=6)
+    with pytest.raises(NonFiniteLossError, match=r"after 3 steps.*log_p_x_given_y is nan"):
+        trainer.train()
+    assert trainer.state.global_step == 6 and not list(tmp_path.glob("checkpoint-*"))
+
+
+def test_the_branches_for_a_gpu_read_no_value_on_the_host(arch, request):
+    def waiting_operations():
+        pair = new_pair(arch, dropout=0.1).train()
+        with torch.profiler.profile() as profile:
+            sum(pair.xy(**pair.xy.collate(pair.xy.encode(PAIRS[:6])))).sum().backward()
+        return {event.name for event in profile.events()} & {"aten::item", "aten::nonzero", "aten::masked_select"}
+
+    assert waiting_operations()
+    request.getfixturevalue("as_on_a_gpu")
+    assert not waiting_operations()
 
 
 @pytest.mark.parametrize("kept", [0, 15_000, 10**9])
