@@ -41,7 +41,7 @@ def train_semi(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualMo
         if not (args.lambda_xy or args.lambda_yx):
             trained = trained.with_language_models([])  # they would only take time
     elif run.model.dropout is not None or pair.config.preset:
-        _set_dropout(trained, run.model.dropout, schedule.arch(pair), max(tokens))
+        set_dropout(trained, run.model.dropout, schedule.arch(pair), max(tokens))
     if "sentences_per_round" not in run.given | arguments:
         examples = args.num_middles * (len(texts) if args.method == "game" else 1)
         sentences = args.max_tokens_per_batch * sum(sizes) / sum(tokens) / examples  # in one batch
@@ -65,7 +65,7 @@ def _as_targets(translator: Translator, sentences: Sequence[str]) -> list[Exampl
     return [(ids,) for ids in translator.encode_targets(sentences)]
 
 
-def _set_dropout(pair: DualModel, given: float | None, arch: str, tokens: float) -> None:
+def set_dropout(pair: DualModel, given: float | None, arch: str, tokens: float) -> None:
     """The rate that suited a few pairs would only slow the learning from much more text."""
     for model in (pair.forward_model, pair.backward_model):
         configs = [model.config.encoder, model.config.decoder] if arch == "gru" else [model.config]
