@@ -46,7 +46,6 @@ CONTENDERS = {
     "dsl": "DSL",
     "dsl_streamed": "DSL, LMs run in every step",
     "lambda_0": "λ = 0",
-    "no_graphs": "DSL, without CUDA graphs",
     "stock": "two stock trainers",
     "stock_grouped": "two stock trainers, grouped by length",
 }
@@ -137,11 +136,7 @@ def train(setup: Setup, name: str, side: int, line: Connection) -> None:
     else:
         weight = 0.0 if name == "lambda_0" else 0.01
         args = DualTrainingArguments(
-            max_tokens_per_batch=setup.preset.max_tokens_per_batch,
-            lambda_xy=weight,
-            lambda_yx=weight,
-            cuda_graphs=name != "no_graphs",
-            **common,
+            max_tokens_per_batch=setup.preset.max_tokens_per_batch, lambda_xy=weight, lambda_yx=weight, **common
         )
         trainer = DualSeq2SeqTrainer(pair if weight else pair.with_language_models([]), args, train_dataset=setup.pairs)
         trainer.collate = counted(trainer.collate)
@@ -248,7 +243,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--vocab_size", type=int, help="By default the recipe's for this text.")
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--steps", type=int, default=GROUP * (2 if on_gpu else 1), help="That are timed.")
-    parser.add_argument("--warm_up_steps", type=int, default=150 if on_gpu else 3, help="Graphs are recorded in these.")
+    parser.add_argument("--warm_up_steps", type=int, default=20 if on_gpu else 3, help="That come first, untimed.")
     parser.add_argument("--only", nargs="+", choices=list(CONTENDERS), help="Whom to time; by default all.")
     parser.add_argument("--joeynmt", metavar="PYTHON", help="Of an environment that has JoeyNMT; for a CPU.")
     parser.add_argument("--json", action="store_true")
@@ -256,7 +251,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if min(flags.steps, flags.warm_up_steps) < 1:
         parser.error("--steps and --warm_up_steps must be at least 1")
     flags.arch = flags.arch or presets.PRESETS[flags.preset].default_arch
-    flags.only = [name for name in CONTENDERS if (name in flags.only if flags.only else on_gpu or name != "no_graphs")]
+    flags.only = [name for name in CONTENDERS if not flags.only or name in flags.only]
     with tempfile.TemporaryDirectory() as folder:
         figures = measure(flags, Path(folder))
     if flags.json:

@@ -14,7 +14,6 @@ from hf_dual.errors import NonFiniteLossError
 from hf_dual.inference.sampling import sample
 from hf_dual.models import marian, output_layer
 from hf_dual.models.backbones import MarianSize
-from hf_dual.models.cuda_graphs import padded_size
 from hf_dual.models.scorers import Translator
 
 LONG = [(" ".join(x for x, _ in PAIRS[:12]), " ".join(y for _, y in PAIRS[:12])), PAIRS[0]]
@@ -196,11 +195,6 @@ def test_a_small_corpus_is_tokenised_once_and_batched_by_both_lengths():
     batches = iter(Batcher(rows, encode, lambda example: max(map(len, example)), max_tokens=32))
     assert all(len({len(target) for _, target in next(batches)}) == 1 for _ in range(6))
     assert sorted(encoded) == rows
-
-
-def test_graphs_pad_to_few_sizes_and_by_little():
-    assert all(size <= padded_size(size) <= max(size + 3, 1.125 * size) for size in range(1, 5000))
-    assert len({padded_size(size) for size in range(1, 513)}) == 40
 
 
 def test_the_final_weights_are_the_mean_of_the_last_snapshots(tmp_path):

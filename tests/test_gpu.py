@@ -30,47 +30,6 @@ def test_an_update_matches_the_cpu(arch, tmp_path):
     torch.testing.assert_close(weights(on_gpu.cpu()), on_cpu, atol=1e-3, rtol=1e-3)
 
 
-def batches(pair, *sizes):
-    return [
-        {name: {key: t.cuda() for key, t in batch.items()} for name, batch in pair.collate(pair.encode(rows)).items()}
-        for rows in (PAIRS[size : 2 * size] for size in sizes)
-    ]
-
-
-def loss_and_gradients(pair, inputs, bf16=False):
-    with torch.autocast("cuda", torch.bfloat16, enabled=bf16):
-        outputs = torch.stack([torch.stack(pair(**one)[way]) for one in inputs for way in ("xy", "yx")])
-    scales = torch.linspace(-1, 2, outputs.numel(), device="cuda").view_as(outputs)
-    gradients = torch.autograd.grad(outputs, [p for p in pair.parameters() if p.requires_grad], scales)
-    return outputs.detach(), torch.cat([gradient.flatten() for gradient in gradients])
-
-
-@pytest.mark.parametrize("bf16", [False, True])
-def test_graphs_give_the_plain_loss_and_gradients_for_changing_shapes_and_weights(arch, bf16):
-    graphed, plain = (new_pair(arch, width=32).cuda().train() for _ in range(2))
-    with graphed._using_cuda_graphs():
-        for batch in batches(plain, 7, 30, 5, 29, 7):
-            for inputs in ([batch], [batch, batch]):  # the second pass comes before the first one's backward pass
-                results = [loss_and_gradients(graphed, inputs, bf16), loss_and_gradients(plain, inputs)]
-                for ours, truth in zip(*results, strict=True):
-                    assert (ours - truth).norm() < (5e-2 if bf16 else 2e-3) * truth.norm()
-            with torch.no_grad():
-                for parameter in (*graphed.parameters(), *plain.parameters()):
-                    parameter *= 1.05
-        assert 1 < len(graphed._graphs.graphs) < 5
-
-
-def test_dropout_in_a_graph_is_new_in_each_step_and_follows_the_seed(arch):
-    pair = new_pair(arch, dropout=0.3).cuda().train()
-    with pair._using_cuda_graphs():
-        runs = []
-        for _ in range(2):  # only the first records
-            torch.manual_seed(0)
-            runs.append([loss_and_gradients(pair, batches(pair, 7))[0] for _ in range(2)])
-    torch.testing.assert_close(*runs)
-    assert not torch.allclose(*runs[0])
-
-
 def test_a_step_does_not_wait_for_the_gpu(arch, tmp_path):
     class Strict(TrainerCallback):
         def on_step_end(self, args, state, control, **kwargs):

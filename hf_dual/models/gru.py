@@ -112,11 +112,7 @@ class GruEncoder(_GruModel):
     @staticmethod
     def _read(gru: nn.GRU, embedded: Tensor, order: Tensor) -> Tensor:
         """Read the tokens in `order` (batch, length); the states come back in sentence order."""
-        # Calling the module would move its weights whenever a CUDA graph has stood in for them.
-        weights = [getattr(gru, f"{name}_l0") for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")]
-        ordered = embedded.gather(1, order[..., None].expand_as(embedded))
-        start = ordered.new_zeros(1, len(ordered), gru.hidden_size)
-        states, _ = torch.gru(ordered, start, weights, True, 1, 0.0, torch.is_grad_enabled(), False, True)
+        states, _ = gru(embedded.gather(1, order[..., None].expand_as(embedded)))
         return states.gather(1, order.argsort(dim=1)[..., None].expand_as(states))
 
 

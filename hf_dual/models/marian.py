@@ -1,6 +1,6 @@
 """The forward pass of Marian for training and sampling: the stock weights and result, from fewer operations.
 
-It never reads a tensor on the host, so a CUDA graph can record it.
+It never reads a tensor on the host, so it does not wait for a GPU.
 """
 
 from contextlib import nullcontext

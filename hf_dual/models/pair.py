@@ -3,8 +3,7 @@
 import copy
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -26,7 +25,6 @@ from hf_dual.files import CONFIG_FILE, replacing
 from hf_dual.models import hub, storage
 from hf_dual.models.card import CARD_FILE, card_figures, model_card
 from hf_dual.models.config import DualConfig, check_languages
-from hf_dual.models.cuda_graphs import CudaGraphs, can_record
 from hf_dual.models.equations import duality_gap
 from hf_dual.models.output_layer import LogProbs
 from hf_dual.models.scorers import Batch, LanguageModel, Scorer, Translator
@@ -49,7 +47,6 @@ class DualModel(PreTrainedModel):
     """
 
     config_class = DualConfig
-    _graphs: CudaGraphs | None = None
 
     def __init__(self, config: DualConfig, xy: Translator, yx: Translator) -> None:
         # No `post_init`: it would initialise and tie the weights of models that are complete already.
@@ -271,24 +268,12 @@ class DualModel(PreTrainedModel):
             batch = (xy, yx)[side]
             return () if batch is None else (*self.scorers[side](**batch), *language_model(side))
 
-        graphs = self._graphs if self.training and torch.is_grad_enabled() else None
-        if xy and yx and graphs and (replayed := graphs([xy, yx])):
-            halves: list[Sequence[Tensor]] = [(*own, *language_model(side)) for side, own in enumerate(replayed)]
-        elif xy and yx and can_run_beside(self.xy.model) and can_run_beside(self.yx.model):
+        if xy and yx and can_run_beside(self.xy.model) and can_run_beside(self.yx.model):
             halves = side_by_side([partial(half, 0), partial(half, 1)], [self.xy, self.yx])
         else:
             halves = [half(0), half(1)]
         outputs = {"xy": halves[0][:2], "yx": halves[1][:2], "x": halves[0][2:], "y": halves[1][2:]}
         return {name: LogProbs(*values) for name, values in outputs.items() if values}
-
-    @contextmanager
-    def _using_cuda_graphs(self) -> Iterator[None]:
-        """Inside, training steps are replayed from CUDA graphs, if both translators allow that."""
-        self._graphs = CudaGraphs([self.xy, self.yx]) if can_record(self.xy) and can_record(self.yx) else None
-        try:
-            yield
-        finally:
-            self._graphs = None
 
     def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
         for translator in (self.xy, self.yx):

@@ -25,7 +25,7 @@ _ALTERNATIVES = "choose another --output_dir, or give --overwrite_output_dir to 
 _FREE = (
     *("activation_checkpointing", "gradient_checkpointing", "dataloader_", "ddp_", "disable_tqdm", "hub_", "log_"),
     *("logging_", "local_rank", "overwrite_output_dir", "project", "push_to_hub", "report_to", "run_name"),
-    *("save_steps", "save_total_limit", "torch_empty_cache_steps", "trackio_", "use_cpu", "output_dir", "cuda_graphs"),
+    *("save_steps", "save_total_limit", "torch_empty_cache_steps", "trackio_", "use_cpu", "output_dir"),
     "report_sentences",
 )
 TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")  # compared by content, so files may move

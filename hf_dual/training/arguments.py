@@ -31,7 +31,6 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
     )
     average_checkpoints: int = _setting(1, "End on the mean of the weights at so many of the last steps.")
     average_steps: float = _setting(0.05, "How far apart those steps are: a number, or below 1 a share of all.")
-    cuda_graphs: bool = _setting(True, "On a GPU, replay the steps of Marian and GRU pairs from CUDA graphs.")
 
     def __post_init__(self) -> None:
         for name in ("lambda_xy", "lambda_yx", "learning_rate"):

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -97,11 +96,6 @@ class DualSeq2SeqTrainer(PublishingTrainer):
             loss = loss + duality_penalty(**log_p, lambda_xy=args.lambda_xy, lambda_yx=args.lambda_yx)
         gap = duality_gap(**log_p)
         return {**log_p, "gap": gap, "gap_squared": gap**2, "loss": loss}
-
-    def train(self, *args: Any, **kwargs: Any) -> Any:
-        graphs = self.args.cuda_graphs and not (self.args.torch_compile or self.args.activation_checkpointing)
-        with self.model._using_cuda_graphs() if graphs else nullcontext():
-            return super().train(*args, **kwargs)
 
     def real_steps(self) -> int:
         """The steps on `train_dataset`, if `max_steps` is given."""
