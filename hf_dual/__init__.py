@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hf_dual.training.arguments import DualTrainingArguments
     from hf_dual.training.dual import DualSeq2SeqTrainer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "DualLogitsProcessor",
