@@ -11,13 +11,13 @@ the same batches. Each prints a row for its last weights: BLEU by plain beam sea
 import argparse
 import dataclasses
 import itertools
+import json
 import random
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-import yaml
 from torch import Tensor, nn
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, stages
@@ -112,8 +112,19 @@ def translated_batches(run: Run, pair: DualModel, variant: Variant, tokens: int)
     return batches
 
 
+def settings(trial: str) -> dict[str, Any]:
+    """JSON reads the values, since YAML takes 2e-3 for text."""
+    given = {}
+    for name, _, value in (part.partition("=") for part in trial.split(",")):
+        try:
+            given[name] = json.loads(value)
+        except ValueError:
+            given[name] = value
+    return given
+
+
 def try_out(run: Run, warm: DualModel, number: int, trial: str) -> list[float]:
-    given = {name: yaml.safe_load(value) for name, _, value in (part.partition("=") for part in trial.split(","))}
+    given = settings(trial)
     variant = Variant(**{f.name: given.pop(f.name) for f in dataclasses.fields(Variant) if f.name in given})
     quiet = {"eval_strategy": "no", "save_strategy": "no", "logging_strategy": "no"}
     pair = trainable_copy(warm)

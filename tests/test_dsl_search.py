@@ -33,3 +33,8 @@ def after_a_step(folder, **variant):
 def test_a_trial_takes_the_step_of_the_lambda_that_it_amounts_to(variant, weight, tmp_path):
     expected = train(new_pair(), tmp_path, lambda_xy=weight, lambda_yx=weight).model
     torch.testing.assert_close(after_a_step(tmp_path, **variant), weights(expected))
+
+
+def test_the_values_of_a_trial_have_their_types():
+    given = SEARCH["settings"]("learning_rate=2e-3,steps=5,ramp=false,part=clean")
+    assert given == {"learning_rate": 0.002, "steps": 5, "ramp": False, "part": "clean"}
