@@ -9,15 +9,16 @@ the same batches. Each prints a row for its last weights: BLEU by plain beam sea
 """
 
 import argparse
+import contextlib
 import dataclasses
 import itertools
-import json
 import random
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+import yaml
 from torch import Tensor, nn
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, stages
@@ -113,13 +114,12 @@ def translated_batches(run: Run, pair: DualModel, variant: Variant, tokens: int)
 
 
 def settings(trial: str) -> dict[str, Any]:
-    """JSON reads the values, since YAML takes 2e-3 for text."""
     given = {}
     for name, _, value in (part.partition("=") for part in trial.split(",")):
-        try:
-            given[name] = json.loads(value)
-        except ValueError:
-            given[name] = value
+        given[name] = yaml.safe_load(value)
+        if isinstance(given[name], str):  # YAML takes 2e-3 for text
+            with contextlib.suppress(ValueError):
+                given[name] = float(value)
     return given
 
 

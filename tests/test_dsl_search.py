@@ -38,3 +38,4 @@ def test_a_trial_takes_the_step_of_the_lambda_that_it_amounts_to(variant, weight
 def test_the_values_of_a_trial_have_their_types():
     given = SEARCH["settings"]("learning_rate=2e-3,steps=5,ramp=false,part=clean")
     assert given == {"learning_rate": 0.002, "steps": 5, "ramp": False, "part": "clean"}
+    assert SEARCH["settings"]("ramp=False,centre=no") == {"ramp": False, "centre": False}
