@@ -28,11 +28,11 @@ from hf_dual.errors import InputError
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.evaluation.systems import by_direction
 from hf_dual.inference.translation import translate
+from hf_dual.models.dropout import set_dropout
 from hf_dual.models.equations import duality_gap
 from hf_dual.models.scorers import evaluating
 from hf_dual.stages import schedule
 from hf_dual.stages.fitting import trainable_copy
-from hf_dual.stages.monolingual import set_dropout
 from hf_dual.stages.run import Run
 from hf_dual.training.losses import smoothed_nll
 
@@ -130,7 +130,7 @@ def try_out(run: Run, warm: DualModel, number: int, trial: str) -> list[float]:
     pair = trainable_copy(warm)
     if args := schedule.dual_arguments(run, pair, f"trial-{number}", lambda_xy=0.0, lambda_yx=0.0, **quiet | given):
         if variant.dropout is not None:
-            set_dropout(pair, variant.dropout, schedule.arch(pair), tokens=1)
+            set_dropout([pair.forward_model, pair.backward_model], variant.dropout)
         trainer = VariantTrainer(pair, args, train_dataset=run.corpora.train)
         trainer.variant = variant
         if variant.translated:

@@ -3,7 +3,7 @@ import json
 import shutil
 
 import pytest
-from builders import PAIRS, fail, hf_dual, same_weights, succeed, write_aligned
+from builders import PAIRS, fail, hf_dual, new_pair, same_weights, succeed, write_aligned
 
 from hf_dual import DualModel, stages
 from hf_dual.stages import presets, schedule
@@ -40,6 +40,20 @@ def test_the_control_differs_from_dsl_by_lambda_alone(corpus, tmp_path):
     )
     final, control = load(tmp_path / "out"), load(tmp_path / "out/_stages/control")
     assert same_weights(final.xy, control.xy) and not same_weights(final.yx, control.yx)
+
+
+def test_a_pair_that_is_given_a_dropout_trains_like_one_that_was_built_with_it(arch, corpus, tmp_path):
+    def after(name, built_with, *flags):
+        new_pair(arch, dropout=built_with).save_pretrained(start := tmp_path / f"{name}-start")
+        argv = [*corpus, *FINE_TUNE, "--init_from", start, *flags, "--output_dir", tmp_path / name]
+        run = stages.start([*map(str, argv)])
+        stages.train_dual(run, stages.initial_pair(run), "dsl").save_pretrained(tmp_path / f"{name}-end")
+        return load(tmp_path / f"{name}-end")
+
+    given, built, other = after("given", 0.1, "--dropout", 0.3), after("built", 0.3), after("other", 0.1)
+    assert same_weights(given, built) and not same_weights(given, other)
+    config = given.backward_model.config
+    assert (config.decoder if arch == "gru" else config).dropout == 0.3
 
 
 def test_without_data_it_runs_on_generated_text_and_says_so(tmp_path, monkeypatch, pair_folder):

@@ -1,12 +1,18 @@
-"""Dropout that a thread can give a generator of its own. Two would draw from torch's in an unrepeatable order."""
+"""Dropout: a model's rate, and masks that a thread can draw from a generator of its own.
 
-from collections.abc import Iterator
+Two threads would draw from torch's in an unrepeatable order.
+"""
+
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import EncoderDecoderModel, PreTrainedModel
+
+from hf_dual.errors import InputError
 
 _generator: ContextVar[np.random.SFC64 | None] = ContextVar("generator", default=None)
 
@@ -32,3 +38,24 @@ def dropout(features: Tensor, rate: float) -> Tensor:
 class Dropout(nn.Dropout):
     def forward(self, features: Tensor) -> Tensor:
         return dropout(features, self.p) if self.training else features
+
+
+def set_dropout(models: Iterable[PreTrainedModel], rate: float, at_most: bool = False) -> None:
+    """In their layers and their configs. With `at_most`, a model keeps a rate that is lower already."""
+    for model in models:
+        configs = [model.config]
+        if isinstance(model, EncoderDecoderModel):
+            configs = [model.config.encoder, model.config.decoder]
+        key = "dropout" if hasattr(configs[0], "dropout") else "dropout_rate"
+        if (old := getattr(configs[0], key, None)) is None:
+            raise InputError(f"--dropout cannot be set for a {type(model).__name__}. Leave it out.")
+        new = min(old, rate) if at_most else rate
+        for config in configs:
+            setattr(config, key, new)
+        for name, module in model.named_modules():
+            if isinstance(module, nn.Dropout):
+                module.p = new
+            elif isinstance(module, nn.RNNBase) or name.endswith("_attn"):
+                continue  # their `dropout` is another setting
+            elif isinstance(getattr(module, "dropout", None), float):
+                module.dropout = new

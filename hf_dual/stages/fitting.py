@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM, PreTrainedTokenizerBase, set_seed
 
 from hf_dual.data import mixing
 from hf_dual.files import creating
+from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
 from hf_dual.models.storage import load_tokenizer, open_model
@@ -21,7 +22,7 @@ from hf_dual.processes import on_main_process
 from hf_dual.stages import presets, schedule
 from hf_dual.stages.journal import CHECKPOINTS_FOLDER, WARM_START
 from hf_dual.stages.run import Run, initial_folder
-from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.arguments import DualTrainingArguments, SemiTrainingArguments
 from hf_dual.training.base import SentenceTrainer
 from hf_dual.training.checkpoints import checkpoints_in
 from hf_dual.training.dual import DualSeq2SeqTrainer
@@ -53,6 +54,9 @@ def initial_pair(run: Run) -> DualModel:
         )
     else:
         pair = _new_pair(run)
+    # `train_semi` sets the rate itself, since its control keeps the pair's own.
+    if settings.dropout is not None and not (settings.from_scratch or isinstance(run.arguments, SemiTrainingArguments)):
+        set_dropout([pair.forward_model, pair.backward_model], settings.dropout)
     pair.config.beam_size = settings.num_beams or pair.config.beam_size
     return pair.to(run.arguments.device)
 

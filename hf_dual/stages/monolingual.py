@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from torch import nn
-
 from hf_dual.data import mixing
 from hf_dual.data.batching import Example
 from hf_dual.errors import InputError
+from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import Translator
 from hf_dual.stages import presets, schedule
@@ -40,8 +39,11 @@ def train_semi(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualMo
     if args.real_share == args.final_real_share == 1:
         if not (args.lambda_xy or args.lambda_yx):
             trained = trained.with_language_models([])  # they would only take time
-    elif run.model.dropout is not None or pair.config.preset:
-        set_dropout(trained, run.model.dropout, schedule.arch(pair), max(tokens))
+    elif run.model.dropout is not None:
+        set_dropout([trained.forward_model, trained.backward_model], run.model.dropout)
+    elif pair.config.preset:  # the rate that suited a few pairs would only slow the learning from much more text
+        rate = presets.dropout(schedule.arch(pair), max(tokens))
+        set_dropout([trained.forward_model, trained.backward_model], rate, at_most=True)
     if "sentences_per_round" not in run.given | arguments:
         examples = args.num_middles * (len(texts) if args.method == "game" else 1)
         sentences = args.max_tokens_per_batch * sum(sizes) / sum(tokens) / examples  # in one batch
@@ -63,22 +65,3 @@ def train_semi(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualMo
 
 def _as_targets(translator: Translator, sentences: Sequence[str]) -> list[Example]:
     return [(ids,) for ids in translator.encode_targets(sentences)]
-
-
-def set_dropout(pair: DualModel, given: float | None, arch: str, tokens: float) -> None:
-    """The rate that suited a few pairs would only slow the learning from much more text."""
-    for model in (pair.forward_model, pair.backward_model):
-        configs = [model.config.encoder, model.config.decoder] if arch == "gru" else [model.config]
-        key = "dropout" if hasattr(configs[0], "dropout") else "dropout_rate"
-        if (old := getattr(configs[0], key, None)) is None:
-            raise InputError(f"--dropout cannot be set for a {type(model).__name__}. Leave it out.")
-        rate = min(old, presets.dropout(arch, tokens)) if given is None else given
-        for config in configs:
-            setattr(config, key, rate)
-        for name, module in model.named_modules():
-            if isinstance(module, nn.Dropout):
-                module.p = rate
-            elif isinstance(module, nn.RNNBase) or name.endswith("_attn"):
-                continue  # their `dropout` is another setting
-            elif isinstance(getattr(module, "dropout", None), float):
-                module.dropout = rate

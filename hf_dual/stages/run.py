@@ -63,8 +63,6 @@ def start(argv: Sequence[str] | None = None, *, monolingual: bool = False) -> Ru
     data, model, stages, given = parse_flags(argv, training)
     if monolingual:
         _check_monolingual(data, model)
-    elif model.dropout is not None and not model.from_scratch:
-        raise InputError("--dropout describes new models, but this run starts from existing ones. Leave it out.")
     if given.pop("resume_from_checkpoint", None):
         raise InputError(
             "Leave out --resume_from_checkpoint: the same command goes on by itself where it stopped. "

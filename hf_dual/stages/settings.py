@@ -43,7 +43,7 @@ class ModelSettings:
     arch: str | None = flag(None, "The backbone: gru for --preset paper, else marian.", choices=["marian", "gru"])
     preset: str | None = flag(None, "The size: tiny on a CPU, base on a GPU.", choices=["tiny", "base", "paper"])
     vocab_size: int | None = flag(None, "Most tokens in the joint vocabulary.")
-    dropout: float | None = flag(None, "Of models that are trained from scratch, or on monolingual text.")
+    dropout: float | None = flag(None, "Of the translators, and of new language models.")
     init_from: str | None = flag(None, "Start from this pair, not from scratch.")
     init_revision: str | None = flag(None, "The branch, tag or commit of --init_from on the Hub.")
     forward_model: str | None = flag(None, "Start x→y from this seq2seq checkpoint.")
