@@ -56,6 +56,12 @@ def test_a_pair_that_is_given_a_dropout_trains_like_one_that_was_built_with_it(a
     assert (config.decoder if arch == "gru" else config).dropout == 0.3
 
 
+@pytest.mark.parametrize("steps", [0, 1])
+def test_the_table_says_that_dsl_had_more_steps_only_if_it_had(corpus, pair_folder, steps):
+    table = succeed("dsl", *corpus, "--init_from", pair_folder, "--max_steps", steps, "--num_beams", "1")
+    assert ("DSL had more steps" in table, "DSL has the weights of the warm start" in table) == (steps > 0, steps == 0)
+
+
 def test_without_data_it_runs_on_generated_text_and_says_so(tmp_path, monkeypatch, pair_folder):
     monkeypatch.chdir(tmp_path)
     assert "generated text" in succeed("dsl", "--init_from", pair_folder, "--max_steps", "1", "--num_beams", "1")

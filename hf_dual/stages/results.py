@@ -52,10 +52,13 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     notes[0] += " The p-values cover the choice of sentences, and not that of the seed."
     if not run.corpora.test:
         notes.append("These same pairs chose the checkpoints and the weights, which flatters them; give --test.")
-    if CONTROL not in pairs:
-        notes.append(f"{[*pairs][-1]} had more steps than the warm start; give --control to see what it adds itself.")
-        if f"saving {CONTROL}" not in run.journal.entries:
-            discard(run.output_dir / STAGES_FOLDER / CONTROL)  # of a run that was overwritten
+    first, last = next(iter(pairs)), next(reversed(pairs))
+    if first != last and _same_translators(pairs[first], final):
+        notes.append(f"{last} has the weights of the {first}: it had no steps, or none that were kept.")
+    elif CONTROL not in pairs:
+        notes.append(f"{last} had more steps than the warm start; give --control to see what it adds itself.")
+    if CONTROL not in pairs and f"saving {CONTROL}" not in run.journal.entries:
+        discard(run.output_dir / STAGES_FOLDER / CONTROL)  # of a run that was overwritten
     notes += run.journal.entries.get("notes", [])
     if not run.data.train:
         notes.append(GENERATED_NOTICE)
@@ -72,3 +75,8 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
         run.journal.entries |= {"report": summary, "finished": True}
         run.journal.write(folder)
     run.announce()
+
+
+def _same_translators(first: DualModel, second: DualModel) -> bool:
+    a, b = ([*pair.forward_model.parameters(), *pair.backward_model.parameters()] for pair in (first, second))
+    return len(a) == len(b) and all(x.cpu().equal(y.cpu()) for x, y in zip(a, b, strict=True))
