@@ -7,23 +7,46 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from io import TextIOWrapper
 
+import torch
 import transformers
 from tqdm import tqdm
 
-from hf_dual.errors import InputError, NonFiniteLossError
+from hf_dual.errors import InputError, NonFiniteLossError, first_line
 from hf_dual.processes import is_main_process
 
 Main = Callable[[Sequence[str] | None], None]
 
 
 class _Notes(logging.Handler):
+    """A warning is shown once, though its file is read many times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        if is_main_process():
-            tqdm.write(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
+        if is_main_process() and (message := record.getMessage()) not in self.warnings:
+            if is_warning := record.levelno >= logging.WARNING:
+                self.warnings.add(message)
+            tqdm.write("warning: " * is_warning + message, sys.stderr)
+
+
+def _explanation(error: Exception) -> str:
+    if isinstance(error, InputError | NonFiniteLossError | OSError):
+        return str(error)
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return (
+            f"Out of memory: {first_line(error).partition('. ')[0].rstrip('.')}. Lower --batch_size, or in a recipe "
+            "--max_tokens_per_batch and --per_device_eval_batch_size; the run then goes on where it stopped."
+        )
+    return f"unexpected {type(error).__name__}: {first_line(error)} Set HF_DUAL_DEBUG=1 to see its traceback."
 
 
 def command(main: Main) -> Callable[..., None]:
-    """Makes `main(argv)` a command that shows its notes and exits without a traceback on bad input."""
+    """Makes `main(argv)` a command that shows its notes and ends on one message for any error.
+
+    With HF_DUAL_DEBUG=1 in the environment, an error keeps its traceback.
+    """
 
     @wraps(main)
     def run(argv: Sequence[str] | None = None) -> None:
@@ -39,8 +62,10 @@ def command(main: Main) -> Callable[..., None]:
         except BrokenPipeError:  # the reader, such as `head`, has had enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(141)
-        except (InputError, NonFiniteLossError, OSError) as error:
-            tqdm.write(f"error: {error}", sys.stderr)
+        except Exception as error:
+            if os.environ.get("HF_DUAL_DEBUG", "0") not in ("", "0"):
+                raise
+            tqdm.write(f"error: {_explanation(error)}", sys.stderr)
             sys.exit(1)
         except KeyboardInterrupt:
             tqdm.write("interrupted", sys.stderr)

@@ -1,6 +1,8 @@
 """Writing files so that a crash or a full disk, at any moment, leaves either the old content or the new."""
 
+import glob
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +15,13 @@ from hf_dual.errors import InputError
 
 CONFIG_FILE = "config.json"  # a folder counts as complete once it has this file
 _SCRATCH = "_saving-"
+_DATA_FILE = re.compile(r"\.([ct]sv|jsonl?|parquet|tmx|xml|txt|gz|xz|bz2)$")
+
+
+def is_hub_id(name: str) -> bool:
+    """Whether `name` looks like owner/repository, and is neither a path nor the prefix of files."""
+    looks_right = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name, re.ASCII) and not _DATA_FILE.search(name)
+    return bool(looks_right) and not (Path(name).exists() or glob.glob(f"{name}.*"))
 
 
 @contextmanager
@@ -101,8 +110,14 @@ def _writing(folder: Path) -> Iterator[None]:
 
 
 def _flush(folder: Path) -> None:
-    """Or a power cut could leave the new name on files that never reached the disk."""
+    """Or a power cut could leave the new name on files that never reached the disk.
+
+    safetensors writes for the owner alone, so its files get the mode that the umask gave the new `folder`.
+    """
     for path in folder.rglob("*"):
-        if path.is_file():
+        if path.is_file() and not path.is_symlink():
+            with suppress(OSError):  # some file systems have no modes
+                if path.suffix == ".safetensors":
+                    path.chmod(folder.stat().st_mode & 0o666)
             with suppress(PermissionError), path.open("rb+") as file:
                 os.fsync(file.fileno())

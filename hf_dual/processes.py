@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
 
-import torch.distributed as distributed
+from torch import OutOfMemoryError, distributed
 
 from hf_dual.errors import AbandonedError, InputError
 
@@ -60,8 +60,11 @@ def map_shared(work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequen
 
 @cache
 def _patient_group() -> Any:
-    """The default group gives up after half an hour, which reading a large corpus or an upload may well take."""
-    return distributed.new_group(timeout=timedelta(days=2))
+    """The default group gives up after half an hour, which reading a large corpus or an upload may well take.
+
+    It is on gloo whatever the devices are, since under NCCL each exchange of objects would wait for the GPU.
+    """
+    return distributed.new_group(timeout=timedelta(days=2), backend="gloo")
 
 
 class _Failure:
@@ -70,9 +73,8 @@ class _Failure:
 
     def __reduce__(self) -> tuple[type, tuple[Exception]]:
         """Only the kind and the message travel, since the errors of other libraries often do not unpickle."""
-        kind = next(
-            (kind for kind in (InputError, OSError, AbandonedError) if isinstance(self.error, kind)), RuntimeError
-        )
+        kinds = InputError, OSError, AbandonedError, OutOfMemoryError, MemoryError
+        kind = next((kind for kind in kinds if isinstance(self.error, kind)), RuntimeError)
         return _Failure, (kind(str(self.error) if kind is not RuntimeError else repr(self.error)),)
 
 

@@ -143,7 +143,7 @@ def succeed(*argv, stdin=b""):
 def fail(*argv, stdin=b""):
     """The message of a command that must refuse its input."""
     status, _, err = hf_dual(*argv, stdin=stdin)
-    assert status != 0
+    assert status != 0 and "HF_DUAL_DEBUG" not in err, err
     return err[err.index("error: ") :]
 
 

@@ -77,3 +77,12 @@ def corpus(tmp_path):
 def data(tmp_path):
     """The prefix of twenty line-aligned pairs."""
     return write_aligned(tmp_path / "data", PAIRS[:20])
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write

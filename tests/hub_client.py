@@ -23,7 +23,7 @@ def error_of(function, *args, **kwargs):
 def push(pair_folder):
     Path("secret").mkdir()
     data = ["--train", write_aligned(Path("secret/train").absolute(), PAIRS[:30])]
-    data += ["--validation", write_aligned("secret/val", PAIRS[30:34])]
+    data += ["--validation", write_aligned("secret/prüf `daten", PAIRS[30:34])]
     recipe = ["dsl", *data, "--init_from", pair_folder, "--max_steps", 2, "--push_to_hub", "--output_dir"]
     results = {"no token": hf_dual(*recipe, "refused")}
     Path("mine").mkdir()
@@ -38,6 +38,7 @@ def push(pair_folder):
     results["first commit"] = pair.push_to_hub("tester/pair").oid
     new_pair().with_language_models([]).push_to_hub("tester/pair")
     DualModel.from_pretrained("mine").push_to_hub("pair", revision="tuned")
+    results["forbidden"] = error_of(pair.push_to_hub, "tester/forbidden")
     results["public"] = error_of(pair.push_to_hub, "tester/pair", private=True)
 
     # The highest loss counts as best, which makes it the first checkpoint and not the last.
@@ -48,6 +49,8 @@ def push(pair_folder):
 
 
 def load(first_commit):
+    Path("tester").mkdir()  # a folder of the owner's name must not hide the Hub
+
     def translations(name, **options):
         return pipeline("dual-translation", model=name, **options)(ENGLISH[:5], n_best=2)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import threading
 from contextlib import contextmanager
@@ -27,9 +28,17 @@ class Replying(BaseHTTPRequestHandler):
         pass
 
 
+def environment(endpoint, home):
+    """For a process that knows no other Hub, and has no token."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+    own = {"HF_ENDPOINT": endpoint, "HF_HOME": str(home), "NO_PROXY": "127.0.0.1", "HF_HUB_DISABLE_XET": "1"}
+    # Without the last of these, `datasets` reports each download to a host of its own.
+    return kept | own | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+
+
 @contextmanager
-def serving(folder, repo):
-    """Gives the address to use as HF_ENDPOINT."""
+def serving(folder, repo, sent=None, token=None):
+    """Gives the address to use as HF_ENDPOINT. `sent` collects the size of each download; `token` makes it private."""
 
     def entry(path):
         name = path.relative_to(folder).as_posix()
@@ -40,7 +49,9 @@ def serving(folder, repo):
         def respond(self):
             url = urlsplit(self.path)
             path, body = unquote(url.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            if re.fullmatch(f"/api/datasets/{repo}(/revision/[^/]+)?", path):
+            if token and self.headers.get("Authorization") != f"Bearer {token}":
+                self.send(401, b"", {"X-Error-Code": "RepoNotFound"})
+            elif re.fullmatch(f"/api/datasets/{repo}(/revision/[^/]+)?", path):
                 card = DatasetCard.load(folder / "README.md").data.to_dict()
                 siblings = [{"rfilename": entry(file)["path"]} for file in folder.rglob("*") if file.is_file()]
                 self.send(200, {"id": repo, "sha": COMMIT, "private": False, "cardData": card, "siblings": siblings})
@@ -62,11 +73,14 @@ def serving(folder, repo):
         def send_file(self, file):
             if not file.is_file():
                 return self.send(404, b"", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
-            content = file.read_bytes()
-            headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{hashlib.sha1(content).hexdigest()}"'}
-            if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
-                return self.send(206, content[int(span[1]) : int(span[2] or len(content)) + 1], headers)
-            self.send(200, content, headers)
+            headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{entry(file)["oid"]}"'}
+            span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+            with file.open("rb") as opened:
+                start = opened.seek(int(span[1]) if span else 0)
+                content = opened.read(int(span[2]) + 1 - start if span and span[2] else -1)
+            if sent is not None and self.command == "GET":
+                sent.append(len(content))
+            self.send(206 if span else 200, content, headers)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -3,13 +3,13 @@
 import base64
 import hashlib
 import json
-import os
 import re
 import threading
 from http.server import ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-from hub_server import Replying
+import yaml
+from hub_server import Replying, environment
 
 TOKEN, USER = "hf_stand_in_token", "tester"
 
@@ -22,10 +22,7 @@ class ModelHub(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def environment(self, home):
-        """For a process that knows no other Hub, and has no token."""
-        kept = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-        own = {"HF_ENDPOINT": self.address, "HF_HOME": str(home), "NO_PROXY": "127.0.0.1"}
-        return kept | own | {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        return environment(self.address, home)
 
     def files(self, repo, revision="main"):
         return self.commits[self.repos[repo]["branches"][revision]]
@@ -37,7 +34,10 @@ class _Handler(Replying):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         trusted = self.headers.get("Authorization") == f"Bearer {TOKEN}"
         if path == "/api/validate-yaml":
-            return self.send(200, {"errors": [], "warnings": []})
+            header = yaml.safe_load(json.loads(body)["content"].split("---\n")[1])
+            ids = [one["dataset"]["type"] for model in header.get("model-index", ()) for one in model["results"]]
+            wrong = [name for name in ids + header.get("datasets", []) if not re.fullmatch(r"[\w./-]+", name, re.A)]
+            return self.send(400 if wrong else 200, {"errors": [{"message": f"{name}: no id"} for name in wrong]})
         if path.startswith("/blobs/"):
             hub.blobs[path.removeprefix("/blobs/")] = body
             return self.send(200, {})
@@ -46,6 +46,8 @@ class _Handler(Replying):
         if path == "/api/repos/create":
             wish = json.loads(body)
             name = f"{wish['organization'] or USER}/{wish['name']}"
+            if name.endswith("forbidden"):
+                return self.send(403, {"error": "You lack the rights of this namespace."}, {"X-Request-Id": "Root=1"})
             status = 409 if name in hub.repos else 200
             hub.repos.setdefault(name, {"private": wish.get("visibility") == "private", "branches": {"main": "0" * 40}})
             return self.send(status, {"url": f"{hub.address}/{name}"})

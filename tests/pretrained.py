@@ -22,10 +22,10 @@ def train_pieces(sentences, size, path):
     return [(processor.id_to_piece(index), processor.get_score(index)) for index in range(3, size)]
 
 
-def opus_mt(folder, sources, targets):
+def opus_mt(folder, sources, targets, languages=()):
     folder.mkdir()
     pieces = train_pieces(sources, 150, folder / "source.spm") + train_pieces(targets, 120, folder / "target.spm")
-    vocab = {piece: id_ for id_, piece in enumerate(["</s>", "<unk>", *dict(pieces), "<pad>"])}
+    vocab = {piece: id_ for id_, piece in enumerate(["</s>", "<unk>", *dict(pieces), *languages, "<pad>"])}
     (folder / "vocab.json").write_text(json.dumps(vocab))
     (folder / "tokenizer_config.json").write_text('{"source_lang": "en", "target_lang": "de"}')
     ids = {"pad_token_id": vocab["<pad>"], "decoder_start_token_id": vocab["<pad>"], "eos_token_id": 0}

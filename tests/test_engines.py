@@ -44,7 +44,7 @@ def test_the_engines_agree(trained, rule):
 
 def test_a_search_reports_true_log_probabilities(trained, engine):
     sources = trained.xy.encode_sources(ENGLISH[:20])
-    beams = EngineChoice(engine).open(trained.xy).search(sources, 5, None, lambda done: None)
+    beams = EngineChoice(engine).open(trained.xy).search(sources, 5, lambda done: None)
     examples = [(source, ids) for source, beam in zip(sources, beams, strict=True) for ids, _ in beam]
     assert [log_p for beam in beams for _, log_p in beam] == pytest.approx(
         trained.xy.score_examples(examples), abs=1e-3

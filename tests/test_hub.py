@@ -52,6 +52,10 @@ def test_a_missing_token_stops_the_run_before_it_trains(pushed, work):
     assert status == 1 and "hf auth login" in notes and not (work / "refused").exists()
 
 
+def test_a_refusal_gives_the_servers_reason(pushed):
+    assert "You lack the rights of this namespace" in pushed["forbidden"]
+
+
 def test_only_the_pair_is_uploaded(hub, pushed, work):
     files = hub.files("tester/mine")
     assert {name.partition("/")[0] for name in files} == {
@@ -79,7 +83,14 @@ def test_the_model_card(hub, pushed, work):
     final = json.loads((work / "mine/results.json").read_text())["systems"][-1]["scores"]["en-de"]
     first = card.data.eval_results[0]
     assert (first.metric_value, first.metric_args["signature"]) == (round(final["bleu"], 2), final["bleu_signature"])
-    for part in ('model="tester/mine"', "train (30 pairs)", "| lambda_xy | `0.01` |", "2 steps of", "ICML 2017"):
+    for part in (
+        'model="tester/mine"',
+        "train (30 pairs)",
+        "| lambda_xy | `0.01` |",
+        "2 steps of",
+        "`prüf  daten (4 pairs)`",
+        "ICML 2017",
+    ):
         assert part in card.text
     assert pushed["recipe"][1].strip() in card.text
     reloaded = hub.files("tester/pair", "tuned")["README.md"].decode()

@@ -193,9 +193,9 @@ def test_nothing_is_computed_twice_or_for_a_zero_weight(trained):
     rows = dict.fromkeys(("forward", "reverse", "lm"), 0)
     for name, scorer in zip(rows, (trained.xy, trained.yx, trained.lms[1]), strict=True):
 
-        def counting(examples, name=name, score=scorer.score_examples):
+        def counting(examples, *limit, name=name, score=scorer.score_examples):
             rows[name] += len(examples)
-            return score(examples)
+            return score(examples, *limit)
 
         scorer.score_examples = counting
 

@@ -89,7 +89,7 @@ def test_a_multilingual_model_gets_its_tags(family, checkpoints, tmp_path):
             assert output[: len(prompt)] == prompt
             ((best,),) = translate(pair, [x], lang, num_beams=1)
             assert best.text.startswith(tokenizer.decode(output[len(prompt) :], skip_special_tokens=True).strip())
-            assert tags[1] + "__" not in best.text[:8]
+            assert tokenizer.convert_ids_to_tokens(tag) not in best.text
     plain = AutoTokenizer.from_pretrained(tmp_path / "de-en")
     assert (plain.src_lang, plain.tgt_lang) == TAGS[family][::-1]
 
@@ -102,12 +102,41 @@ def test_a_multilingual_model_gets_its_tags(family, checkpoints, tmp_path):
         ("nllb", "ar", "arb_Arab"),
         ("nllb", "pt-BR", "por_Latn"),
         ("nllb", "ace_Arab", "ace_Arab"),
+        ("nllb", "fa", "pes_Arab"),
+        ("nllb", "pes", "pes_Arab"),
+        ("nllb", "prs", "prs_Arab"),
+        ("nllb", "no", "nob_Latn"),
+        ("nllb", "nn", "nno_Latn"),
+        ("nllb", "ps", "pbt_Arab"),
+        ("nllb", "twi", "twi_Latn"),
+        ("nllb", "sr", "srp_Cyrl"),
+        ("nllb", "ks-Deva", "kas_Deva"),
+        ("m2m100", "nob", "no"),
         ("mbart50", "zh", "zh_CN"),
         ("m2m100", "deu_Latn", "de"),
     ],
 )
 def test_a_language_code_finds_its_tag(family, language, tag, checkpoints):
     assert find_tag(AutoTokenizer.from_pretrained(checkpoints[family]), language, family) == tag
+
+
+@pytest.mark.parametrize(("language", "message"), [("sr-Latn", "srp_Cyrl"), ("hi-Latn", "hin_Deva"), ("tlh", "no tag")])
+def test_a_language_or_script_that_the_model_lacks_is_refused_briefly(language, message, checkpoints):
+    with pytest.raises(InputError, match=message) as refusal:
+        find_tag(AutoTokenizer.from_pretrained(checkpoints["nllb"]), language, "nllb")
+    assert len(str(refusal.value)) < 200
+
+
+def test_an_opus_prefix_must_be_a_token_of_the_model(opus, tmp_path, caplog):
+    several = opus_mt(tmp_path / "en-gem", ENGLISH, GERMAN, [">>deu<<", ">>nld<<"])
+    DualModel.from_models(several, opus[1], **LANGUAGES, forward_prefix=">>deu<< ")
+    assert not caplog.text
+    with pytest.raises(InputError, match=r"no >>de<< token. Did you mean >>deu<<\?"):
+        DualModel.from_models(several, opus[1], **LANGUAGES, forward_prefix=">>de<< ")
+    with pytest.raises(InputError, match="Leave the prefix out"):
+        DualModel.from_models(*opus, **LANGUAGES, forward_prefix=">>deu<< ")
+    DualModel.from_models(several, opus[1], **LANGUAGES, backward_prefix="翻译: ")
+    assert "several target languages" in caplog.text and "a part becomes <unk>" in caplog.text
 
 
 def test_tags_can_be_named_and_wrong_ones_are_refused(checkpoints, opus, tmp_path):

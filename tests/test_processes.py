@@ -1,17 +1,31 @@
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
+from collections import Counter
 
 import datasets
 import pytest
 import torch
-from builders import PAIRS, ROOT, assert_close_pairs, new_pair, new_trainer, python, succeed, weights, write_aligned
+from builders import (
+    PAIRS,
+    ROOT,
+    assert_close_pairs,
+    new_pair,
+    new_trainer,
+    python,
+    same_weights,
+    succeed,
+    weights,
+    write_aligned,
+)
 from children import command, in_children, succeed_in_children
 
 from hf_dual import DualModel
 from hf_dual.data import batching
+from hf_dual.models.scorers import Scorer
 from hf_dual.stages import corpora
 
 QUICK = ["--lm_steps", 3, "--warm_start_steps", 3, "--max_steps", 3, "--num_beams", 2, "--vocab_size", 600]
@@ -113,11 +127,31 @@ def test_accelerate_launch_leaves_no_core_idle_unless_asked(tmp_path):
     assert python(*LAUNCH, "--num_cpu_threads_per_process", 1, script, env=env) == "1\n"
 
 
+def noting_precision(*argv):
+    forward = Scorer.forward
+
+    def noted(scorer, **inputs):
+        if scorer.training:
+            print(
+                "step:",
+                type(scorer).__name__,
+                torch.is_autocast_enabled("cpu"),
+                scorer.model.is_activation_checkpointing,
+            )
+        return forward(scorer, **inputs)
+
+    Scorer.forward = noted
+    command(*argv)
+
+
 def test_every_stage_runs_in_bf16_with_activation_checkpointing_on_two_processes(arch, corpus, tmp_path):
-    flags = ["--arch", arch, "--bf16", "--gradient_checkpointing", "--use_cpu"]
-    succeed_in_children(command, "dsl", *corpus, *QUICK, *flags, count=2)
-    pair = DualModel.from_pretrained(tmp_path / "out")
+    flags = ["--arch", arch, "--bf16", "--gradient_checkpointing", "--use_cpu", "--load_best_model_at_end", "false"]
+    for output in succeed_in_children(noting_precision, "dsl", *corpus, *QUICK, *flags, count=2):
+        # Three steps for each LM, and for both directions in the warm start and in DSL.
+        assert Counter(re.findall("step: (.*)", output)) == {"LanguageModel True True": 6, "Translator True True": 12}
+    pair, warm = (DualModel.from_pretrained(tmp_path / name) for name in ("out", "out/_stages/warm_start"))
     assert {parameter.dtype for scorer in pair.scorers for parameter in scorer.parameters()} == {torch.float32}
+    assert not same_weights(pair.xy, warm.xy) and not same_weights(pair.yx, warm.yx)
 
 
 def test_log_probabilities_stay_in_fp32_under_bf16(arch):

@@ -90,15 +90,6 @@ def save(folder, kind, pairs, way="utf-8"):
     return folder / "c" if kind == "aligned" else path
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(name, content):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize("way", SAVES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_format_in_every_way_of_saving(kind, way, tmp_path):
@@ -247,7 +238,7 @@ MANY = as_tsv((f"Sentence {n}.", f"Satz {n}.") for n in range(20_000)).encode()
         ("c.tsv", "A dog.\tUn chien.\tEin Hund.\nThe cat.\tLe chat.\tDie Katze.\n", "no known header and 3 columns"),
         ("c.tsv", "Dog\tHund\nEnglish\tDeutsch\nCat\tKatze\n", "line 2: this looks like the header"),
         ("c.txt", "A dog, too.\nA cat, too.\n", "one column.*prefix"),
-        ("c.tsv", "a\tb\rc\td\re\tf\r", "CR alone"),
+        ("c.jsonl", '["a", "b"]\r["c", "d"]\r', "CR alone"),
         ("c.jsonl", '{"en": "a", "de": "b"}\n{"en": "a", \n', "line 2: this is not JSON"),
         (
             "c.jsonl",

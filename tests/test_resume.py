@@ -130,16 +130,17 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(recipe, unbroken, tmp_
 def test_a_finished_run_is_shown_again_and_a_conflict_names_its_setting(recipe, unbroken, tmp_path):
     out = shutil.copytree(unbroken, tmp_path / "out")
     shutil.rmtree(out / "_checkpoints")
-    argv, written = [*recipe, "--output_dir", out], (out / "config.json").stat().st_mtime_ns
     moved = write_aligned(tmp_path / "moved", PAIRS[:40])
-    status, table, notes = hf_dual(*argv, "--seed", 42, "--logging_steps", 1, "--train", moved)
+    argv = ["dsl", "--train", moved, *recipe[3:], "--output_dir", out]
+    written = (out / "config.json").stat().st_mtime_ns
+    status, table, notes = hf_dual(*argv, "--seed", 42, "--logging_steps", 1)
     assert status == 0 and "| DSL" in table and "finished already" in notes
     assert "--lambda_xy was 0.01 and is now 0.5" in fail(*argv, "--lambda_xy", 0.5)
     assert "--learning_rate was not set and is now 0.1" in fail(*argv, "--learning_rate", 0.1)
     assert "--max_words was 50 and is now 9" in fail(*argv, "--max_words", 9)
     assert "--test was not given" in fail(*argv, "--test", moved)
     write_aligned(moved, [*PAIRS[:39], PAIRS[50]])
-    assert "other text: --train" in fail(*argv, "--train", moved)
+    assert "other text: --train" in fail(*argv)
     assert (out / "config.json").stat().st_mtime_ns == written
 
 

@@ -118,20 +118,36 @@ def test_only_the_round_trip_translates_with_the_current_weights(method, fresh, 
     assert torch.equal(next(batches)["batches"]["yx"]["input_ids"], first) != fresh
 
 
-def test_the_teacher_is_a_moving_average_of_the_weights(trained, tmp_path):
-    expected, decays = weights(trained), iter([0.25, 0.4, 0.45, 0.45])
+def test_monolingual_text_is_translated_by_a_moving_average_of_the_weights(trained, pair_folder, tmp_path):
+    average, sentences, seen = DualModel.from_pretrained(pair_folder), ENGLISH[200:208], []
+
+    def greedy(pair):
+        return sorted(best.text for (best,) in translate(pair, sentences, "de", 1, dual=False, engine="transformers"))
 
     class Follow(TrainerCallback):
-        def on_step_end(self, *args, **kwargs):
-            decay, now = next(decays), weights(trained)
-            expected.update({name: decay * old + (1 - decay) * now[name] for name, old in expected.items()})
+        def on_step_end(self, args, state, *_, **kwargs):
+            kept, now = min(0.45, state.global_step / (state.global_step + 3)), weights(trained)
+            average.load_state_dict({name: old.lerp(now[name], 1 - kept) for name, old in weights(average).items()})
+            averaged.append(greedy(average))
+            latest.append(greedy(trained))
 
-    trainer = semi_trainer(trained, tmp_path, max_steps=4, teacher_decay=0.45)
+    def note(module, _, batch):
+        if module.training:
+            seen.append(sorted(module.tokenizer.batch_decode(batch["input_ids"], skip_special_tokens=True)))
+
+    averaged, latest = [greedy(average)], [greedy(trained)]
+    options = {
+        "max_steps": 5,
+        "teacher_decay": 0.45,
+        "real_share": 0,
+        "learning_rate": 0.02,
+        "max_tokens_per_batch": 2000,
+    }
+    trainer = semi_trainer(trained, tmp_path, (sentences, GERMAN[300:308]), **options)
+    trained.yx.register_forward_pre_hook(note, with_kwargs=True)
     trainer.add_callback(Follow())
     trainer.train()
-    for teacher, _ in trainer._teachers:
-        torch.testing.assert_close(weights(teacher.pair), expected, atol=1e-6, rtol=1e-5)
-        assert not same_weights(teacher.pair, trained)
+    assert seen == averaged[:5] and seen != latest[:5] and seen != averaged[:1] * 5
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -37,6 +37,8 @@ def read(name, languages="en de"):
         ("formats/ImportTest2A.tmx", "en fr", 7),
         ("formats/tico19.en-fr.tmx", "en fr", 3071),
         ("formats/tico19_terms_en_fr-FR.csv", "en fr", 336),
+        ("formats/wmt-sample.xml", "en ha", 1000),
+        ("sorbian/train", "de hsb", 59_813),
         ("formats/tatoeba_quotes_deu.tsv", "en de", 538),
     ],
 )

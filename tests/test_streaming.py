@@ -1,7 +1,6 @@
 """Data sets in the Hub's layouts, through the real `load_dataset`, and training text that streams."""
 
 import json
-import os
 from collections import Counter
 from itertools import islice
 
@@ -10,7 +9,7 @@ import pyarrow
 import pytest
 import yaml
 from builders import PAIRS, ROOT, fail, hf_dual, new_pair, python, same_weights, succeed, train, write_aligned
-from hub_server import serving
+from hub_server import environment, serving
 from pyarrow import parquet
 
 from hf_dual import DualModel, stages
@@ -100,6 +99,7 @@ datasets.config.USE_PARQUET_EXPORT = False  # or it asks a second host for the d
 datasets.config.SLEEP_TIME_ON_THREADS_SHUTDOWN = 0.2  # after each pass over a stream
 loading.WINDOW = 100  # so that 300 pairs are too many to keep
 flags = ["--train", "wmt/wmt14", "--source_lang", "en", "--target_lang", "de", "--output_dir", "out"]
+flags += ["--hub_token", "hf_private"]
 cli.main(["dsl", *flags, "--streaming", *sys.argv[1:]])
 assert not list(pathlib.Path(datasets.config.HF_CACHE_HOME).rglob("train*")), "streaming downloaded the corpus"
 print(json.dumps(stages.start([*flags, "--overwrite_output_dir"]).corpora.train))
@@ -107,16 +107,16 @@ print(json.dumps(stages.start([*flags, "--overwrite_output_dir"]).corpora.train)
 
 
 def test_the_whole_recipe_streams_a_data_set_by_id_from_a_loopback_server(wmt, tmp_path):
-    (tmp_path / "work").mkdir()
-    with serving(wmt, "wmt/wmt14") as endpoint:
-        env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-        env |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path / "home"), "HF_HUB_DISABLE_XET": "1"}
-        # Without the last of these, `datasets` reports each download to a host of its own.
-        env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0", "NO_PROXY": "127.0.0.1"}
-        output = python("-c", BY_ID, *QUICK, env=env, cwd=tmp_path / "work")
+    (tmp_path / "work/wmt").mkdir(parents=True)  # a folder of the owner's name must not hide the Hub
+    with serving(wmt, "wmt/wmt14", token="hf_private") as endpoint:
+        output = python("-c", BY_ID, *QUICK, env=environment(endpoint, tmp_path / "home"), cwd=tmp_path / "work")
     assert "Scores on 7 test pairs" in output
     assert list(map(tuple, json.loads(output.splitlines()[-1]))) == SPLITS["train"]
     assert DualModel.from_pretrained(tmp_path / "work/out").lms
+
+
+def test_a_pass_over_a_stream_fetches_each_byte_about_once():
+    assert "times: met" in python(ROOT / "benchmarks/hub_traffic.py", "--megabytes", 6, "--rows", 500)
 
 
 def sorted_corpus(count):

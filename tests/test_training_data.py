@@ -48,7 +48,7 @@ def test_held_out_pairs_share_no_sentence_with_training():
         ("", 0),
         ("我们今天学习。", 3),
         ("我用 Python 写代码", 3.5),
-        ("สวัสดีครับ", 2.5),
+        ("สวัสดีครับ", 2),
         ("개가 잔다.", 2),
     ],
 )

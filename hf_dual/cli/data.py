@@ -1,11 +1,15 @@
-"""Print a corpus as it is read, before the training filters, as JSON Lines."""
+"""Print a corpus as JSON Lines: as it is read, or with --filter as a run would train on it."""
 
 import logging
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Iterator
 
 from hf_dual.cli import options
+from hf_dual.data.corpus import Corpus
 from hf_dual.data.filters import RowFilter, describe_drops
+from hf_dual.data.loading import filtered
+from hf_dual.data.request import Row
 from hf_dual.errors import InputError
 from hf_dual.models.config import check_languages
 
@@ -13,11 +17,16 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help=options.DATA_HELP)
+    parser.add_argument("data", metavar="DATA", nargs="+", help=options.DATA_HELP)
     parser.add_argument("--source_lang", default="en", metavar="LANG", help="By default en.")
     parser.add_argument("--target_lang", default="de", metavar="LANG", help="By default de.")
     parser.add_argument("--monolingual", action="store_true", help="Read text in --source_lang alone.")
     options.add_reader(parser, split="train")
+    group = parser.add_argument_group("the training filters, as in a recipe")
+    group.add_argument("--filter", action="store_true", help="Print only the rows that pass them.")
+    group.add_argument("--max_words", type=int, metavar="N", help="By default 50; 0 keeps all.")
+    group.add_argument("--max_length_ratio", type=float, metavar="R", help="By default 3; 0 keeps all.")
+    group.add_argument("--deduplicate", action="store_true", default=None, help="Keep only one of each row.")
 
 
 def run(arguments: Namespace) -> None:
@@ -25,22 +34,34 @@ def run(arguments: Namespace) -> None:
     if not arguments.monolingual:
         languages += (arguments.target_lang,)
         check_languages(*languages)
-    corpus = options.open_data(arguments, languages)
-    corpus.check()
-    printed, empty, default_filter = 0, 0, RowFilter()
-    filtered: Counter[str] = Counter()
+    limits = {name: getattr(arguments, name) for name in ("max_words", "max_length_ratio", "deduplicate")}
+    limits = {name: value for name, value in limits.items() if value is not None}
+    if limits and not arguments.filter:
+        raise InputError(f"--{next(iter(limits))} goes with --filter.")
+    row_filter, corpora = RowFilter(**limits), [options.open_data(arguments, languages, one) for one in arguments.data]
+    for corpus in corpora:
+        corpus.check()
+    noun = "sentences" if arguments.monolingual else "pairs"
+    rows = filtered(corpora, row_filter) if arguments.filter else (r for one in corpora for r in _complete(one, noun))
+    for row in rows:
+        print(options.json_line(dict(zip(languages, row, strict=True))))
+
+
+def _complete(corpus: Corpus, noun: str) -> Iterator[Row]:
+    """The rows without an empty side, and then a summary."""
+    complete, empty, default_filter = 0, 0, RowFilter().fitted(corpus)
+    droppable: Counter[str] = Counter()
     for row in corpus:
         if not all(row):
             empty += 1
             continue
-        printed += 1
+        complete += 1
         if reason := default_filter.reason_to_drop(row):
-            filtered[reason] += 1
-        print(options.json_line(dict(zip(languages, row, strict=True))))
-    noun = "sentences" if arguments.monolingual else "pairs"
-    if not printed:
+            droppable[reason] += 1
+        yield row
+    if not complete:
         raise InputError(f"{corpus.name} holds no {noun}: {empty} rows have an empty side. Check the file and columns.")
     logger.info(
-        f"{corpus.name}: {printed} {noun}; dropped {empty} with an empty side. "
-        f"By default, training would also drop {describe_drops(filtered)}."
+        f"{corpus.name}: {complete} {noun}; dropped {empty} with an empty side. "
+        f"By default, training would also drop {describe_drops(droppable)}."
     )

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from hf_dual.cli import options
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.errors import InputError
+from hf_dual.evaluation.swapped import warn_of_swapped_sides
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,6 +31,7 @@ def run(arguments: Namespace) -> None:
     systems = []
     for name, pair in pairs:
         oriented = texts if pair.config.languages == first.config.languages else [(y, x) for x, y in texts]
+        warn_of_swapped_sides(pair, oriented, arguments.data)
         systems += evaluate_pair(
             name, pair, oriented, num_beams=arguments.num_beams, engine=options.engine(arguments), rules=rules
         )

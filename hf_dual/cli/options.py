@@ -11,18 +11,20 @@ import torch
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.request import ReaderSettings, Request
 from hf_dual.errors import InputError
+from hf_dual.flags import Once
 from hf_dual.inference.engines import COMPUTE_TYPES, ENGINES, EngineChoice
 from hf_dual.models.pair import DualModel
 
-DATA_HELP = "The prefix of line-aligned files, a table or TMX file, or a data set's folder or Hub id."
+DATA_HELP = "Line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE; a table, JSON or XML file; a data set."
 
 
 def add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("pair", metavar="PAIR", nargs=nargs, help="A folder that a run wrote, or a Hub id.")
     parser.add_argument("--revision", help="A branch, tag or commit of a pair on the Hub.")
-    parser.add_argument("--device", help="Such as cpu or cuda:1. By default a CUDA GPU, if there is one.")
+    parser.add_argument("--device", help="Such as cpu, cuda:1 or mps. By default a CUDA GPU, if there is one.")
     parser.add_argument("--engine", choices=ENGINES, default="auto", help="auto: CTranslate2 on a CPU, where it can.")
     parser.add_argument("--compute_type", choices=COMPUTE_TYPES, default="float32", help="int8 needs CTranslate2.")
+    parser.add_argument("--batch_size", type=int, help="Most sentences in one batch. Lower it to use less memory.")
 
 
 def add_decoding(parser: ArgumentParser, several_alphas: bool = False) -> None:
@@ -42,20 +44,20 @@ def rule(arguments: Namespace) -> dict[str, Any]:
 
 
 def engine(arguments: Namespace) -> EngineChoice:
-    return EngineChoice(arguments.engine, arguments.compute_type)
+    return EngineChoice(arguments.engine, arguments.compute_type, batch_size=arguments.batch_size)
 
 
 def add_data(parser: ArgumentParser, split: str) -> None:
-    parser.add_argument("--data", metavar="DATA", required=True, help=DATA_HELP)
+    parser.add_argument("--data", metavar="DATA", required=True, action=Once, help=DATA_HELP)
     add_reader(parser, split)
 
 
 def add_reader(parser: ArgumentParser, split: str) -> None:
     group = parser.add_argument_group("reading DATA")
-    group.add_argument("--split", default=split, help=f"The split of a data set. By default {split}.")
+    group.add_argument("--split", default=split, action=Once, help=f"The split of a data set. By default {split}.")
     group.add_argument("--streaming", action="store_true", help="Accepted as in a recipe; DATA always streams here.")
     for setting in fields(ReaderSettings):
-        group.add_argument(f"--{setting.name}", **setting.metadata)
+        group.add_argument(f"--{setting.name}", action=Once, **setting.metadata)
 
 
 def load_pair(name: str, arguments: Namespace) -> DualModel:
@@ -67,9 +69,9 @@ def load_pair(name: str, arguments: Namespace) -> DualModel:
     return DualModel.from_pretrained(name, revision=arguments.revision).to(device)
 
 
-def open_data(arguments: Namespace, languages: tuple[str, ...]) -> Corpus:
+def open_data(arguments: Namespace, languages: tuple[str, ...], name: str | None = None) -> Corpus:
     settings = ReaderSettings(**{setting.name: getattr(arguments, setting.name) for setting in fields(ReaderSettings)})
-    return open_corpus(arguments.data, Request(languages, settings), arguments.split)
+    return open_corpus(name or arguments.data, Request(languages, settings), arguments.split)
 
 
 def json_line(value: Any) -> str:

@@ -6,12 +6,15 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from array import array
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 import numpy as np
 
 from hf_dual.cli import options
 from hf_dual.data.mixing import chunks
+from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
+from hf_dual.evaluation.swapped import warn_of_swapped_sides
 from hf_dual.inference.adequacy import score_pairs
 from hf_dual.progress import progress_bar
 
@@ -45,6 +48,8 @@ def run(arguments: Namespace) -> None:
     def scored() -> Iterator[tuple[float, str]]:
         nonlocal read, too_long
         for texts in chunks(progress_bar("scoring", iterable=corpus, total=total, unit="pair"), 2048):
+            if not read:
+                warn_of_swapped_sides(pair, cast(list[Pair], texts), corpus.name)
             for sentences, scores in zip(texts, score_pairs(pair, texts, options.engine(arguments)), strict=True):
                 read += 1
                 too_long += any(math.isnan(value) for name, value in scores.items() if name.startswith("log_p"))

@@ -18,7 +18,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--to", required=True, metavar="LANG", help="The language to translate into.")
     options.add_decoding(parser)
     parser.add_argument("--n_best", type=int, metavar="N", help="Print each line's N best, with scores, as JSON.")
-    parser.add_argument("--batch_size", type=int, help="Most sentences decoded at once.")
     parser.add_argument("--encoding", help="Of the input, unless it has a byte-order mark: UTF-8. Output is UTF-8.")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from hf_dual.cli import options
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.errors import InputError
+from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.files import CONFIG_FILE, replacing
 
 
@@ -22,12 +23,10 @@ def run(arguments: Namespace) -> None:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Tuning writes into the pair, so a Hub pair must be downloaded.")
     pair = options.load_pair(arguments.pair, arguments)
-    tune(
-        pair,
-        evaluation_pairs(options.open_data(arguments, pair.config.languages)),
-        arguments.two_term,
-        options.engine(arguments),
-    )
+    validation = evaluation_pairs(options.open_data(arguments, pair.config.languages))
+    if finding := swapped_sides(pair, validation, arguments.data):
+        raise InputError(f"{finding} The pair is unchanged.")
+    tune(pair, validation, arguments.two_term, options.engine(arguments))
     with replacing(folder) as scratch:
         pair.config.to_json_file(scratch / CONFIG_FILE)
     print(options.json_line(pair.config.inference_weights))

@@ -1,6 +1,7 @@
 """Which columns of a table, or keys of a record, hold the requested languages."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -14,7 +15,7 @@ _TEXT = "(text|string|sentence|segment)"
 
 
 def _fold(label: str) -> str:
-    return re.sub(r"[\W_]+", "", label.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", label).casefold())
 
 
 def _find(pattern: str, labels: Sequence[str]) -> int | None:

@@ -1,23 +1,27 @@
 """The one reader: whatever a command or the trainer is given becomes a `Corpus` here."""
 
 import logging
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from hf_dual.data.formats import aligned, records, table, tmx
-from hf_dual.data.languages import parse_tag
+from hf_dual.data.formats import aligned, json, records, table, tmx, wmt, xml
+from hf_dual.data.languages import Tag, is_language_code, parse_tag
 from hf_dual.data.request import Request, Row
+from hf_dual.data.text import first_characters
 from hf_dual.errors import InputError
+from hf_dual.files import is_hub_id
 
 logger = logging.getLogger(__name__)
 
+_ROLES = ("train", "validation", "test")
 _FORMATS = (
-    "a prefix of line-aligned files, .tsv, .csv, .jsonl, .parquet or .tmx (also as .gz, .xz or .bz2), or a Hub id"
+    "line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE, a .tsv, .csv, .jsonl, .json, .parquet, .tmx "
+    "or WMT .xml file (also as .gz, .xz or .bz2), or a Hub id"
 )
 _NOT_PLAIN_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".zip", ".tar", ".tgz", ".zst", ".xliff", ".xlf", ".sgm", ".arrow")
 
@@ -58,60 +62,103 @@ def open_corpus(data: Any, request: Request, split: str = "train", streaming: bo
     name, path = str(data), Path(data).expanduser()
     if path.is_file():
         return Corpus(name, _file_reader(path, request))
+    if "::" in name:
+        return Corpus(name, partial(aligned.read_aligned, aligned.named_files(name, request), request))
     if files := aligned.files_with_prefix(path, request):
         return Corpus(name, partial(aligned.read_aligned, aligned.choose_files(path, files, request), request))
     if path.is_dir():
         return _split_corpus(str(path), request, split, streaming=True, remote=False)
     if path.exists():
         raise InputError(f"{name} is a pipe or a device, but a corpus is read more than once. Save it to a file.")
-    if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not path.parent.exists():
+    if is_hub_id(name):
         return _split_corpus(name, request, split, streaming, remote=streaming)
     expected = " and ".join(f"{name}.{language}" for language in request.languages)
     raise InputError(f"{name} does not exist, nor {expected}. Give {_FORMATS}.")
 
 
 def _file_reader(path: Path, request: Request) -> Callable[[], Iterator[Row]]:
+    read = _format_reader(path, request)
+    return lambda: _sentences(read(), request, path)
+
+
+def _format_reader(path: Path, request: Request) -> Callable[[], Iterator[Row]]:
     name = Path(aligned.uncompressed_name(path))
     suffix = name.suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return partial(records.read_json_lines, path, request)
+        return partial(json.read_json, path, request)
     if suffix == ".parquet":
         return partial(records.read_parquet, path, request)
     if suffix in (".tmx", ".xml"):
-        return partial(tmx.read_tmx, path, request)
+        return partial(_read_xml, path, request)
     if suffix in (".csv", ".tsv", ".tab") or (len(request.languages) == 2 and suffix in (".txt", "")):
         return table.open_table(path, request, is_csv=suffix == ".csv")
-    if len(request.languages) == 1 and suffix not in _NOT_PLAIN_TEXT:
+    unsupported = InputError(f"{path}: the format {suffix} is not supported. Convert it, and give {_FORMATS}.")
+    if suffix in _NOT_PLAIN_TEXT:
+        raise unsupported
+    if len(request.languages) == 1:
         return partial(aligned.read_aligned, [path], request)
-    if request.settings.delimiter:
+    if request.settings.delimiter or table.has_bars(first_characters(path, request.settings.encoding).split("\n")):
         return table.open_table(path, request, is_csv=False)
     if suffix[1:] in request.languages or parse_tag(suffix[1:]):
-        raise InputError(f"{path} is one side of a corpus. Give the prefix of both files: {path.with_name(name.stem)}")
-    raise InputError(f"{path}: the format {suffix} is not supported. Convert it, and give {_FORMATS}.")
+        raise InputError(
+            f"{path} is one side of a corpus. Give the prefix of both files, {path.with_name(name.stem)}, "
+            "or name both as SOURCE_FILE::TARGET_FILE."
+        )
+    raise unsupported
+
+
+def _read_xml(path: Path, request: Request) -> Iterator[Row]:
+    found = xml.read_records(path, request.settings.encoding)
+    if first := next(found, None):
+        read = tmx.read_tmx if first.element.tag == "tu" else wmt.read_wmt
+        yield from read(chain([first], found), path, request)
+
+
+def _sentences(rows: Iterator[Row], request: Request, where: object) -> Iterator[Row]:
+    """Whatever the format, a column in which most rows have a requested language's code is the wrong one."""
+    first, wanted = list(islice(rows, 20)), {tag.language for lang in request.languages if (tag := parse_tag(lang))}
+    for column in zip(*first, strict=True):
+        codes = [cell for cell in column if is_language_code(cell) and cast(Tag, parse_tag(cell)).language in wanted]
+        if len(codes) > max(1, len(column) / 2):
+            raise InputError(
+                f"{where}: the columns that would be read hold language codes, such as {codes[0]!r}. "
+                "Name those with the sentences, by --source_column and --target_column or in a header."
+            )
+    yield from chain(first, rows)
 
 
 def _split_corpus(name: str, request: Request, role: str, streaming: bool, remote: bool) -> Corpus:
     from hf_dual.data.formats import hub
 
+    def corpus(split: str) -> Corpus:
+        if not isinstance(splits[split], list):
+            return _dataset_corpus(splits[split], request, f"{name} ({split})", remote)
+        readers = cache(lambda: [_file_reader(path, request) for path in splits[split]])
+        return Corpus(f"{name} ({split})", lambda: chain.from_iterable(read() for read in readers()))
+
     splits = hub.load_splits(name, request, streaming)
-    corpora = {split: _dataset_corpus(data, request, f"{name} ({split})", remote) for split, data in splits.items()}
     chosen = hub.find_split(list(splits), role)
-    if chosen is None and len(splits) == 1 and role in ("train", "validation", "test"):
+    if chosen is None and len(splits) == 1 and role in _ROLES:
         (chosen,) = splits
         logger.warning(f"{name} has no {role} split, so its only one, {chosen}, is read.")
     if chosen is None:
-        raise InputError(f"{name} has no {role} split. It has {', '.join(splits)}; choose one with --split.")
-    own = {other: hub.find_split(list(splits), other) for other in ("validation", "test")}
+        flag = f"--{role}_split" if role in _ROLES else "--train_split, --validation_split or --test_split"
+        raise InputError(
+            f"{name} has no {role} split. It has {', '.join(splits)}; choose one with --split, or in a recipe {flag}."
+        )
+    own = {other: hub.find_split(list(splits), other) for other in _ROLES[1:]}
     return replace(
-        corpora[chosen], splits={other: corpora[split] for other, split in own.items() if split and split != chosen}
+        corpus(chosen), splits={other: corpus(split) for other, split in own.items() if split and split != chosen}
     )
 
 
 def _dataset_corpus(dataset: Any, request: Request, name: str, remote: bool) -> Corpus:
     from hf_dual.data.formats import hub
 
-    read = partial(hub.read_dataset, dataset, request, name)
+    def read() -> Iterator[Row]:
+        return _sentences(hub.read_dataset(dataset, request, name), request, name)
+
     if not remote:
         return Corpus(name, read)
-    sharded = cache(partial(hub.finely_sharded, dataset, name))
+    sharded = cache(partial(hub.finely_sharded, dataset, request, name))
     return Corpus(name, read, lambda seed: hub.read_mixed(sharded(), request, name, seed), hub.stated_size(dataset))

@@ -1,6 +1,7 @@
 """Keeping evaluation sentences out of training."""
 
 import random
+import unicodedata
 from collections.abc import Iterable
 from itertools import islice
 
@@ -9,8 +10,8 @@ from hf_dual.data.request import Pair, Row
 
 
 def sentence_key(sentence: str) -> str:
-    """Sentences that differ only in case or spacing are the same sentence."""
-    return " ".join(sentence.casefold().split())
+    """Sentences that differ only in case, spacing or the way their accents are stored are the same sentence."""
+    return " ".join(unicodedata.normalize("NFC", sentence).casefold().split())
 
 
 def sentence_keys(rows: Iterable[Row]) -> frozenset[str]:

@@ -1,6 +1,7 @@
 """Finding a language among labels: column names, file suffixes, config names or TMX attributes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -20,7 +21,7 @@ class Tag(NamedTuple):
 
 
 def _words(label: str) -> list[str]:
-    return [word for word in re.split(r"[\s_\-().,:/\[\]]+", label.casefold()) if word]
+    return [word for word in re.split(r"[\s_\-().,:/\[\]]+", unicodedata.normalize("NFC", label).casefold()) if word]
 
 
 @cache
@@ -47,13 +48,32 @@ def parse_tag(label: str, spoken: tuple[str, ...] = ()) -> Tag | None:
     for length in range(min(len(words), 4), 0, -1):
         start, rest = " ".join(words[:length]), words[length:]
         code = get_global("language_aliases").get(start, start)
-        if code.partition("_")[0] not in Locale("en").languages:
+        # Most words of three letters are some language's code, so a rare one counts only before a script.
+        is_rare = start in get_global("likely_subtags") and any(word.title() in Locale("en").scripts for word in rest)
+        if code.partition("_")[0] not in Locale("en").languages and not is_rare:
             code = next((_names(locale)[start] for locale in locales if start in _names(locale)), None)
         qualifiers = [" ".join(rest)] if " ".join(rest) in _subtags() else rest
         if code and all(qualifier in _subtags() for qualifier in qualifiers):
             language, *subtags = code.casefold().split("_")
             return Tag(language, frozenset([*subtags, *(_subtags()[qualifier] for qualifier in qualifiers)]))
     return None
+
+
+def is_language_code(text: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,4}){0,2}", text) and parse_tag(text))
+
+
+def stated_script(language: str) -> str | None:
+    """The script that the code itself names, such as "Latn" for sr-Latn."""
+    subtags = tag.subtags if (tag := parse_tag(language)) else ()
+    return next((subtag.title() for subtag in sorted(subtags) if subtag.title() in Locale("en").scripts), None)
+
+
+def script_of(language: str) -> str | None:
+    """The script that the code names, or else the usual one of that language and region, by Unicode's CLDR."""
+    code, regions = parse_tag(language) or Tag("".join(_words(language)[:1]), frozenset())
+    keys, likely = [*(f"{code}_{region.upper()}" for region in sorted(regions)), code], get_global("likely_subtags")
+    return stated_script(language) or next((likely[key].split("_")[1] for key in keys if key in likely), None)
 
 
 def _closeness(language: str, label: str, spoken: tuple[str, ...]) -> int:

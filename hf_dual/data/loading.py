@@ -1,19 +1,23 @@
 """From a corpus to the rows that training or evaluation uses, with a report of all that is left out."""
 
 import logging
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import chain, islice
 from typing import cast
 
 from hf_dual.data.corpus import Corpus
 from hf_dual.data.filters import RowFilter, describe_drops
 from hf_dual.data.holdout import sentence_key, sentence_keys
-from hf_dual.data.mixing import WINDOW, Rows, Stream, spool
+from hf_dual.data.mixing import WINDOW, Rows, Stream, concatenate, size, spool
 from hf_dual.data.request import Pair, Row
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
+
+_MUCH = 0.05  # of a corpus, if one filter drops it
 
 
 def evaluation_pairs(corpus: Corpus) -> list[Pair]:
@@ -23,11 +27,16 @@ def evaluation_pairs(corpus: Corpus) -> list[Pair]:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     if incomplete := sum(not all(pair) for pair in pairs):
         logger.warning(f"{corpus.name}: {incomplete:,} of {len(pairs):,} pairs have an empty side; they are kept.")
+    if other_forms := sum(not unicodedata.is_normalized("NFC", sentence) for pair in pairs for sentence in pair):
+        logger.warning(
+            f"{corpus.name}: {other_forms:,} sentences are not in Unicode's composed form (NFC), in which the models "
+            "write. Like sacrebleu, the scores count a word in another form as wrong; `uconv -x nfc` converts a file."
+        )
     return pairs
 
 
 def training_rows(
-    corpus: Corpus,
+    corpora: Corpus | Sequence[Corpus],
     row_filter: RowFilter,
     streaming: bool,
     evaluation: Mapping[str, list[Pair]] | None = None,
@@ -38,14 +47,41 @@ def training_rows(
     A local corpus is read through now, into memory or, if `streaming`, onto disk. Of a remote stream only a
     sample is; the rest is filtered as it arrives. If `quiet`, a corpus that loses no row is not mentioned.
     """
-    screen = _Screen(corpus.name, row_filter, evaluation or {}, quiet)
-    if (read_mixed := corpus.read_mixed) is None:
-        return spool(screen.apply(corpus)) if streaming else list(screen.apply(corpus))
-    sample = list(screen.apply(islice(read_mixed("sample"), WINDOW), is_sample=True))
+    corpora = [corpora] if isinstance(corpora, Corpus) else corpora
+    parts = [_streamed(corpus, row_filter, evaluation or {}, quiet) for corpus in corpora if corpus.read_mixed]
+    if local := [corpus for corpus in corpora if not corpus.read_mixed]:
+        kept = filtered(local, row_filter, evaluation, quiet)
+        parts.append(spool(kept) if streaming else list(kept))
+    rows = reduce(concatenate, parts)
+    if len(corpora) > 1:
+        logger.info(f"These {len(corpora)} corpora give {'about ' * (local != corpora)}{size(rows):,} rows in all.")
+    return rows
+
+
+def filtered(
+    corpora: Sequence[Corpus],
+    row_filter: RowFilter,
+    evaluation: Mapping[str, list[Pair]] | None = None,
+    quiet: bool = False,
+) -> Iterator[Row]:
+    """The rows that pass the filter, in order. A row is a duplicate also of one in an earlier corpus."""
+    seen: set[int] = set()
+    return chain.from_iterable(
+        _Screen(corpus.name, row_filter.fitted(corpus), evaluation or {}, quiet).apply(corpus, seen=seen)
+        for corpus in corpora
+    )
+
+
+def _streamed(corpus: Corpus, row_filter: RowFilter, evaluation: Mapping[str, list[Pair]], quiet: bool) -> Rows:
+    read_mixed = corpus.read_mixed
+    assert read_mixed
+    first = list(islice(read_mixed("sample"), WINDOW))
+    screen = _Screen(corpus.name, row_filter.fitted(first), evaluation, quiet)
+    sample = list(screen.apply(first, is_sample=True))
     if screen.finished:  # the sample is the whole stream, so fetching it again for each epoch would gain nothing
         return sample
-    size = corpus.stated_size and corpus.stated_size * len(sample) // WINDOW
-    return Stream(lambda seed: screen.apply(read_mixed(seed)), size)
+    estimate = corpus.stated_size and corpus.stated_size * len(sample) // WINDOW
+    return Stream(lambda seed: screen.apply(read_mixed(seed)), estimate)
 
 
 class _Screen:
@@ -57,12 +93,12 @@ class _Screen:
         self.leaked: set[str] = set()
         self.finished = False
 
-    def apply(self, rows: Iterable[Row], is_sample: bool = False) -> Iterator[Row]:
+    def apply(self, rows: Iterable[Row], is_sample: bool = False, seen: set[int] | None = None) -> Iterator[Row]:
         dropped: Counter[str] = Counter()
         watched = frozenset() if self.finished else frozenset().union(*self.keys.values()) - self.leaked
         found: set[str] = set()
         kept = 0
-        for kept, row in enumerate(self.row_filter.apply(rows, dropped), start=1):
+        for kept, row in enumerate(self.row_filter.apply(rows, dropped, seen), start=1):
             if watched:
                 found.update(watched.intersection(map(sentence_key, row)))
                 if kept % (10 * WINDOW) == 0:  # a run may end long before a large stream does
@@ -72,13 +108,21 @@ class _Screen:
             return
         read = kept + dropped.total()
         self.finished = not is_sample or read < WINDOW
-        summary = f"{read:,} rows{'' if self.finished else ' as a sample'}; dropped {describe_drops(dropped)}"
+        summary = (
+            f"{read:,} rows{'' if self.finished else ' as a sample'}; dropped {describe_drops(dropped)}; kept {kept:,}"
+        )
         if not kept:
             raise InputError(
                 f"Nothing is left to train on in {self.name}: read {summary}. Check the data or the flags."
             )
         if dropped or not self.quiet:
             logger.log(logging.WARNING if self.quiet else logging.INFO, f"{self.name}: read {summary}.")
+        for reason, count in dropped.items() if not self.quiet else ():
+            if count > _MUCH * read and (len(row) > 1 or "empty" not in reason):  # blank lines may part paragraphs
+                logger.warning(
+                    f"{self.name}: {count / read:.0%} of the rows are dropped {reason}. "
+                    "`hf-dual data --filter` shows those that stay, and a limit of 0 turns a filter off."
+                )
         self._warn_of_leaks(found)
 
     def _warn_of_leaks(self, found: set[str]) -> None:

@@ -1,12 +1,14 @@
 """What a caller wants from a corpus, and the flags that say how to read one."""
 
 import codecs
+import re
 from dataclasses import dataclass, field
 
 from hf_dual.errors import InputError
 
 Row = tuple[str, ...]  # one sentence for each requested language; "" where the corpus has none
 Pair = tuple[str, str]
+BARS = "|||"  # the one delimiter of several characters
 
 
 @dataclass
@@ -14,7 +16,7 @@ class ReaderSettings:
     source_column: str | None = field(default=None, metadata={"help": "The source column's name, or number from 1."})
     target_column: str | None = field(default=None, metadata={"help": "The target column's name, or number from 1."})
     encoding: str | None = field(default=None, metadata={"help": "Of files without a byte-order mark: UTF-8."})
-    delimiter: str | None = field(default=None, metadata={"help": "Of a table: one character, or 'tab'."})
+    delimiter: str | None = field(default=None, metadata={"help": "Of a table: one character, 'tab' or '|||'."})
     quoting: str | None = field(
         default=None, metadata={"help": "Whether a table's quotes enclose cells.", "choices": ["csv", "none"]}
     )
@@ -29,8 +31,8 @@ class ReaderSettings:
             self.encoding = codecs.lookup(self.encoding).name
         if self.delimiter in ("tab", r"\t"):
             self.delimiter = "\t"
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise InputError(f"--delimiter must be one character other than a quote, or 'tab'; not {self.delimiter!r}.")
+        if self.delimiter is not None and self.delimiter != BARS and not re.fullmatch(r'[^"\r\n]', self.delimiter):
+            raise InputError(f"--delimiter must be 'tab', '|||' or one character but a quote; not {self.delimiter!r}.")
         if self.source_column is not None and self.source_column == self.target_column:
             raise InputError(f"--source_column and --target_column are both {self.source_column!r}.")
 
@@ -41,6 +43,7 @@ class Request:
 
     languages: tuple[str, ...]
     settings: ReaderSettings = field(default_factory=ReaderSettings)
+    token: str | bool | None = field(default=None, repr=False)  # for a private data set
 
     @property
     def columns(self) -> tuple[str | None, ...]:

@@ -7,7 +7,7 @@ import logging
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
@@ -83,7 +83,8 @@ def decoded_blocks(stream: BufferedIOBase, name: object, encoding: str | None) -
             line += text.count("\n")
             raise InputError(
                 f"{name}, line {line}: the bytes {error.object[error.start : error.end].hex(' ')} are not {codec}. "
-                "Give the real encoding with --encoding (cp1252, say), or repair that line."
+                "Give the real encoding with --encoding, such as cp1252 for a file from Windows or mac_roman for one "
+                "in Excel's Macintosh formats, or repair that line."
             ) from None
         yield text
         if not block:
@@ -94,22 +95,45 @@ def decoded_blocks(stream: BufferedIOBase, name: object, encoding: str | None) -
 
 def line_blocks(stream: BufferedIOBase, name: object, encoding: str | None) -> Iterator[list[str]]:
     """The complete lines that each read brings, without line ends and byte-order marks."""
+    return _split(decoded_blocks(stream, name, encoding), name)
+
+
+def read_text(path: Path, encoding: str | None) -> Iterator[str]:
+    """In pieces, without a byte-order mark."""
+    with open_bytes(path) as stream:
+        blocks = decoded_blocks(stream, path, encoding)
+        yield next(blocks).lstrip("\ufeff")
+        yield from blocks
+
+
+def first_characters(path: Path, encoding: str | None) -> str:
+    """Enough of them to see how the file is laid out."""
+    return next(read_text(path, encoding))
+
+
+def read_lines(path: Path, encoding: str | None, line_end: str = "\n") -> Iterator[str]:
+    for lines in _split((text.replace(line_end, "\n") for text in read_text(path, encoding)), path):
+        yield from lines
+
+
+def _split(blocks: Iterable[str], name: object) -> Iterator[list[str]]:
     count, rest = 0, ""
-    for text in decoded_blocks(stream, name, encoding):
+    for text in blocks:
         *lines, rest = (rest + text).split("\n")
+        if not count:
+            _check_line_ends(lines[0] if lines else rest, name, most_parts=3)
         if len(lines[0] if lines else rest) > MAX_RECORD:  # any later line lies within one block
             raise too_long(name, count + 1)
         if lines:
             count += len(lines)
             yield [line.rstrip("\r").lstrip("\ufeff") for line in lines]
+    if not count:
+        _check_line_ends(rest, name, most_parts=1)
     if rest := rest.lstrip("\ufeff"):
         yield [rest.rstrip("\r")]
 
 
-def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    with open_bytes(path) as stream:
-        start = stream.peek(_BLOCK)  # type: ignore[attr-defined]
-        if start.count(b"\r") > 2 and b"\n" not in start and b"\0" not in start:
-            raise InputError(f"{path}, line 1: its lines end in CR alone. Convert them to LF, with tr '\\r' '\\n'.")
-        for lines in line_blocks(stream, path, encoding):
-            yield from lines
+def _check_line_ends(first_line: str, name: object, most_parts: int) -> None:
+    """A stray CR inside a line is text. Many in the first line, or any where no LF follows, are line ends."""
+    if sum(map(bool, first_line.split("\r"))) > most_parts:
+        raise InputError(f"{name}, line 1: its lines end in CR alone. Convert them to LF, with tr '\\r' '\\n'.")

@@ -1,5 +1,6 @@
 """BLEU and chrF from sacrebleu, with their signatures."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,10 +11,18 @@ import evaluate
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
+from hf_dual.data.filters import count_words
+from hf_dual.data.languages import script_of
 from hf_dual.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 # Scripts without spaces between words. sacrebleu's own choice for Japanese needs MeCab, which is no dependency.
-_BLEU_TOKENIZERS = {"zh": "zh", "ja": "char", "th": "char", "km": "char", "lo": "char", "my": "char"}
+_BLEU_TOKENIZERS = {
+    **dict.fromkeys(("Hans", "Hant", "Hani"), "zh"),
+    **dict.fromkeys(("Jpan", "Hira", "Kana", "Hrkt", "Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Yiii"), "char"),
+    **dict.fromkeys(("Lana", "Tale", "Talu", "Tavt", "Java", "Bali"), "char"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,8 +52,18 @@ def bleu_from_statistics(sums: Any) -> np.ndarray:
     return 100 * np.exp(brevity + np.log(precisions).mean(axis=-1)) * (matches[..., 0] > 0) * (totals[..., 3] > 0)
 
 
+def warn_of_unsplit_words(references: Sequence[str], lang: str) -> None:
+    """A code such as `tgt` says nothing about the script."""
+    if _tokenizer(lang) == "13a" and sum(map(count_words, references)) > 2 * len(" ".join(references).split()):
+        logger.warning(
+            f"The {lang} references have few spaces, but {lang!r} is not the code of a script without them, so BLEU "
+            "takes whole phrases for words and is far too low. Judge by chrF, or use a code such as zh or und-Thai."
+        )
+
+
+@cache
 def _tokenizer(lang: str) -> str:
-    return _BLEU_TOKENIZERS.get(lang.lower().replace("_", "-").partition("-")[0], "13a")
+    return _BLEU_TOKENIZERS.get(script_of(lang) or "", "13a")
 
 
 @cache

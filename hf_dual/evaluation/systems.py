@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from hf_dual.evaluation.metrics import Scores, score_translations
+from hf_dual.evaluation.metrics import Scores, score_translations, warn_of_unsplit_words
 from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.rules import Weights, choose_weights
 from hf_dual.inference.translation import Candidates, Keep, all_for, decide, search
@@ -94,7 +94,8 @@ def evaluate_pair(
         if any(weights.values()):
             rows[f"{name} + dual inference" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")] = weights
     candidates = {}
-    for direction, (lang, sources, _) in ways.items():
+    for direction, (lang, sources, references) in ways.items():
+        warn_of_unsplit_words(references, lang)
         used = [weight for weights in rows.values() if (weight := weights[direction])]
         keep: Keep = all_for(max(used, key=lambda weight: weight.lm_weight)) if used else "first"
         candidates[direction] = search_shared(pair, sources, lang, num_beams, keep, engine, f"evaluating {name}")

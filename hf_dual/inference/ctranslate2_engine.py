@@ -8,7 +8,7 @@ from typing import Any
 
 from hf_dual.data.batching import Example, token_batches
 from hf_dual.inference.conversion import converted
-from hf_dual.inference.search import Found, length_limit
+from hf_dual.inference.search import Found, length_limit, most_sentences
 from hf_dual.models.scorers import Translator
 
 # Of one batch: source tokens × beams in a search, and tokens on the longer side in scoring.
@@ -20,9 +20,10 @@ _LATE_HYPOTHESES = 2  # whose prefixes are scored to find that step
 
 
 class CTranslate2Engine:
-    def __init__(self, translator: Translator, compute_type: str, caches: bool) -> None:
+    def __init__(self, translator: Translator, compute_type: str, caches: bool, batch_size: int | None) -> None:
         device, generation = translator.model.device, translator.model.generation_config
         self.translator, self.eos = translator, translator.tokenizer.eos_token_id
+        self.batch_size = batch_size
         self.scale = 1 if device.type == "cpu" else _GPU_FACTOR
         self.banned = [_tokens(ids) for ids in generation.bad_words_ids or () if ids != [self.eos]]
         self.length_penalty = 1.0 if generation.length_penalty is None else generation.length_penalty
@@ -35,10 +36,11 @@ class CTranslate2Engine:
         return [next(scores) if self.translator.fits(example) else math.nan for example in examples]
 
     def search(
-        self, sources: Sequence[list[int]], num_beams: int, batch_size: int | None, on_batch: Callable[[int], object]
+        self, sources: Sequence[list[int]], num_beams: int, on_batch: Callable[[int], object]
     ) -> list[list[Found]]:
         """Each source's hypotheses, best first by log-probability per token."""
-        batches = token_batches([len(ids) for ids in sources], self.scale * _CPU_TOKENS // num_beams, batch_size)
+        rows = most_sentences(self.translator, num_beams, self.batch_size)
+        batches = token_batches([len(ids) for ids in sources], self.scale * _CPU_TOKENS // num_beams, rows)
         beams = self._run(sources, batches, num_beams, on_batch)
         # A batch has one limit, so a sentence that went beyond its own is searched again, alone.
         too_long = [
@@ -134,7 +136,8 @@ class CTranslate2Engine:
         return lengths[-1]
 
     def _token_log_probs(self, examples: Sequence[Example]) -> list[list[float]]:
-        batches = token_batches([max(map(len, example)) for example in examples], self.scale * _CPU_SCORING_TOKENS)
+        budget = min(self.scale * _CPU_SCORING_TOKENS, self.translator.scoring_tokens)
+        batches = token_batches([max(map(len, example)) for example in examples], budget, self.batch_size)
         running: dict[int, Any] = {}
         for batch in batches:
             sources, targets = [_tokens(examples[i][0]) for i in batch], [_tokens(examples[i][1][:-1]) for i in batch]

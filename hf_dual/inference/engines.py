@@ -21,7 +21,7 @@ class Engine(Protocol):
         """Each example's log-probability; NaN where it is too long for the model."""
 
     def search(
-        self, sources: Sequence[list[int]], num_beams: int, batch_size: int | None, on_batch: Callable[[int], object]
+        self, sources: Sequence[list[int]], num_beams: int, on_batch: Callable[[int], object]
     ) -> list[list[Found]]: ...
 
 
@@ -30,11 +30,14 @@ class EngineChoice:
     engine: str = "auto"
     compute_type: str = "float32"
     caches: bool = True  # a conversion, on disk
+    batch_size: int | None = None  # most sentences in one batch; token budgets apply besides
 
     def __post_init__(self) -> None:
         for name, choices in (("engine", ENGINES), ("compute_type", COMPUTE_TYPES)):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}; it is {getattr(self, name)!r}.")
+        if self.batch_size is not None and self.batch_size < 1:
+            raise InputError(f"batch_size must be at least 1; it is {self.batch_size}.")
         if self.engine == "transformers" and self.compute_type != "float32":
             raise InputError(f"compute_type {self.compute_type} needs the ctranslate2 engine.")
 
@@ -42,15 +45,15 @@ class EngineChoice:
         """`auto` takes CTranslate2 on a CPU alone, since its GPU build may need other CUDA libraries than torch's."""
         demanded = self.engine == "ctranslate2" or self.compute_type != "float32"
         if not demanded and (self.engine == "transformers" or translator.model.device.type != "cpu"):
-            return TransformersEngine(translator)
+            return TransformersEngine(translator, self.batch_size)
         if obstacle := _obstacle(translator):
             if demanded:
                 raise InputError(f"The ctranslate2 engine cannot be used: {obstacle}")
-            return TransformersEngine(translator)
+            return TransformersEngine(translator, self.batch_size)
 
         from hf_dual.inference.ctranslate2_engine import CTranslate2Engine
 
-        return CTranslate2Engine(translator, self.compute_type, self.caches)
+        return CTranslate2Engine(translator, self.compute_type, self.caches, self.batch_size)
 
 
 AUTO = EngineChoice()

@@ -1,6 +1,7 @@
 """The rules of dual inference. Here x is the input and y a candidate, whichever way the pair translates."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
@@ -57,7 +58,7 @@ def terms(hypothesis: Hypothesis, weights: Weights) -> dict[str, float]:
         "forward_term": (weights.alpha, hypothesis.log_p_y_given_x),
         "reverse_term": (1 - weights.alpha, hypothesis.log_p_x_given_y),
         "lm_term": (weights.lm_weight, hypothesis.log_p_y),
-        "length_term": (weights.length_bonus, len(hypothesis.text)),
+        "length_term": (weights.length_bonus, len(unicodedata.normalize("NFC", hypothesis.text))),
     }
     return {name: weight * value if weight and value else 0.0 for name, (weight, value) in products.items()}
 

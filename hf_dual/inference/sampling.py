@@ -11,7 +11,7 @@ from torch.nn import functional
 from transformers import LogitsProcessor
 
 from hf_dual.data.batching import token_batches
-from hf_dual.inference.search import altering_settings, generate, length_limit
+from hf_dual.inference.search import altering_settings, generate, length_limit, most_sentences
 from hf_dual.models import marian
 from hf_dual.models.scorers import Translator, evaluating
 from hf_dual.models.side_by_side import map_batches
@@ -43,7 +43,7 @@ def sample(
         # `generate` keeps a whole batch going for its one longest sample, so the few long ones are drawn again apart.
         for hurried in (True, False):
             indices = [index for index, ids in enumerate(samples) if not ids]
-            batches = token_batches([len(sources[index]) for index in indices], budget)
+            batches = token_batches([len(sources[index]) for index in indices], budget, most_sentences(translator, 1))
             for index, ids in zip(
                 indices, map_batches(partial(sample_batch, indices, hurried), batches, model), strict=True
             ):

@@ -13,6 +13,7 @@ from hf_dual.models.side_by_side import map_batches
 
 # Source tokens × beams in one call of `generate`.
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 4096, 65_536
+_STEP_SCORES = 2**26
 # Generation settings that change or ban tokens' scores, with the values at which they do not.
 _NEUTRAL = {
     **dict.fromkeys(("repetition_penalty", "encoder_repetition_penalty", "guidance_scale"), 1),
@@ -30,7 +31,14 @@ class Found(NamedTuple):
 
 def length_limit(translator: Translator, source: list[int]) -> int:
     """The most tokens of a translation, with EOS. It is each sentence's own, so that its batch makes no difference."""
-    return min(3 * len(source) + 10, translator.max_length - 1) - len(translator.prompt) + 1
+    own = min(3 * len(source) + 10, translator.max_length - 1) - len(translator.prompt) + 1
+    return min(own, translator.max_new_tokens or own)
+
+
+def most_sentences(translator: Translator, num_beams: int, batch_size: int | None = None) -> int:
+    """In one batch of a search, whose every step holds several scores for each beam and token of the vocabulary."""
+    fitting = max(1, _STEP_SCORES // (num_beams * translator.vocab_size))
+    return min(fitting, batch_size or fitting)
 
 
 def altering_settings(translator: Translator) -> list[str]:
@@ -65,19 +73,20 @@ def generate(
 
 
 class TransformersEngine:
-    def __init__(self, translator: Translator) -> None:
-        self.translator = translator
+    def __init__(self, translator: Translator, batch_size: int | None = None) -> None:
+        self.translator, self.batch_size = translator, batch_size
 
     def score(self, examples: Sequence[Example]) -> list[float]:
-        return self.translator.score_examples(examples)
+        return self.translator.score_examples(examples, self.batch_size)
 
     def search(
-        self, sources: Sequence[list[int]], num_beams: int, batch_size: int | None, on_batch: Callable[[int], object]
+        self, sources: Sequence[list[int]], num_beams: int, on_batch: Callable[[int], object]
     ) -> list[list[Found]]:
         """Each source's hypotheses, best first by log-probability per token."""
         model = self.translator.model
         budget = _CPU_TOKENS if model.device.type == "cpu" else _ACCELERATOR_TOKENS
-        batches = token_batches([len(ids) for ids in sources], budget // num_beams, batch_size)
+        rows = most_sentences(self.translator, num_beams, self.batch_size)
+        batches = token_batches([len(ids) for ids in sources], budget // num_beams, rows)
 
         def search_batch(batch: list[int]) -> list[list[Found]]:
             found = self._generate([sources[index] for index in batch], num_beams)

@@ -36,16 +36,14 @@ def search(
     *,
     keep: Keep,
     engine: EngineChoice = AUTO,
-    batch_size: int | None = None,
     description: str | None = None,
 ) -> list[Candidates]:
     """Each source's candidates. A `description` shows a progress bar.
 
     `keep` is the beam's "first", unscored; "all", with their scores; or the weights under which only the best is kept.
     """
-    for name, value in (("num_beams", num_beams), ("batch_size", batch_size)):
-        if value is not None and value < 1:
-            raise InputError(f"{name} must be at least 1; it is {value}.")
+    if num_beams is not None and num_beams < 1:
+        raise InputError(f"num_beams must be at least 1; it is {num_beams}.")
     scorer, beam_size = CandidateScorer(pair, tgt_lang, engine), num_beams or pair.config.beam_size
     searcher, translator = scorer.forward_engine, scorer.forward
     pieces = _pieces(translator, sources)
@@ -53,7 +51,7 @@ def search(
     results: dict[str, list[Hypothesis]] = {}
     with progress_bar(description, total=len(distinct), unit="sentence", leave=False) as bar:
         for texts in chunks(distinct, _CHUNK):
-            found = searcher.search(translator.encode_sources(texts), beam_size, batch_size, bar.update)
+            found = searcher.search(translator.encode_sources(texts), beam_size, bar.update)
             with no_garbage_collection():
                 results |= zip(texts, _kept(scorer, texts, found, keep), strict=True)
     return [[results[piece] for piece in some] for some in pieces]
@@ -89,9 +87,8 @@ def translate(
     beams = pair.config.beam_size if num_beams is None else num_beams
     if n_best is not None and not 1 <= n_best <= beams:
         raise InputError(f"n_best must be between 1 and num_beams ({beams}); it is {n_best}.")
-    run = partial(
-        search, pair, sources, tgt_lang, beams, engine=EngineChoice(engine, compute_type), batch_size=batch_size
-    )
+    choice = EngineChoice(engine, compute_type, batch_size=batch_size)
+    run = partial(search, pair, sources, tgt_lang, beams, engine=choice)
     if n_best is None:
         return decide(run(keep=weights if weights and beams > 1 else "first"), None)
     candidates = run(keep=all_for(weights))

@@ -10,6 +10,8 @@ from hf_dual.data.languages import parse_tag
 from hf_dual.models.config import DualConfig
 
 CARD_FILE, REPORT_FILE, FIGURES_FOLDER = "README.md", "report.md", "report-figures"
+RESULTS_FILE = "results.json"
+SIGNATURE = "saved by hf_dual"  # by which a later save knows a card that it may replace
 PLACEHOLDER = "FOLDER_OR_ID_OF_THIS_PAIR"  # an upload puts the repository's id in its place
 
 
@@ -38,7 +40,7 @@ def model_card(config: DualConfig, sections: str = "", **metadata: Any) -> str:
 
 # {source} ⇄ {target} translation pair
 
-Two translation models, `{config.directions[0]}/` and `{config.directions[1]}/`, saved by hf_dual.
+Two translation models, `{config.directions[0]}/` and `{config.directions[1]}/`, {SIGNATURE}.
 
 ```python
 import hf_dual

@@ -1,6 +1,7 @@
 """Uploading a pair to the Hub."""
 
 import logging
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,13 +12,11 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalToken
 
 from hf_dual.errors import InputError, first_line
 from hf_dual.files import CONFIG_FILE
-from hf_dual.models.card import CARD_FILE, FIGURES_FOLDER, PLACEHOLDER, card_figures
+from hf_dual.models.card import CARD_FILE, FIGURES_FOLDER, PLACEHOLDER, RESULTS_FILE, card_figures
+from hf_dual.models.ownership import MODEL_FILE
 from hf_dual.models.storage import read_config
 
 logger = logging.getLogger(__name__)
-
-RESULTS_FILE = "results.json"
-_MODEL_FILES = (".json", ".safetensors", ".spm", ".model", ".tiktoken", ".codes", ".jinja", "merges.txt", "vocab.txt")
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Destination:
         """Commit the pair in `folder`, and nothing else there, in place of any earlier one. `retry` is the remedy."""
         config, api = read_config(folder), HfApi(token=self.token)
         paths = [
-            path for name in config.folders for path in (folder / name).iterdir() if path.name.endswith(_MODEL_FILES)
+            path for name in config.folders for path in (folder / name).iterdir() if MODEL_FILE.fullmatch(path.name)
         ]
         paths += [folder / name for name in (CONFIG_FILE, RESULTS_FILE) if (folder / name).exists()]
         files: dict[str, Path | bytes] = {path.relative_to(folder).as_posix(): path for path in paths}
@@ -84,8 +83,8 @@ class Destination:
 
     def push(self, folder: Path, message: str | None = None, created: bool = False) -> CommitInfo:
         """`create` and `upload`, for a pair that stays on disk whatever happens."""
-        command = f"hf-dual push {folder} {self.repo_id}" + " --private" * bool(self.private)
-        command += f" --revision {self.revision}" if self.revision else ""
+        flags = ["--private"] * bool(self.private) + (["--revision", self.revision] if self.revision else [])
+        command = shlex.join(["hf-dual", "push", str(folder), self.repo_id, *flags])
         retry = f"The pair is safe in {folder}. To retry the upload: {command}"
         try:
             destination = self if created else self.create()

@@ -93,11 +93,11 @@ class _Logits(torch.autograd.Function):
         room = _KEPT_LOGITS[features.is_cpu] if training else 0
         for some_features, some_targets in zip(features.split(ctx.rows), targets.split(ctx.rows), strict=True):
             logits = functional.linear(some_features, weight, bias)
-            probabilities = logits.softmax(dim=1)
+            probabilities = logits.softmax(dim=1, dtype=torch.float32)
             picked.append(logits.gather(1, some_targets[:, None]).squeeze(1).float())
-            log_sums.append(logits.amax(dim=1).float() - probabilities.amax(dim=1).float().log())
+            log_sums.append(logits.amax(dim=1).float() - probabilities.amax(dim=1).log())
             if (room := room - probabilities.numel()) >= 0:
-                kept.append(probabilities)
+                kept.append(probabilities.to(weight.dtype))
         ctx.save_for_backward(features, weight, bias, targets, *kept)
         return torch.cat(picked), torch.cat(log_sums)
 
@@ -111,7 +111,10 @@ class _Logits(torch.autograd.Function):
         for number, start in enumerate(range(0, len(features), ctx.rows)):
             rows = slice(start, start + ctx.rows)
             some, scale = features[rows], of_log_sums[rows, None]
-            probabilities = kept[number] if number < len(kept) else functional.linear(some, weight, bias).softmax(dim=1)
+            if number < len(kept):
+                probabilities = kept[number]
+            else:
+                probabilities = functional.linear(some, weight, bias).softmax(1, torch.float32).to(weight.dtype)
             of_features[rows] += scale * (probabilities @ weight)
             if of_weight.dtype == weight.dtype:
                 of_weight.addmm_(probabilities.T, scale * some)

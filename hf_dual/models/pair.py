@@ -27,9 +27,11 @@ from hf_dual.models.card import CARD_FILE, card_figures, model_card
 from hf_dual.models.config import DualConfig, check_languages
 from hf_dual.models.equations import duality_gap
 from hf_dual.models.output_layer import LogProbs
+from hf_dual.models.ownership import keep_foreign_files
 from hf_dual.models.scorers import Batch, LanguageModel, Scorer, Translator
 from hf_dual.models.side_by_side import can_run_beside, side_by_side
 from hf_dual.models.storage import ModelSource, open_model
+from hf_dual.models.tags import check_prefix
 
 
 class LmScores(NamedTuple):
@@ -83,6 +85,8 @@ class DualModel(PreTrainedModel):
         tags = source_tag or source_lang, target_tag or target_lang
         xy = Translator(*open_model(AutoModelForSeq2SeqLM, forward_model, token), forward_prefix, tags)
         yx = Translator(*open_model(AutoModelForSeq2SeqLM, backward_model, token), backward_prefix, tags[::-1])
+        for way in (xy, yx):
+            check_prefix(way.tokenizer, way.prefix, way.model.name_or_path or type(way.model).__name__)
         if (source_tag or target_tag) and not (xy.tags or yx.tags):
             raise InputError("Neither model has language tags. OPUS-MT's >>xxx<< tokens go in the prefixes.")
         if set(map(id, xy.parameters())) & set(map(id, yx.parameters())):
@@ -140,11 +144,15 @@ class DualModel(PreTrainedModel):
         return pair.eval()
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], is_main_process: bool = True) -> None:
-        """Write `config.json`, a model card and a plain transformers folder for each model."""
+        """Write `config.json`, a model card and a plain transformers folder for each model.
+
+        Files that an earlier pair did not put there stay; one whose name is needed gets the suffix `.orig`.
+        """
         if not is_main_process:
             return
         with replacing(Path(save_directory)) as folder:
             self.write_parts(folder)
+            keep_foreign_files(Path(save_directory), folder)
 
     def write_parts(self, folder: Path) -> None:
         for name, scorer in zip(self.config.folders, self.scorers, strict=True):

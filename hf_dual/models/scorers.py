@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -58,6 +59,7 @@ class Scorer(nn.Module):
             raise InputError(f"The tokenizer of {model.name_or_path or type(model).__name__} has no EOS token.")
         self.model, self.tokenizer, self.training = model, tokenizer, model.training
         self.columns = output_columns(model)
+        self.vocab_size: int = max(len(tokenizer), getattr(model.config, "vocab_size", None) or 0)
         stated = tokenizer.model_max_length if tokenizer.model_max_length < 10**6 else _DEFAULT_POSITIONS
         self.max_length: int = getattr(model.config, "max_position_embeddings", None) or stated
 
@@ -77,27 +79,25 @@ class Scorer(nn.Module):
         """Each row's log-probability in nats, through EOS; NaN where the row is too long for the model."""
         return self.score_examples(self.encode(rows))
 
-    def score_examples(self, examples: Sequence[Example]) -> list[float]:
+    def score_examples(self, examples: Sequence[Example], max_rows: int | None = None) -> list[float]:
         keys = [tuple(map(tuple, example)) for example in examples]
         distinct = {key: example for key, example in zip(keys, examples, strict=True) if self.fits(example)}
         with evaluating(self):
-            scores = dict(zip(distinct, self._score_distinct(list(distinct.values())), strict=True))
+            scores = dict(zip(distinct, self._score_distinct(list(distinct.values()), max_rows), strict=True))
         return [scores.get(key, math.nan) for key in keys]
 
-    def _score_distinct(self, examples: list[Example]) -> list[float]:
+    def _score_distinct(self, examples: list[Example], max_rows: int | None) -> list[float]:
         def score_batch(indices: list[int]) -> list[float]:
             batch = self.collate([examples[index] for index in indices])
             return self(**{name: tensor.to(self.model.device) for name, tensor in batch.items()}).log_p.tolist()
 
-        batches = token_batches([max(map(len, example)) for example in examples], self._scoring_tokens)
+        batches = token_batches([max(map(len, example)) for example in examples], self.scoring_tokens, max_rows)
         return map_batches(score_batch, batches, self.model)
 
     @property
-    def _scoring_tokens(self) -> int:
+    def scoring_tokens(self) -> int:
         """In one batch: on a CPU few enough to stay in its cache, and anywhere few enough for their logits to fit."""
-        return min(
-            _CPU_SCORING_TOKENS if self.model.device.type == "cpu" else 16_384, _MAX_LOGITS // len(self.tokenizer)
-        )
+        return min(_CPU_SCORING_TOKENS if self.model.device.type == "cpu" else 16_384, _MAX_LOGITS // self.vocab_size)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         self.model.save_pretrained(folder)
@@ -107,7 +107,8 @@ class Scorer(nn.Module):
         self.model.activation_checkpointing_enable(*args, **kwargs)
 
     def _token_ids(self, texts: Sequence[str], role: str = "text", **options: Any) -> list[list[int]]:
-        """A literal `</s>` or `<pad>` in the text is tokenised as text."""
+        """Accents are composed (NFC), and a literal `</s>` or `<pad>` in the text is tokenised as text."""
+        texts = [unicodedata.normalize("NFC", text) for text in texts]
         for token in self._unsplittable:
             texts = [text.replace(token, f"{token[0]} {token[1:]}") for text in texts]
         return self._tokenize(texts, role, **options)
@@ -167,6 +168,7 @@ class Translator(Scorer):
         if tokenizer.pad_token_id is None:
             raise InputError(f"The tokenizer of {name} has no pad token. Set `tokenizer.pad_token`.")
         self.prefix = prefix
+        self.max_new_tokens: int | None = None  # a limit of `generating`, below each sentence's own
         self.tags = [
             language_tags.find_tag(tokenizer, lang, name) for lang in languages if hasattr(tokenizer, "src_lang")
         ]
@@ -179,6 +181,23 @@ class Translator(Scorer):
         for module in model.modules():
             if isinstance(module, MarianSinusoidalPositionalEmbedding):
                 module.requires_grad_(False)
+
+    @contextmanager
+    def generating(self, **options: Any) -> Iterator[None]:
+        """Inside, searches follow these options of `generate`, over the model's own."""
+        own, length = self.model.generation_config, options.pop("max_length", None)
+        most = options.pop("max_new_tokens", None) or (length and max(1, length - len(self.prompt)))
+        self.model.generation_config = copy.deepcopy(own)
+        try:
+            refused = [*self.model.generation_config.update(**options)]
+            refused += ["do_sample"] * bool(options.get("do_sample"))
+            refused += ["num_return_sequences"] * (options.get("num_return_sequences", 1) != 1)
+            if refused:
+                raise InputError(f"Evaluation takes the options of a beam search, and {refused[0]} is not one.")
+            self.max_new_tokens = most
+            yield
+        finally:
+            self.model.generation_config, self.max_new_tokens = own, None
 
     def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
         encoded = self._token_ids([self.prefix + source for source in sources])
@@ -229,12 +248,12 @@ class LanguageModel(Scorer):
     def _start(self) -> int:
         return self.tokenizer.eos_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
 
-    def _score_distinct(self, examples: list[Example]) -> list[float]:
+    def _score_distinct(self, examples: list[Example], max_rows: int | None) -> list[float]:
         if self.model.device.type != "cpu" or not takes_trees(self.model):  # growing them would keep a GPU waiting
-            return super()._score_distinct(examples)
+            return super()._score_distinct(examples, max_rows)
         sentences = [tuple(ids) for (ids,) in examples]
         trees = list(grow_trees(sentences, self._start))
-        batches = token_batches([len(tree.tokens) for tree in trees], self._scoring_tokens)
+        batches = token_batches([len(tree.tokens) for tree in trees], self.scoring_tokens, max_rows)
         by_tree = map_batches(lambda batch: score_trees(self.model, [trees[i] for i in batch]), batches, self.model)
         scores = {ids: score for some in by_tree for ids, score in some.items()}
         return [scores[ids] for ids in sentences]

@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.errors import InputError, first_line
-from hf_dual.files import CONFIG_FILE, finish_cut_saves
+from hf_dual.files import CONFIG_FILE, finish_cut_saves, is_hub_id
 from hf_dual.models.config import FORMAT_VERSION, DualConfig, check_settings
 
 # A folder or Hub id, a model that was loaded from one, or a model with its tokenizer.
@@ -27,7 +27,7 @@ def find_pair(name: str | os.PathLike[str], **hub_options: Any) -> Path:
         if not (path / CONFIG_FILE).exists():
             finish_cut_saves(path)
         return path
-    if path.is_absolute() or len(path.parts) != 2 or path.parent.exists():
+    if not is_hub_id(str(name)):
         raise InputError(f"{name}: no such folder. Give the --output_dir of a finished run, or a Hub id.")
     try:
         return Path(snapshot_download(str(name), ignore_patterns=_NEVER_DOWNLOADED, **hub_options))

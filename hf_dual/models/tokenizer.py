@@ -1,6 +1,7 @@
 """The subword tokenizer of models trained from scratch."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
@@ -32,7 +33,7 @@ def train_tokenizer(sentences: Iterable[str], vocab_size: int) -> TokenizersBack
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train_from_iterator(sentences, trainer)
+    tokenizer.train_from_iterator((unicodedata.normalize("NFC", sentence) for sentence in sentences), trainer)
     learned = json.loads(tokenizer.to_str())["model"]
     vocab = {**learned["vocab"], PAD: len(learned["vocab"])}
     tokenizer.model = models.BPE(vocab, [tuple(merge) for merge in learned["merges"]])

@@ -2,10 +2,11 @@
 
 import logging
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import cast
 
 from hf_dual.data import mixing
 from hf_dual.data.corpus import Corpus, open_corpus
-from hf_dual.data.filters import RowFilter
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.data.holdout import hold_out, sentence_keys, without
 from hf_dual.data.loading import evaluation_pairs, training_rows
@@ -23,6 +24,7 @@ GENERATED_NOTICE = (
 )
 _GENERATED_PAIRS, _GENERATED_TEST_PAIRS = 6000, 200
 _MAX_HELD_OUT, _HELD_OUT_SHARE = 1000, 0.05
+_SAMPLED = 1000
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,17 @@ class Corpora:
     texts: tuple[Rows, Rows]  # each language's training sentences and monolingual text
     monolingual: list[Rows | None]
     digests: dict[str, str | None]  # by flag
+    samples: dict[str, list[Pair]]  # of each training corpus, by its name
 
 
-def read_once(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
+def read_once(settings: DataSettings, languages: tuple[str, str], token: str | None) -> Corpora:
     """The main process reads the text. The others get the evaluation sets, and of the rest its size and a sample."""
     if process_count() == 1:
-        return read_corpora(settings, languages)
+        return read_corpora(settings, languages, token)
     whole: list[Corpora] = []
 
     def read() -> Corpora:
-        whole.append(corpora := read_corpora(settings, languages))
+        whole.append(corpora := read_corpora(settings, languages, token))
         alone: list[Rows | None] = [rows and mixing.summary(rows) for rows in corpora.monolingual]
         source, target = map(mixing.summary, corpora.texts)
         return replace(corpora, train=mixing.summary(corpora.train), texts=(source, target), monolingual=alone)
@@ -51,51 +54,57 @@ def read_once(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
     return whole[0] if is_main_process() else summary
 
 
-def read_corpora(settings: DataSettings, languages: tuple[str, str]) -> Corpora:
-    request = Request(languages, settings)
-    if settings.train is None:
-        corpus = _generated(languages)
-    else:
-        corpus = open_corpus(settings.train, request, "train", settings.streaming)
-    named = {
-        role: open_corpus(name, request, role)
-        for role, name in (("validation", settings.validation), ("test", settings.test))
-        if name is not None
-    }
-    evaluation = {role: evaluation_pairs(part) for role, part in (corpus.splits | named).items()}
+def read_corpora(settings: DataSettings, languages: tuple[str, str], token: str | None = None) -> Corpora:
+    request, split = Request(languages, settings, token), settings.train_split or "train"
+    parts = [open_corpus(one, request, split, settings.streaming) for one in _distinct(settings, "train")]
+    parts = parts or [_generated(languages)]
+    name = " + ".join(part.name for part in parts)
+    own = {role: corpus for part in reversed(parts) for role, corpus in part.splits.items()}
+    for role in ("validation", "test"):
+        if (split := getattr(settings, f"{role}_split")) and not (settings.names(role) or settings.train):
+            raise InputError(f"--{role}_split names a split of --{role}, or else of --train. Give one of the two.")
+        if split or settings.names(role):
+            own[role] = open_corpus([*settings.names(role), *settings.names("train")][0], request, split or role)
+    evaluation = {role: evaluation_pairs(part) for role, part in own.items()}
 
-    row_filter = RowFilter(settings.max_words, settings.max_length_ratio, settings.deduplicate)
-    train = training_rows(corpus, row_filter, settings.streaming, evaluation)
+    row_filter = settings.row_filter()
+    train = training_rows(parts, row_filter, settings.streaming, evaluation)
+    samples = {part.name: cast(list[Pair], list(islice(part, _SAMPLED))) for part in parts}
     digests: dict[str, str | None] = {
         role: mixing.digest(rows) for role, rows in {"train": train, **evaluation}.items()
     }
     if isinstance(train, Stream) and train.size is None:
-        logger.warning(
-            f"{corpus.name} does not state its size, so the default steps assume {mixing.size(train):,} pairs."
-        )
+        logger.warning(f"{name} does not state its size, so the default steps assume {mixing.size(train):,} pairs.")
     validation, held_out = evaluation.get("validation"), frozenset[str]()
     if validation is None:
         validation, train = hold_out(train, max(1, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * mixing.size(train)))))
         if not mixing.sample(train):
-            raise InputError(f"{corpus.name} has too few different sentences to hold some out. Give --validation.")
+            raise InputError(f"{name} has too few different sentences to hold some out. Give --validation.")
         held_out = sentence_keys(validation)
         logger.info(f"Held out {len(validation):,} pairs for validation, and all that share a sentence with them.")
 
     alone: list[Rows | None] = [None, None]
 
-    def text(side: int, monolingual: str | None) -> Rows:
+    def text(side: int, flag: str) -> Rows:
         sentences = mixing.through(train, lambda pairs: (pair[side] for pair in pairs))
-        if monolingual is None:
+        if not settings.names(flag):
             return sentences
-        own_request = Request((languages[side],), replace(settings, dataset_config=None))
-        extra = open_corpus(monolingual, own_request, "train", settings.streaming)
+        own_request = Request((languages[side],), replace(settings, dataset_config=None), token)
+        extra = [open_corpus(one, own_request, "train", settings.streaming) for one in _distinct(settings, flag)]
         rows = training_rows(extra, row_filter, settings.streaming, evaluation)
-        digests[("source_mono", "target_mono")[side]] = mixing.digest(rows)
+        digests[flag] = mixing.digest(rows)
         alone[side] = rows = mixing.through(without(rows, held_out), lambda some: (sentence for (sentence,) in some))
         return mixing.concatenate(sentences, rows)
 
-    texts = text(0, settings.source_mono), text(1, settings.target_mono)
-    return Corpora(train, validation, evaluation.get("test"), texts, alone, digests)
+    texts = text(0, "source_mono"), text(1, "target_mono")
+    return Corpora(train, validation, evaluation.get("test"), texts, alone, digests, samples)
+
+
+def _distinct(settings: DataSettings, flag: str) -> list[str]:
+    names = settings.names(flag)
+    if repeated := [name for name in names if names.count(name) > 1]:
+        logger.warning(f"--{flag} names {repeated[0]} more than once, so it is read once.")
+    return list(dict.fromkeys(names))
 
 
 def _generated(languages: tuple[str, str]) -> Corpus:

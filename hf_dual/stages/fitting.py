@@ -12,6 +12,7 @@ import torch
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerBase, set_seed
 
 from hf_dual.data import mixing
+from hf_dual.evaluation.swapped import warn_of_swapped_sides
 from hf_dual.files import creating
 from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
@@ -20,7 +21,7 @@ from hf_dual.models.storage import load_tokenizer, open_model
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.processes import on_main_process
 from hf_dual.stages import presets, schedule
-from hf_dual.stages.journal import CHECKPOINTS_FOLDER, WARM_START
+from hf_dual.stages.protection import CHECKPOINTS_FOLDER, WARM_START
 from hf_dual.stages.run import Run, initial_folder
 from hf_dual.training.arguments import DualTrainingArguments, SemiTrainingArguments
 from hf_dual.training.base import SentenceTrainer
@@ -76,7 +77,11 @@ def with_language_models(run: Run, pair: DualModel) -> DualModel:
 def warm_start(run: Run, pair: DualModel) -> None:
     """Train both directions, in place, on their likelihoods alone. The LMs are not run, which saves their time."""
     name = run.journal.stage(WARM_START, {})
+    if not run.model.from_scratch:
+        _check_sides(run, pair)
     _train(run, pair.with_language_models([]), schedule.warm_start_arguments(run, pair, name))
+    if run.model.from_scratch:  # only now do its scores say something
+        _check_sides(run, pair)
 
 
 def train_dual(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualModel:
@@ -95,8 +100,9 @@ def fit(run: Run, trainer: SentenceTrainer) -> None:
     """Train a stage: from its start, from its last checkpoint or, if it has finished, not at all."""
     arguments = trainer.args
     folder = Path(arguments.output_dir)
+    batches = arguments.world_size * arguments.gradient_accumulation_steps
     run.schedules[folder.name] = schedule_text = (
-        f"{arguments.max_steps:,} steps of {arguments.max_tokens_per_batch:,} tokens, "
+        f"{arguments.max_steps:,} steps of {f'{batches} × ' * (batches > 1)}{arguments.max_tokens_per_batch:,} tokens, "
         f"learning rate {arguments.learning_rate:.2g}{trainer.describe()}"
     )
     finished, checkpoints = on_main_process(lambda: ((folder / "result").exists(), checkpoints_in(folder)))
@@ -119,6 +125,11 @@ def fit(run: Run, trainer: SentenceTrainer) -> None:
             (scratch / _LOGS_FILE).write_text(json.dumps(trainer.state.log_history), encoding="utf-8")
 
     on_main_process(keep_result)
+
+
+def _check_sides(run: Run, pair: DualModel) -> None:
+    for name, pairs in {**run.corpora.samples, "the validation set": run.corpora.validation}.items():
+        warn_of_swapped_sides(pair, pairs, name)
 
 
 def _train(run: Run, pair: DualModel, arguments: DualTrainingArguments | None) -> None:

@@ -12,7 +12,9 @@ import yaml
 from transformers import HfArgumentParser, Seq2SeqTrainingArguments
 from transformers.hf_argparser import string_to_bool
 
+from hf_dual.data.request import ReaderSettings
 from hf_dual.errors import InputError
+from hf_dual.flags import Once
 from hf_dual.stages.settings import DataSettings, ModelSettings, StageSettings
 from hf_dual.training.arguments import DualTrainingArguments
 
@@ -27,6 +29,9 @@ _SHOWN = {
     "hub_private_repo": "Make the repository private.",
     "hub_revision": "The branch to push to.",
 }
+_SEVERAL = ("train", "source_mono", "target_mono")
+_ONCE = {"validation", "test", "train_split", "validation_split", "test_split", "config"}
+_ONCE |= {setting.name for setting in fields(ReaderSettings)}
 
 
 class _Parser(HfArgumentParser):
@@ -49,6 +54,10 @@ def parse_flags(
     parser.add_argument("--config", metavar="FILE.yaml", help="Flags as YAML keys; the command line overrides them.")
     stock = {field.name for field in fields(Seq2SeqTrainingArguments)}
     for action in parser._actions:
+        if action.dest in _SEVERAL:
+            action.__class__, action.nargs = argparse._ExtendAction, "+"
+        elif action.dest in _ONCE:
+            action.__class__ = Once
         action.default = argparse.SUPPRESS
         if action.type is string_to_bool:  # a switch whose default is None would otherwise need a value
             action.nargs, action.const = "?", True
@@ -60,6 +69,7 @@ def parse_flags(
             given = vars(parser.parse_args(_config_flags(path))) | given
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
+    given |= {name: given[name][0] for name in _SEVERAL if len(given.get(name, ())) == 1}
     data, model, stages, arguments = (
         {field.name: given[field.name] for field in fields(group) if field.name in given} for group in groups
     )
@@ -69,13 +79,16 @@ def parse_flags(
 def _config_flags(path: str) -> list[str]:
     """The file's entries as flags. Values stay text until the parser types them, or YAML would read `no` as False."""
     try:
-        entries = yaml.load(Path(path).read_bytes(), Loader=yaml.BaseLoader) or {}
+        loader = yaml.BaseLoader(Path(path).read_bytes())
+        root = loader.get_single_node()
+        # As pairs, since a dict would keep only the last of a repeated key.
+        entries = loader.construct_pairs(root, deep=True) if isinstance(root, yaml.MappingNode) else []
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"cannot read this config: {error}") from error
-    if not isinstance(entries, dict) or "config" in entries:
+    if (root is not None and not isinstance(root, yaml.MappingNode)) or any(name == "config" for name, _ in entries):
         raise InputError("a config holds lines such as `max_steps: 1000`, and cannot name another config.")
     flags = []
-    for name, value in entries.items():
+    for name, value in entries:
         if isinstance(value, list):
             flags += [f"--{name}", *value]
         elif value not in ("", "null", "~"):

@@ -1,6 +1,7 @@
 """What an output folder remembers of its run, so that the same command can go on and another one is refused."""
 
 import json
+import math
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict
@@ -11,14 +12,14 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from hf_dual.errors import InputError
 from hf_dual.files import CONFIG_FILE, discard, finish_cut_saves, replacing
-from hf_dual.models.card import CARD_FILE, FIGURES_FOLDER, REPORT_FILE
 from hf_dual.models.config import DualConfig
-from hf_dual.models.hub import RESULTS_FILE
+from hf_dual.models.ownership import saved_entries
 from hf_dual.processes import on_main_process
+from hf_dual.stages.protection import CHECKPOINTS_FOLDER, STAGES_FOLDER, check_replaceable
+from hf_dual.stages.settings import TEXT_FLAGS
 from hf_dual.training.arguments import DualTrainingArguments
 
-STAGES_FOLDER, CHECKPOINTS_FOLDER, JOURNAL_FILE = "_stages", "_checkpoints", "_run.json"
-WARM_START = "warm_start"  # the stage that the others start from
+JOURNAL_FILE = "_run.json"
 _ALTERNATIVES = "choose another --output_dir, or give --overwrite_output_dir to start afresh"
 
 # Flags, by the start of their names, that change no weight, and so may differ when a run goes on.
@@ -26,10 +27,10 @@ _FREE = (
     *("activation_checkpointing", "gradient_checkpointing", "dataloader_", "ddp_", "disable_tqdm", "hub_", "log_"),
     *("logging_", "local_rank", "overwrite_output_dir", "project", "push_to_hub", "report_to", "run_name"),
     *("save_steps", "save_total_limit", "torch_empty_cache_steps", "trackio_", "use_cpu", "output_dir"),
-    "report_sentences",
+    *("per_device_eval_batch_size", "report_sentences"),
 )
-TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")  # compared by content, so files may move
-_BATCHES = "gradient_accumulation_steps × the number of processes"
+TOKENS = "max_tokens_per_batch"
+BATCHES = "gradient_accumulation_steps × the number of processes"
 
 
 def binding_settings(groups: list[Any], given: dict[str, Any], arguments: DualTrainingArguments) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def binding_settings(groups: list[Any], given: dict[str, Any], arguments: DualTr
     settings |= {name: getattr(arguments, name) for name in ("seed", "lambda_xy", "lambda_yx")}
     settings["method"] = getattr(arguments, "method", None)
     settings.pop("gradient_accumulation_steps", None)
-    settings[_BATCHES] = arguments.gradient_accumulation_steps * arguments.world_size
+    settings[BATCHES] = arguments.gradient_accumulation_steps * arguments.world_size
     binding = {name: value for name, value in settings.items() if not name.startswith(_FREE) and name not in TEXT_FLAGS}
     return json.loads(json.dumps(binding, default=str))
 
@@ -49,9 +50,11 @@ class Journal:
     def __init__(self, folder: Path, settings: dict[str, Any], config: DualConfig, overwrite: bool) -> None:
         self.folder, self._names = folder, Counter[str]()
         self._lock: BaseFileLock | None = None
+        self._documents: dict[str, str] = {}  # digests of those that the folder's last run wrote
         earlier = on_main_process(lambda: self._earlier_run(settings, config, overwrite))
         self.continues = earlier is not None
         self._fresh: dict[str, Any] = {"settings": settings, "overwrites": overwrite, "stages": {}}
+        self._fresh["shares_updates"] = True  # an older run took a whole default batch for each process
         self.entries = earlier or self._fresh
 
     @property
@@ -59,7 +62,7 @@ class Journal:
         return self.entries.get("finished", False)
 
     def begin(self, digests: dict[str, str | None], names: dict[str, str | None]) -> None:
-        """Compare the text with that of the earlier run, or else clear the way for a new one."""
+        """Compare the text's content with the earlier run's, or else clear the way for a new one."""
         if self.continues:
             if not (changed := [flag for flag in TEXT_FLAGS if self.entries["texts"].get(flag) != digests.get(flag)]):
                 return
@@ -71,6 +74,7 @@ class Journal:
                     f"{change}. To go on, give the same text; or else {_ALTERNATIVES}."
                 )
         self.continues, self.entries = False, self._fresh | {"texts": digests, "text_names": names}
+        self.entries["documents"] = self._documents
         on_main_process(self._start_afresh)
 
     def stage(self, name: str, settings: dict[str, Any]) -> str:
@@ -110,39 +114,34 @@ class Journal:
             earlier = None
         elif not (self.folder / CONFIG_FILE).exists():
             earlier["finished"] = False
+        if earlier and not earlier.get("finished") and _only_lowers_memory(earlier["settings"], settings):
+            settings = settings | {name: earlier["settings"].get(name) for name in (TOKENS, BATCHES)}
         differences = earlier and _differences(earlier["settings"], settings, prefix="--")
+        if overwrite or not (earlier and earlier.get("finished")):
+            check_replaceable(self.folder, config, earlier)
+        self._documents = (earlier or {}).get("documents", {})
         if overwrite:  # a job that is restarted with all its flags must not lose its work
             return (
                 earlier if earlier and earlier["overwrites"] and not (differences or earlier.get("finished")) else None
             )
-        if not (work := self._work(config)):
+        if not (work := self._work()):
             return None
         if not earlier:
             raise InputError(f"{self.folder} already holds {work}. To keep it, {_ALTERNATIVES}.")
         if differences:
+            hint = f" (to use less memory, lower only --{TOKENS})" * ("batch_size" in differences)
             raise InputError(
                 f"{self.folder} holds {'a finished' if earlier.get('finished') else 'an unfinished'} run in which "
-                f"{differences}. To go on with that run, give its settings; or else {_ALTERNATIVES}."
+                f"{differences}. To go on with that run, give its settings{hint}; or else {_ALTERNATIVES}."
             )
         return earlier
 
-    def _work(self, config: DualConfig) -> str | None:
-        folder = self.folder
-        names = [
-            CONFIG_FILE,
-            CARD_FILE,
-            RESULTS_FILE,
-            REPORT_FILE,
-            FIGURES_FOLDER,
-            *config.directions,
-            *config.lm_folders,
-        ]
-        found = [folder / name for name in names if (folder / name).exists()]
-        for pattern in (f"{STAGES_FOLDER}/*", f"{CHECKPOINTS_FOLDER}/*/checkpoint-*", f"{CHECKPOINTS_FOLDER}/*/result"):
-            found += folder.glob(pattern)
-        if (folder / config.directions[0]).exists():
+    def _work(self) -> str | None:
+        if saved_entries(self.folder):
             return "a finished pair"
-        return str(found[0].relative_to(folder)) if found else None
+        patterns = f"{STAGES_FOLDER}/*", f"{CHECKPOINTS_FOLDER}/*/checkpoint-*", f"{CHECKPOINTS_FOLDER}/*/result"
+        found = [path for pattern in patterns for path in self.folder.glob(pattern)]
+        return str(found[0].relative_to(self.folder)) if found else None
 
     def _start_afresh(self) -> None:
         """An old pair stays until the new one is trained."""
@@ -166,6 +165,12 @@ class Journal:
             pass
 
 
+def _only_lowers_memory(before: dict[str, Any], now: dict[str, Any]) -> bool:
+    """Whether the batches are to be smaller. The updates keep their size, by accumulating more of them."""
+    lower = now.get(TOKENS) is not None and now[TOKENS] < (before.get(TOKENS) or math.inf)
+    return lower and now[BATCHES] % before[BATCHES] == 0
+
+
 def _differences(before: dict[str, Any], now: dict[str, Any], prefix: str) -> str:
     def show(value: Any) -> str:
         return "not set" if value is None else json.dumps(value)
@@ -173,5 +178,5 @@ def _differences(before: dict[str, Any], now: dict[str, Any], prefix: str) -> st
     return "; ".join(
         f"{prefix}{name} was {show(before.get(name))} and is now {show(now.get(name))}"
         for name in before | now
-        if before.get(name) != now.get(name)
+        if before.get(name) != now.get(name) and not (prefix and name.startswith(_FREE))
     )

@@ -8,6 +8,7 @@ from typing import Any
 from hf_dual.data import mixing
 from hf_dual.data.batching import Example
 from hf_dual.errors import InputError
+from hf_dual.evaluation.swapped import warn_of_other_language
 from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import Translator
@@ -32,12 +33,15 @@ def train_semi(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualMo
     texts = [(rows, reader) for rows, reader in zip(run.corpora.monolingual, (pair.yx, pair.xy), strict=True) if rows]
     if not texts or any(rows is not None and not mixing.sample(rows) for rows in run.corpora.monolingual):
         raise InputError("A monolingual file holds nothing but validation sentences, which are left out.")
+    for side, (rows, flag) in enumerate(zip(run.corpora.monolingual, ("--source_mono", "--target_mono"), strict=True)):
+        if rows:
+            warn_of_other_language(pair, side, mixing.sample(rows), flag)
     sizes = [mixing.size(rows) for rows, _ in texts]
     tokens = [schedule.count_tokens(rows, partial(_as_targets, reader)) for rows, reader in texts]
     if (args := schedule.semi_arguments(run, pair, name, max(tokens), **arguments)) is None:
         return trained
     if args.real_share == args.final_real_share == 1:
-        if not (args.lambda_xy or args.lambda_yx):
+        if not (args.lambda_xy or args.lambda_yx or "metric_for_best_model" in run.given):
             trained = trained.with_language_models([])  # they would only take time
     elif run.model.dropout is not None:
         set_dropout([trained.forward_model, trained.backward_model], run.model.dropout)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hf_dual.evaluation import figures
 from hf_dual.evaluation.systems import System
 from hf_dual.models.card import FIGURES_FOLDER
-from hf_dual.stages.journal import WARM_START
+from hf_dual.stages.protection import WARM_START
 from hf_dual.stages.run import Run
 
 # What Markdown, or a page's formula renderer, could act on.

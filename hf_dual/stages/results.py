@@ -1,21 +1,25 @@
 """The stages that save pairs and report their scores."""
 
 import json
+import logging
 
 from hf_dual.evaluation import tuning
 from hf_dual.evaluation.significance import compare, verdicts
+from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.evaluation.systems import evaluate_pair
 from hf_dual.evaluation.table import format_table
 from hf_dual.files import discard, replacing
-from hf_dual.models.card import REPORT_FILE
-from hf_dual.models.hub import RESULTS_FILE
+from hf_dual.models.card import REPORT_FILE, RESULTS_FILE
+from hf_dual.models.ownership import foreign_files, keep_foreign_files, saved_entries
 from hf_dual.models.pair import DualModel
 from hf_dual.processes import is_main_process, on_main_process
 from hf_dual.stages.card import run_card
 from hf_dual.stages.corpora import GENERATED_NOTICE
-from hf_dual.stages.journal import STAGES_FOLDER
+from hf_dual.stages.protection import STAGES_FOLDER, document_digests
 from hf_dual.stages.report import run_report
 from hf_dual.stages.run import Run
+
+logger = logging.getLogger(__name__)
 
 CONTROL = "control"
 
@@ -30,7 +34,10 @@ def save_stage(run: Run, pair: DualModel, name: str) -> None:
 def tune(run: Run, pair: DualModel) -> None:
     """Choose the pair's weights of dual inference on the validation set."""
     if (step := run.journal.stage("tuning", {})) not in run.journal.entries:
-        curves = tuning.tune(pair, run.corpora.validation)
+        if finding := swapped_sides(pair, run.corpora.validation, "the validation set"):
+            logger.warning(note := f"{finding} Dual inference was not tuned on it.")
+            run.journal.record(notes=[*run.journal.entries.get("notes", []), note])
+        curves = {} if finding else tuning.tune(pair, run.corpora.validation, engine=run.engine)
         run.journal.record(**{step: pair.config.inference_weights, "alpha curves": curves})
     pair.config.inference_weights = run.journal.entries[step]
 
@@ -42,7 +49,7 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     """
     *_, final = pairs.values()
     scored_on = run.corpora.test or run.corpora.validation
-    rows = {name: evaluate_pair(name, pair, scored_on) for name, pair in pairs.items()}
+    rows = {name: evaluate_pair(name, pair, scored_on, engine=run.engine) for name, pair in pairs.items()}
     if not is_main_process():
         return
     systems = [system for own in rows.values() for system in own]
@@ -57,8 +64,12 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
         notes.append(f"{last} has the weights of the {first}: it had no steps, or none that were kept.")
     elif CONTROL not in pairs:
         notes.append(f"{last} had more steps than the warm start; give --control to see what it adds itself.")
-    if CONTROL not in pairs and f"saving {CONTROL}" not in run.journal.entries:
-        discard(run.output_dir / STAGES_FOLDER / CONTROL)  # of a run that was overwritten
+    old = run.output_dir / STAGES_FOLDER / CONTROL  # of a run that was overwritten
+    is_stale = CONTROL not in pairs and f"saving {CONTROL}" not in run.journal.entries
+    if is_stale and not foreign_files(old, [entry.name for entry in old.glob("*")], saved_entries(old)):
+        discard(old)
+    if run.corpora.test and (finding := swapped_sides(final, run.corpora.test, "the test set")):
+        notes.append(finding)
     notes += run.journal.entries.get("notes", [])
     if not run.data.train:
         notes.append(GENERATED_NOTICE)
@@ -72,7 +83,8 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
         final.write_parts(folder)
         (folder / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
         (folder / REPORT_FILE).write_text(report.text + "\n", encoding="utf-8")
-        run.journal.entries |= {"report": summary, "finished": True}
+        run.journal.entries |= {"report": summary, "finished": True, "documents": document_digests(folder)}
+        keep_foreign_files(run.output_dir, folder)
         run.journal.write(folder)
     run.announce()
 

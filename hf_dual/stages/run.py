@@ -1,22 +1,28 @@
 """One run of a recipe: its settings, its text and its output folder."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from hf_dual.errors import InputError
+from hf_dual.inference.engines import EngineChoice
 from hf_dual.models.config import DualConfig, check_languages
 from hf_dual.models.hub import Destination
 from hf_dual.models.storage import find_pair, read_config
 from hf_dual.processes import is_main_process, on_every_process, on_main_process
+from hf_dual.stages.checks import check_arguments
 from hf_dual.stages.corpora import Corpora, read_once
 from hf_dual.stages.flags import parse_flags
-from hf_dual.stages.journal import JOURNAL_FILE, TEXT_FLAGS, Journal, binding_settings
+from hf_dual.stages.journal import JOURNAL_FILE, Journal, binding_settings
 from hf_dual.stages.launch import check_launch, use_idle_cores
 from hf_dual.stages.presets import PRESETS, Preset
-from hf_dual.stages.settings import DataSettings, ModelSettings, StageSettings
+from hf_dual.stages.protection import check_inputs
+from hf_dual.stages.settings import MODEL_FLAGS, TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
 from hf_dual.training.arguments import DualTrainingArguments, SemiTrainingArguments
 
 logger = logging.getLogger(__name__)
@@ -42,11 +48,16 @@ class Run:
     def preset(self) -> Preset:
         return PRESETS[self.preset_name]
 
+    @property
+    def engine(self) -> EngineChoice:
+        return EngineChoice(batch_size=self.arguments.per_device_eval_batch_size)
+
     def announce(self) -> None:
         """Print the table of the finished run, and push its pair if asked."""
         if is_main_process():
             folder = self.output_dir
-            logger.info(f"The pair is in {folder}. Try: hf-dual translate {folder} --to {self.languages[1]}")
+            command = shlex.join(["hf-dual", "translate", str(folder), "--to", self.languages[1]])
+            logger.info(f"The pair is in {folder}. Try: {command}")
             print(self.journal.entries["report"], flush=True)
             if self.arguments.push_to_hub:
                 destination = self.repository or Destination.of_training(self.arguments, folder)
@@ -68,11 +79,15 @@ def start(argv: Sequence[str] | None = None, *, monolingual: bool = False) -> Ru
             "Leave out --resume_from_checkpoint: the same command goes on by itself where it stopped. "
             "To start a new run from a checkpoint, give it to --init_from."
         )
+    if "use_cpu" not in given and torch.backends.mps.is_available():
+        logger.info("Training on the CPU, as the other commands do. For Apple's GPU, give --use_cpu false.")
+        given["use_cpu"] = True
     try:
         arguments = training(**given)
-    except ValueError as error:
+    except (ValueError, ImportError) as error:
         raise InputError(str(error)) from error
     check_launch(arguments.world_size)
+    check_arguments(arguments)
     if arguments.device.type == "cpu":
         use_idle_cores()
 
@@ -89,11 +104,14 @@ def start(argv: Sequence[str] | None = None, *, monolingual: bool = False) -> Ru
     config = DualConfig(source_lang=languages[0], target_lang=languages[1])
     settings = binding_settings([data, model, stages], given, arguments)
     settings |= {"source_lang": languages[0], "target_lang": languages[1], "preset": preset}
+    inputs = [(flag, name) for flag in TEXT_FLAGS for name in data.names(flag)]
+    inputs += [(flag, name) for flag in MODEL_FLAGS if (name := getattr(model, flag))]
+    check_inputs(output_dir, config, inputs, keeps_start=not stages.warm_start_steps)
     journal = Journal(output_dir, settings, config, stages.overwrite_output_dir)
 
-    corpora = read_once(data, languages)
+    corpora = read_once(data, languages, arguments.hub_token)
     destination = on_main_process(lambda: _reserve(arguments, output_dir)) if arguments.push_to_hub else None
-    journal.begin(corpora.digests, {flag: getattr(data, flag) for flag in TEXT_FLAGS})
+    journal.begin(corpora.digests, {flag: " ".join(data.names(flag)) or None for flag in TEXT_FLAGS})
     run = Run(data, model, stages, given, arguments, languages, preset, output_dir, corpora, journal, destination)
     if journal.finished:
         logger.info("This run has finished already. To repeat it, give --overwrite_output_dir.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from transformers import EncoderDecoderModel
@@ -13,8 +14,10 @@ from hf_dual.errors import InputError
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
 from hf_dual.stages import presets
-from hf_dual.stages.journal import CHECKPOINTS_FOLDER
+from hf_dual.stages.checks import validation_metrics
+from hf_dual.stages.protection import CHECKPOINTS_FOLDER
 from hf_dual.stages.run import Run
+from hf_dual.stages.updates import Update, plan_update
 from hf_dual.training.arguments import DualTrainingArguments
 
 # The generated corpus is learnt long before the number of epochs that real text of its size needs.
@@ -31,12 +34,13 @@ def count_tokens(rows: Rows, encode: Callable[[Sequence[Any]], list[Example]]) -
 
 def lm_arguments(run: Run, lm: LanguageModel, text: Rows, name: str) -> DualTrainingArguments | None:
     tokens = count_tokens(text, lm.encode)
+    update = plan_update(run, tokens, [lm])
     epochs = presets.lm_epochs(tokens) if run.data.train else _GENERATED_LM_EPOCHS
     return _arguments(
         run,
         name,
-        tokens,
-        steps=_or(run.stages.lm_steps, _steps(run, text, tokens, epochs)),
+        update,
+        steps=_or(run.stages.lm_steps, update.steps(tokens, epochs, mixing.size(text))),
         learning_rate=_or(run.stages.lm_learning_rate, run.preset.lm_learning_rate),
         label_smoothing_factor=0.0,
         eval_strategy="no",
@@ -48,63 +52,75 @@ def lm_arguments(run: Run, lm: LanguageModel, text: Rows, name: str) -> DualTrai
 
 def warm_start_arguments(run: Run, pair: DualModel, name: str = "warm_start") -> DualTrainingArguments | None:
     tokens = count_tokens(run.corpora.train, pair.xy.encode)
-    steps = (
-        _steps(run, run.corpora.train, tokens, (1 - presets.DUAL_SHARE) * _epochs(run, pair, tokens))
-        if run.model.from_scratch
-        else 0
-    )
+    update = plan_update(run, tokens, [pair.xy, pair.yx])
+    epochs = (1 - presets.DUAL_SHARE) * _epochs(run, pair, tokens) if run.model.from_scratch else 0
     return _arguments(
         run,
         name,
-        tokens,
-        steps=_or(run.stages.warm_start_steps, steps),
+        update,
+        steps=_or(run.stages.warm_start_steps, update.steps(tokens, epochs, mixing.size(run.corpora.train))),
         learning_rate=_or(run.stages.warm_start_learning_rate, _learning_rate(run, pair, share=1)),
         lambda_xy=0.0,
         lambda_yx=0.0,
+        **_measurable(run, has_lms=False, semi=False),
     )
 
 
 def dual_arguments(run: Run, pair: DualModel, name: str, **overrides: Any) -> DualTrainingArguments | None:
     tokens = count_tokens(run.corpora.train, pair.xy.encode)
-    epochs = run.given.get("num_train_epochs", presets.DUAL_SHARE * _epochs(run, pair, tokens))
-    given_steps = run.given.get("max_steps", -1)
+    update = plan_update(run, tokens, pair.scorers, overrides)
+    epochs = presets.DUAL_SHARE * _epochs(run, pair, tokens)
     own = {
-        "steps": given_steps if given_steps >= 0 else _steps(run, run.corpora.train, tokens, epochs),
         "learning_rate": run.given.get("learning_rate", _learning_rate(run, pair, _DUAL_RATE_SHARE)),
         "lambda_xy": run.arguments.lambda_xy,
         "lambda_yx": run.arguments.lambda_yx,
         "data_seed": _or(run.arguments.data_seed, run.arguments.seed) + 1,  # not the warm start's batches again
     }
-    return _arguments(run, name, tokens, **own | overrides)
+    steps = _main_steps(run, overrides, partial(update.steps, tokens, rows=mixing.size(run.corpora.train)), epochs)
+    return _arguments(run, name, update, steps, **own | overrides)
 
 
 def semi_arguments(run: Run, pair: DualModel, name: str, tokens: float, **overrides: Any) -> Any:
     """`tokens` is the size of the larger monolingual text. Every method gets the same steps, so that they compare."""
-    epochs = run.given.get("num_train_epochs", presets.monolingual_epochs(tokens))
-    batches = (
-        tokens / _tokens_per_batch(run, tokens) / run.arguments.world_size / run.arguments.gradient_accumulation_steps
-    )
-    given_steps = run.given.get("max_steps", -1)
-    steps = given_steps if given_steps >= 0 else math.ceil(epochs * max(1, batches))
+    update = plan_update(run, tokens, pair.scorers, overrides)
+    steps = _main_steps(run, overrides, partial(update.steps, tokens), presets.monolingual_epochs(tokens))
     own = {
-        "steps": steps,
         "learning_rate": run.given.get("learning_rate", _learning_rate(run, pair, share=1)),
         "lambda_xy": run.arguments.lambda_xy,
         "lambda_yx": run.arguments.lambda_yx,
         "warmup_steps": run.given.get("warmup_steps", min(steps // 20, 4000)),
     }
-    return _arguments(run, name, tokens, evaluations=6, **own | overrides)
+    return _arguments(run, name, update, steps, evaluations=6, **own | overrides)
+
+
+def _main_steps(run: Run, overrides: dict[str, Any], steps_of: Callable[[float], int], epochs: float) -> int:
+    """A recipe's own steps or epochs come before the flags', and those before the default `epochs`."""
+    for given in (overrides, run.given):
+        if given.get("max_steps", -1) >= 0:
+            return given["max_steps"]
+        if "num_train_epochs" in given:
+            return steps_of(given["num_train_epochs"])
+    return steps_of(epochs)
+
+
+def _measurable(run: Run, has_lms: bool, semi: bool) -> dict[str, Any]:
+    """A stage that cannot measure --metric_for_best_model keeps its best BLEU."""
+    metric = run.given.get("metric_for_best_model", "bleu").removeprefix("eval_")
+    return (
+        {}
+        if metric in validation_metrics(has_lms, semi)
+        else {"metric_for_best_model": "bleu", "greater_is_better": True}
+    )
 
 
 def _arguments(
-    run: Run, name: str, tokens: float, steps: int, evaluations: int = 3, **own: Any
+    run: Run, name: str, update: Update, steps: int, evaluations: int = 3, **own: Any
 ) -> DualTrainingArguments | None:
     """None for a stage of no steps."""
     if steps == 0:
         return None
     interval = max(math.ceil(steps / evaluations), 1500 // evaluations) if steps < 20_000 else 5000
     defaults: dict[str, Any] = {
-        "max_tokens_per_batch": _tokens_per_batch(run, tokens),
         "label_smoothing_factor": 0.1,
         "adam_beta2": 0.98,
         "weight_decay": 0.1,
@@ -123,10 +139,9 @@ def _arguments(
     stage: dict[str, Any] = {
         "output_dir": str(run.output_dir / CHECKPOINTS_FOLDER / name),
         "run_name": f"{run.given['run_name']}-{name}" if "run_name" in run.given else name,
-        "max_steps": steps,
         "push_to_hub": False,  # the run pushes its final pair alone
     }
-    chosen = defaults | shared | stage | own
+    chosen = defaults | shared | stage | own | {"max_steps": steps} | update.arguments(run.arguments.world_size)
     keeps_best = "load_best_model_at_end" not in chosen and "no" not in (
         chosen["eval_strategy"],
         chosen.get("save_strategy"),
@@ -144,17 +159,6 @@ def _arguments(
 
 def _epochs(run: Run, pair: DualModel, tokens: float) -> float:
     return run.preset.epochs(arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS
-
-
-def _tokens_per_batch(run: Run, tokens: float) -> int:
-    return run.given.get("max_tokens_per_batch", run.preset.tokens_per_batch(tokens))
-
-
-def _steps(run: Run, rows: Rows, tokens: float, epochs: float) -> int:
-    batches = max(
-        tokens / _tokens_per_batch(run, tokens), mixing.size(rows) / run.arguments.per_device_train_batch_size
-    )
-    return math.ceil(epochs * max(1, batches / run.arguments.world_size / run.arguments.gradient_accumulation_steps))
 
 
 def _learning_rate(run: Run, pair: DualModel, share: float) -> float:

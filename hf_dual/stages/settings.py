@@ -3,8 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from hf_dual.data.filters import RowFilter
 from hf_dual.data.request import ReaderSettings
 from hf_dual.errors import InputError
+
+TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")
+MODEL_FLAGS = ("init_from", "forward_model", "backward_model", "source_lm", "target_lm")
 
 
 def flag(default: Any, help_text: str, **options: Any) -> Any:
@@ -19,12 +23,15 @@ def _check_not_negative(settings: object, *names: str) -> None:
 
 @dataclass
 class DataSettings(ReaderSettings):
-    train: str | None = flag(None, "Training pairs. Without it, the run uses a generated English–German corpus.")
+    train: str | None = flag(None, "Training pairs: one corpus or several. By default, generated English–German.")
     validation: str | None = flag(None, "Pairs for monitoring and tuning. By default the data set's own, or held out.")
     test: str | None = flag(None, "Pairs for the final table. By default the data set's own, or the validation set.")
+    train_split: str | None = flag(None, "The split of a data set that --train reads. By default train.")
+    validation_split: str | None = flag(None, "The same for --validation: validation, val, valid or dev.")
+    test_split: str | None = flag(None, "The same for --test: test or devtest.")
     source_lang: str | None = flag(None, "The language of x. By default that of --init_from, or en.")
     target_lang: str | None = flag(None, "The language of y. By default that of --init_from, or de.")
-    source_mono: str | None = flag(None, "Source-language text: for new tokenizers and LMs, and for `semi`.")
+    source_mono: str | None = flag(None, "Source-language text, in one file or several: for LMs and for `semi`.")
     target_mono: str | None = flag(None, "The same in the target language.")
     max_words: int = flag(50, "Drop training pairs with more words on a side; 0 keeps all.")
     max_length_ratio: float = flag(3.0, "Drop training pairs with one side so many times longer; 0 keeps all.")
@@ -33,9 +40,15 @@ class DataSettings(ReaderSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_not_negative(self, "max_words", "max_length_ratio")
-        if 0 < self.max_length_ratio < 1:
-            raise InputError(f"--max_length_ratio must be 1 or more, or 0 for no limit; it is {self.max_length_ratio}.")
+        self.row_filter()
+
+    def row_filter(self) -> RowFilter:
+        return RowFilter(self.max_words, self.max_length_ratio, self.deduplicate)
+
+    def names(self, flag: str) -> list[str]:
+        """The corpora of one of `TEXT_FLAGS`. Its field holds a string for one, and a list for several."""
+        value = getattr(self, flag)
+        return [] if value is None else [value] if isinstance(value, str) else value
 
 
 @dataclass

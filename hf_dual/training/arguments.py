@@ -29,6 +29,7 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
     per_device_train_batch_size: int = field(
         default=4096, metadata={"help": "Most sentences in one device's batch; the token budget usually comes first."}
     )
+    per_device_eval_batch_size: int = _setting(4096, "Most sentences that one device translates or scores at once.")
     average_checkpoints: int = _setting(1, "End on the mean of the weights at so many of the last steps.")
     average_steps: float = _setting(0.05, "How far apart those steps are: a number, or below 1 a share of all.")
 
@@ -39,7 +40,9 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
         if not 0 < self.average_steps < math.inf:
             raise InputError(f"average_steps must be a finite number above 0; it is {self.average_steps}.")
         sizes = "max_tokens_per_batch", "per_device_train_batch_size", "gradient_accumulation_steps"
-        for name in (*sizes, "average_checkpoints"):
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"seed must be between 0 and {2**32 - 1}; it is {self.seed}.")
+        for name in (*sizes, "per_device_eval_batch_size", "average_checkpoints"):
             if getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 1; it is {getattr(self, name)}.")
         if not 0 <= self.label_smoothing_factor < 1:

@@ -1,5 +1,6 @@
 """Dual supervised learning."""
 
+import logging
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -31,6 +32,8 @@ from hf_dual.training.lm_scores import with_lm_scores
 from hf_dual.training.losses import duality_penalty, smoothed_nll
 from hf_dual.training.publishing import PublishingTrainer
 
+logger = logging.getLogger(__name__)
+
 
 class DualSeq2SeqTrainer(PublishingTrainer):
     """Trains both directions of a `DualModel`; `compute_loss` is their likelihood losses plus the duality term.
@@ -55,23 +58,28 @@ class DualSeq2SeqTrainer(PublishingTrainer):
             raise InputError(f"model is a {type(model).__name__}. Join two models with DualModel.from_models first.")
         if not isinstance(args, DualTrainingArguments):
             raise InputError(f"args is a {type(args).__name__}. Use DualTrainingArguments, which adds λ.")
+        request = Request(model.config.languages, token=args.hub_token)
         if train_dataset is not None:
             if (args.lambda_xy or args.lambda_yx) and not model.lms:
                 raise InputError(
                     "The duality term needs two language models, and this pair has none. "
                     "Give source_lm and target_lm to DualModel.from_models, or set lambda_xy and lambda_yx to 0."
                 )
+            if any(weight.requires_grad and weight.element_size() < 4 for weight in model.parameters()):
+                logger.info("Half-precision weights lose small updates, so the translators are converted to fp32.")
+                model.xy.float()
+                model.yx.float()
             if not is_main_process():
                 train_dataset = []  # the main process reads for all
             elif not isinstance(train_dataset, Stream):
-                corpus = open_corpus(train_dataset, Request(model.config.languages), streaming=False)
+                corpus = open_corpus(train_dataset, request, streaming=False)
                 train_dataset = training_rows(
                     corpus, RowFilter(max_words=0, max_length_ratio=0), streaming=False, quiet=True
                 )
         if isinstance(eval_dataset, dict):
-            eval_dataset = {name: _evaluation_pairs(model, data, "validation") for name, data in eval_dataset.items()}
+            eval_dataset = {name: _evaluation_pairs(request, data, "validation") for name, data in eval_dataset.items()}
         elif eval_dataset is not None:
-            eval_dataset = _evaluation_pairs(model, eval_dataset, "validation")
+            eval_dataset = _evaluation_pairs(request, eval_dataset, "validation")
         super().__init__(
             model,
             args,
@@ -150,39 +158,48 @@ class DualSeq2SeqTrainer(PublishingTrainer):
         return metrics
 
     def predict(
-        self, test_dataset: Any, ignore_keys: Any = None, metric_key_prefix: str = "test", num_beams: int | None = None
+        self,
+        test_dataset: Any,
+        ignore_keys: Any = None,
+        metric_key_prefix: str = "test",
+        num_beams: int | None = None,
+        **gen_kwargs: Any,
     ) -> PredictionOutput:
         """Translate both ways without dual inference, greedily unless `num_beams` or `generation_num_beams` is set.
 
+        `gen_kwargs` are further options of `generate`, such as `max_length` or `length_penalty`.
         `predictions` and `label_ids` hold text, under "xy" and "yx". The metrics are the loss, both likelihoods
         and the gap, as means over sentences, then `bleu_xy`, `bleu_yx`, their mean `bleu`, `chrf_xy` and `chrf_yx`.
         """
         started = time.perf_counter()
-        pairs = _evaluation_pairs(self.model, test_dataset, "test")
+        pairs = _evaluation_pairs(Request(self.model.config.languages, token=self.args.hub_token), test_dataset, "test")
         terms = [row for row in map_shared(self._measure, pairs) if row]
         metrics = {name: sum(row[name] for row in terms) / len(terms) for name in (terms[0] if terms else ())}
         if len(terms) < len(pairs):
             metrics["too_long_to_score"] = float(len(pairs) - len(terms))
         predictions, labels = {}, {}
         for name, (lang, sources, references) in zip(("xy", "yx"), by_direction(self.model, pairs), strict=True):
-            predictions[name], labels[name] = self.translate_plainly(sources, lang, num_beams), references
+            predictions[name], labels[name] = self.translate_plainly(sources, lang, num_beams, **gen_kwargs), references
             scores = score_translations(predictions[name], references, lang)
             metrics |= {f"bleu_{name}": scores.bleu, f"chrf_{name}": scores.chrf}
         metrics |= {"bleu": (metrics["bleu_xy"] + metrics["bleu_yx"]) / 2, "runtime": time.perf_counter() - started}
         return PredictionOutput(predictions, labels, {f"{metric_key_prefix}_{k}": v for k, v in metrics.items()})
 
-    def translate_plainly(self, sources: Sequence[str], lang: str, num_beams: int | None) -> list[str]:
+    def translate_plainly(self, sources: Sequence[str], lang: str, num_beams: int | None, **options: Any) -> list[str]:
         """Not with CTranslate2, which would convert the weights anew for each evaluation."""
         beams = num_beams or self.args.generation_num_beams or 1
         plain = partial(translate, self.model, tgt_lang=lang, num_beams=beams, dual=False, engine="transformers")
-        return [hypotheses[0].text for hypotheses in map_shared(plain, sources)]
+        with self.model.translators(lang)[0].generating(**{"max_length": self.args.generation_max_length} | options):
+            ranked = map_shared(partial(plain, batch_size=self.args.per_device_eval_batch_size), sources)
+        return [hypotheses[0].text for hypotheses in ranked]
 
     def _measure(self, pairs: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
         """Each pair's `sentence_terms` without dropout; empty for a pair that is too long for a model."""
         fitting = [(index, example) for index, example in enumerate(self.model.encode(pairs)) if example]
         rows: list[dict[str, float]] = [{} for _ in pairs]
         with evaluating(self.model):
-            for batch in token_batches([max(map(len, ids)) for _, ids in fitting], self.args.max_tokens_per_batch):
+            lengths, args = [max(map(len, ids)) for _, ids in fitting], self.args
+            for batch in token_batches(lengths, args.max_tokens_per_batch, args.per_device_eval_batch_size):
                 inputs = self._prepare_inputs(self.collate([fitting[position][1] for position in batch]))
                 terms = self.sentence_terms(self.model, inputs)
                 for position, values in zip(batch, torch.stack(list(terms.values()), dim=1).tolist(), strict=True):
@@ -190,5 +207,5 @@ class DualSeq2SeqTrainer(PublishingTrainer):
         return rows
 
 
-def _evaluation_pairs(pair: DualModel, data: Any, split: str) -> list[Pair]:
-    return evaluation_pairs(open_corpus(data, Request(pair.config.languages), split))
+def _evaluation_pairs(request: Request, data: Any, split: str) -> list[Pair]:
+    return evaluation_pairs(open_corpus(data, request, split))

@@ -138,7 +138,7 @@ class Teacher:
             middles = list(chunks(sample(translator, repeated, seeds, temperature), k))
         else:
             beams = max(k, args.middle_beams)
-            found = _ENGINE.open(translator).search(list(sources.values()), beams, None, lambda done: None)
+            found = _ENGINE.open(translator).search(list(sources.values()), beams, lambda done: None)
             middles = [[beam[draw % len(beam)].ids for draw in range(k)] for beam in found]
         texts = [text for number, text in numbered if number in sources]
         trips = dict(zip(sources, self.trips(texts, middles), strict=True))

@@ -85,7 +85,10 @@ class RoundLoader:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.real.restore(state["real"])
-        self.rounds, self._waiting = state["rounds"], deque(state["waiting"])
+        self.rounds = state["rounds"]
+        self._waiting = deque(
+            part for batch in state["waiting"] for part in self._batches(batch)
+        )  # the budget may be less
         for (_, text), position in zip(self.teachers, state["texts"], strict=True):
             text.position = position
 
@@ -111,9 +114,12 @@ class RoundLoader:
             raise InputError(
                 f"{args.sentences_per_round:,} monolingual sentences in a row are too long for the models."
             )
-        budget = args.max_tokens_per_batch // max(len(examples) for row in rows for examples in row)
-        batches = token_batches([_longest(row) for row in rows], budget, args.per_device_train_batch_size)
-        random.Random(f"{self.seed}/round/{self.rounds}").shuffle(batches)
+        random.Random(f"{self.seed}/round/{self.rounds}").shuffle(batches := self._batches(rows))
+        return batches
+
+    def _batches(self, rows: list[Lesson]) -> list[list[Lesson]]:
+        budget = self.args.max_tokens_per_batch // max(len(examples) for row in rows for examples in row)
+        batches = token_batches([_longest(row) for row in rows], budget, self.args.per_device_train_batch_size)
         return [[rows[index] for index in batch] for batch in batches]
 
 

@@ -98,13 +98,18 @@ class SemiTrainer(DualSeq2SeqTrainer):
         super().log(logs | self._loader.figures if "loss" in logs and self._loader else logs, start_time)
 
     def predict(
-        self, test_dataset: Any, ignore_keys: Any = None, metric_key_prefix: str = "test", num_beams: int | None = None
+        self,
+        test_dataset: Any,
+        ignore_keys: Any = None,
+        metric_key_prefix: str = "test",
+        num_beams: int | None = None,
+        **gen_kwargs: Any,
     ) -> PredictionOutput:
         """With the round-trip BLEU and the symptoms of a collapse, for each direction."""
-        output = super().predict(test_dataset, ignore_keys, metric_key_prefix, num_beams)
+        output = super().predict(test_dataset, ignore_keys, metric_key_prefix, num_beams, **gen_kwargs)
         for way, back, lang in zip(("xy", "yx"), ("yx", "xy"), self.model.config.languages, strict=True):
             sources, middles = output.label_ids[back], output.predictions[way]
-            returned = self.translate_plainly(middles[:_ROUND_TRIPS], lang, num_beams)
+            returned = self.translate_plainly(middles[:_ROUND_TRIPS], lang, num_beams, **gen_kwargs)
             figures = symptoms(sources, middles)
             figures["round_trip_bleu"] = score_translations(returned, sources[:_ROUND_TRIPS], lang).bleu
             output.metrics.update({f"{metric_key_prefix}_{name}_{way}": value for name, value in figures.items()})

@@ -1,13 +1,23 @@
-"""Plain text: line-aligned files with a common prefix, one for each language."""
+"""Plain text: line-aligned files, one for each language."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
 from hf_dual.data.languages import match_languages, parse_tag, unknown_language
 from hf_dual.data.request import Request, Row
-from hf_dual.data.text import COMPRESSION_SUFFIXES, read_lines
+from hf_dual.data.text import COMPRESSION_SUFFIXES, first_characters, read_lines
 from hf_dual.errors import InputError
+
+# Text files whose lines are not sentences, by how they start.
+_NOT_SENTENCES = {
+    r"(?m)\AWEBVTT|^[\d:]{4,}[,.]\d+ *(-->|,) *[\d:]{4,}[,.]\d+|\A\[Script Info]|\A(\{\d+}){2}": "subtitles",
+    r"(?i)\A\s*<(\?xml|!doctype|html|(src|ref|tst)set)\b": "an XML or HTML document",
+    r"\A\{\\rtf": "an RTF document",
+    r'(?m)^msgid ".*\s+msgstr "': "a gettext catalogue",
+    r'\A\s*\[?\s*\{\s*"[^"\n]+"\s*:': "JSON, which is read from a file named .json or .jsonl",
+}
 
 
 def uncompressed_name(path: Path) -> str:
@@ -39,8 +49,42 @@ def choose_files(prefix: Path, files: dict[Path, str], request: Request) -> list
     return chosen
 
 
+def named_files(name: str, request: Request) -> list[Path]:
+    """Those of `SOURCE_FILE::TARGET_FILE`."""
+    paths = [Path(part).expanduser() for part in name.split("::")]
+    if len(paths) != len(request.languages):
+        remedy = "two, as SOURCE_FILE::TARGET_FILE" if len(request.languages) == 2 else "one for monolingual text"
+        raise InputError(f"{name} names {len(paths)} files. Give {remedy}.")
+    for path in paths:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file. Give two line-aligned files as SOURCE_FILE::TARGET_FILE.")
+    if paths[0].samefile(paths[1]):
+        raise InputError(f"{name} names one file twice. Give one for each language.")
+    first, second = (
+        [lang for lang in request.languages if any(_names(part, lang) for part in path.name.split("."))]
+        for path in paths
+    )
+    if (*second, *first) == request.languages and first and second:
+        raise InputError(f"{name} has the {first[0]} file first, but the source is {second[0]}. Swap the two.")
+    return paths
+
+
+def _names(label: str, language: str) -> bool:
+    return match_languages((language,), [label], label) == [0]
+
+
+def _check_sentences(path: Path, encoding: str | None) -> None:
+    start = first_characters(path, encoding)[:2000]
+    for pattern, kind in _NOT_SENTENCES.items():
+        if found := re.search(pattern, start):
+            line = start.count("\n", 0, found.start()) + 1
+            raise InputError(f"{path}, line {line}: the file holds {kind}. Give its text alone, a sentence to a line.")
+
+
 def read_aligned(paths: Sequence[Path], request: Request) -> Iterator[Row]:
     """Blank lines after the other file's end are allowed, since they cannot have shifted anything."""
+    for path in paths:
+        _check_sentences(path, request.settings.encoding)
     lines = zip_longest(*(read_lines(path, request.settings.encoding) for path in paths))
     for count, row in enumerate(lines):
         if None not in row:

@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,39 +13,75 @@ from typing import Any
 import datasets
 
 from hf_dual.data.formats.records import BATCH_ROWS, arrow_records, read_records
+from hf_dual.data.formats.row_groups import by_row_group
 from hf_dual.data.languages import match_languages, unknown_language
 from hf_dual.data.mixing import WINDOW
 from hf_dual.data.request import Request, Row
-from hf_dual.errors import InputError
+from hf_dual.errors import InputError, first_line
 
 logger = logging.getLogger(__name__)
 
-_SPLIT_NAMES = {"validation": ("validation", "val", "valid", "dev")}
+_SPLIT_NAMES = {"validation": ("validation", "val", "valid", "dev"), "test": ("test", "devtest")}
+_NOT_DATA = re.compile(r"(^|/)(\.|__|readme|licen[cs]e|dataset_info)|\.(md|py|sh|ya?ml)$", re.IGNORECASE)
 
 
 @contextmanager
-def _reporting(name: str) -> Iterator[None]:
+def _reporting(name: str, request: Request) -> Iterator[None]:
     """`datasets` passes on the errors of HTTP clients, Arrow and pandas, which have no common base."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        what = "Cannot read the folder" if Path(name).is_dir() else "There is no file or prefix, and no Hub data set,"
-        raise InputError(f"{what} {name}: {cause}") from error
+        if Path(name).is_dir():
+            raise InputError(f"Cannot read the folder {name}: {first_line(error.__cause__ or error)}") from error
+        files = " and ".join(f"{name}.{language}" for language in request.languages)
+        raise InputError(
+            f"{name} does not exist, nor {files}, and there is no Hub data set of that name to be read: "
+            f"{first_line(error)} A private one needs a token (`hf auth login`, HF_TOKEN or --hub_token)."
+        ) from error
 
 
 def load_splits(name: str, request: Request, streaming: bool) -> dict[str, Any]:
-    with _reporting(name):
-        options = _choose_config(name, request)
+    """Each split's data set; but for a folder of tables with no card to describe them, its files."""
+    with _reporting(name, request):
+        options = {"token": request.token, **_choose_config(name, request)}
         builder = datasets.load_dataset_builder(name, **options)
+        if builder.name == "text" and len(request.languages) == 2:
+            raise InputError(
+                f"{name} holds plain text files. Give the common prefix of two, such as {name}/train, "
+                "or SOURCE_FILE::TARGET_FILE."
+            )
+        if Path(name).is_dir() and builder.config.name == "default":
+            files = {str(split): list(map(Path, own)) for split, own in builder.config.data_files.items()}
+            _warn_of_other_files(Path(name, options.get("data_dir", "")), [p for own in files.values() for p in own])
+            if builder.name == "csv" and "configs:" not in _card(Path(name)):
+                return files
         if builder.name == "csv":  # pandas would read NA as missing, and alter the literal quotes of TSV
             literal = builder.config.sep == "\t" and request.settings.quoting != "csv"
             options |= {"na_filter": False, "quoting": csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL}
-        elif builder.name == "text" and len(request.languages) == 2:
-            raise InputError(f"{name} holds plain text files. Give the common prefix of two, such as {name}/train.")
         return dict(datasets.load_dataset(name, streaming=streaming, **options))
+
+
+def _card(folder: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if (path := folder / "README.md").is_file() else ""
+
+
+def _warn_of_other_files(folder: Path, read: Sequence[Path]) -> None:
+    """`datasets` takes files of one format alone and, once some name has a split in it, only those with such names."""
+    taken = {path.resolve() for path in read}
+    others = [
+        name
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and path.resolve() not in taken
+        if not _NOT_DATA.search(name := path.relative_to(folder).as_posix())
+    ]
+    if others:
+        listed = ", ".join(others[:10]) + (f" and {len(others) - 10:,} more" if others[10:] else "")
+        logger.warning(
+            f"{folder}: left out {listed}. A folder's files are read if they have one format and, as soon as one has "
+            "train, validation or test in its name, all do. To train on these too, name each after --train."
+        )
 
 
 def find_split(splits: Sequence[str], role: str) -> str | None:
@@ -66,7 +103,7 @@ def read_dataset(dataset: Any, request: Request, name: str, numbering: str = "ro
         raise
     except Exception as error:
         raise InputError(
-            f"Reading {name} failed: {error}. Check the connection, or the files, and try again."
+            f"Reading {name} failed: {first_line(error)} Check the connection, or the files, and try again."
         ) from error
 
 
@@ -76,10 +113,10 @@ def read_mixed(dataset: datasets.IterableDataset, request: Request, name: str, s
     return read_dataset(mixed, request, name, "shuffled row")
 
 
-def finely_sharded(dataset: datasets.IterableDataset, name: str) -> datasets.IterableDataset:
+def finely_sharded(dataset: datasets.IterableDataset, request: Request, name: str) -> datasets.IterableDataset:
     """With each Parquet row group as a shard, a corpus that is sorted by length or by source can be mixed."""
-    with _reporting(name):
-        sharded = dataset.reshard()
+    with _reporting(name, request):
+        sharded = by_row_group(dataset)
     if (stated_size(dataset) or 0) > 2 * WINDOW * sharded.num_shards:
         logger.warning(
             f"{name} has only {sharded.num_shards} parts, so a stream cannot mix it fully. "
@@ -89,7 +126,7 @@ def finely_sharded(dataset: datasets.IterableDataset, name: str) -> datasets.Ite
 
 
 def _choose_config(name: str, request: Request) -> dict[str, Any]:
-    configs = datasets.get_dataset_config_names(name)
+    configs = datasets.get_dataset_config_names(name, token=request.token)
     if wanted := request.settings.dataset_config:
         if wanted not in configs:
             raise InputError(f"{name} has no config {wanted!r}. It has {', '.join(configs)}.")

@@ -1,6 +1,5 @@
-"""Records with named fields: JSON Lines, Parquet, rows of a data set, and Python objects."""
+"""Records with named fields: JSON, Parquet, rows of a data set, and Python objects."""
 
-import json
 import math
 import shutil
 import tempfile
@@ -15,7 +14,7 @@ from pyarrow import parquet
 
 from hf_dual.data.columns import column_picker
 from hf_dual.data.request import Request, Row
-from hf_dual.data.text import MAX_RECORD, SURROGATE, open_bytes, read_lines
+from hf_dual.data.text import MAX_RECORD, SURROGATE, open_bytes
 from hf_dual.errors import InputError
 
 BATCH_ROWS = 2000
@@ -58,22 +57,6 @@ def _sentence(value: Any, where: str, number: int) -> str:
     if type(value) in (int, float):
         return str(value)
     raise InputError(f"{where} {number}: expected a sentence as text, but found {str(value)[:60]}.")
-
-
-def read_json_lines(path: Path, request: Request) -> Iterator[Row]:
-    def records() -> Iterator[tuple[int, Any]]:
-        for number, line in enumerate(read_lines(path, request.settings.encoding), start=1):
-            if line.strip():
-                try:
-                    yield number, decoder.decode(line)
-                except (ValueError, RecursionError) as error:
-                    raise InputError(
-                        f"{path}, line {number}: this is not JSON ({getattr(error, 'msg', error)}). "
-                        "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of an array."
-                    ) from None
-
-    decoder = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)  # a bare number stays as it is written
-    return read_records(records(), request, f"{path}, line")
 
 
 def arrow_records(batches: Iterable[pyarrow.Table | pyarrow.RecordBatch]) -> Iterator[tuple[int, Any]]:

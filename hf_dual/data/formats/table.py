@@ -5,14 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from hf_dual.data.columns import column_picker, find_columns
-from hf_dual.data.formats.cells import Dialect, split_cells, uses_csv_quotes
-from hf_dual.data.languages import parse_tag
-from hf_dual.data.request import Request, Row
-from hf_dual.data.text import read_lines
+from hf_dual.data.formats.cells import Dialect, line_end, split_cells, uses_csv_quotes
+from hf_dual.data.languages import is_language_code, parse_tag
+from hf_dual.data.request import BARS, Request, Row
+from hf_dual.data.text import first_characters, read_lines
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -22,28 +23,33 @@ _SAMPLE_LINES, _HEADER_ROWS = 200, 10
 _NOT_A_SENTENCE = re.compile(
     r"^[\W\d_]*$|^\S*\d\S*$|https?://|www\.|\.org\b|\bCC[- ]?(BY|0)|©|attribution", re.IGNORECASE
 )
+_BARS = re.compile(r"(^| )\|{3}( |$)|^[^|]+\|{3}[^|]+$")
+_SWAP_COLUMNS = "--source_column 2 --target_column 1"
 _NAME_COLUMNS = "Add a header with the language codes, or give --source_column and --target_column as numbers."
 
 
 def open_table(path: Path, request: Request, is_csv: bool) -> Callable[[], Iterator[Row]]:
     """Work out the layout once; the result reads the rows, as often as it is called."""
-    dialect, sample = _choose_dialect(path, request, is_csv)
+    encoding = request.settings.encoding
+    lines = partial(read_lines, path, encoding, line_end(first_characters(path, encoding)))
+    dialect, sample = _choose_dialect(path, lines, request, is_csv)
     if not sample:
         return lambda: iter(())
-    header = _find_header(sample, request, path)
+    labels = _labels_of_stated_languages(sample, request)
+    header = None if labels else _find_header(sample, request, path)
     start = header if header is not None else next((i for i, (_, cells) in enumerate(sample) if len(cells) > 1), 0)
     line, first = sample[start]
-    if header is None:
+    if header is None and not labels:
         pick = _headerless_picker(sample[start:], request, path)
     else:
-        pick = column_picker(request, first, f"{path}, line {line}")
+        pick = column_picker(request, labels or first, f"{path}, line {line}")
     if start:
         logger.warning(f"{path}: the table starts at line {line}; the lines above it are skipped as a title.")
     width = max(len(request.languages), max(index + 1 for index, cell in enumerate(first) if cell))
     width = max([width, *(int(column) for column in request.columns if column and column.isdecimal())])
 
     def read() -> Iterator[Row]:
-        rows = split_cells(read_lines(path, request.settings.encoding), dialect, path)
+        rows = split_cells(lines(), dialect, path)
         for number, cells in islice(rows, start if header is None else start + 1, None):
             if len(cells) != len(first) and (len(cells) < width or any(cells[width:])):
                 raise InputError(
@@ -55,15 +61,26 @@ def open_table(path: Path, request: Request, is_csv: bool) -> Callable[[], Itera
     return read
 
 
-def _choose_dialect(path: Path, request: Request, is_csv: bool) -> tuple[Dialect, Sample]:
+def has_bars(lines: Sequence[str]) -> bool:
+    """Whether these are `source ||| target` lines, as word aligners take them."""
+    barred = sum(bool(_BARS.search(line)) for line in lines)
+    return barred > max(sum(map(bool, lines)) / 2, sum("\t" in line for line in lines))
+
+
+def _choose_dialect(
+    path: Path, read: Callable[[], Iterator[str]], request: Request, is_csv: bool
+) -> tuple[Dialect, Sample]:
     settings = request.settings
-    lines = list(islice(read_lines(path, settings.encoding), _SAMPLE_LINES))
+    lines = list(islice(read(), _SAMPLE_LINES))
     samples: dict[Dialect, Sample] = {}
-    for delimiter in settings.delimiter or (",;\t|" if is_csv else "\t,;"):
-        if settings.quoting:
+    given = settings.delimiter or (BARS if has_bars(lines) else None)
+    for delimiter in [given] if given else ",;\t|" if is_csv else "\t,;":
+        if delimiter == BARS:
+            quoted = False
+        elif settings.quoting:
             quoted = settings.quoting == "csv"
         elif delimiter == "\t" and any(delimiter in line for line in lines):
-            quoted = uses_csv_quotes(read_lines(path, settings.encoding), delimiter)
+            quoted = uses_csv_quotes(read())
         else:
             quoted = delimiter != "\t"
         sample = samples[Dialect(delimiter, quoted)] = []
@@ -87,7 +104,7 @@ def _choose_dialect(path: Path, request: Request, is_csv: bool) -> tuple[Dialect
             f"{path}: its columns could be split at {best.delimiter!r} or {tied[0].delimiter!r}. Give --delimiter."
         )
     if not samples[best]:  # raises the fault that emptied the sample, if there is one
-        samples[best] = list(islice(split_cells(read_lines(path, settings.encoding), best, path), _SAMPLE_LINES))
+        samples[best] = list(islice(split_cells(read(), best, path), _SAMPLE_LINES))
     return best, samples[best]
 
 
@@ -101,6 +118,18 @@ def _found(cells: Sequence[str], request: Request) -> int:
 
 def _names_columns(cells: Sequence[str], request: Request) -> bool:
     return _found(cells, request) == len(request.languages)
+
+
+def _labels_of_stated_languages(sample: Sample, request: Request) -> list[str] | None:
+    """Column names for a table without a header whose rows state their languages, as in `en⇥de⇥A cat.⇥Eine Katze.`"""
+    rows = [cells for _, cells in sample if len(cells) > 1]
+    columns = list(zip(*rows, strict=False))
+    codes = [index for index, cells in enumerate(columns) if all(map(is_language_code, cells))]
+    texts = [index for index, cells in enumerate(columns) if index not in codes and _is_prose(cells, len(columns) > 4)]
+    if len(codes) != 2 or len(texts) != 2 or len(request.languages) != 2 or any(request.columns):
+        return None
+    names = dict(zip(codes + texts, ("sourceLang", "targetLang", "source", "target"), strict=True))
+    return [names.get(index, "") for index in range(len(columns))]
 
 
 def _find_header(sample: Sample, request: Request, path: Path) -> int | None:
@@ -133,7 +162,7 @@ def _headerless_picker(sample: Sample, request: Request, path: Path) -> Callable
     if len(first) < wanted:
         raise InputError(
             f"{path}, line {line}: it has one column, but pairs need two. For line-aligned files give their common "
-            "prefix (train for train.en and train.de); for a table give --delimiter."
+            "prefix (train for train.en and train.de) or SOURCE_FILE::TARGET_FILE; for a table give --delimiter."
         )
     if any(request.columns):
         return column_picker(request, [str(number + 1) for number in range(len(first))], f"{path}, line {line}")
@@ -148,6 +177,8 @@ def _headerless_picker(sample: Sample, request: Request, path: Path) -> Callable
             )
     reading = " and ".join(f"column {index + 1} as {lang}" for index, lang in enumerate(request.languages))
     logger.info(f"{path} has no header, so reading {reading}. Its first row is {first[:wanted]}.")
+    if wanted == 2 and "-".join(reversed(request.languages)) in re.split(r"[._ ]", path.name):
+        logger.warning(f"{path}: its name has the other order. To read it that way, give {_SWAP_COLUMNS}.")
     return lambda cells: list(cells[:wanted])
 
 

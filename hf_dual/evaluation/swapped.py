@@ -1,0 +1,52 @@
+"""Noticing text that is given under the other language's name, from the pair's own scores."""
+
+import logging
+from collections.abc import Sequence
+
+from hf_dual.data.request import Pair
+from hf_dual.models.pair import DualModel
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE = 48
+# Text counts as swapped if at least _MOST of it costs under _CLEARLY of its nats the other way round. Models that
+# know neither language find both ways about equally improbable, so they accuse nothing.
+_MOST, _CLEARLY = 2 / 3, 0.9
+
+
+def swapped_sides(pair: DualModel, pairs: Sequence[Pair], name: str) -> str | None:
+    """A sentence that says so, if the translators find `pairs` far more probable with their sides exchanged."""
+    sample = _sample([(x, y) for x, y in pairs if x and y and x != y])
+    turned = [(y, x) for x, y in sample]
+    as_given, exchanged = (
+        list(map(sum, zip(pair.xy.score(there), pair.yx.score(back), strict=True)))
+        for there, back in ((sample, turned), (turned, sample))
+    )
+    if not _is_better(exchanged, as_given):
+        return None
+    source, target = pair.config.languages
+    return (
+        f"The two sides of {name} look swapped: the pair finds its {source} side to be {target}, and its {target} side "
+        f"{source}. Exchange the files or the columns, or give --source_column and --target_column."
+    )
+
+
+def warn_of_swapped_sides(pair: DualModel, pairs: Sequence[Pair], name: str) -> None:
+    if finding := swapped_sides(pair, pairs, name):
+        logger.warning(finding)
+
+
+def warn_of_other_language(pair: DualModel, side: int, sentences: Sequence[str], name: str) -> None:
+    """For monolingual text that should be in the pair's language number `side`."""
+    sample, languages = _sample(sentences), pair.config.languages
+    if pair.lms and _is_better(pair.lms[1 - side].score(sample), pair.lms[side].score(sample)):
+        logger.warning(f"The language models find {name} to be {languages[1 - side]}, and not {languages[side]}.")
+
+
+def _sample(rows: Sequence) -> list:
+    return list(rows[:: max(1, len(rows) // _SAMPLE)][:_SAMPLE])
+
+
+def _is_better(exchanged: Sequence[float], as_given: Sequence[float]) -> bool:
+    better = [other > _CLEARLY * own for other, own in zip(exchanged, as_given, strict=True)]
+    return bool(better) and sum(better) >= _MOST * len(better)

@@ -1,0 +1,126 @@
+"""A run or a save replaces only what one wrote before."""
+
+import json
+import os
+import shutil
+import stat
+
+import pytest
+from builders import PAIRS, SHORT, fail, hf_dual, new_pair, same_weights, succeed, write_aligned
+
+from hf_dual import DualModel
+
+QUICK = ["--max_steps", 1, "--num_beams", 1]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "_run.lock"}
+
+
+@pytest.fixture
+def tuning(corpus, pair_folder):
+    return ["dsl", *corpus, *QUICK, "--init_from", pair_folder]
+
+
+@pytest.mark.parametrize("overwrite", [[], ["--overwrite_output_dir"]])
+@pytest.mark.parametrize(
+    "name",
+    ["README.md", "config.json", "results.json", "en-de/train.en", "lm-de/model.safetensors", "_checkpoints/dsl/a"],
+)
+def test_a_file_that_no_run_wrote_stops_the_run_before_it_trains(name, overwrite, tuning, tmp_path):
+    (path := tmp_path / "out" / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("{}")
+    assert f"{path} is not from a run" in fail(*tuning, *overwrite)
+    assert contents(tmp_path / "out") == {path: b"{}"}
+
+
+def test_overwriting_keeps_what_was_added_to_a_pair_and_refuses_an_edited_card(tuning, tmp_path):
+    out = tmp_path / "out"
+    succeed(*tuning, "--control")
+    inside = write_aligned(out / "en-de/train", PAIRS[:40])
+    (out / "_stages/control/notes.txt").write_text("Mine.")
+    (out / "report-figures/mine.png").write_text("Mine.")
+    added = {path: content for path, content in contents(out).items() if path.stem in ("train", "notes", "mine")}
+    succeed(*tuning, "--train", inside, "--overwrite_output_dir")
+    assert len(added) == 4 and added.items() <= contents(out).items() and not list(out.rglob("*.orig"))
+
+    with open(out / "README.md", "a") as card:
+        card.write("My own section.\n")
+    assert "README.md has been edited" in fail(*tuning, "--overwrite_output_dir")
+
+
+def test_a_run_never_replaces_its_inputs(tuning, corpus, tmp_path):
+    out = tmp_path / "out"
+    succeed(*tuning, "--control")
+    text, before = write_aligned(out / "_checkpoints/val", SHORT), contents(out)
+    for flags in (
+        ["--init_from", out / "_stages/control"],
+        ["--init_from", out / "_checkpoints/dsl/checkpoint-1"],
+        ["--init_from", out, "--warm_start_steps", 1],
+        ["--forward_model", out / "en-de", "--backward_model", out / "de-en", "--warm_start_steps", 1],
+        ["--test", f"{text}.en::{text}.de"],
+    ):
+        assert "is an input of this run" in fail("dsl", *corpus, *QUICK, *flags, "--overwrite_output_dir")
+    assert contents(out) == before
+
+
+def test_saving_a_pair_loses_no_file(tmp_path, caplog):
+    (tmp_path / "en-de").mkdir()
+    for name in ("README.md", "README.md.orig", "en-de/train.json", "en-de/config.json"):
+        (tmp_path / name).write_text(name)
+    for seed in (0, 1):
+        new_pair(seed=seed).save_pretrained(tmp_path)
+    assert same_weights(DualModel.from_pretrained(tmp_path), new_pair(seed=1))
+    kept = {path.relative_to(tmp_path).as_posix(): text for path, text in contents(tmp_path).items() if len(text) < 20}
+    assert kept == {
+        "README.md.orig": b"README.md.orig",
+        "README.md.orig1": b"README.md",
+        "en-de/train.json": b"en-de/train.json",
+        "en-de/config.json.orig": b"en-de/config.json",
+    }
+    assert "that file is now README.md.orig1" in caplog.text
+
+
+@pytest.mark.parametrize("umask", [0o022, 0o002, 0o077])
+def test_every_file_follows_the_umask(umask, tuning, tmp_path):
+    before = os.umask(umask)
+    try:
+        succeed(*tuning)
+    finally:
+        os.umask(before)
+    assert {stat.S_IMODE(path.stat().st_mode) for path in contents(tmp_path / "out")} == {0o666 & ~umask}
+
+
+@pytest.fixture
+def swapped(tmp_path):
+    return write_aligned(tmp_path / "swapped", [(y, x) for x, y in PAIRS[:6]])
+
+
+def test_tuning_on_swapped_sides_changes_nothing(pair_folder, swapped, tmp_path):
+    before = contents(folder := shutil.copytree(pair_folder, tmp_path / "pair"))
+    assert "look swapped" in fail("tune", folder, "--data", swapped)
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("command", ["evaluate", "score"])
+def test_swapped_sides_get_a_warning_and_others_none(command, pair_folder, swapped, data, tmp_path):
+    new_pair().save_pretrained(untrained := tmp_path / "untrained")
+    for folder, pairs, warns in [(pair_folder, swapped, True), (pair_folder, data, False), (untrained, swapped, False)]:
+        status, _, notes = hf_dual(command, folder, "--data", pairs, *["--num_beams", 1] * (command == "evaluate"))
+        assert status == 0 and ("look swapped" in notes) == warns
+
+
+def test_a_recipe_names_each_swapped_corpus_and_does_not_tune_on_one(swapped, data, pair_folder, tmp_path):
+    flags = ["--train", data, swapped, "--validation", swapped, "--test", swapped, "--output_dir", tmp_path / "out"]
+    status, table, notes = hf_dual("dsl", *flags, *QUICK, "--init_from", pair_folder)
+    assert status == 0 and f"sides of {swapped} look" in notes and f"sides of {data} look" not in notes
+    assert "the test set look swapped" in table and "was not tuned" in table
+    assert json.loads((tmp_path / "out/config.json").read_text())["inference_weights"] == {}
+
+
+def test_monolingual_text_in_the_other_language_gets_a_warning(corpus, data, pair_folder):
+    flags = ["--init_from", pair_folder, "--retrain_lms", "--lm_steps", 30, "--max_steps", 0, "--num_beams", 1]
+    succeed("dsl", *corpus, *flags, "--output_dir", warm := corpus[-1].with_name("warm"))
+    mono = ["--source_mono", f"{data}.de", "--target_mono", f"{data}.de"]
+    _, _, notes = hf_dual("semi", *corpus, *mono, *QUICK, "--init_from", warm)
+    assert "find --source_mono to be de" in notes and "find --target_mono" not in notes
