@@ -59,7 +59,7 @@ def measure(kind: str, pairs: list[Pair], folder: Path, batched: int) -> dict[st
     opened = time.perf_counter()
     size = sum(1 for _ in shuffled(rows, "benchmark"))
     streamed, supplied = time.perf_counter(), 0
-    for examples in Batcher(rows, pair.encode, lambda example: max(map(len, example)), tiny.max_tokens_per_batch):
+    for examples in Batcher(rows, pair.encode, lambda ids: [*map(len, ids[:4])], tiny.max_tokens_per_batch):
         supplied += len(pair.collate(examples)["xy"]["labels"])
         if supplied >= batched:
             break

@@ -26,10 +26,9 @@ from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Request
 from hf_dual.evaluation.metrics import score_translations
-from hf_dual.evaluation.systems import by_direction
 from hf_dual.inference.rules import choose_weights
 from hf_dual.inference.translation import translate
-from hf_dual.models.scorers import Translator
+from hf_dual.models.direction import Direction
 
 Decoder = Callable[[list[str]], list[str]]
 STOCK, REFERENCE = "stock generate, sorted batches", "dual inference, transformers"
@@ -38,8 +37,8 @@ STOCK, REFERENCE = "stock generate, sorted batches", "dual inference, transforme
 def stock_generate(
     pair: DualModel, lang: str, beams: int, batch_size: int, online: bool, sources: list[str]
 ) -> list[str]:
-    translator, _ = pair.translators(lang)
-    model, tokenizer, prefixed = translator.model, translator.tokenizer, [translator.prefix + x for x in sources]
+    direction, _ = pair.translators(lang)
+    model, tokenizer, prefixed = direction.model, direction.tokenizer, [direction.prefix + x for x in sources]
     lengths = [len(ids) for ids in tokenizer(prefixed).input_ids]
     outputs: dict[int, str] = {}
     for batch in chunks(sorted(range(len(sources)), key=lengths.__getitem__), batch_size):
@@ -53,20 +52,20 @@ def stock_generate(
     return [outputs[index].strip() for index in range(len(sources))]
 
 
-def bare_ctranslate2(translator: Translator, beams: int) -> Decoder:
+def bare_ctranslate2(direction: Direction, beams: int) -> Decoder:
     """By the stock converter, with the stock stopping rule: the limit for anything built on it."""
     import ctranslate2
 
-    from hf_dual.inference.conversion import load_folder
+    from hf_dual.fast.conversion import load_folder
 
     with tempfile.TemporaryDirectory() as folder:
-        translator.save_pretrained(Path(folder, "model"))
+        direction.save_pretrained(Path(folder, "model"))
         converted = ctranslate2.converters.TransformersConverter(f"{folder}/model").convert(f"{folder}/converted")
         model = load_folder(Path(converted), inter_threads=torch.get_num_threads(), intra_threads=1)
-    tokenizer = translator.tokenizer
+    tokenizer = direction.tokenizer
 
     def decode(sources: list[str]) -> list[str]:
-        tokens = [tokenizer.convert_ids_to_tokens(ids) for ids in translator.encode_sources(sources)]
+        tokens = [tokenizer.convert_ids_to_tokens(ids) for ids in direction.encode_sources(sources)]
         results = model.translate_batch(tokens, beam_size=beams, max_batch_size=16)
         return [tokenizer.decode(tokenizer.convert_tokens_to_ids(result.hypotheses[0])).strip() for result in results]
 
@@ -77,16 +76,16 @@ def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[
     def ours(**options: Any) -> Decoder:
         return lambda sources: [best.text for (best,) in translate(pair, sources, lang, arguments.num_beams, **options)]
 
-    translator, _ = pair.translators(lang)
+    direction, _ = pair.translators(lang)
     stock = partial(stock_generate, pair, lang, arguments.num_beams, arguments.batch_size)
     rows: dict[str, Decoder] = {
         STOCK: partial(stock, False),
         "plain, transformers": ours(engine="transformers", dual=False),
         REFERENCE: ours(engine="transformers"),
     }
-    if find_spec("ctranslate2") and isinstance(translator.model, MarianMTModel):
+    if find_spec("ctranslate2") and isinstance(direction.model, MarianMTModel):
         rows |= {
-            "bare CTranslate2": bare_ctranslate2(translator, arguments.num_beams),
+            "bare CTranslate2": bare_ctranslate2(direction, arguments.num_beams),
             "plain, ctranslate2": ours(engine="ctranslate2", dual=False),
             "dual inference, ctranslate2": ours(engine="ctranslate2"),
             "dual inference, ctranslate2 int8": ours(engine="ctranslate2", compute_type="int8"),
@@ -112,9 +111,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     pair = DualModel.from_pretrained(arguments.pair)
     pairs = evaluation_pairs(open_corpus(arguments.data, Request(pair.config.languages), "test"))[: arguments.sentences]
-    lang, sources, references = by_direction(pair, pairs)[
-        not pair.config.is_forward(arguments.to or pair.config.target_lang)
-    ]
+    direction, _ = pair.translators(lang := arguments.to or pair.config.target_lang)
+    sources, references = map(list, zip(*direction.oriented(pairs), strict=True))
     if (weights := choose_weights(pair, lang)) is None:
         parser.error(f"the pair has no weights into {lang}. Run `hf-dual tune` first.")
 

@@ -28,13 +28,11 @@ from hf_dual.errors import InputError
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.evaluation.systems import by_direction
 from hf_dual.inference.translation import translate
+from hf_dual.losses import duality_gap, smoothed_nll
 from hf_dual.models.dropout import set_dropout
-from hf_dual.models.equations import duality_gap
 from hf_dual.models.scorers import evaluating
 from hf_dual.stages import schedule
-from hf_dual.stages.fitting import trainable_copy
 from hf_dual.stages.run import Run
-from hf_dual.training.losses import smoothed_nll
 
 BEAMS = 5
 
@@ -89,7 +87,7 @@ class VariantTrainer(DualSeq2SeqTrainer):
             gap = gap - gap.mean(dim=1, keepdim=True)
         else:
             gap = duality_gap(x, xy, y, yx)
-        likelihood = smoothed_nll(back.log_p, back.mean_log_p, self.args.label_smoothing_factor)
+        likelihood = smoothed_nll(back.log_p, back.smoothing_term, self.args.label_smoothing_factor)
         return variant.translated_weight * gap.square().mean() + variant.reconstruction * likelihood.mean()
 
 
@@ -127,7 +125,7 @@ def try_out(run: Run, warm: DualModel, number: int, trial: str) -> list[float]:
     given = settings(trial)
     variant = Variant(**{f.name: given.pop(f.name) for f in dataclasses.fields(Variant) if f.name in given})
     quiet = {"eval_strategy": "no", "save_strategy": "no", "logging_strategy": "no"}
-    pair = trainable_copy(warm)
+    pair = warm.trainable_copy()
     if args := schedule.dual_arguments(run, pair, f"trial-{number}", lambda_xy=0.0, lambda_yx=0.0, **quiet | given):
         if variant.dropout is not None:
             set_dropout([pair.forward_model, pair.backward_model], variant.dropout)
@@ -138,7 +136,8 @@ def try_out(run: Run, warm: DualModel, number: int, trial: str) -> list[float]:
         trainer.train()
         trainer.accelerator.unwrap_model(pair, keep_fp32_wrapper=False)
     bleus = []
-    for lang, sources, references in by_direction(pair, run.corpora.validation):
+    for direction, sources, references in by_direction(pair, run.corpora.validation):
+        lang = direction.target_lang
         found = translate(pair, sources, lang, BEAMS, dual=False)
         bleus.append(score_translations([beam[0].text for beam in found], references, lang).bleu)
     scores = pair.score(run.corpora.validation)

@@ -122,15 +122,15 @@ def train(setup: Setup, name: str, side: int, line: Connection) -> None:
         return collate_and_count
 
     if name.startswith("stock"):
-        translator = pair.scorers[side]
-        examples = translator.encode([row[::-1] if side else row for row in setup.pairs])
+        direction = pair.scorers[side]
+        examples = direction.encode([row[::-1] if side else row for row in setup.pairs])
         sampling = "group_by_length" if name == "stock_grouped" else "random"
         trainer: Any = Seq2SeqTrainer(
-            translator.model,
+            direction.model,
             Seq2SeqTrainingArguments(
                 per_device_train_batch_size=setup.rows, train_sampling_strategy=sampling, **common
             ),
-            counted(DataCollatorForSeq2Seq(translator.tokenizer, translator.model)),
+            counted(DataCollatorForSeq2Seq(direction.tokenizer, direction.model)),
             [{"input_ids": source, "labels": target} for source, target in examples],
         )
     else:

@@ -3,9 +3,11 @@
 import logging
 import os
 import sys
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from functools import wraps
 from io import TextIOWrapper
+from typing import Any
 
 import torch
 import transformers
@@ -15,6 +17,16 @@ from hf_dual.errors import InputError, NonFiniteLossError, first_line
 from hf_dual.processes import is_main_process
 
 Main = Callable[[Sequence[str] | None], None]
+
+
+class Once(Action):
+    """For a flag that says which data is read: letting the last one win would drop the others without a word."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None) -> None:
+        given = vars(namespace).setdefault("given_once", {})
+        if given.setdefault(self.dest, value) != value:
+            parser.error(f"--{self.dest} takes one value, but is given as {given[self.dest]} and again as {value}")
+        setattr(namespace, self.dest, value)
 
 
 class _Notes(logging.Handler):
@@ -43,9 +55,18 @@ def _explanation(error: Exception) -> str:
 
 
 def command(main: Main) -> Callable[..., None]:
-    """Makes `main(argv)` a command that shows its notes and ends on one message for any error.
+    """Make a function a command, which shows its notes and ends on one message for any error.
 
     With HF_DUAL_DEBUG=1 in the environment, an error keeps its traceback.
+
+    Args:
+        main: A function of the list of flags, or of None for the command line's.
+
+    Returns:
+        The command, which is called in the same way.
+
+    Example:
+        >>> stages.command(lambda argv: print(argv))(["--seed", "1"])
     """
 
     @wraps(main)

@@ -14,6 +14,7 @@ from filelock import FileLock
 from hf_dual.errors import InputError
 
 CONFIG_FILE = "config.json"  # a folder counts as complete once it has this file
+STATE_FILE = "_run.json"  # and as the output folder of a run, this one
 _SCRATCH = "_saving-"
 _DATA_FILE = re.compile(r"\.([ct]sv|jsonl?|parquet|tmx|xml|txt|gz|xz|bz2)$")
 
@@ -121,3 +122,12 @@ def _flush(folder: Path) -> None:
                     path.chmod(folder.stat().st_mode & 0o666)
             with suppress(PermissionError), path.open("rb+") as file:
                 os.fsync(file.fileno())
+
+
+def checkpoints_in(output_dir: str | Path) -> list[Path]:
+    """By step. Each is whole, since `creating` gives it its name only once it is written.
+
+    The stock `sort_checkpoints` would also take a user's `checkpoint-5-backup`, which rotation would then delete.
+    """
+    found = [path for path in Path(output_dir).glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
+    return sorted(found, key=lambda path: int(path.name.partition("-")[2]))

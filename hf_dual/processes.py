@@ -1,10 +1,13 @@
-"""Sharing work among the processes of one launch. With a single process, each function just calls its argument."""
+"""Sharing work among the processes of one launch. With a single process, each function just calls its argument.
+
+accelerate's `gather_object` and `broadcast_object_list` use the default group, and let no error travel.
+"""
 
 import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from torch import OutOfMemoryError, distributed
 
@@ -67,25 +70,23 @@ def _patient_group() -> Any:
     return distributed.new_group(timeout=timedelta(days=2), backend="gloo")
 
 
-class _Failure:
-    def __init__(self, error: Exception) -> None:
-        self.error = error
+class _Failure(NamedTuple):
+    """Only the kind and the message travel, since the errors of other libraries often do not unpickle."""
 
-    def __reduce__(self) -> tuple[type, tuple[Exception]]:
-        """Only the kind and the message travel, since the errors of other libraries often do not unpickle."""
-        kinds = InputError, OSError, AbandonedError, OutOfMemoryError, MemoryError
-        kind = next((kind for kind in kinds if isinstance(self.error, kind)), RuntimeError)
-        return _Failure, (kind(str(self.error) if kind is not RuntimeError else repr(self.error)),)
+    kind: type[Exception]
+    message: str
 
 
 def _attempt(work: Callable[[], Any]) -> Any:
     try:
         return work()
     except Exception as error:
-        return _Failure(error)
+        kinds = InputError, OSError, AbandonedError, OutOfMemoryError, MemoryError
+        kind = next((kind for kind in kinds if isinstance(error, kind)), None)
+        return _Failure(kind, str(error)) if kind else _Failure(RuntimeError, repr(error))
 
 
 def _unwrap(outcome: Any) -> Any:
     if isinstance(outcome, _Failure):
-        raise outcome.error
+        raise outcome.kind(outcome.message)
     return outcome

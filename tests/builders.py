@@ -12,11 +12,12 @@ import torch
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments, cli
 from hf_dual.data.grammar import generate_pairs
-from hf_dual.evaluation import figures, significance
+from hf_dual.evaluation import significance
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 from hf_dual.models.tokenizer import train_tokenizer
-from hf_dual.training.arguments import SemiTrainingArguments
-from hf_dual.training.semi import SemiTrainer
+from hf_dual.reporting import figures
+from hf_dual.training.arguments import DualSemiArguments
+from hf_dual.training.semi import DualSemiTrainer
 
 ROOT = Path(__file__).parent.parent
 PAIRS = generate_pairs(400, seed=1)
@@ -67,8 +68,8 @@ def new_trainer(pair, folder, pairs=PAIRS[:8], eval_dataset=None, callbacks=None
 
 
 def semi_trainer(pair, folder, monolingual=(ENGLISH[200:220], GERMAN[300:320]), **arguments):
-    args = SemiTrainingArguments(output_dir=str(folder), **ONE_SGD_STEP | {"sentences_per_round": 8} | arguments)
-    return SemiTrainer(pair, args, monolingual=monolingual, train_dataset=PAIRS[:8])
+    args = DualSemiArguments(output_dir=str(folder), **ONE_SGD_STEP | {"generation_batch_size": 8} | arguments)
+    return DualSemiTrainer(pair, args, monolingual=monolingual, train_dataset=PAIRS[:8])
 
 
 def train(*args, **kwargs):
@@ -105,8 +106,8 @@ def plain_log_probs(model, tokenizer, source, target):
     return logits[0].log_softmax(-1), labels[0]
 
 
-def plain_log_p(translator, source, target):
-    log_probs, labels = plain_log_probs(translator.model, translator.tokenizer, source, target)
+def plain_log_p(direction, source, target):
+    log_probs, labels = plain_log_probs(direction.model, direction.tokenizer, source, target)
     return log_probs[range(len(labels)), labels].sum()
 
 

@@ -15,10 +15,9 @@ from hf_dual import DualSeq2SeqTrainer, cli
 from hf_dual.evaluation import tuning
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 from hf_dual.stages import presets, results
-from hf_dual.training.base import SentenceTrainer
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.inference.ctranslate2_engine"])
+_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.fast.ctranslate2_engine"])
 
 
 def shrink_models(setitem=dict.__setitem__):
@@ -91,7 +90,7 @@ def signal_at(place, number, *argv):
     def at(trainer):
         return f"{trainer.args.run_name} {trainer.state.global_step}"
 
-    strike(SentenceTrainer, "compute_loss", lambda trainer, *_: place == at(trainer))
+    strike(Trainer, "training_step", lambda trainer, *_: place == at(trainer))
     strike(Trainer, "_save_scaler", lambda trainer, *_: place == f"saving {at(trainer)}")
     strike(Trainer, "_finalize_training", lambda trainer, *_: place == f"ending {at(trainer)}")
     strike(DualSeq2SeqTrainer, "predict", lambda trainer, *_: place == f"evaluating {at(trainer)}")

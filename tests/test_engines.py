@@ -9,11 +9,11 @@ from hypothesis import given, strategies
 from pretrained import opus_mt
 
 from hf_dual import DualModel, InputError
-from hf_dual.inference import conversion, engines
+from hf_dual.fast import conversion, ctranslate2_engine
+from hf_dual.fast.prefix_tree import grow_trees
 from hf_dual.inference.adequacy import score_pairs
 from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.translation import translate
-from hf_dual.models.prefix_tree import grow_trees
 
 CTRANSLATE2 = EngineChoice("ctranslate2")
 
@@ -44,7 +44,7 @@ def test_the_engines_agree(trained, rule):
 
 def test_a_search_reports_true_log_probabilities(trained, engine):
     sources = trained.xy.encode_sources(ENGLISH[:20])
-    beams = EngineChoice(engine).open(trained.xy).search(sources, 5, lambda done: None)
+    beams = EngineChoice(engine).open(trained.xy).search(sources, 5)
     examples = [(source, ids) for source, beam in zip(sources, beams, strict=True) for ids, _ in beam]
     assert [log_p for beam in beams for _, log_p in beam] == pytest.approx(
         trained.xy.score_examples(examples), abs=1e-3
@@ -91,16 +91,16 @@ def test_opus_mt_converts_also_after_fine_tuning_has_moved_its_start_embedding(t
 
 
 def test_auto_falls_back_and_a_demand_is_refused_with_its_reason(trained, monkeypatch):
-    def check(translator, reason):
-        assert type(AUTO.open(translator)).__name__ == "TransformersEngine"
+    def check(direction, reason):
+        assert AUTO.open(direction) is direction
         with pytest.raises(InputError, match=reason):
-            CTRANSLATE2.open(translator)
+            CTRANSLATE2.open(direction)
 
     assert type(AUTO.open(trained.xy)).__name__ == "CTranslate2Engine"
     check(new_pair("gru").xy, "serves Marian")
     trained.forward_model.generation_config.no_repeat_ngram_size = 2
     check(trained.xy, "no_repeat_ngram_size")
-    monkeypatch.setattr(engines, "find_spec", lambda name: None)
+    monkeypatch.setattr(ctranslate2_engine, "find_spec", lambda name: None)
     check(trained.yx, r"hf-dual\[ctranslate2\]")
 
 

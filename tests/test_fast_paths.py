@@ -11,45 +11,45 @@ from transformers import TrainerCallback
 from hf_dual.data.batching import Batcher
 from hf_dual.data.mixing import Stream, shuffled
 from hf_dual.errors import NonFiniteLossError
+from hf_dual.fast import marian, output_layer
 from hf_dual.inference.sampling import sample
-from hf_dual.models import marian, output_layer
-from hf_dual.models.backbones import MarianSize
-from hf_dual.models.scorers import Translator
+from hf_dual.models.backbones import MarianSize, is_stock_marian
+from hf_dual.models.direction import Direction
 
 LONG = [(" ".join(x for x, _ in PAIRS[:12]), " ".join(y for _, y in PAIRS[:12])), PAIRS[0]]
 
 
-def plain(translator, labels, **inputs):
+def plain(direction, labels, **inputs):
     """From the model's own `forward`; with a cache, the GRU decoder takes its step-by-step loop."""
-    log_probs = translator.model(**inputs, use_cache=True).logits[..., : translator.columns].log_softmax(-1)
+    log_probs = direction.model(**inputs, use_cache=True).logits[..., : direction.columns].log_softmax(-1)
     real = labels != -100
     picked = log_probs.gather(2, labels.clamp(min=0)[..., None])[..., 0]
     return (picked * real).sum(1), (log_probs.mean(-1) * real).sum(1)
 
 
-def assert_same_as_plain(translator, pairs=PAIRS[:6]):
-    batch = translator.train().collate(translator.encode(pairs))
+def assert_same_as_plain(direction, pairs=PAIRS[:6]):
+    batch = direction.train().collate(direction.encode(pairs))
     scales = torch.randn(2, len(pairs), generator=torch.Generator().manual_seed(0))
-    trained = [parameter for parameter in translator.parameters() if parameter.requires_grad]
-    fast, slow = torch.stack(translator(**batch)), torch.stack(plain(translator, **batch))
+    trained = [parameter for parameter in direction.parameters() if parameter.requires_grad]
+    fast, slow = torch.stack(direction(**batch)), torch.stack(plain(direction, **batch))
     torch.testing.assert_close(fast, slow)
     gradients = [torch.autograd.grad(outputs, trained, scales) for outputs in (fast, slow)]
     torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-4)
 
 
-def shaken(translator):
+def shaken(direction):
     """New models have zero biases and unit norms, which would hide a term that is left out."""
     with torch.no_grad():
-        for parameter in translator.parameters():
+        for parameter in direction.parameters():
             parameter += 0.1 * torch.randn_like(parameter) * (parameter.dim() == 1)
-    return translator
+    return direction
 
 
 @pytest.mark.parametrize("pairs", [PAIRS[:6], PAIRS[:1], LONG], ids=["short", "one", "long"])
 def test_a_translator_trains_as_its_own_forward_would(arch, pairs):
-    translator = shaken(new_pair(arch).xy)
-    assert arch == "gru" or marian.is_plain(translator.model)
-    assert_same_as_plain(translator, pairs)
+    direction = shaken(new_pair(arch).xy)
+    assert arch == "gru" or is_stock_marian(direction.model)
+    assert_same_as_plain(direction, pairs)
 
 
 @pytest.fixture
@@ -111,17 +111,17 @@ def test_the_output_layer_holds_a_bounded_number_of_logits():
 def test_a_marian_in_the_manner_of_opus_mt_trains_as_its_own_forward_would():
     config = MarianSize(16, 32, 2, 2, 3).build(tokenizer(), 0.0).config
     config.update({"activation_function": "swish", "scale_embedding": False, "decoder_attention_heads": 4})
-    translator = Translator(marian.MarianMTModel(config), tokenizer())
-    assert marian.is_plain(translator.model) and translator.columns is None
-    assert_same_as_plain(shaken(translator))
+    direction = Direction(marian.MarianMTModel(config), tokenizer())
+    assert is_stock_marian(direction.model) and direction.columns is None
+    assert_same_as_plain(shaken(direction))
 
 
 def test_marian_drops_out_where_its_own_forward_does():
-    translator = new_pair(dropout=0.3).xy.train()
-    for half in (translator.model.model.encoder, translator.model.model.decoder):
+    direction = new_pair(dropout=0.3).xy.train()
+    for half in (direction.model.model.encoder, direction.model.model.decoder):
         half.layers[0].activation_dropout = 0.2
-    batch, outputs = translator.collate(translator.encode(PAIRS[:6])), []
-    for path in (translator, lambda **batch: plain(translator, **batch)):
+    batch, outputs = direction.collate(direction.encode(PAIRS[:6])), []
+    for path in (direction, lambda **batch: plain(direction, **batch)):
         torch.manual_seed(0)
         outputs.append(torch.stack(path(**batch)))
     torch.testing.assert_close(*outputs)
@@ -133,27 +133,27 @@ class Doubled(nn.Linear):
 
 
 def test_an_adapter_gets_the_plain_path(arch):
-    translator = new_pair(arch).xy
+    direction = new_pair(arch).xy
     name = "decoder.query" if arch == "gru" else "model.encoder.layers.0.self_attn.v_proj"
-    translator.model.get_submodule(name).__class__ = Doubled
-    assert_same_as_plain(translator)
+    direction.model.get_submodule(name).__class__ = Doubled
+    assert_same_as_plain(direction)
 
 
 def test_a_hook_gets_the_plain_path(arch):
-    translator = new_pair(arch).xy
+    direction = new_pair(arch).xy
     name = "decoder.cell" if arch == "gru" else "model.decoder.layers.0"
-    translator.model.get_submodule(name).register_forward_hook(lambda module, inputs, output: output / 2)
-    assert_same_as_plain(translator)
+    direction.model.get_submodule(name).register_forward_hook(lambda module, inputs, output: output / 2)
+    assert_same_as_plain(direction)
 
 
 @pytest.mark.parametrize("temperature", [0, 1.5])
 def test_marian_draws_the_samples_that_generate_would(trained, temperature):
-    for translator in (trained.xy, new_pair().xy):  # the second runs into each sentence's limit
-        sources, seeds = translator.encode_sources([x for x, _ in PAIRS[:24]]), [(number,) for number in range(24)]
-        direct = sample(translator, sources, seeds, temperature)
-        translator.model.register_forward_hook(lambda *args: None)
-        assert not marian.is_plain(translator.model)
-        assert direct == sample(translator, sources, seeds, temperature)
+    for direction in (trained.xy, new_pair().xy):  # the second runs into each sentence's limit
+        sources, seeds = direction.encode_sources([x for x, _ in PAIRS[:24]]), [(number,) for number in range(24)]
+        direct = sample(direction, sources, seeds, temperature)
+        direction.model.register_forward_hook(lambda *args: None)
+        assert not is_stock_marian(direction.model)
+        assert direct == sample(direction, sources, seeds, temperature)
 
 
 def count_lm_calls(pair):
@@ -192,7 +192,7 @@ def test_a_small_corpus_is_tokenised_once_and_batched_by_both_lengths():
         encoded.extend(some)
         return [([0] * source, [0] * target) for source, target, _ in some]
 
-    batches = iter(Batcher(rows, encode, lambda example: max(map(len, example)), max_tokens=32))
+    batches = iter(Batcher(rows, encode, lambda example: [*map(len, example)], max_tokens=32))
     assert all(len({len(target) for _, target in next(batches)}) == 1 for _ in range(6))
     assert sorted(encoded) == rows
 

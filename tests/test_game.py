@@ -6,9 +6,9 @@ import pytest
 import torch
 from builders import ENGLISH, PAIRS, new_pair, plain_lm_log_p, plain_log_p, semi_trainer
 
+from hf_dual import losses
 from hf_dual.inference.sampling import sample
-from hf_dual.training import rewards
-from hf_dual.training.lessons import Teacher
+from hf_dual.training.back_translation import BackTranslator
 
 SENTENCE, A = "dog", 0.3
 
@@ -50,10 +50,10 @@ def test_samples_follow_the_models_distribution_whatever_their_batch(toy):
 
 
 def test_long_samples_are_drawn_again_to_their_end():
-    translator = new_pair().xy
-    translator.model.generation_config.forced_eos_token_id = 0  # as OPUS-MT has
-    sources = translator.encode_sources(ENGLISH[:3])
-    samples = sample(translator, sources, [(0,), (1,), (2,)])
+    direction = new_pair().xy
+    direction.model.generation_config.forced_eos_token_id = 0  # as OPUS-MT has
+    sources = direction.encode_sources(ENGLISH[:3])
+    samples = sample(direction, sources, [(0,), (1,), (2,)])
     assert [len(ids) for ids in samples] == [3 * len(ids) + 10 for ids in sources] and {ids[-1] for ids in samples} == {
         0
     }
@@ -74,14 +74,14 @@ def test_the_expected_update_is_the_exact_gradient_of_the_expected_reward(k, sen
             lm, reconstruction = lm / m_tokens * max(1, s_tokens / (2 * m_tokens)), reconstruction / s_tokens
         expected_reward += log_p.exp() * (A * lm + (1 - A) * reconstruction)
 
-    options = {"method": "game", "num_middles": k, "lm_reward_weight": A, "paper_update": paper}
+    options = {"method": "game", "num_samples": k, "lm_reward_weight": A, "paper_update": paper}
     trainer = semi_trainer(pair, tmp_path, **options)
-    teacher, expected_loss = Teacher(pair, 0, trainer.args), 0
+    author, expected_loss = BackTranslator(pair, pair.xy, trainer.args), 0
     for draws in product(range(len(translations)), repeat=k * sentences):
-        middles = [[translations[draw] for draw in draws[start : start + k]] for start in range(0, len(draws), k)]
-        lessons, _ = teacher.weigh(teacher.trips([SENTENCE] * sentences, middles))
+        drawn = [[translations[draw] for draw in draws[start : start + k]] for start in range(0, len(draws), k)]
+        examples, _ = author.weigh(author.rollouts([SENTENCE] * sentences, drawn))
         chance = math.prod(log_ps[draw].exp().item() for draw in draws)
-        expected_loss += chance * trainer.compute_loss(pair, trainer.collate_lessons(lessons))
+        expected_loss += chance * trainer.compute_loss(pair, trainer.collate_synthetic(examples))
 
     # The reconstructor's loss is of whole sentences, as in the paper, and so |s| times that of a per-token reward.
     for model, scale in ((pair.xy, 1), (pair.yx, 1 if paper else s_tokens)):
@@ -90,32 +90,34 @@ def test_the_expected_update_is_the_exact_gradient_of_the_expected_reward(k, sen
 
 
 def test_the_baseline_by_hand():
-    assert rewards.advantage(torch.tensor([[-1.0, -2.0, -6.0], [-0.1] * 3])).tolist() == [[3, 1.5, -4.5], [0, 0, 0]]
-    assert rewards.advantage(torch.tensor([[-1.0], [-2.0], [-6.0]])).tolist() == [[3], [1.5], [-4.5]]
-    assert rewards.advantage(torch.tensor([[-1.0]])).tolist() == [[0]]
+    assert losses.advantage(torch.tensor([[-1.0, -2.0, -6.0], [-0.1] * 3])).tolist() == [[3, 1.5, -4.5], [0, 0, 0]]
+    assert losses.advantage(torch.tensor([[-1.0], [-2.0], [-6.0]])).tolist() == [[3], [1.5], [-4.5]]
+    assert losses.advantage(torch.tensor([[-1.0]])).tolist() == [[0]]
 
 
 def test_rewards_favour_neither_empty_nor_short_output(trained, tmp_path):
     x, y = max(PAIRS[:20], key=lambda pair: len(pair[1]))
-    middles = trained.xy.encode_targets([y, " ".join(y.split()[:2]), ""])
+    drawn = trained.xy.encode_targets([y, " ".join(y.split()[:2]), ""])
 
     def rewarded(**options):
-        teacher = Teacher(trained, 0, semi_trainer(trained, tmp_path, method="game", num_middles=3, **options).args)
-        (((examples, _),), _) = teacher.weigh(teacher.trips([x], [middles]))
+        author = BackTranslator(
+            trained, trained.xy, semi_trainer(trained, tmp_path, method="game", num_samples=3, **options).args
+        )
+        (((examples, _),), _) = author.weigh(author.rollouts([x], [drawn]))
         return max(examples, key=lambda example: example.reward).target
 
-    assert rewarded() == rewarded(lm_reward_weight=1) == rewarded(lm_reward_weight=0) == middles[0]
-    assert rewarded(lm_reward_weight=1, paper_update=True) == middles[2]  # the fault that this guards against
+    assert rewarded() == rewarded(lm_reward_weight=1) == rewarded(lm_reward_weight=0) == drawn[0]
+    assert rewarded(lm_reward_weight=1, paper_update=True) == drawn[2]  # the fault that this guards against
 
 
 @pytest.mark.parametrize("paper", [False, True])
 @pytest.mark.parametrize(
     ("options", "eos_bias"),
     [
-        ({"num_middles": 1}, 0),
-        ({"num_middles": 3, "middle": "greedy"}, 0),
+        ({"num_samples": 1}, 0),
+        ({"num_samples": 3, "back_translation": "greedy"}, 0),
         ({}, 100),
-        ({"sentences_per_round": 1}, -100),
+        ({"generation_batch_size": 1}, -100),
     ],
     ids=["K=1", "identical", "empty", "endless"],
 )

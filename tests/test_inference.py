@@ -6,8 +6,8 @@ from builders import ENGLISH, GERMAN, plain_lm_log_p, plain_log_p
 from transformers import pipeline
 
 from hf_dual import DualReranker, InputError
-from hf_dual.inference.pieces import split_to_fit
 from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, dual_score
+from hf_dual.inference.segments import split_to_fit
 from hf_dual.inference.translation import translate
 
 SOURCES = {"de": ENGLISH, "en": GERMAN}
@@ -53,11 +53,11 @@ def test_the_reranker_takes_uneven_empty_and_overlong_candidates(trained):
 
 @pytest.mark.parametrize("lang", ["de", "en"])
 def test_no_dual_is_stock_beam_search(pipe, lang):
-    translator = pipe.model.xy if lang == "de" else pipe.model.yx
+    direction = pipe.model.xy if lang == "de" else pipe.model.yx
     expected = []
     for source in SOURCES[lang][:10]:
-        output = translator.model.generate(**translator.tokenizer(source, return_tensors="pt"), num_beams=4)
-        expected.append(translator.tokenizer.decode(output[0], skip_special_tokens=True))
+        output = direction.model.generate(**direction.tokenizer(source, return_tensors="pt"), num_beams=4)
+        expected.append(direction.tokenizer.decode(output[0], skip_special_tokens=True))
     assert texts(pipe(SOURCES[lang][:10], tgt_lang=lang, no_dual=True)) == expected
 
 

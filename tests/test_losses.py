@@ -7,8 +7,7 @@ import pytest
 import torch
 from builders import PAIRS, new_pair, new_trainer, plain_lm_log_p, plain_log_p, plain_log_probs, train, weights
 
-from hf_dual.models.equations import duality_gap
-from hf_dual.training.losses import duality_penalty, smoothed_nll
+from hf_dual.losses import duality_gap, duality_penalty, smoothed_nll
 
 SOME = PAIRS[:6]
 
@@ -68,16 +67,16 @@ def test_loss_is_a_mean_over_whole_sentences(arch, tmp_path):
 def test_gradients_are_those_of_the_two_separate_losses(arch, sizes, tmp_path):
     pair = new_pair(arch, sizes=sizes)
     trainer_loss(pair, tmp_path, lambda_xy=0.02, lambda_yx=0.005).backward()
-    for side, (translator, weight) in enumerate([(pair.xy, 0.02), (pair.yx, 0.005)]):
+    for side, (direction, weight) in enumerate([(pair.xy, 0.02), (pair.yx, 0.005)]):
         terms = [plain_terms(pair, x, y) for x, y in SOME]
         loss = sum(-term[side] + weight * term[2] ** 2 for term in terms) / len(SOME)
-        expected = torch.autograd.grad(loss, trainable(translator))
-        torch.testing.assert_close([p.grad for p in trainable(translator)], list(expected), atol=5e-5, rtol=1e-3)
+        expected = torch.autograd.grad(loss, trainable(direction))
+        torch.testing.assert_close([p.grad for p in trainable(direction)], list(expected), atol=5e-5, rtol=1e-3)
 
 
 def test_smoothing_changes_the_likelihoods_and_not_the_gap(trained, tmp_path):
-    def smoothed(translator, source, target):
-        log_probs, labels = plain_log_probs(translator.model, translator.tokenizer, source, target)
+    def smoothed(direction, source, target):
+        log_probs, labels = plain_log_probs(direction.model, direction.tokenizer, source, target)
         return torch.nn.functional.cross_entropy(log_probs[:, :-1], labels, label_smoothing=0.2, reduction="sum")
 
     expected = sum(
@@ -93,12 +92,12 @@ def test_lambda_zero_is_two_independent_trainings(arch, tmp_path):
     pair = new_pair(arch)
     alone = copy.deepcopy(pair)
     train(pair, tmp_path, SOME, lambda_xy=0, lambda_yx=0, max_steps=4, max_grad_norm=0.5, learning_rate=0.3)
-    for translator, rows in [(alone.xy, SOME), (alone.yx, [(y, x) for x, y in SOME])]:
-        optimizer = torch.optim.SGD(trainable(translator), lr=0.3)
+    for direction, rows in [(alone.xy, SOME), (alone.yx, [(y, x) for x, y in SOME])]:
+        optimizer = torch.optim.SGD(trainable(direction), lr=0.3)
         for _ in range(4):
             optimizer.zero_grad()
-            (-sum(plain_log_p(translator, *row) for row in rows) / len(rows)).backward()
-            assert torch.nn.utils.clip_grad_norm_(trainable(translator), 0.5) > 0.5
+            (-sum(plain_log_p(direction, *row) for row in rows) / len(rows)).backward()
+            assert torch.nn.utils.clip_grad_norm_(trainable(direction), 0.5) > 0.5
             optimizer.step()
     torch.testing.assert_close(weights(pair), weights(alone), atol=1e-5, rtol=1e-4)
 

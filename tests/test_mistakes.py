@@ -11,12 +11,12 @@ from transformers import GenerationMixin
 
 from hf_dual import InputError, processes, stages
 from hf_dual.cli import score
-from hf_dual.inference import search
+from hf_dual.fast import output_layer
 from hf_dual.inference.sampling import sample
 from hf_dual.inference.translation import translate
-from hf_dual.models import output_layer
+from hf_dual.models import direction
 from hf_dual.stages import schedule
-from hf_dual.stages.checks import validation_metrics
+from hf_dual.stages.setup.checks import ALWAYS, WITH_LMS
 
 
 def without(package):
@@ -52,9 +52,7 @@ def test_the_same_flags_work_with_what_they_need(corpus, monkeypatch):
 
 def test_the_metrics_that_are_offered_are_those_measured(trained, tmp_path):
     measured = new_trainer(trained, tmp_path).evaluate(PAIRS[:2])
-    assert {name.removeprefix("eval_") for name in measured} - {"epoch"} == set(
-        validation_metrics(has_lms=True, semi=False)
-    )
+    assert {name.removeprefix("eval_") for name in measured} - {"epoch"} == set(ALWAYS + WITH_LMS)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +148,7 @@ def batch_sizes(monkeypatch):
 
 
 def test_a_search_holds_no_more_scores_than_its_budget(trained, batch_sizes, monkeypatch):
-    monkeypatch.setattr(search, "_STEP_SCORES", 6 * trained.xy.vocab_size)
+    monkeypatch.setattr(direction, "_STEP_SCORES", 6 * trained.xy.vocab_size)
     translate(trained, [x for x, _ in PAIRS[:9]], "de", 2, engine="transformers")
     assert batch_sizes == [3, 3, 3]
     gru = new_pair("gru").xy

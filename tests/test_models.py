@@ -9,9 +9,9 @@ from hypothesis import example, given, strategies
 from transformers import T5Config, T5ForConditionalGeneration, T5Tokenizer
 
 from hf_dual import DualModel, InputError
+from hf_dual.fast.tokenizing import encode_by_word, works_by_word
 from hf_dual.inference.translation import translate
-from hf_dual.models.scorers import Translator
-from hf_dual.models.tokenizer import encode_by_word, works_by_word
+from hf_dual.models.direction import Direction
 from hf_dual.stages.presets import PRESETS
 
 
@@ -43,8 +43,8 @@ def test_encoding_by_word_gives_the_tokenizers_own_ids(texts):
 def test_a_changed_tokenizer_is_not_encoded_by_word():
     changed = copy.deepcopy(tokenizer())
     changed.add_tokens(["ice cream"])
-    translator = Translator(new_pair().forward_model, changed)
-    assert translator.encode_sources(["I eat ice cream."]) == changed(["I eat ice cream."]).input_ids
+    direction = Direction(new_pair().forward_model, changed)
+    assert direction.encode_sources(["I eat ice cream."]) == changed(["I eat ice cream."]).input_ids
 
 
 @pytest.mark.parametrize("sizes", [(600, 600, 600, 600), (600, 400, 300, 500)], ids=["one tokenizer", "four"])
@@ -91,7 +91,7 @@ def test_another_architecture_is_scored_with_its_prefix_and_trains(tmp_path):
 def test_a_literal_special_token_is_text_even_where_the_vocabulary_has_it_as_a_piece():
     unigram = T5Tokenizer([("<pad>", 0), ("</s>", 0), ("<unk>", 0), *((c, -2.0) for c in "▁<>/spadb")], extra_ids=0)
     for tokens in (unigram, tokenizer()):
-        for ids in Translator(new_pair().forward_model, tokens).encode([("a </s> b <pad>", "<pad></s>")])[0]:
+        for ids in Direction(new_pair().forward_model, tokens).encode([("a </s> b <pad>", "<pad></s>")])[0]:
             assert ids.index(tokens.eos_token_id) == len(ids) - 1 and tokens.pad_token_id not in ids
 
 
@@ -101,10 +101,13 @@ def test_a_sentence_too_long_for_the_model_scores_nan_and_spares_the_others():
     assert math.isnan(scores[1]["log_p_y_given_x"]) and math.isnan(scores[1]["gap"])
 
 
-def test_one_model_cannot_be_both_directions():
-    model = (new_pair().forward_model, tokenizer())
-    with pytest.raises(InputError, match="share weights"):
-        DualModel.from_models(model, model, source_lang="en", target_lang="de")
+def test_two_models_that_share_only_some_weights_are_refused():
+    pair = new_pair()
+    pair.backward_model.model.encoder = pair.forward_model.model.encoder
+    with pytest.raises(InputError, match="share some weights"):
+        DualModel.from_models(
+            *((one.model, tokenizer()) for one in pair.directions), source_lang="en", target_lang="de"
+        )
 
 
 @pytest.fixture(scope="module")

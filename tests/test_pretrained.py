@@ -61,7 +61,7 @@ def test_opus_mt_splits_a_target_with_its_target_model(opus, tmp_path):
     assert ids(there, "source", y) != ids(there, "target", y) != ids(back, "source", y)
     for pair in before_and_after_reloading(DualModel.from_models(there, back, **LANGUAGES), tmp_path):
         expected = (ids(there, "source", x), ids(there, "target", y), ids(back, "source", y), ids(back, "target", x))
-        assert pair.encode([(x, y)]) == [expected]
+        assert pair.encode([(x, y)]) == [(*expected, None, None)]
         (scores,) = pair.score([(x, y)])
         assert scores["log_p_y_given_x"] == pytest.approx(stock_log_p(pair.xy.model, pair.xy.tokenizer, x, y), abs=1e-3)
         assert scores["log_p_x_given_y"] == pytest.approx(stock_log_p(pair.yx.model, pair.yx.tokenizer, y, x), abs=1e-3)
@@ -73,19 +73,19 @@ def test_a_multilingual_model_gets_its_tags(family, checkpoints, tmp_path):
     shared = AutoTokenizer.from_pretrained(folder)
     models = [(AutoModelForSeq2SeqLM.from_pretrained(folder), shared) for _ in range(2)]
     for pair in before_and_after_reloading(DualModel.from_models(*models, **LANGUAGES), tmp_path):
-        for translator, tags, lang, (x, y) in [
+        for direction, tags, lang, (x, y) in [
             (pair.xy, TAGS[family], "de", PAIRS[0]),
             (pair.yx, TAGS[family][::-1], "en", PAIRS[0][::-1]),
         ]:
             tokenizer = AutoTokenizer.from_pretrained(folder, src_lang=tags[0], tgt_lang=tags[1])
             tag = tokenizer.convert_tokens_to_ids(f"__{tags[1]}__" if family == "m2m100" else tags[1])
-            assert tag != tokenizer.unk_token_id and translator.encode_sources([x]) == [tokenizer(x).input_ids]
-            expected = stock_log_p(translator.model, tokenizer, x, y, tag)
-            assert translator.score([(x, y), PAIRS[1]])[0] == pytest.approx(expected, abs=1e-3)
+            assert tag != tokenizer.unk_token_id and direction.encode_sources([x]) == [tokenizer(x).input_ids]
+            expected = stock_log_p(direction.model, tokenizer, x, y, tag)
+            assert direction.score([(x, y), PAIRS[1]])[0] == pytest.approx(expected, abs=1e-3)
 
             inputs = tokenizer(x, return_tensors="pt")
             prompt = [tag] if family == "mbart" else [2, tag]
-            output = translator.model.generate(**inputs, max_new_tokens=4, forced_eos_token_id=None)[0].tolist()
+            output = direction.model.generate(**inputs, max_new_tokens=4, forced_eos_token_id=None)[0].tolist()
             assert output[: len(prompt)] == prompt
             ((best,),) = translate(pair, [x], lang, num_beams=1)
             assert best.text.startswith(tokenizer.decode(output[len(prompt) :], skip_special_tokens=True).strip())

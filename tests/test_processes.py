@@ -30,7 +30,7 @@ from hf_dual.stages import corpora
 
 QUICK = ["--lm_steps", 3, "--warm_start_steps", 3, "--max_steps", 3, "--num_beams", 2, "--vocab_size", 600]
 LAUNCH = ["-m", "accelerate.commands.launch"]
-FOLDERS = ROOT / "hf_dual", ROOT / "hf_dual/stages"
+FOLDERS = {name: str(ROOT / name.replace(".", "/")) for name in ("hf_dual", "hf_dual.stages", "hf_dual.stages.setup")}
 
 
 def test_a_launch_of_two_processes_matches_one_process_on_the_same_batches(corpus, tmp_path):
@@ -117,10 +117,10 @@ def test_accelerate_launch_leaves_no_core_idle_unless_asked(tmp_path):
     script = tmp_path / "threads.py"
     script.write_text(
         "import sys, types\n"  # the package's own import would take most of the test's time
-        f"for name, path in {dict(zip(('hf_dual', 'hf_dual.stages'), map(str, FOLDERS), strict=True))}.items():\n"
+        f"for name, path in {FOLDERS}.items():\n"
         "    sys.modules[name] = types.ModuleType(name)\n"
         "    sys.modules[name].__path__ = [path]\n"
-        "from hf_dual.stages.launch import *\nuse_idle_cores()\nprint(torch.get_num_threads())"
+        "from hf_dual.stages.setup.launch import *\nuse_idle_cores()\nprint(torch.get_num_threads())"
     )
     env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     assert python(*LAUNCH, script, env=env) == python(script, env=env)
@@ -148,7 +148,7 @@ def test_every_stage_runs_in_bf16_with_activation_checkpointing_on_two_processes
     flags = ["--arch", arch, "--bf16", "--gradient_checkpointing", "--use_cpu", "--load_best_model_at_end", "false"]
     for output in succeed_in_children(noting_precision, "dsl", *corpus, *QUICK, *flags, count=2):
         # Three steps for each LM, and for both directions in the warm start and in DSL.
-        assert Counter(re.findall("step: (.*)", output)) == {"LanguageModel True True": 6, "Translator True True": 12}
+        assert Counter(re.findall("step: (.*)", output)) == {"LanguageModel True True": 6, "Direction True True": 12}
     pair, warm = (DualModel.from_pretrained(tmp_path / name) for name in ("out", "out/_stages/warm_start"))
     assert {parameter.dtype for scorer in pair.scorers for parameter in scorer.parameters()} == {torch.float32}
     assert not same_weights(pair.xy, warm.xy) and not same_weights(pair.yx, warm.yx)

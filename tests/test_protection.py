@@ -123,4 +123,4 @@ def test_monolingual_text_in_the_other_language_gets_a_warning(corpus, data, pai
     succeed("dsl", *corpus, *flags, "--output_dir", warm := corpus[-1].with_name("warm"))
     mono = ["--source_mono", f"{data}.de", "--target_mono", f"{data}.de"]
     _, _, notes = hf_dual("semi", *corpus, *mono, *QUICK, "--init_from", warm)
-    assert "find --source_mono to be de" in notes and "find --target_mono" not in notes
+    assert "monolingual en text to be de" in notes and "monolingual de text" not in notes

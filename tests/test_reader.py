@@ -78,6 +78,11 @@ SAVES = {
     "no last newline": ("", lambda text: text[:-1].encode()),
     "gzip": (".gz", lambda text: gzip.compress(text.encode())),
     "xz": (".xz", lambda text: lzma.compress(text.encode())),
+    "utf-32": ("", lambda text: text.encode("utf-32")),
+    "utf-32-be": ("", lambda text: ("\ufeff" + text).encode("utf-32-be")),
+    "gzip under a plain name": ("", lambda text: gzip.compress(text.encode())),
+    "xz under the name of gzip": (".gz", lambda text: lzma.compress(text.encode())),
+    "plain under the name of bz2": (".bz2", str.encode),
     "bz2": (".bz2", lambda text: bz2.compress(text.encode("utf-16"))),
 }
 KINDS = ["aligned", "tsv", "csv", "jsonl", "tmx"]
@@ -282,6 +287,11 @@ def test_faults_of_aligned_files(write, tmp_path):
 def test_encoding_flag(write):
     assert read(write("c.tsv", "Size\tGröße\n".encode("cp1252")), encoding="cp1252") == [("Size", "Größe")]
     assert read(write("c.tsv", "Size\tGröße\n".encode("utf-16")), encoding="cp1252") == [("Size", "Größe")]
+    for name, saved in [("utf-16", "utf-16-le"), ("utf-32", "utf-32-le"), ("utf-16-be",) * 2, ("shift_jis",) * 2]:
+        assert read(write("c.tsv", "Cat\t猫\n".encode(saved)), encoding=name) == [("Cat", "猫")]
+    for declared, saved in [("UTF-16", "utf-8"), ("UTF-16LE", "utf-8"), ("UTF-16", "utf-16"), ("windows-1252",) * 2]:
+        unit = as_tmx([{"en": "Size", "de": "Größe"}], start=f'<?xml version="1.0" encoding="{declared}"?>')
+        assert read(write("c.tmx", unit.encode(saved))) == [("Size", "Größe")]
     assert "--encoding klingon is unknown" in fail("data", "c.tsv", "--encoding", "klingon")
 
 

@@ -11,11 +11,11 @@ from markdown_it import MarkdownIt
 from matplotlib.image import imread
 
 from hf_dual import DualModel
-from hf_dual.evaluation import figures, significance
+from hf_dual.evaluation import significance
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.evaluation.systems import Output, System
 from hf_dual.evaluation.tuning import tune
-from hf_dual.stages import report
+from hf_dual.reporting import figures, report
 
 pytestmark = pytest.mark.usefixtures("whole_report")
 

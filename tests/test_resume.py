@@ -24,7 +24,6 @@ from hypothesis import given, strategies
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, stages
 from hf_dual.data import batching
-from hf_dual.training.base import SentenceTrainer
 
 # A pass over the corpus takes about four steps, so every stage wraps around.
 STEPS = ["--lm_steps", 7, "--warm_start_steps", 7, "--max_steps", 7, "--save_steps", 3, "--eval_steps", 4]
@@ -106,14 +105,14 @@ def test_two_processes_both_stop_at_a_signal_to_one_and_resume_exactly(recipe, t
 
 def with_a_full_disk(limit, *argv):
     """From the second checkpoint of DSL on, no file can grow beyond `limit` bytes."""
-    compute_loss = SentenceTrainer.compute_loss
+    training_step = DualSeq2SeqTrainer.training_step
 
     def watched(trainer, *args, **kwargs):
         if (trainer.args.run_name, trainer.state.global_step) == ("dsl", 3):
             resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-        return compute_loss(trainer, *args, **kwargs)
+        return training_step(trainer, *args, **kwargs)
 
-    SentenceTrainer.compute_loss = watched
+    DualSeq2SeqTrainer.training_step = watched
     command(*argv)
 
 
@@ -155,9 +154,9 @@ def test_overwriting_starts_afresh_once_and_keeps_the_old_pair_until_the_end(rec
 
 def test_overwriting_an_unfinished_overwrite_starts_afresh_if_the_text_has_changed(corpus, tmp_path):
     argv = [*map(str, corpus), "--overwrite_output_dir"]
-    assert [stages.start(argv).journal.continues for _ in range(2)] == [False, True]
+    assert [stages.start(argv).state.continues for _ in range(2)] == [False, True]
     write_aligned(tmp_path / "train", PAIRS[:50])
-    assert not stages.start(argv).journal.continues
+    assert not stages.start(argv).state.continues
 
 
 def test_two_runs_cannot_share_a_folder(recipe, tmp_path):
@@ -208,7 +207,7 @@ def test_resuming_tokenises_one_pool_wherever_it_is(position, size):
             next(calls)
             return [([row] * (1 + row % 5),) for row in rows]
 
-        return batching.Batcher(list(range(size)), encode, lambda example: len(example[0]), 10)
+        return batching.Batcher(list(range(size)), encode, lambda example: [len(example[0])], 10)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batching, "POOL_SIZE", 8)

@@ -28,8 +28,8 @@ from transformers import TrainerCallback
 from hf_dual import DualModel
 from hf_dual.evaluation.collapse import diagnosis, symptoms
 from hf_dual.inference.translation import translate
-from hf_dual.training.rounds import real_steps
-from hf_dual.training.semi import SemiTrainer
+from hf_dual.training.semi import DualSemiTrainer
+from hf_dual.training.semi_loader import real_steps
 
 METHODS = ["round-trip", "game"]
 
@@ -57,7 +57,7 @@ def mono(tmp_path):
 def test_two_processes_killed_and_resumed_end_as_one_unbroken_process(method, arch, warm, corpus, mono, tmp_path):
     """Rounds last about three steps, and the text wraps around."""
     argv = ["semi", *corpus, *mono, "--init_from", warm / arch, "--method", method, "--streaming", "--use_cpu"]
-    argv += ["--max_steps", 8, "--save_steps", 2, "--sentences_per_round", 20, "--max_tokens_per_batch", 100]
+    argv += ["--max_steps", 8, "--save_steps", 2, "--generation_batch_size", 20, "--max_tokens_per_batch", 100]
     argv += ["--optim", "sgd", "--learning_rate", 0.01, "--dropout", 0, "--load_best_model_at_end", "false"]
     codes, _ = in_children(signal_at, f"{method} 3", signal.SIGKILL, *argv, count=2)
     assert codes[1] == -signal.SIGKILL
@@ -72,7 +72,7 @@ def test_two_processes_killed_and_resumed_end_as_one_unbroken_process(method, ar
 @pytest.mark.parametrize("method", [*METHODS, "back-translation"])
 def test_resuming_in_the_middle_of_a_round_is_exact(method, arch, warm, tmp_path):
     options = {"method": method, "max_steps": 9, "save_strategy": "steps", "save_steps": 4, "optim": "adamw_torch"}
-    options |= {"sentences_per_round": 18, "max_tokens_per_batch": 60, "real_share": 0.25, "learning_rate": 1e-3}
+    options |= {"generation_batch_size": 18, "max_tokens_per_batch": 60, "real_share": 0.25, "learning_rate": 1e-3}
     unbroken, resumed = (semi_trainer(DualModel.from_pretrained(warm / arch), tmp_path / n, **options) for n in "ab")
     unbroken.train()
     assert json.loads((tmp_path / "a/checkpoint-4/resume_state.json").read_text())["loader"]["waiting"]
@@ -91,7 +91,7 @@ def test_a_round_trip_step_is_the_gradient_of_giving_the_original_back(middle, b
         )
     (loss / 3).backward()
     torch.optim.SGD(plain.parameters(), lr=0.01).step()
-    options = {"middle": middle, "temperature": 1e-4, "real_share": 0, "sentences_per_round": 3}
+    options = {"back_translation": middle, "temperature": 1e-4, "real_share": 0, "generation_batch_size": 3}
     semi_trainer(trained, tmp_path, texts, **options).train()
     torch.testing.assert_close(weights(trained), weights(plain), atol=1e-5, rtol=0)
 
@@ -111,7 +111,7 @@ def test_the_share_of_real_pairs_follows_its_schedule(trained, tmp_path):
 
 @pytest.mark.parametrize(("method", "fresh"), [("round-trip", True), ("back-translation", False)])
 def test_only_the_round_trip_translates_with_the_current_weights(method, fresh, trained, tmp_path):
-    options = {"method": method, "real_share": 0, "teacher_decay": 0}
+    options = {"method": method, "real_share": 0, "ema_decay": 0}
     loader = semi_trainer(trained, tmp_path, (ENGLISH[:1], None), **options).get_train_dataloader()
     first = next(batches := iter(loader))["batches"]["yx"]["input_ids"]
     trained.forward_model.final_logits_bias[0, 70] = 100
@@ -138,7 +138,7 @@ def test_monolingual_text_is_translated_by_a_moving_average_of_the_weights(train
     averaged, latest = [greedy(average)], [greedy(trained)]
     options = {
         "max_steps": 5,
-        "teacher_decay": 0.45,
+        "ema_decay": 0.45,
         "real_share": 0,
         "learning_rate": 0.02,
         "max_tokens_per_batch": 2000,
@@ -165,20 +165,26 @@ def test_the_recipe_with_a_control_new_lms_and_its_logs(corpus, mono, pair_folde
     assert status == 0, notes
     assert [line.split("|")[1].strip() for line in table.splitlines()[2:5]] == ["warm start", "control", "game"]
     control, game = notes.split("Training control: 4 steps")[1].split("Training game: 4 steps")
-    for name in ("reward_lm_x", "reward_reconstruction_y", "middle_tokens_x", "eval_round_trip_bleu_yx", "gap_squared"):
+    for name in (
+        "reward_lm_x",
+        "reward_reconstruction_y",
+        "back_translation_tokens_x",
+        "eval_round_trip_bleu_yx",
+        "gap_squared",
+    ):
         assert f" {name} " in game
-    assert f"Round trip: {SHORT[0][0]} → " in game and "middle_tokens" not in control
+    assert f"Round trip: {SHORT[0][0]} → " in game and "back_translation_tokens" not in control
     assert DualModel.from_pretrained(tmp_path / "out").source_lm.config.vocab_size != len(trained.lms[0].tokenizer)
 
 
 def test_a_collapse_is_reported_and_the_best_pair_is_kept(corpus, mono, pair_folder, tmp_path, monkeypatch):
-    compute_loss = SemiTrainer.compute_loss
+    training_step = DualSemiTrainer.training_step
 
     def ruining(trainer, *args, **kwargs):
         trainer.model.backward_model.final_logits_bias[0, 70] = 100
-        return compute_loss(trainer, *args, **kwargs)
+        return training_step(trainer, *args, **kwargs)
 
-    monkeypatch.setattr(SemiTrainer, "compute_loss", ruining)
+    monkeypatch.setattr(DualSemiTrainer, "training_step", ruining)
     status, table, notes = hf_dual(
         "semi", *corpus, *mono, "--init_from", pair_folder, "--max_steps", 9, "--eval_steps", 2
     )
@@ -217,6 +223,6 @@ def test_wrong_flags_are_named(corpus, mono, pair_folder, tmp_path):
     assert "--init_from" in fail("semi", *corpus, *mono)
     assert "--source_mono, --target_mono or both" in fail("semi", *corpus, *start)
     assert "--train" in fail("semi", *corpus[2:], *mono, *start)
-    for flag, value in [("real_share", 2), ("num_middles", 0), ("temperature", 0), ("paper_update", "true")]:
+    for flag, value in [("real_share", 2), ("num_samples", 0), ("temperature", 0), ("paper_update", "true")]:
         assert flag in fail("semi", *corpus, *mono, *start, f"--{flag}", value)
     assert not (tmp_path / "out").exists()

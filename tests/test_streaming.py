@@ -18,7 +18,7 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.formats import hub
 from hf_dual.data.request import Request
-from hf_dual.stages.flags import parse_flags
+from hf_dual.stages.setup.flags import parse_flags
 
 SPLITS = {"train": PAIRS[:300], "validation": PAIRS[300:305], "test": PAIRS[305:312]}
 QUICK = ["--lm_steps", "2", "--warm_start_steps", "2", "--max_steps", "2", "--num_beams", "1"]

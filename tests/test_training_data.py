@@ -24,7 +24,7 @@ def test_training_batches_have_little_padding_and_depend_on_the_seed_alone():
     def batches(seed):
         rows = [1 + index % 40 for index in range(4000)]
         return list(
-            islice(Batcher(rows, lambda rows: [([0] * n,) for n in rows], lambda e: len(e[0]), 500, seed=seed), 99)
+            islice(Batcher(rows, lambda rows: [([0] * n,) for n in rows], lambda e: [len(e[0])], 500, seed=seed), 99)
         )
 
     lengths = [[len(ids) for (ids,) in batch] for batch in batches(1)]

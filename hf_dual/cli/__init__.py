@@ -8,6 +8,7 @@ from importlib import import_module
 from hf_dual import __version__
 from hf_dual.cli import data, evaluate, push, score, translate, tune
 from hf_dual.console import command
+from hf_dual.speed import fast_paths
 
 _RECIPES = {"dsl": "Train a pair with dual supervised learning.", "semi": "Improve a pair with monolingual text."}
 _COMMANDS = {"translate": translate, "score": score, "evaluate": evaluate, "tune": tune, "push": push, "data": data}
@@ -29,4 +30,5 @@ def main(argv: Sequence[str] | None = None) -> None:
             commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         )
     arguments = parser.parse_args(argv)
-    _COMMANDS[arguments.command].run(arguments)
+    with fast_paths(not getattr(arguments, "no_fast_paths", False)):
+        _COMMANDS[arguments.command].run(arguments)

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from hf_dual.evaluation.significance import compare  # here, since they are slow to import
     from hf_dual.evaluation.systems import evaluate_pair
-    from hf_dual.evaluation.table import format_table
+    from hf_dual.reporting.table import format_table
 
     pairs = [(name, options.load_pair(name, arguments)) for name in arguments.pair]
     first_name, first = pairs[0]

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
+from hf_dual.console import Once
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.request import ReaderSettings, Request
 from hf_dual.errors import InputError
-from hf_dual.flags import Once
 from hf_dual.inference.engines import COMPUTE_TYPES, ENGINES, EngineChoice
 from hf_dual.models.pair import DualModel
 
@@ -25,6 +25,7 @@ def add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("--engine", choices=ENGINES, default="auto", help="auto: CTranslate2 on a CPU, where it can.")
     parser.add_argument("--compute_type", choices=COMPUTE_TYPES, default="float32", help="int8 needs CTranslate2.")
     parser.add_argument("--batch_size", type=int, help="Most sentences in one batch. Lower it to use less memory.")
+    parser.add_argument("--no_fast_paths", action="store_true", help="Run no tuned code: the same results, but later.")
 
 
 def add_decoding(parser: ArgumentParser, several_alphas: bool = False) -> None:

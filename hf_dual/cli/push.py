@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from hf_dual.models.hub import Destination
 from hf_dual.models.pair import DualModel
+from hf_dual.models.saving.hub import Destination
 from hf_dual.models.storage import find_pair
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import operator
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,11 +11,11 @@ from typing import Any
 
 from hf_dual.data.mixing import Rows, Stream, chunks, shuffled
 from hf_dual.errors import InputError
-from hf_dual.garbage import no_garbage_collection
+from hf_dual.speed import gc_disabled
 
 logger = logging.getLogger(__name__)
 
-Example = tuple[list[int], ...]  # every token sequence that one row of text becomes
+Example = Any  # what one row of text becomes for a trainer: a named tuple of token sequences
 
 # Rows sorted together: enough for batches with little padding, few enough to tokenise in about a second.
 POOL_SIZE = 32_768
@@ -33,30 +34,26 @@ def token_batches(lengths: Sequence[int], max_tokens: int, max_rows: int | None 
     return batches
 
 
-def imbalance(example: Example) -> int:
-    """Examples that agree in this, and in their longer side, need no padding on the shorter side either."""
-    return len(example[0]) - len(example[1]) if len(example) > 1 else 0
-
-
 class Batcher:
     """An endless stream of training batches that depends on the rows, the budget and the seed alone.
 
-    `encode` turns rows into examples, with None for a row that is too long for a model; `length` is what an
-    example counts against the budget. `rows` is touched only inside `reading(work)`, which gives the result of `work`,
-    so that one process can read for many.
+    `encode` turns rows into examples, with None for a row that is too long for a model; `sizes` gives the
+    lengths of an example's source and target, and of any other sequences that count against the budget.
+    `rows` is touched only inside `reading(work)`, which gives the result of `work`, so that
+    one process can read for many.
     """
 
     def __init__(
         self,
         rows: Rows,
         encode: Callable[[list[Any]], Sequence[Example | None]],
-        length: Callable[[Example], int],
+        sizes: Callable[[Example], Sequence[int]],
         max_tokens: int,
         max_rows: int | None = None,
         seed: int = 0,
         reading: Callable[[Callable[[], Any]], Any] = lambda work: work(),
     ) -> None:
-        self.rows, self.encode, self.length, self.reading = rows, encode, length, reading
+        self.rows, self.encode, self.sizes, self.reading = rows, encode, sizes, reading
         self.max_tokens, self.max_rows, self.seed = max_tokens, max_rows, seed
         # For each epoch begun, how many batches each pool gave. With it, `after` need not tokenise what it skips.
         self.batches_in_pools: list[list[int]] = []
@@ -111,10 +108,11 @@ class Batcher:
         yield from chunks(shuffled(self.rows, f"{self.seed}/{epoch}"), POOL_SIZE)
 
     def _cut(self, pool: list[Any]) -> list[list[Example]]:
-        with no_garbage_collection():
+        with gc_disabled():
             if not all(row in self._encoded for row in pool):
                 self._encoded = dict(zip(pool, self.encode(pool), strict=True))
             examples = [example for row in pool if (example := self._encoded[row]) is not None]
-        examples.sort(key=imbalance)  # which stays the order among examples of one length
-        batches = token_batches([self.length(example) for example in examples], self.max_tokens, self.max_rows)
+            # Examples that agree in this difference, and in their longer side, need no padding on the other either.
+            examples.sort(key=lambda example: operator.sub(*(*self.sizes(example), 0)[:2]))
+        batches = token_batches([max(self.sizes(example)) for example in examples], self.max_tokens, self.max_rows)
         return [[examples[index] for index in batch] for batch in batches]

@@ -23,7 +23,7 @@ _FORMATS = (
     "line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE, a .tsv, .csv, .jsonl, .json, .parquet, .tmx "
     "or WMT .xml file (also as .gz, .xz or .bz2), or a Hub id"
 )
-_NOT_PLAIN_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".zip", ".tar", ".tgz", ".zst", ".xliff", ".xlf", ".sgm", ".arrow")
+_NOT_PLAIN_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".zip", ".tar", ".tgz", ".xliff", ".xlf", ".sgm", ".arrow")
 
 
 @dataclass(frozen=True)

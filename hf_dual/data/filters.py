@@ -11,7 +11,7 @@ from typing import Self
 import regex
 
 from hf_dual.data.request import Row
-from hf_dual.errors import InputError
+from hf_dual.errors import InputError, require
 
 # Scripts without spaces, and about how many of their characters translate one English word.
 _UNSPACED = [
@@ -50,8 +50,7 @@ class RowFilter:
     usual_ratio: float = 1.0  # the target's words for each of the source's; the limit is relative to it
 
     def __post_init__(self) -> None:
-        if self.max_words < 0:
-            raise InputError(f"--max_words must be 0 or more; it is {self.max_words}.")
+        require(self, "max_words", "a finite number, 0 or more", "--")
         if not (self.max_length_ratio == 0 or self.max_length_ratio >= 1):
             raise InputError(f"--max_length_ratio must be 1 or more, or 0 for no limit; it is {self.max_length_ratio}.")
 

@@ -27,67 +27,59 @@ def _rows(table: str) -> list[list[str]]:
     return [line.split() for line in table.strip().splitlines()]
 
 
+def _nouns(table: str) -> list[Noun]:
+    return [Noun(*row) for row in _rows(table)]
+
+
 # A word that stands twice is ambiguous: "teacher" hides a gender, and "Schloss" is a castle or a lock.
-BEINGS = [
-    Noun(*row)
-    for row in _rows("""
-        dog dogs m Hund Hunde
-        cat cats f Katze Katzen
-        bird birds m Vogel Vögel
-        horse horses n Pferd Pferde
-        man men m Mann Männer
-        woman women f Frau Frauen
-        child children n Kind Kinder
-        girl girls n Mädchen Mädchen
-        brother brothers m Bruder Brüder
-        sister sisters f Schwester Schwestern
-        teacher teachers m Lehrer Lehrer
-        teacher teachers f Lehrerin Lehrerinnen
-        doctor doctors m Arzt Ärzte
-        doctor doctors f Ärztin Ärztinnen
-        friend friends m Freund Freunde
-        friend friends f Freundin Freundinnen
-    """)
-]
-THINGS = [
-    Noun(*row)
-    for row in _rows("""
-        book books n Buch Bücher
-        ball balls m Ball Bälle
-        table tables m Tisch Tische
-        chair chairs m Stuhl Stühle
-        flower flowers f Blume Blumen
-        bag bags f Tasche Taschen
-        key keys m Schlüssel Schlüssel
-        car cars n Auto Autos
-        lock locks n Schloss Schlösser
-        castle castles n Schloss Schlösser
-        clock clocks f Uhr Uhren
-        watch watches f Uhr Uhren
-    """)
-]
-FOODS = [
-    Noun(*row)
-    for row in _rows("""
-        apple apples m Apfel Äpfel
-        cake cakes m Kuchen Kuchen
-        egg eggs n Ei Eier
-        banana bananas f Banane Bananen
-    """)
-]
-PLACES = [
-    Noun(*row)
-    for row in _rows("""
-        house houses n Haus Häuser
-        garden gardens m Garten Gärten
-        park parks m Park Parks
-        school schools f Schule Schulen
-        kitchen kitchens f Küche Küchen
-        forest forests m Wald Wälder
-        castle castles n Schloss Schlösser
-        bank banks f Bank Banken
-    """)
-]
+BEINGS = _nouns("""
+    dog dogs m Hund Hunde
+    cat cats f Katze Katzen
+    bird birds m Vogel Vögel
+    horse horses n Pferd Pferde
+    man men m Mann Männer
+    woman women f Frau Frauen
+    child children n Kind Kinder
+    girl girls n Mädchen Mädchen
+    brother brothers m Bruder Brüder
+    sister sisters f Schwester Schwestern
+    teacher teachers m Lehrer Lehrer
+    teacher teachers f Lehrerin Lehrerinnen
+    doctor doctors m Arzt Ärzte
+    doctor doctors f Ärztin Ärztinnen
+    friend friends m Freund Freunde
+    friend friends f Freundin Freundinnen
+""")
+THINGS = _nouns("""
+    book books n Buch Bücher
+    ball balls m Ball Bälle
+    table tables m Tisch Tische
+    chair chairs m Stuhl Stühle
+    flower flowers f Blume Blumen
+    bag bags f Tasche Taschen
+    key keys m Schlüssel Schlüssel
+    car cars n Auto Autos
+    lock locks n Schloss Schlösser
+    castle castles n Schloss Schlösser
+    clock clocks f Uhr Uhren
+    watch watches f Uhr Uhren
+""")
+FOODS = _nouns("""
+    apple apples m Apfel Äpfel
+    cake cakes m Kuchen Kuchen
+    egg eggs n Ei Eier
+    banana bananas f Banane Bananen
+""")
+PLACES = _nouns("""
+    house houses n Haus Häuser
+    garden gardens m Garten Gärten
+    park parks m Park Parks
+    school schools f Schule Schulen
+    kitchen kitchens f Küche Küchen
+    forest forests m Wald Wälder
+    castle castles n Schloss Schlösser
+    bank banks f Bank Banken
+""")
 VERBS = [
     Verb(*row)
     for row in _rows("""

@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import chain, islice
-from typing import cast
+from typing import Any, cast
 
-from hf_dual.data.corpus import Corpus
+from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.filters import RowFilter, describe_drops
 from hf_dual.data.holdout import sentence_key, sentence_keys
-from hf_dual.data.mixing import WINDOW, Rows, Stream, concatenate, size, spool
-from hf_dual.data.request import Pair, Row
+from hf_dual.data.mixing import WINDOW, Rows, Stream, concatenate, size, spool, through
+from hf_dual.data.request import Pair, Request, Row
 from hf_dual.errors import InputError
+from hf_dual.processes import is_main_process
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,19 @@ def training_rows(
     if len(corpora) > 1:
         logger.info(f"These {len(corpora)} corpora give {'about ' * (local != corpora)}{size(rows):,} rows in all.")
     return rows
+
+
+def trainable_rows(data: Any, request: Request) -> Rows:
+    """What a trainer is given, less the rows with an empty side; for one language as bare sentences.
+
+    The main process reads for all.
+    """
+    if isinstance(data, Stream) or not is_main_process():
+        return data if is_main_process() else []
+    if (alone := len(request.languages) == 1) and isinstance(data, list | tuple):
+        data = [(row,) if isinstance(row, str) else row for row in data]
+    rows = training_rows(open_corpus(data, request, streaming=False), RowFilter(0, 0), streaming=False, quiet=True)
+    return through(rows, lambda some: (sentence for (sentence,) in some)) if alone else rows
 
 
 def filtered(

@@ -11,6 +11,15 @@ Pair = tuple[str, str]
 BARS = "|||"  # the one delimiter of several characters
 
 
+def known_codec(encoding: str) -> str:
+    """Python's own name for it."""
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is unknown. Try utf-8, cp1252 or utf-16-le.") from None
+    return codecs.lookup(encoding).name
+
+
 @dataclass
 class ReaderSettings:
     source_column: str | None = field(default=None, metadata={"help": "The source column's name, or number from 1."})
@@ -23,12 +32,7 @@ class ReaderSettings:
     dataset_config: str | None = field(default=None, metadata={"help": "The config of a Hub data set."})
 
     def __post_init__(self) -> None:
-        if self.encoding is not None:
-            try:
-                "".encode(self.encoding)
-            except LookupError:
-                raise InputError(f"--encoding {self.encoding} is unknown. Try utf-8, cp1252 or utf-16-le.") from None
-            self.encoding = codecs.lookup(self.encoding).name
+        self.encoding = self.encoding and known_codec(self.encoding)
         if self.delimiter in ("tab", r"\t"):
             self.delimiter = "\t"
         if self.delimiter is not None and self.delimiter != BARS and not re.fullmatch(r'[^"\r\n]', self.delimiter):

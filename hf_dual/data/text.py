@@ -1,41 +1,32 @@
 """From bytes to lines: decompression, decoding and the limit on a line's length. Only a line feed ends a line."""
 
-import bz2
 import codecs
-import gzip
 import logging
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
+from typing import cast
 
+from bs4.dammit import EncodingDetector
+from xopen import xopen
+
+from hf_dual.data.request import known_codec
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 MAX_RECORD = 1_000_000  # characters in a line, a table row or a translation unit
-COMPRESSION_SUFFIXES = (".gz", ".xz", ".bz2")
+COMPRESSION_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 SURROGATE = re.compile("[\ud800-\udfff]")  # JSON and Python strings can hold one, but no tokenizer takes it
+LINE_BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")  # at which some reader or other would split
 
 _BLOCK = 65_536
-_OPENERS: dict[bytes, Callable[..., Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
-}
-_NOT_TEXT = {
-    rb"PK\x03\x04": "a ZIP archive or an Office file",
-    rb"\xd0\xcf\x11\xe0": "an Office file",
-    rb"\x28\xb5\x2f\xfd": "a Zstandard archive",
-    rb"%PDF-": "a PDF file",
-    rb"(?s).{257}ustar[\0 ][0 ][0\0]": "a tar archive",
-}
-# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
-_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
+_NOT_TEXT = (
+    "If it is a ZIP archive, a PDF or an Office file, unpack it or save it as text. If it is text, repair it, or name "
+    "its encoding: --encoding utf-16-le, cp1252 for a file from Windows, or mac_roman for Excel's Macintosh formats."
+)
 
 
 def too_long(name: object, line: int, what: str = "line") -> InputError:
@@ -47,14 +38,14 @@ def too_long(name: object, line: int, what: str = "line") -> InputError:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BufferedIOBase]:
-    """The file's contents, decompressed if they begin like gzip, xz or bz2, whatever its name."""
+    """The file's contents, decompressed if they are gzip, xz, bz2 or zstd, whatever its name."""
     try:
-        with open(path, "rb") as file:
-            start = file.peek(10)
-            opener = next((opener for magic, opener in _OPENERS.items() if re.match(magic, start)), None)
-            with opener(file) if opener else file as contents:
-                yield contents
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        # Opened by its number, the file has no name for xopen to go by.
+        with open(path, "rb") as file, xopen(open(file.fileno(), "rb", closefd=False), "rb", threads=0) as contents:
+            yield cast(BufferedIOBase, contents)
+    except InputError:
+        raise
+    except Exception as error:  # each decompressor has errors of its own
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         raise InputError(
@@ -65,13 +56,10 @@ def open_bytes(path: Path) -> Iterator[BufferedIOBase]:
 def decoded_blocks(stream: BufferedIOBase, name: object, encoding: str | None) -> Iterator[str]:
     """The text in pieces, as the bytes arrive. All text before a fault is given before the fault is raised."""
     block = stream.read1(_BLOCK)
-    for magic, kind in _NOT_TEXT.items():
-        if re.match(magic, block):
-            raise InputError(f"{name} is {kind}, which is not supported. Unpack it, or save it as text, CSV or TSV.")
-    marked = next((codec for codec in _MARKED if block.startswith("\ufeff".encode(codec))), None)
-    codec = marked or {"utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(encoding or "", encoding) or "utf-8"
+    named = f"{encoding}-le" if encoding in ("utf-16", "utf-32") else encoding or "utf-8"
+    codec = known_codec(next(EncodingDetector(block, user_encodings=[named]).encodings))  # a byte-order mark wins
     if not codec.startswith(("utf-16", "utf-32")) and block.count(0) > max(1, len(block) // 10):
-        raise InputError(f"{name}, line 1: it is full of NUL bytes. If it is UTF-16, give --encoding utf-16-le.")
+        raise InputError(f"{name}, line 1: it is full of NUL bytes. {_NOT_TEXT}")
     if not codec.startswith("utf") and not block.isascii() and "\ufffd" not in block.decode("utf-8", "replace")[:-1]:
         logger.warning(f"{name} looks like UTF-8 but is read as {codec}. Check the result with `hf-dual data`.")
     decoder, line = codecs.getincrementaldecoder(codec)(), 1
@@ -81,11 +69,8 @@ def decoded_blocks(stream: BufferedIOBase, name: object, encoding: str | None) -
         except UnicodeDecodeError as error:
             yield (text := error.object[: error.start].decode(codec, "replace"))
             line += text.count("\n")
-            raise InputError(
-                f"{name}, line {line}: the bytes {error.object[error.start : error.end].hex(' ')} are not {codec}. "
-                "Give the real encoding with --encoding, such as cp1252 for a file from Windows or mac_roman for one "
-                "in Excel's Macintosh formats, or repair that line."
-            ) from None
+            fault = error.object[error.start : error.end].hex(" ")
+            raise InputError(f"{name}, line {line}: the bytes {fault} are not {codec}. {_NOT_TEXT}") from None
         yield text
         if not block:
             return

@@ -1,4 +1,4 @@
-"""Noticing that a translator has degenerated, as one that is trained on its own output can."""
+"""Noticing that a direction has degenerated, as one that is trained on its own output can."""
 
 from collections.abc import Mapping, Sequence
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from hf_dual.data.request import Pair
+from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
 
 logger = logging.getLogger(__name__)
@@ -36,11 +37,11 @@ def warn_of_swapped_sides(pair: DualModel, pairs: Sequence[Pair], name: str) -> 
         logger.warning(finding)
 
 
-def warn_of_other_language(pair: DualModel, side: int, sentences: Sequence[str], name: str) -> None:
-    """For monolingual text that should be in the pair's language number `side`."""
-    sample, languages = _sample(sentences), pair.config.languages
-    if pair.lms and _is_better(pair.lms[1 - side].score(sample), pair.lms[side].score(sample)):
-        logger.warning(f"The language models find {name} to be {languages[1 - side]}, and not {languages[side]}.")
+def warn_of_other_language(pair: DualModel, direction: Direction, sentences: Sequence[str]) -> None:
+    """For monolingual text that `direction` is to translate."""
+    own, other = pair.language_model(direction.source_lang), pair.language_model(direction.target_lang)
+    if own and other and _is_better(other.score(_sample(sentences)), own.score(_sample(sentences))):
+        logger.warning(f"The pair finds the monolingual {direction.source_lang} text to be {direction.target_lang}.")
 
 
 def _sample(rows: Sequence) -> list:

@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from hf_dual.data.request import Pair
 from hf_dual.evaluation.metrics import Scores, score_translations, warn_of_unsplit_words
 from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.rules import Weights, choose_weights
-from hf_dual.inference.translation import Candidates, Keep, all_for, decide, search
+from hf_dual.inference.translation import Candidates, all_for, decide, search
+from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
 from hf_dual.processes import is_main_process, map_shared
 
@@ -51,30 +53,19 @@ class System:
         return {name: value for name, value in figures.items() if name not in ("outputs", "gaps")}
 
 
-def by_direction(pair: DualModel, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, list[str], list[str]]]:
-    """The output language, the sources and the references of x→y, then of y→x."""
+def by_direction(pair: DualModel, pairs: Sequence[Pair]) -> list[tuple[Direction, list[str], list[str]]]:
+    """Each direction with its sources and its references."""
     xs, ys = [x for x, _ in pairs], [y for _, y in pairs]
-    return [(pair.config.target_lang, xs, ys), (pair.config.source_lang, ys, xs)]
+    return [(pair.xy, xs, ys), (pair.yx, ys, xs)]
 
 
 def search_shared(
-    pair: DualModel,
-    sources: Sequence[str],
-    tgt_lang: str,
-    num_beams: int | None,
-    keep: Keep,
-    engine: EngineChoice,
-    name: str,
+    pair: DualModel, direction: Direction, sources: Sequence[str], title: str, **options: Any
 ) -> Sequence[Candidates]:
-    description = f"{name}, {pair.config.direction(tgt_lang)}" if is_main_process() else None
-    work = partial(
-        search, pair, tgt_lang=tgt_lang, num_beams=num_beams, keep=keep, engine=engine, description=description
-    )
+    """`search`, with every process doing its share."""
+    description = f"{title}, {direction.label}" if is_main_process() else None
+    work = partial(search, pair, tgt_lang=direction.target_lang, description=description, **options)
     return map_shared(work, sources)
-
-
-def best_texts(candidates: Sequence[Candidates], weights: Weights | None) -> list[str]:
-    return [hypotheses[0].text for hypotheses in decide(candidates, weights)]
 
 
 def evaluate_pair(
@@ -87,25 +78,26 @@ def evaluate_pair(
     rules: Sequence[dict[str, Any]] = ({},),
 ) -> list[System]:
     """A row for plain beam search, and one on the same beams for each rule that `choose_weights` has weights for."""
-    ways = {pair.config.direction(way[0]): way for way in by_direction(pair, pairs)}
-    rows: dict[str, dict[str, Weights | None]] = {name: dict.fromkeys(ways)}
+    texts = {one.label: Output(one.target_lang, xs, ys, []) for one, xs, ys in by_direction(pair, pairs)}
+    rows: dict[str, dict[str, Weights | None]] = {name: dict.fromkeys(texts)}
     for rule in rules:
-        weights = {direction: choose_weights(pair, lang, **rule) for direction, (lang, _, _) in ways.items()}
-        if any(weights.values()):
+        if any((weights := {label: choose_weights(pair, texts[label].lang, **rule) for label in texts}).values()):
             rows[f"{name} + dual inference" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")] = weights
     candidates = {}
-    for direction, (lang, sources, references) in ways.items():
-        warn_of_unsplit_words(references, lang)
-        used = [weight for weights in rows.values() if (weight := weights[direction])]
-        keep: Keep = all_for(max(used, key=lambda weight: weight.lm_weight)) if used else "first"
-        candidates[direction] = search_shared(pair, sources, lang, num_beams, keep, engine, f"evaluating {name}")
+    for direction, sources, references in by_direction(pair, pairs):
+        warn_of_unsplit_words(references, direction.target_lang)
+        used = [weight for weights in rows.values() if (weight := weights[direction.label])]
+        keep = all_for(max(used, key=lambda weight: weight.lm_weight)) if used else "first"
+        options = {"num_beams": num_beams, "keep": keep, "engine": engine}
+        candidates[direction.label] = search_shared(pair, direction, sources, f"evaluating {name}", **options)
     gaps = [row["gap"] for row in map_shared(pair.score, pairs) if not math.isnan(row["gap"])] if pair.lms else []
 
     def system(title: str, weights: dict[str, Weights | None]) -> System:
-        outputs = {way: Output(*ways[way], best_texts(candidates[way], weights[way])) for way in ways}
+        best = {way: [beam[0].text for beam in decide(candidates[way], weights[way])] for way in texts}
+        outputs = {way: texts[way]._replace(translations=best[way]) for way in texts}
         return System(
             title,
-            num_beams or pair.config.beam_size,
+            num_beams or pair.config.num_beams,
             alpha={way: weight.alpha if weight else None for way, weight in weights.items()},
             scores={way: score_translations(o.translations, o.references, o.lang) for way, o in outputs.items()},
             gap_squared=sum(gap**2 for gap in gaps) / len(gaps) if gaps else None,

@@ -42,12 +42,12 @@ def tune(
     pair: DualModel, validation: Sequence[tuple[str, str]], two_term: bool = False, engine: EngineChoice = AUTO
 ) -> dict[str, AlphaCurves]:
     """Put each direction's best weights into the pair's config."""
-    stored, curves = {}, {}
-    for lang, sources, references in by_direction(pair, validation):
-        candidates = search_shared(pair, sources, lang, None, "all" if two_term else "all with LM", engine, "tuning")
-        weights, curves[pair.config.direction(lang)] = best_weights(candidates, references, lang, two_term)
+    stored, curves, keep = {}, {}, "all" if two_term else "all with LM"
+    for direction, sources, references in by_direction(pair, validation):
+        candidates = search_shared(pair, direction, sources, "tuning", keep=keep, engine=engine)
+        weights, curves[direction.label] = best_weights(candidates, references, direction.target_lang, two_term)
         if weights:
-            stored[pair.config.direction(lang)] = weights.stored()
+            stored[direction.label] = weights.stored()
     pair.config.inference_weights = stored
     return curves
 

@@ -11,8 +11,8 @@ from hf_dual.errors import InputError
 from hf_dual.inference.engines import EngineChoice
 from hf_dual.inference.reranker import CandidateScorer
 from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, dual_score
-from hf_dual.inference.translation import decode
 from hf_dual.models.pair import DualModel
+from hf_dual.models.scorers import Example
 
 _TOO_LONG = -1e6  # in place of −∞, whose differences would be NaN
 
@@ -20,10 +20,24 @@ _TOO_LONG = -1e6  # in place of −∞, whose differences would be NaN
 class DualLogitsProcessor(LogitsProcessor):
     """The online noisy channel (Yee et al. 2019), for `generate` on the pair's model into `tgt_lang`.
 
-    `sources` are the batch's sentences, in order, without any prefix. Of each beam's next tokens the `top_k` most
-    probable stay, each with the change that it makes to the score of `DualReranker`; the reverse model and the LM
-    read the prefix as text, so the vocabularies may differ. A finished beam's sum is the reranker's score of it.
-    The weights default as the reranker's do. With α = 1 and no other weight, nothing is changed.
+    Of each beam's next tokens the `top_k` most probable stay, each with the change that it makes to the score of
+    `DualReranker`, so a finished beam's sum is the reranker's score of it. The reverse model and the language model
+    read the prefix as text, so the vocabularies may differ. With α = 1 and no other weight, nothing is changed.
+
+    Args:
+        model: The pair.
+        sources: The batch's sentences, in order, without any prefix.
+        tgt_lang: The language that `generate` writes.
+        alpha: As for `DualReranker`.
+        lm_weight: As for `DualReranker`.
+        length_bonus: As for `DualReranker`.
+        top_k: How many next tokens of each beam are rescored.
+        engine: What runs the reverse model: "auto", "transformers" or "ctranslate2".
+
+    Example:
+        >>> inputs = pair.xy.tokenizer(["The dog sleeps."], return_tensors="pt")
+        >>> processor = DualLogitsProcessor(pair, ["The dog sleeps."], tgt_lang="de")
+        >>> pair.forward_model.generate(**inputs, num_beams=5, length_penalty=0.0, logits_processor=[processor])
     """
 
     def __init__(
@@ -49,8 +63,8 @@ class DualLogitsProcessor(LogitsProcessor):
         self._so_far: dict[tuple[str, tuple[int, ...]], float] = {}  # by source and prefix: all but the forward term
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        translator = self._scorer.forward
-        if self._weights == Weights(1.0) or input_ids.shape[1] < len(translator.prompt):
+        direction = self._scorer.forward
+        if self._weights == Weights(1.0) or (done := direction.generated(input_ids)) is None:
             return scores
         beams, surplus = divmod(len(input_ids), len(self._sources))
         if surplus:
@@ -58,12 +72,11 @@ class DualLogitsProcessor(LogitsProcessor):
                 f"The processor has {len(self._sources)} sources, but `generate` has {len(input_ids)} rows."
             )
         log_probs, tokens = scores.log_softmax(dim=-1).topk(min(self._top_k, scores.shape[1]))
-        outputs = input_ids[:, len(translator.prompt) :].tolist()
-        prefixes = [(self._sources[row // beams], tuple(ids)) for row, ids in enumerate(outputs)]
+        prefixes = [(self._sources[row // beams], tuple(ids)) for row, ids in enumerate(done.tolist())]
         rows = [
             [(x, (*ids, token)) for token in some] for (x, ids), some in zip(prefixes, tokens.tolist(), strict=True)
         ]
-        eos = translator.tokenizer.eos_token_id
+        eos = direction.tokenizer.eos_token_id
         before = self._so_far
         self._so_far = self._score(list(dict.fromkeys(one for row in rows for one in row if eos not in one[1][:-1])))
         changes = [
@@ -75,15 +88,14 @@ class DualLogitsProcessor(LogitsProcessor):
 
     def _score(self, prefixes: list[tuple[str, tuple[int, ...]]]) -> dict[tuple[str, tuple[int, ...]], float]:
         scorer, weights = self._scorer, self._weights
-        texts = decode(scorer.forward, [list(ids) for _, ids in prefixes])
+        texts = scorer.forward.decode([list(ids) for _, ids in prefixes])
         reverse = lm = [0.0] * len(texts)
         if weights.alpha < 1:
-            rows = [(text, x) for text, (x, _) in zip(texts, prefixes, strict=True)]
-            reverse = scorer.reverse_engine.score(scorer.reverse.encode(rows))
+            reverse = scorer.score(scorer.reverse, [(text, x) for text, (x, _) in zip(texts, prefixes, strict=True)])
         if weights.lm_weight and scorer.lm:
             ended = [ids[-1] == scorer.forward.tokenizer.eos_token_id for _, ids in prefixes]
             encoded = zip(scorer.lm.encode(texts), ended, strict=True)
-            lm = scorer.lm.score_examples([(ids if end or len(ids) == 1 else ids[:-1],) for (ids,), end in encoded])
+            lm = scorer.lm.score_examples([Example([], ids if end else ids[:-1] or ids) for (_, ids), end in encoded])
         totals = (
             dual_score(Hypothesis(text, None, log_p_x_given_y, log_p_y=log_p_y), weights)
             for text, log_p_x_given_y, log_p_y in zip(texts, reverse, lm, strict=True)

@@ -87,7 +87,7 @@ class DualTranslationPipeline(Pipeline):
     ) -> tuple[list[list[Hypothesis]], Weights | None]:
         config = self.model.config
         if src_lang is not None:
-            other = config.source_lang if config.is_forward(src_lang) else config.target_lang
+            other = self.model.translators(src_lang)[0].source_lang
             if tgt_lang is not None and config.direction(tgt_lang) != config.direction(other):
                 raise InputError(f"src_lang and tgt_lang are both {src_lang!r}.")
             tgt_lang = other

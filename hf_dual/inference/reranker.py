@@ -1,19 +1,20 @@
 """Dual inference as a reranker of N-best lists."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import Any
 
+from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
-from hf_dual.inference.engines import Engine, EngineChoice
-from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, dual_score, rank
+from hf_dual.inference.engines import EngineChoice
+from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, rank
+from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
+from hf_dual.speed import fast_path
 
 Beams = list[list[Hypothesis]]
-
-_ROUNDS = (1, 4, None)  # how many of each source's candidates the reverse model may have seen after each round
 
 
 class CandidateScorer:
@@ -21,69 +22,51 @@ class CandidateScorer:
 
     def __init__(self, pair: DualModel, tgt_lang: str, choice: EngineChoice) -> None:
         self.forward, self.reverse = pair.translators(tgt_lang)
-        self.lm = pair.lms[pair.config.is_forward(tgt_lang)] if pair.lms else None
-        self.choice = choice
+        self.lm, self.batch_size = pair.language_model(self.forward.target_lang), choice.batch_size
+        self.engine = cache(choice.open)  # of either direction, opened when it is first needed
 
-    @cached_property
-    def forward_engine(self) -> Engine:
-        return self.choice.open(self.forward)
-
-    @cached_property
-    def reverse_engine(self) -> Engine:
-        return self.choice.open(self.reverse)
+    def score(self, direction: Direction, rows: Sequence[Pair]) -> list[float]:
+        return self.engine(direction).score_examples(direction.encode(rows), self.batch_size)
 
     def complete(self, sources: Sequence[str], beams: Beams, with_lm: bool) -> Beams:
-        beams = self._fill("log_p_y_given_x", sources, beams)
-        beams = self._fill("log_p_x_given_y", sources, beams)
-        return self._fill("log_p_y", sources, beams) if with_lm and self.lm else beams
+        beams = self.fill("log_p_x_given_y", sources, self.fill("log_p_y_given_x", sources, beams))
+        return self.fill("log_p_y", sources, beams) if with_lm and self.lm else beams
 
+    @fast_path("search")
     def best(self, sources: Sequence[str], beams: Beams, weights: Weights) -> list[Hypothesis]:
-        """The first of what `rank` would give for complete scores, at less cost.
+        return [rank(beam, weights)[0] for beam in self.complete(sources, beams, weights.lm_weight > 0)]
 
-        A term without weight is not computed. And since log P(x|y) ≤ 0, the reverse model, which costs most, need not
-        see a candidate whose other terms are already below the best whole score.
-        """
-        cheap = {"log_p_y_given_x": weights.alpha, "log_p_y": weights.lm_weight}
-        for name in filter(cheap.__getitem__, cheap):
-            beams = self._fill(name, sources, beams)
-        waiting = [sorted(beam, key=lambda hypothesis: -dual_score(hypothesis, weights)) for beam in beams]
-        if weights.alpha == 1:
-            return [rank(beam[:1], weights)[0] for beam in waiting]
-        scored: Beams = [[] for _ in beams]
-        for start, end in zip((0, *_ROUNDS), _ROUNDS, strict=False):
-            bars = [max((dual_score(one, weights) for one in done), default=-math.inf) for done in scored]
-            hopeful = [
-                [hypothesis for hypothesis in beam[start:end] if dual_score(hypothesis, weights) >= bar]
-                for beam, bar in zip(waiting, bars, strict=True)
-            ]
-            for done, new in zip(scored, self._fill("log_p_x_given_y", sources, hopeful), strict=True):
-                done += new
-        return [rank(sorted(done, key=lambda one: one.beam_rank or 0), weights)[0] for done in scored]
-
-    def _fill(self, name: str, sources: Sequence[str], beams: Beams) -> Beams:
-        lacking = (
-            (x, one.text) for x, beam in zip(sources, beams, strict=True) for one in beam if getattr(one, name) is None
-        )
-        if not (rows := list(dict.fromkeys(lacking))):
+    def fill(self, name: str, sources: Sequence[str], beams: Beams) -> Beams:
+        by_source = list(zip(sources, beams, strict=True))
+        if not (
+            rows := list({(x, one.text): None for x, beam in by_source for one in beam if getattr(one, name) is None})
+        ):
             return beams
-        compute: dict[str, Callable[[], Sequence[Any]]] = {
-            "log_p_y_given_x": lambda: self.forward_engine.score(self.forward.encode(rows)),
-            "log_p_x_given_y": lambda: self.reverse_engine.score(self.reverse.encode([(y, x) for x, y in rows])),
-            "log_p_y": lambda: self.lm.score([y for _, y in rows]) if self.lm else [],
-        }
-        values: dict[tuple[str, str], Any] = {
-            row: -math.inf if math.isnan(value) else value for row, value in zip(rows, compute[name](), strict=True)
-        }
-        return [
-            [replace(one, **{name: values[x, one.text]}) if (x, one.text) in values else one for one in beam]
-            for x, beam in zip(sources, beams, strict=True)
-        ]
+        if name == "log_p_y" and self.lm:
+            scores = self.lm.score_examples(self.lm.encode([y for _, y in rows]), self.batch_size)
+        elif name == "log_p_y_given_x":
+            scores = self.score(self.forward, rows)
+        else:
+            scores = self.score(self.reverse, [(y, x) for x, y in rows])
+        new: Any = {row: {name: -math.inf if math.isnan(v) else v} for row, v in zip(rows, scores, strict=True)}
+        return [[replace(h, **new[x, h.text]) if (x, h.text) in new else h for h in beam] for x, beam in by_source]
 
 
 class DualReranker:
     """Ranks candidate translations into `tgt_lang`, from any system, by both directions of a pair.
 
-    Without `alpha` it takes the pair's tuned weights for that direction, or α = 0.5 if the pair has none.
+    Args:
+        model: The pair.
+        tgt_lang: The language of the candidates.
+        alpha: The weight of log P(y|x), against 1 − α for log P(x|y). Without it, the pair's tuned weights for that
+            direction apply, or α = 0.5 if it has none.
+        lm_weight: The weight of the language model's log P̂(y).
+        length_bonus: What is added for each character of a candidate.
+        engine: "auto", "transformers" or "ctranslate2".
+        compute_type: "float32", or "int8" with CTranslate2.
+
+    Example:
+        >>> reranker = DualReranker(pair, tgt_lang="de", alpha=0.7)
     """
 
     def __init__(
@@ -103,7 +86,19 @@ class DualReranker:
         self._scorer = partial(CandidateScorer, model, tgt_lang, EngineChoice(engine, compute_type))
 
     def score(self, sources: Sequence[str], candidates: Sequence[Sequence[str]]) -> Beams:
-        """Each source's candidates, in the order given, with both log-probabilities and, if it counts, the LM's."""
+        """Score candidates without ranking them.
+
+        Args:
+            sources: The sentences that were translated.
+            candidates: For each source, a list of its translations.
+
+        Returns:
+            Each source's candidates in the order given, with `text`, `log_p_y_given_x`, `log_p_x_given_y` and, if the
+            language model has a weight, `log_p_y`. A candidate that is too long for a model gets −∞ from it.
+
+        Example:
+            >>> reranker.score(["The dog sleeps."], [["Der Hund schläft."]])[0][0].log_p_x_given_y
+        """
         if isinstance(sources, str) or any(isinstance(texts, str) for texts in candidates):
             raise InputError("Give a list of sources, and a list of candidates for each of them.")
         if len(sources) != len(candidates):
@@ -112,6 +107,17 @@ class DualReranker:
         return self._scorer().complete(sources, beams, with_lm=self.lm_weight > 0)
 
     def rerank(self, sources: Sequence[str], candidates: Sequence[Sequence[str]]) -> Beams:
-        """Each source's candidates with their scores, best first."""
+        """Rank candidates by dual inference.
+
+        Args:
+            sources: The sentences that were translated.
+            candidates: For each source, a list of its translations.
+
+        Returns:
+            What `score` gives, with each candidate's weighted `score`, and best first.
+
+        Example:
+            >>> reranker.rerank(["The dog sleeps."], [["Die Katze schläft.", "Der Hund schläft."]])[0][0].text
+        """
         weights = Weights(self.alpha, self.lm_weight, self.length_bonus)
         return [rank(hypotheses, weights) for hypotheses in self.score(sources, candidates)]

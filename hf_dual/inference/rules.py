@@ -1,11 +1,10 @@
 """The rules of dual inference. Here x is the input and y a candidate, whichever way the pair translates."""
 
-import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
-from hf_dual.errors import InputError
+from hf_dual.errors import InputError, require
 from hf_dual.models.pair import DualModel
 
 
@@ -28,14 +27,9 @@ class Weights:
     length_bonus: float = 0.0
 
     def __post_init__(self) -> None:
-        if not 0 <= self.alpha <= 1:
-            raise InputError(
-                f"alpha must be between 0 (reverse model alone) and 1 (forward model alone); it is {self.alpha}."
-            )
-        if not 0 <= self.lm_weight < math.inf:
-            raise InputError(f"lm_weight must be a finite number, 0 or more; it is {self.lm_weight}.")
-        if not math.isfinite(self.length_bonus):
-            raise InputError(f"length_bonus must be a finite number; it is {self.length_bonus}.")
+        require(self, "alpha", "between 0 and 1")
+        require(self, "lm_weight", "a finite number, 0 or more")
+        require(self, "length_bonus", "a finite number")
 
     def stored(self) -> dict[str, float]:
         return {name: value for name, value in asdict(self).items() if value or name == "alpha"}

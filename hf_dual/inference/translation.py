@@ -1,31 +1,28 @@
 """From sentences to ranked translations: what the pipeline, the commands and evaluation all call."""
 
 import logging
-import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
 from hf_dual.data.mixing import chunks
 from hf_dual.errors import InputError
-from hf_dual.garbage import no_garbage_collection
 from hf_dual.inference.engines import AUTO, EngineChoice
-from hf_dual.inference.pieces import join_pieces, split_to_fit
 from hf_dual.inference.reranker import Beams, CandidateScorer
 from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, rank
-from hf_dual.inference.search import Found
+from hf_dual.inference.segments import join_segments, split_to_fit
+from hf_dual.models.direction import BeamHypothesis, Direction
 from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import Translator
 from hf_dual.progress import progress_bar
+from hf_dual.speed import gc_disabled
 
 logger = logging.getLogger(__name__)
 
-# For each piece of one input, its hypotheses in the beam's order. A blank input has no pieces, most others have one.
+# For each segment of one input, its hypotheses in the beam's order. A blank input has none, most others have one.
 Candidates = list[list[Hypothesis]]
 Keep = Literal["first", "all", "all with LM"] | Weights
 
 _CHUNK = 2048  # distinct sentences that are searched and scored together
-_LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 
 
 def search(
@@ -44,17 +41,17 @@ def search(
     """
     if num_beams is not None and num_beams < 1:
         raise InputError(f"num_beams must be at least 1; it is {num_beams}.")
-    scorer, beam_size = CandidateScorer(pair, tgt_lang, engine), num_beams or pair.config.beam_size
-    searcher, translator = scorer.forward_engine, scorer.forward
-    pieces = _pieces(translator, sources)
-    distinct = sorted(dict.fromkeys(piece for some in pieces for piece in some), key=len)
+    scorer, beam_size = CandidateScorer(pair, tgt_lang, engine), num_beams or pair.config.num_beams
+    searcher, direction = scorer.engine(scorer.forward), scorer.forward
+    segments = _segments(direction, sources)
+    distinct = sorted(dict.fromkeys(segment for some in segments for segment in some), key=len)
     results: dict[str, list[Hypothesis]] = {}
     with progress_bar(description, total=len(distinct), unit="sentence", leave=False) as bar:
         for texts in chunks(distinct, _CHUNK):
-            found = searcher.search(translator.encode_sources(texts), beam_size, bar.update)
-            with no_garbage_collection():
+            found = searcher.search(direction.encode_sources(texts), beam_size, engine.batch_size, bar.update)
+            with gc_disabled():
                 results |= zip(texts, _kept(scorer, texts, found, keep), strict=True)
-    return [[results[piece] for piece in some] for some in pieces]
+    return [[results[segment] for segment in some] for some in segments]
 
 
 def all_for(weights: Weights | None) -> Keep:
@@ -64,7 +61,7 @@ def all_for(weights: Weights | None) -> Keep:
 
 def decide(candidates: Sequence[Candidates], weights: Weights | None) -> Beams:
     """Each input's hypotheses, best first: by dual inference, or with None as they stand."""
-    return [join_pieces([rank(beam, weights) if weights else beam for beam in pieces]) for pieces in candidates]
+    return [join_segments([rank(beam, weights) if weights else beam for beam in segments]) for segments in candidates]
 
 
 def translate(
@@ -84,7 +81,7 @@ def translate(
 ) -> Beams:
     """For each source, in order, its best hypothesis, or up to `n_best` of them with their scores."""
     weights = choose_weights(pair, tgt_lang, alpha, lm_weight, length_bonus, dual)
-    beams = pair.config.beam_size if num_beams is None else num_beams
+    beams = pair.config.num_beams if num_beams is None else num_beams
     if n_best is not None and not 1 <= n_best <= beams:
         raise InputError(f"n_best must be between 1 and num_beams ({beams}); it is {n_best}.")
     choice = EngineChoice(engine, compute_type, batch_size=batch_size)
@@ -95,39 +92,33 @@ def translate(
     return [hypotheses[:n_best] for hypotheses in decide(candidates, weights)]
 
 
-def decode(translator: Translator, sequences: Sequence[list[int]]) -> list[str]:
-    """Each as one line."""
-    texts = translator.tokenizer.batch_decode(list(sequences), skip_special_tokens=True) if sequences else []
-    return [_LINE_BREAK.sub(" ", text).strip() for text in texts]
-
-
-def _pieces(translator: Translator, sources: Sequence[str]) -> list[list[str]]:
-    pieces = []
-    for source, ids in zip(sources, translator.encode_sources([text.strip() for text in sources]), strict=True):
-        if len(ids) <= translator.max_length:
-            pieces.append([source.strip()] if source.strip() else [])
+def _segments(direction: Direction, sources: Sequence[str]) -> list[list[str]]:
+    segments = []
+    for source, ids in zip(sources, direction.encode_sources([text.strip() for text in sources]), strict=True):
+        if len(ids) <= direction.max_length:
+            segments.append([source.strip()] if source.strip() else [])
         else:
-            pieces.append(split_to_fit(translator, source))
+            segments.append(split_to_fit(direction, source))
             logger.warning(
-                f"The input {source[:40]!r}... has {len(ids):,} tokens and the model takes {translator.max_length}, "
-                f"so it is translated in {len(pieces[-1]):,} pieces."
+                f"The input {source[:40]!r}... has {len(ids):,} tokens and the model takes {direction.max_length}, "
+                f"so it is translated in {len(segments[-1]):,} pieces."
             )
-    return pieces
+    return segments
 
 
-def _kept(scorer: CandidateScorer, sources: list[str], found: list[list[Found]], keep: Keep) -> Beams:
+def _kept(scorer: CandidateScorer, sources: list[str], found: list[list[BeamHypothesis]], keep: Keep) -> Beams:
     if keep == "first":
-        return [[Hypothesis(text)] for text in decode(scorer.forward, [beam[0].ids for beam in found])]
+        return [[Hypothesis(text)] for text in scorer.forward.decode([beam[0].ids for beam in found])]
     beams = _hypotheses(scorer.forward, found)
     if isinstance(keep, Weights):
         return [[best] for best in scorer.best(sources, beams, keep)]
     return scorer.complete(sources, beams, with_lm=keep == "all with LM")
 
 
-def _hypotheses(translator: Translator, found: list[list[Found]]) -> Beams:
+def _hypotheses(direction: Direction, found: list[list[BeamHypothesis]]) -> Beams:
     """The distinct texts of each beam. A score is of the text's own tokens, so the search's holds only for those."""
-    texts = decode(translator, [ids for beam in found for ids, _ in beam])
-    entries, beams = zip(texts, translator.encode_targets(texts), strict=True), []
+    texts = direction.decode([ids for beam in found for ids, _ in beam])
+    entries, beams = zip(texts, direction.encode_targets(texts), strict=True), []
     for beam in found:
         distinct: dict[str, Hypothesis] = {}
         for (ids, log_p), (text, own_ids) in zip(beam, entries, strict=False):

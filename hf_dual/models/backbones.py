@@ -1,22 +1,16 @@
-"""Untrained translators and language models of a given size, for a tokenizer from `train_tokenizer`."""
+"""The architectures that hf_dual builds, for a tokenizer from `train_tokenizer`, and how to recognise them."""
 
 from dataclasses import dataclass
 
 import torch
-from transformers import (
-    EncoderDecoderConfig,
-    EncoderDecoderModel,
-    GPT2Config,
-    GPT2LMHeadModel,
-    MarianConfig,
-    MarianMTModel,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-)
+import transformers
+from transformers import MarianMTModel, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_dual.models.gru import GruDecoderConfig, GruEncoderConfig
-from hf_dual.models.output_layer import EXCLUDED_LOGIT
+from hf_dual.models.gru import GruDecoderConfig, GruEncoderConfig, is_gru
 from hf_dual.models.tokenizer import MAX_POSITIONS
+
+EXCLUDED_LOGIT = -1e4  # exp() of it is exactly 0, yet it is finite in fp16
+_STOCK_MODULES = ("torch.nn.modules.", "transformers.activations", "transformers.models.marian.")
 
 
 @dataclass(frozen=True)
@@ -33,7 +27,7 @@ class MarianSize:
         So `<pad>` gets a zero embedding, and a bias that leaves it no probability and hence that row no gradient.
         """
         model = MarianMTModel(
-            MarianConfig(
+            transformers.MarianConfig(
                 vocab_size=len(tokenizer),
                 d_model=self.width,
                 encoder_layers=self.encoder_layers,
@@ -68,8 +62,8 @@ class GruSize:
 
     def build(self, tokenizer: PreTrainedTokenizerBase, dropout: float) -> PreTrainedModel:
         common = {"vocab_size": len(tokenizer), "embedding_size": self.embedding, "dropout": dropout}
-        model = EncoderDecoderModel(
-            EncoderDecoderConfig(
+        model = transformers.EncoderDecoderModel(
+            transformers.EncoderDecoderConfig(
                 encoder=GruEncoderConfig(hidden_size=2 * self.hidden, **common),
                 decoder=GruDecoderConfig(
                     hidden_size=self.hidden,
@@ -94,8 +88,8 @@ class LanguageModelSize:
     layers: int
 
     def build(self, tokenizer: PreTrainedTokenizerBase, dropout: float) -> PreTrainedModel:
-        return GPT2LMHeadModel(
-            GPT2Config(
+        return transformers.GPT2LMHeadModel(
+            transformers.GPT2Config(
                 vocab_size=len(tokenizer),
                 n_positions=MAX_POSITIONS,
                 n_embd=self.width,
@@ -110,3 +104,32 @@ class LanguageModelSize:
                 pad_token_id=tokenizer.pad_token_id,
             )
         )
+
+
+def output_columns(model: PreTrainedModel) -> int | None:
+    """The size of the vocabulary without `<pad>`, for a Marian model that gives `<pad>` no probability."""
+    excludes = isinstance(model, MarianMTModel) and model.final_logits_bias[0, -1] <= EXCLUDED_LOGIT / 2
+    return model.final_logits_bias.shape[1] - 1 if excludes else None
+
+
+def is_stock_marian(model: PreTrainedModel) -> bool:
+    """Whether it is a Marian with no adapter, hook or dropped layer."""
+    if type(model) is not MarianMTModel or model.dtype == torch.float16:  # for which the layers clamp
+        return False
+    halves = model.model.encoder, model.model.decoder
+    return not any(half.layerdrop or half.gradient_checkpointing for half in halves) and all(
+        type(part).__module__.startswith(_STOCK_MODULES)
+        and not (part._forward_hooks or part._forward_pre_hooks or part._backward_hooks or "forward" in vars(part))
+        for part in model.modules()
+    )
+
+
+def draws_only_dropout(model: PreTrainedModel) -> bool:
+    """Whether this is an fp32 training step on a CPU, whose only random numbers are masks of `functional.dropout`."""
+    is_step = model.training and torch.is_grad_enabled() and model.device.type == "cpu"
+    if not is_step or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
+        return False
+    if is_gru(model):
+        adapted = any(type(part) is torch.nn.Dropout for part in model.modules())
+        return not (adapted or model.is_activation_checkpointing)
+    return is_stock_marian(model) and not model.config.attention_dropout

@@ -6,6 +6,7 @@ from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
+from hf_dual.aliases import alias
 from hf_dual.errors import InputError
 
 FORMAT_VERSION = 1
@@ -56,14 +57,19 @@ class DualConfig(PreTrainedConfig):
     # By direction: the source's and the target's tag, for a model that needs them, such as ["eng_Latn", "deu_Latn"].
     language_tags: dict[str, list[str]] | None = None
     has_language_models: bool = False
+    shares_model: bool = False  # whether both directions are views of one model
     preset: str | None = None  # that a recipe built the translators from; None for models that a user brought
-    beam_size: int = 12
+    num_beams: int = 12
+    beam_size = alias("num_beams")  # its released name, which a saved config keeps
     # By direction ("en-de"): "alpha" and perhaps "lm_weight" and "length_bonus". Without it, plain beam search.
     inference_weights: dict[str, dict[str, float]] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         self.language_tags, self.inference_weights = self.language_tags or {}, self.inference_weights or {}
         super().__post_init__(**kwargs)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"beam_size" if name == "num_beams" else name: value for name, value in super().to_dict().items()}
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -81,16 +87,17 @@ class DualConfig(PreTrainedConfig):
     def folders(self) -> tuple[str, ...]:
         return self.directions + self.lm_folders if self.has_language_models else self.directions
 
-    def is_forward(self, tgt_lang: str) -> bool:
-        """Whether translating into `tgt_lang` is x→y."""
-        if str(tgt_lang).lower() not in (self.source_lang.lower(), self.target_lang.lower()):
-            raise InputError(
-                f"This pair translates into {self.target_lang!r} or {self.source_lang!r}, not into {tgt_lang!r}."
-            )
-        return tgt_lang.lower() == self.target_lang.lower()
-
     def direction(self, tgt_lang: str) -> str:
-        return self.directions[0 if self.is_forward(tgt_lang) else 1]
+        """The label of the direction into `tgt_lang`, such as "en-de"."""
+        for language, label in zip(self.languages[::-1], self.directions, strict=True):
+            if str(tgt_lang).lower() == language.lower():
+                return label
+        raise InputError(
+            f"This pair translates into {self.target_lang!r} or {self.source_lang!r}, not into {tgt_lang!r}."
+        )
+
+    def is_forward(self, tgt_lang: str) -> bool:
+        return self.direction(tgt_lang) == self.directions[0]
 
 
 AutoConfig.register(DualConfig.model_type, DualConfig)

@@ -1,15 +1,14 @@
-"""Dropout: a model's rate, and masks that a thread can draw from a generator of its own.
+"""Dropout: a model's rate, and masks that a direction can draw from a generator of its own."""
 
-Two threads would draw from torch's in an unrepeatable order.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from transformers import EncoderDecoderModel, PreTrainedModel
 
 from hf_dual.errors import InputError
@@ -33,6 +32,18 @@ def dropout(features: Tensor, rate: float) -> Tensor:
     draws = generator.random_raw(features.numel() // 4 + 1).view(np.uint16)[: features.numel()]
     keep = torch.from_numpy((draws >= int(rate * 2**16)).astype(np.float32)).mul_(1 / (1 - rate))
     return features * keep.view_as(features).to(features.dtype)
+
+
+def with_own_masks(seed: int, work: Callable[[], Any]) -> Any:
+    """The result of `work`, in which even a stock model's dropout is that of `own_generator`."""
+    with own_generator(seed), _Redirecting():
+        return work()
+
+
+class _Redirecting(TorchFunctionMode):
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_dropout = function is nn.functional.dropout and kwargs["training"]
+        return dropout(args[0], kwargs["p"]) if is_dropout else function(*args, **kwargs or {})
 
 
 class Dropout(nn.Dropout):

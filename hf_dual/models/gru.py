@@ -4,24 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import (
-    AutoConfig,
-    AutoModel,
-    AutoModelForCausalLM,
-    DynamicCache,
-    EncoderDecoderCache,
-    EncoderDecoderModel,
-    GenerationMixin,
-    PreTrainedConfig,
-    PreTrainedModel,
-)
+from transformers import EncoderDecoderCache, GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutputWithCrossAttentions
 
 from hf_dual.models.dropout import Dropout
-from hf_dual.models.recurrence import is_plain, unroll
+from hf_dual.speed import fast_path
 
 
 class GruEncoderConfig(PreTrainedConfig):
@@ -155,20 +146,21 @@ class GruDecoder(_GruModel, GenerationMixin):
             if cache is not None:
                 cache.cross_attention_cache.update_recurrent_state(keys, 0)
 
-        embedded, padding = self.embed(input_ids), ~real
-        if cache is None and not self.gradient_checkpointing and is_plain(self.query, self.energy, self.cell):
-            states, contexts = unroll(self.query, self.energy, self.cell, state, embedded, keys, annotations, padding)
-        else:
-            states, contexts = [], []
-            for token in embedded.unbind(dim=1):
-                state, context = self._recomputable(self._step, state, token, keys, annotations, padding)
-                states.append(state)
-                contexts.append(context)
+        embedded = self.embed(input_ids)
+        states, contexts = self.unroll(state, embedded, keys, annotations, ~real, decoding=cache is not None)
         if cache is not None:
-            cache.self_attention_cache.update_recurrent_state(state, 0)
+            cache.self_attention_cache.update_recurrent_state(states[-1], 0)
 
         pieces = self.readout(torch.cat([torch.stack(states, dim=1), embedded, torch.stack(contexts, dim=1)], dim=-1))
         return self.dropout(torch.maximum(*pieces.chunk(2, dim=-1)))
+
+    @fast_path("recurrence")
+    def unroll(self, state: Tensor, embedded: Tensor, *source: Tensor, decoding: bool) -> tuple[list[Tensor], ...]:
+        """The state and the context of each position. `embedded` is (batch, target length, embedding)."""
+        steps = [(state, state)]
+        for token in embedded.unbind(dim=1):
+            steps.append(self._recomputable(self._step, steps[-1][0], token, *source))
+        return tuple(map(list, zip(*steps[1:], strict=True)))
 
     def _step(
         self, state: Tensor, token: Tensor, keys: Tensor, annotations: Tensor, padding: Tensor
@@ -189,17 +181,22 @@ class GruDecoder(_GruModel, GenerationMixin):
         **kwargs: Any,
     ) -> CausalLMOutputWithCrossAttentions:
         if use_cache and cache is None:
-            cache = EncoderDecoderCache(DynamicCache(config=self.config), DynamicCache(config=self.config))
+            cache = EncoderDecoderCache(
+                transformers.DynamicCache(config=self.config), transformers.DynamicCache(config=self.config)
+            )
         features = self.features(input_ids, encoder_hidden_states, encoder_attention_mask, cache)
         logits = functional.linear(features, self.embed_tokens.weight, self.output_bias)
         return CausalLMOutputWithCrossAttentions(logits=logits, cache=cache)
 
 
 def is_gru(model: PreTrainedModel) -> bool:
-    return type(model) is EncoderDecoderModel and (type(model.encoder), type(model.decoder)) == (GruEncoder, GruDecoder)
+    return type(model) is transformers.EncoderDecoderModel and (type(model.encoder), type(model.decoder)) == (
+        GruEncoder,
+        GruDecoder,
+    )
 
 
-AutoConfig.register(GruEncoderConfig.model_type, GruEncoderConfig)
-AutoConfig.register(GruDecoderConfig.model_type, GruDecoderConfig)
-AutoModel.register(GruEncoderConfig, GruEncoder)
-AutoModelForCausalLM.register(GruDecoderConfig, GruDecoder)
+transformers.AutoConfig.register(GruEncoderConfig.model_type, GruEncoderConfig)
+transformers.AutoConfig.register(GruDecoderConfig.model_type, GruDecoderConfig)
+transformers.AutoModel.register(GruEncoderConfig, GruEncoder)
+transformers.AutoModelForCausalLM.register(GruDecoderConfig, GruDecoder)

@@ -69,6 +69,15 @@ def open_model(
     return source, load_tokenizer(source.name_or_path, token)
 
 
+def open_part(
+    pair: Path, auto_class: Any, name: str, model: PreTrainedModel | None = None, **options: Any
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """The model and the tokenizer in a folder of a saved pair. `model` is the one, if it is open already."""
+    if not (pair / name).is_dir():
+        raise InputError(f"The pair {pair} is incomplete: its folder {name}/ is missing.")
+    return model or load_model(auto_class, pair / name, saved_here=True, **options), load_tokenizer(pair / name)
+
+
 def load_model(
     auto_class: Any, name: str | os.PathLike[str], saved_here: bool = False, **options: Any
 ) -> PreTrainedModel:

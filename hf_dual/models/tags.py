@@ -13,7 +13,7 @@ from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_TARGET_TOKEN = re.compile(r">>[^<>\s]+<<")
+_TARGET_TOKEN, _NLLB_TAG = re.compile(r">>[^<>\s]+<<"), re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
 # Groups of languages for which CLDR names no usual member, each with the member that models have; and Bokmål back.
 _STAND_INS = {"no": "nb", "nb": "no", "ps": "pbt", "qu": "quy", "ff": "fuv"}
 
@@ -22,9 +22,7 @@ def find_tag(tokenizer: PreTrainedTokenizerBase, language: str, model_name: str)
     """The tag that is `language`, or else names that language; of several, the one in its script."""
     tags = list(_tag_ids(tokenizer))
     if not tags:
-        raise InputError(
-            f"{model_name} chooses its languages in a way that is not supported: its tokenizer has no tags."
-        )
+        raise InputError(f"{model_name} chooses its languages without tags, which is not supported.")
     if language in tags:
         return language
     fitting, script = _naming(language, tags), script_of(language)
@@ -87,31 +85,18 @@ def _closest(language: str, tags: list[str]) -> list[str]:
     return [tag for tag in tags if distance(tag) == min(map(distance, tags))]
 
 
-def set_tags(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: str, target: str) -> None:
-    """Fix the direction, so that plain `generate` keeps to it too, also after saving."""
+def tag_options(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: str, target: str
+) -> dict[str, int | None]:
+    """Fix the tokenizer's languages, also for when it is saved, and give the options of `generate` that match."""
     tokenizer.src_lang, tokenizer.tgt_lang = source, target
     tokenizer.init_kwargs |= {"src_lang": source, "tgt_lang": target}
-    tag, generation = _tag_ids(tokenizer)[target], model.generation_config
     if model.config.model_type == "mbart" and not tokenizer.prefix_tokens:  # mBART-25 starts with the tag itself
-        generation.decoder_start_token_id, generation.forced_bos_token_id = tag, None
-    else:
-        generation.decoder_start_token_id, generation.forced_bos_token_id = tokenizer.eos_token_id, tag
-
-
-def decoder_prompt(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, tagged: bool) -> list[int]:
-    """The tokens that every output starts with, and that get no probability."""
-    generation = model.generation_config
-    if tagged:
-        return [
-            token for token in (generation.decoder_start_token_id, generation.forced_bos_token_id) if token is not None
-        ]
-    starts = (getattr(model.config, "decoder_start_token_id", None), generation.decoder_start_token_id)
-    return [next((token for token in starts if token is not None), tokenizer.eos_token_id)]
+        return {"decoder_start_token_id": _tag_ids(tokenizer)[target], "forced_bos_token_id": None}
+    return {"decoder_start_token_id": tokenizer.eos_token_id, "forced_bos_token_id": _tag_ids(tokenizer)[target]}
 
 
 def _tag_ids(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
     """NLLB's tags, such as deu_Latn, are just special tokens; the others keep a table."""
-    added = {
-        tag: id_ for tag, id_ in tokenizer.get_added_vocab().items() if re.fullmatch(r"[a-z]{3}_[A-Z][a-z]{3}", tag)
-    }
+    added = {tag: id_ for tag, id_ in tokenizer.get_added_vocab().items() if _NLLB_TAG.fullmatch(tag)}
     return getattr(tokenizer, "lang_code_to_id", None) or added

@@ -2,8 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import TokenizersBackend
@@ -25,7 +24,7 @@ def train_tokenizer(sentences: Iterable[str], vocab_size: int) -> TokenizersBack
     """
     if vocab_size < MIN_VOCAB_SIZE:
         raise InputError(f"vocab_size must be at least {MIN_VOCAB_SIZE}, to hold every byte; it is {vocab_size}.")
-    tokenizer = _untrained()
+    tokenizer = untrained_tokenizer()
     trainer = trainers.BpeTrainer(
         vocab_size=vocab_size - 1,
         min_frequency=2,
@@ -50,34 +49,11 @@ def train_tokenizer(sentences: Iterable[str], vocab_size: int) -> TokenizersBack
     )
 
 
-def works_by_word(backend: Tokenizer) -> bool:
-    """Whether `backend` is built like ours, where a sentence's ids are those of its words, and then EOS."""
-    ours, theirs = json.loads(_untrained().to_str()), json.loads(backend.to_str())
-    return (
-        all(ours[part] == theirs[part] for part in ("normalizer", "pre_tokenizer"))
-        and all(token["special"] for token in theirs["added_tokens"])
-        and backend.post_process(backend.encode("", add_special_tokens=False)).tokens == [EOS]
-    )
-
-
-def encode_by_word(backend: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
-    """The ids without EOS, for a tokenizer that `works_by_word`. Several times faster, since words repeat."""
-    # Between two spaces there is an empty word, which has no ids of its own; such a text is encoded whole.
-    sentences = [words if all(words := text.split(" ")) else [text] for text in texts]
-    distinct = list(set(chain.from_iterable(sentences)))
-    encodings = backend.encode_batch_fast(distinct, add_special_tokens=False)
-    ids = {word: encoding.ids for word, encoding in zip(distinct, encodings, strict=True)}
-    return [[token for word in words for token in ids[word]] for words in sentences]
-
-
-def _untrained() -> Tokenizer:
+def untrained_tokenizer() -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.Prepend(" ")  # so that the first word is split like any other
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [
-            pre_tokenizers.Split(Regex(_WORDS), behavior="isolated"),
-            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-        ]
-    )
+    words = pre_tokenizers.Split(Regex(_WORDS), behavior="isolated")
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([words, as_bytes])
     tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", left=1)])
     return tokenizer

@@ -14,7 +14,7 @@ from hf_dual.data.mixing import Rows, Stream
 from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
 from hf_dual.processes import is_main_process, on_main_process, process_count
-from hf_dual.stages.settings import DataSettings
+from hf_dual.stages.setup.settings import DataSettings
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Corpora:
     test: list[Pair] | None
     texts: tuple[Rows, Rows]  # each language's training sentences and monolingual text
     monolingual: list[Rows | None]
-    digests: dict[str, str | None]  # by flag
+    digests: dict[str, str]  # by flag
     samples: dict[str, list[Pair]]  # of each training corpus, by its name
 
 
@@ -56,7 +56,7 @@ def read_once(settings: DataSettings, languages: tuple[str, str], token: str | N
 
 def read_corpora(settings: DataSettings, languages: tuple[str, str], token: str | None = None) -> Corpora:
     request, split = Request(languages, settings, token), settings.train_split or "train"
-    parts = [open_corpus(one, request, split, settings.streaming) for one in _distinct(settings, "train")]
+    parts = [open_corpus(one, request, split, settings.streaming) for one in settings.corpora("train")]
     parts = parts or [_generated(languages)]
     name = " + ".join(part.name for part in parts)
     own = {role: corpus for part in reversed(parts) for role, corpus in part.splits.items()}
@@ -64,15 +64,13 @@ def read_corpora(settings: DataSettings, languages: tuple[str, str], token: str 
         if (split := getattr(settings, f"{role}_split")) and not (settings.names(role) or settings.train):
             raise InputError(f"--{role}_split names a split of --{role}, or else of --train. Give one of the two.")
         if split or settings.names(role):
-            own[role] = open_corpus([*settings.names(role), *settings.names("train")][0], request, split or role)
+            own[role] = open_corpus([*settings.corpora(role), *settings.corpora("train")][0], request, split or role)
     evaluation = {role: evaluation_pairs(part) for role, part in own.items()}
 
     row_filter = settings.row_filter()
     train = training_rows(parts, row_filter, settings.streaming, evaluation)
     samples = {part.name: cast(list[Pair], list(islice(part, _SAMPLED))) for part in parts}
-    digests: dict[str, str | None] = {
-        role: mixing.digest(rows) for role, rows in {"train": train, **evaluation}.items()
-    }
+    digests = {role: mixing.digest(rows) for role, rows in {"train": train, **evaluation}.items()}
     if isinstance(train, Stream) and train.size is None:
         logger.warning(f"{name} does not state its size, so the default steps assume {mixing.size(train):,} pairs.")
     validation, held_out = evaluation.get("validation"), frozenset[str]()
@@ -90,7 +88,7 @@ def read_corpora(settings: DataSettings, languages: tuple[str, str], token: str 
         if not settings.names(flag):
             return sentences
         own_request = Request((languages[side],), replace(settings, dataset_config=None), token)
-        extra = [open_corpus(one, own_request, "train", settings.streaming) for one in _distinct(settings, flag)]
+        extra = [open_corpus(one, own_request, "train", settings.streaming) for one in settings.corpora(flag)]
         rows = training_rows(extra, row_filter, settings.streaming, evaluation)
         digests[flag] = mixing.digest(rows)
         alone[side] = rows = mixing.through(without(rows, held_out), lambda some: (sentence for (sentence,) in some))
@@ -98,13 +96,6 @@ def read_corpora(settings: DataSettings, languages: tuple[str, str], token: str 
 
     texts = text(0, "source_mono"), text(1, "target_mono")
     return Corpora(train, validation, evaluation.get("test"), texts, alone, digests, samples)
-
-
-def _distinct(settings: DataSettings, flag: str) -> list[str]:
-    names = settings.names(flag)
-    if repeated := [name for name in names if names.count(name) > 1]:
-        logger.warning(f"--{flag} names {repeated[0]} more than once, so it is read once.")
-    return list(dict.fromkeys(names))
 
 
 def _generated(languages: tuple[str, str]) -> Corpus:

@@ -1,6 +1,5 @@
 """The stages that make and train models."""
 
-import copy
 import json
 import logging
 import math
@@ -13,19 +12,18 @@ from transformers import AutoModelForCausalLM, PreTrainedTokenizerBase, set_seed
 
 from hf_dual.data import mixing
 from hf_dual.evaluation.swapped import warn_of_swapped_sides
-from hf_dual.files import creating
+from hf_dual.files import checkpoints_in, creating
 from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import LanguageModel
+from hf_dual.models.scorers import Example, LanguageModel
 from hf_dual.models.storage import load_tokenizer, open_model
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.processes import on_main_process
 from hf_dual.stages import presets, schedule
-from hf_dual.stages.protection import CHECKPOINTS_FOLDER, WARM_START
-from hf_dual.stages.run import Run, initial_folder
-from hf_dual.training.arguments import DualTrainingArguments, SemiTrainingArguments
+from hf_dual.stages.run import Run, initial_folder, stage
+from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER, WARM_START
+from hf_dual.training.arguments import DualSemiArguments
 from hf_dual.training.base import SentenceTrainer
-from hf_dual.training.checkpoints import checkpoints_in
 from hf_dual.training.dual import DualSeq2SeqTrainer
 from hf_dual.training.language_model import LanguageModelTrainer
 
@@ -35,65 +33,118 @@ _TOKENIZER_SENTENCES = 500_000  # of each language, at most
 _LOGS_FILE = "logs.json"
 
 
+@stage
 def initial_pair(run: Run) -> DualModel:
-    """The translators that the flags name, or else a new tokenizer and two untrained ones."""
+    """Open the models that the run's settings name, or else train a tokenizer and build two untrained ones.
+
+    Args:
+        run: From `start`.
+
+    Returns:
+        The pair that the run starts from, on its device.
+
+    Example:
+        >>> pair = stages.initial_pair(run)
+    """
     settings, (source_lang, target_lang) = run.model, run.languages
     if settings.init_from:
         pair = DualModel.from_pretrained(initial_folder(settings, run.arguments), dtype=torch.float32)
         pair.config.inference_weights, pair.card = {}, None  # of weights that are about to change
     elif settings.forward_model and settings.backward_model:
-        pair = DualModel.from_models(
-            settings.forward_model,
-            settings.backward_model,
-            source_lang=source_lang,
-            target_lang=target_lang,
-            forward_prefix=settings.forward_prefix,
-            backward_prefix=settings.backward_prefix,
-            source_tag=settings.source_tag,
-            target_tag=settings.target_tag,
-            token=run.arguments.hub_token,
-        )
+        names = "forward_model", "backward_model", "forward_prefix", "backward_prefix", "source_tag", "target_tag"
+        models = {name: getattr(settings, name) for name in names} | {"token": run.arguments.hub_token}
+        pair = DualModel.from_models(**models, source_lang=source_lang, target_lang=target_lang)
     else:
         pair = _new_pair(run)
     # `train_semi` sets the rate itself, since its control keeps the pair's own.
-    if settings.dropout is not None and not (settings.from_scratch or isinstance(run.arguments, SemiTrainingArguments)):
+    if settings.dropout is not None and not (settings.from_scratch or isinstance(run.arguments, DualSemiArguments)):
         set_dropout([pair.forward_model, pair.backward_model], settings.dropout)
-    pair.config.beam_size = settings.num_beams or pair.config.beam_size
+    pair.config.num_beams = settings.num_beams or pair.config.num_beams
     return pair.to(run.arguments.device)
 
 
-def with_language_models(run: Run, pair: DualModel) -> DualModel:
-    """The pair with, for each language, the LM that a flag names, else the one it has, else one trained here."""
-    lms = {} if run.stages.retrain_lms else dict(enumerate(pair.lms))
-    for side, name in enumerate((run.model.source_lm, run.model.target_lm)):
-        if name:
-            lms[side] = LanguageModel(*open_model(AutoModelForCausalLM, name, run.arguments.hub_token))
-    if missing := [side for side in (0, 1) if side not in lms]:
+@stage
+def with_language_models(run: Run, pair: DualModel, *, trainer_class: Any = LanguageModelTrainer) -> DualModel:
+    """Give each language the model that the settings name, or else the one that the pair has, or else train one.
+
+    Args:
+        run: From `start`.
+        pair: The pair, which is not changed.
+        trainer_class: What trains a language model.
+
+    Returns:
+        A pair with the same directions and both language models.
+
+    Example:
+        >>> pair = stages.with_language_models(run, pair)
+    """
+    lms = {} if run.stages.retrain_lms else dict(zip(run.languages, pair.lms, strict=False))
+    for lang, name in zip(run.languages, (run.model.source_lm, run.model.target_lm), strict=True):
+        lms |= {lang: LanguageModel(*open_model(AutoModelForCausalLM, name, run.arguments.hub_token))} if name else {}
+    if missing := [lang for lang in run.languages if lang not in lms]:
         tokenizer = pair.xy.tokenizer if pair.config.preset else _new_tokenizer(run)
-        lms |= {side: _train_language_model(run, side, tokenizer) for side in missing}
-    return pair.with_language_models([lms[0], lms[1]])
+        lms |= {lang: _train_language_model(run, lang, tokenizer, trainer_class) for lang in missing}
+    return pair.with_language_models([lms[lang] for lang in run.languages])
 
 
-def warm_start(run: Run, pair: DualModel) -> None:
-    """Train both directions, in place, on their likelihoods alone. The LMs are not run, which saves their time."""
-    name = run.journal.stage(WARM_START, {})
+@stage
+def warm_start(run: Run, pair: DualModel, *, trainer_class: Any = DualSeq2SeqTrainer) -> None:
+    """Train both directions on their likelihoods alone. The language models are not run, so there is no gap.
+
+    Args:
+        run: From `start`.
+        pair: The pair, which is trained in place.
+        trainer_class: A subclass of `DualSeq2SeqTrainer`, or anything that is called like one.
+
+    Example:
+        >>> stages.warm_start(run, pair)
+    """
     if not run.model.from_scratch:
         _check_sides(run, pair)
-    _train(run, pair.with_language_models([]), schedule.warm_start_arguments(run, pair, name))
+    arguments = schedule.warm_start_arguments(run, pair, run.state.stage(WARM_START, trainer_setting(trainer_class)))
+    fit_pair(run, trainer_class, pair.with_language_models([]), arguments)
     if run.model.from_scratch:  # only now do its scores say something
         _check_sides(run, pair)
 
 
-def train_dual(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualModel:
-    """A copy of `pair` after the dual stage. `arguments` replace `DualTrainingArguments` for this stage alone."""
-    trained = trainable_copy(pair)
-    _train(run, trained, schedule.dual_arguments(run, pair, run.journal.stage(name, arguments), **arguments))
+@stage
+def train_dual(
+    run: Run, pair: DualModel, name: str, *, trainer_class: Any = DualSeq2SeqTrainer, **arguments: Any
+) -> DualModel:
+    """Train a copy of the pair with the duality term.
+
+    Args:
+        run: From `start`.
+        pair: The pair, which is not changed.
+        name: The stage's name, under which it logs and resumes.
+        trainer_class: A subclass of `DualSeq2SeqTrainer`, or anything that is called like one.
+        **arguments: Any `DualTrainingArguments`, in place of the run's for this stage alone.
+
+    Returns:
+        The trained copy.
+
+    Example:
+        >>> control = stages.train_dual(run, pair, "control", lambda_xy=0.0, lambda_yx=0.0)
+    """
+    name, trained = run.state.stage(name, arguments | trainer_setting(trainer_class)), pair.trainable_copy()
+    fit_pair(run, trainer_class, trained, schedule.dual_arguments(run, pair, name, **arguments))
     return trained
 
 
-def trainable_copy(pair: DualModel) -> DualModel:
-    """With translators of its own, and the same frozen LMs."""
-    return copy.deepcopy(pair.with_language_models([])).with_language_models(pair.lms)
+def trainer_setting(trainer_class: Any) -> dict[str, str]:
+    """For a stage's record, so that one trainer's finished result is never taken for another's."""
+    kind = getattr(trainer_class, "func", trainer_class)
+    return {} if kind.__module__.startswith("hf_dual.training") else {"trainer_class": kind.__name__}
+
+
+def fit_pair(run: Run, trainer_class: Any, pair: DualModel, arguments: Any, **options: Any) -> None:
+    if arguments is not None:
+        options |= {"compute_metrics": run.compute_metrics} if run.compute_metrics else {}
+        data = {"train_dataset": run.corpora.train, "eval_dataset": run.corpora.validation}
+        fit(run, trainer := trainer_class(pair, arguments, **data, **options))
+        if trainer.collapse:
+            kept = " The best validated weights were kept." * arguments.load_best_model_at_end
+            run.state.note(trainer.collapse + kept)
 
 
 def fit(run: Run, trainer: SentenceTrainer) -> None:
@@ -132,20 +183,12 @@ def _check_sides(run: Run, pair: DualModel) -> None:
         warn_of_swapped_sides(pair, pairs, name)
 
 
-def _train(run: Run, pair: DualModel, arguments: DualTrainingArguments | None) -> None:
-    if arguments is not None:
-        fit(
-            run,
-            DualSeq2SeqTrainer(pair, arguments, train_dataset=run.corpora.train, eval_dataset=run.corpora.validation),
-        )
-
-
 def _new_tokenizer(run: Run) -> PreTrainedTokenizerBase:
     sample = mixing.sample(run.corpora.train)
     text_bytes = mixing.size(run.corpora.train) * sum(len((x + y).encode()) for x, y in sample) / len(sample)
     size = run.preset.vocab_size(text_bytes, run.languages) if run.model.vocab_size is None else run.model.vocab_size
     sentences = (islice(mixing.shuffled(text, "tokenizer"), _TOKENIZER_SENTENCES) for text in run.corpora.texts)
-    folder = run.output_dir / CHECKPOINTS_FOLDER / run.journal.stage("tokenizer", {})
+    folder = run.output_dir / CHECKPOINTS_FOLDER / run.state.stage("tokenizer", {})
 
     def tokenizer() -> PreTrainedTokenizerBase:
         if not folder.exists():
@@ -158,13 +201,9 @@ def _new_tokenizer(run: Run) -> PreTrainedTokenizerBase:
 
 
 def _dropout(run: Run, arch: str, tokenizer: PreTrainedTokenizerBase) -> float:
-    if run.model.dropout is not None:
-        return run.model.dropout
-    if not run.data.train:
-        return 0.1
-    tokens = schedule.count_tokens(
-        run.corpora.train, lambda pairs: [tuple(tokenizer(list(p)).input_ids) for p in pairs]
-    )
+    if run.model.dropout is not None or not run.data.train:
+        return 0.1 if run.model.dropout is None else run.model.dropout
+    tokens = schedule.count_tokens(run.corpora.train, lambda rows: [Example(*tokenizer([*r]).input_ids) for r in rows])
     return presets.dropout(arch, tokens)
 
 
@@ -182,13 +221,13 @@ def _new_pair(run: Run) -> DualModel:
     return pair
 
 
-def _train_language_model(run: Run, side: int, tokenizer: PreTrainedTokenizerBase) -> LanguageModel:
-    name, text = run.journal.stage(f"lm-{run.languages[side]}", {}), run.corpora.texts[side]
+def _train_language_model(run: Run, lang: str, tokenizer: PreTrainedTokenizerBase, trainer_class: Any) -> LanguageModel:
+    side = run.languages.index(lang)
+    name, text = run.state.stage(f"lm-{lang}", trainer_setting(trainer_class)), run.corpora.texts[side]
     set_seed(run.arguments.seed)
     lm = LanguageModel(run.preset.lm.build(tokenizer, _dropout(run, "gpt2", tokenizer)), tokenizer)
     if arguments := schedule.lm_arguments(run, lm, text, name):
-        fit(run, LanguageModelTrainer(lm, arguments, train_dataset=text))
-    scores = [score for score in lm.score([pair[side] for pair in run.corpora.validation]) if not math.isnan(score)]
-    if scores:
+        fit(run, trainer_class(lm, arguments, train_dataset=text))
+    if scores := [one for one in lm.score([pair[side] for pair in run.corpora.validation]) if not math.isnan(one)]:
         logger.info(f"{name}: a validation sentence has a mean log-probability of {sum(scores) / len(scores):.1f}.")
     return lm

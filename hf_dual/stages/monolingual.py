@@ -1,43 +1,59 @@
 """The stages that learn from monolingual text, and their control."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
+from hf_dual.aliases import renamed
 from hf_dual.data import mixing
-from hf_dual.data.batching import Example
 from hf_dual.errors import InputError
 from hf_dual.evaluation.swapped import warn_of_other_language
 from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import Translator
 from hf_dual.stages import presets, schedule
-from hf_dual.stages.fitting import fit, trainable_copy
-from hf_dual.stages.run import Run
-from hf_dual.training.arguments import SemiTrainingArguments
-from hf_dual.training.semi import SemiTrainer
+from hf_dual.stages.fitting import fit_pair, trainer_setting
+from hf_dual.stages.run import Run, stage
+from hf_dual.training.arguments import DualSemiArguments
+from hf_dual.training.semi import DualSemiTrainer
 
-_ROUND_STEPS = {"game": 20}  # the game's gradient is that of the policy which drew the samples, so they must be fresh
+# The steps of a generation batch. The game's gradient is that of the policy which drew the samples, so it has fewer.
+_STEPS = {"game": 20}
 
 
-def train_semi(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualModel:
-    """A copy of `pair` after training by `--method`. `arguments` replace the flags for this stage alone.
+@stage
+def train_semi(
+    run: Run, pair: DualModel, name: str, *, trainer_class: Any = DualSemiTrainer, **arguments: Any
+) -> DualModel:
+    """Train a copy of the pair on monolingual text.
 
     With `real_share=1` it is a control: as many steps, on the real pairs alone, with the pair's own dropout.
+
+    Args:
+        run: From `start(monolingual=True)`.
+        pair: The pair, which is not changed.
+        name: The stage's name, under which it logs and resumes.
+        trainer_class: A subclass of `DualSemiTrainer`, or anything that is called like one.
+        **arguments: Any `DualSemiArguments`, in place of the run's for this stage alone.
+
+    Returns:
+        The trained copy.
+
+    Example:
+        >>> text = {"train": pairs, "validation": pairs, "source_mono": "mono.en"}
+        >>> run = stages.start(monolingual=True, init_from="runs/en-de", output_dir="my-semi", **text)
+        >>> better = stages.train_semi(run, stages.initial_pair(run), "game", method="game", max_steps=2)
     """
-    if not isinstance(run.arguments, SemiTrainingArguments):
+    if not isinstance(run.arguments, DualSemiArguments):
         raise InputError("train_semi needs a run from stages.start(argv, monolingual=True).")
-    trained = trainable_copy(pair)
-    name = run.journal.stage(name, arguments)
-    texts = [(rows, reader) for rows, reader in zip(run.corpora.monolingual, (pair.yx, pair.xy), strict=True) if rows]
-    if not texts or any(rows is not None and not mixing.sample(rows) for rows in run.corpora.monolingual):
-        raise InputError("A monolingual file holds nothing but validation sentences, which are left out.")
-    for side, (rows, flag) in enumerate(zip(run.corpora.monolingual, ("--source_mono", "--target_mono"), strict=True)):
-        if rows:
-            warn_of_other_language(pair, side, mixing.sample(rows), flag)
-    sizes = [mixing.size(rows) for rows, _ in texts]
-    tokens = [schedule.count_tokens(rows, partial(_as_targets, reader)) for rows, reader in texts]
+    trained, arguments, sizes, tokens = pair.trainable_copy(), renamed(arguments), [], []
+    name = run.state.stage(name, arguments | trainer_setting(trainer_class))
+    for rows, there, back in zip(run.corpora.monolingual, pair.directions, pair.directions[::-1], strict=True):
+        if rows is None:
+            continue
+        if not (sample := mixing.sample(rows)):
+            raise InputError("A monolingual file holds nothing but validation sentences, which are left out.")
+        warn_of_other_language(pair, there, sample)
+        sizes.append(mixing.size(rows))
+        tokens.append(sizes[-1] * sum(map(len, back.encode_targets(sample))) / len(sample))
     if (args := schedule.semi_arguments(run, pair, name, max(tokens), **arguments)) is None:
         return trained
     if args.real_share == args.final_real_share == 1:
@@ -48,24 +64,13 @@ def train_semi(run: Run, pair: DualModel, name: str, **arguments: Any) -> DualMo
     elif pair.config.preset:  # the rate that suited a few pairs would only slow the learning from much more text
         rate = presets.dropout(schedule.arch(pair), max(tokens))
         set_dropout([trained.forward_model, trained.backward_model], rate, at_most=True)
-    if "sentences_per_round" not in run.given | arguments:
-        examples = args.num_middles * (len(texts) if args.method == "game" else 1)
+    if "generation_batch_size" not in run.given | arguments:
+        examples = args.num_samples * (len(sizes) if args.method == "game" else 1)
         sentences = args.max_tokens_per_batch * sum(sizes) / sum(tokens) / examples  # in one batch
-        steps = min(_ROUND_STEPS.get(args.method, 40), args.max_steps)
+        steps = min(_STEPS.get(args.method, 40), args.max_steps)
         batches = steps * args.world_size * args.gradient_accumulation_steps
-        args.sentences_per_round = min(
+        args.generation_batch_size = min(
             math.ceil(batches * min(sentences, args.per_device_train_batch_size)), max(sizes)
         )
-    corpora = run.corpora
-    trainer = SemiTrainer(
-        trained, args, monolingual=corpora.monolingual, train_dataset=corpora.train, eval_dataset=corpora.validation
-    )
-    fit(run, trainer)
-    if trainer.collapse:
-        kept = "The best validated weights were kept." if args.load_best_model_at_end else ""
-        run.journal.record(notes=[*run.journal.entries.get("notes", []), f"{trainer.collapse} {kept}".strip()])
+    fit_pair(run, trainer_class, trained, args, monolingual=run.corpora.monolingual)
     return trained.with_language_models(pair.lms)
-
-
-def _as_targets(translator: Translator, sentences: Sequence[str]) -> list[Example]:
-    return [(ids,) for ids in translator.encode_targets(sentences)]

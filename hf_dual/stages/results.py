@@ -3,21 +3,23 @@
 import json
 import logging
 
+from hf_dual.data import mixing
 from hf_dual.evaluation import tuning
 from hf_dual.evaluation.significance import compare, verdicts
 from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.evaluation.systems import evaluate_pair
-from hf_dual.evaluation.table import format_table
 from hf_dual.files import discard, replacing
-from hf_dual.models.card import REPORT_FILE, RESULTS_FILE
-from hf_dual.models.ownership import foreign_files, keep_foreign_files, saved_entries
 from hf_dual.models.pair import DualModel
+from hf_dual.models.saving.card import REPORT_FILE, RESULTS_FILE
+from hf_dual.models.saving.ownership import foreign_files, keep_foreign_files, saved_entries
 from hf_dual.processes import is_main_process, on_main_process
-from hf_dual.stages.card import run_card
+from hf_dual.reporting.card import run_card
+from hf_dual.reporting.report import run_report
+from hf_dual.reporting.table import format_table
 from hf_dual.stages.corpora import GENERATED_NOTICE
-from hf_dual.stages.protection import STAGES_FOLDER, document_digests
-from hf_dual.stages.report import run_report
-from hf_dual.stages.run import Run
+from hf_dual.stages.run import Run, stage
+from hf_dual.stages.setup.protection import STAGES_FOLDER, document_digests
+from hf_dual.stages.setup.settings import TEXT_FLAGS
 
 logger = logging.getLogger(__name__)
 
@@ -25,27 +27,51 @@ CONTROL = "control"
 
 
 def save_stage(run: Run, pair: DualModel, name: str) -> None:
-    """Keep `pair` as a pair of its own, in `_stages/NAME` of the output folder."""
-    if (step := run.journal.stage(f"saving {name}", {})) not in run.journal.entries:
+    """Keep a pair as one of its own, in `_stages/NAME` of the output folder.
+
+    Args:
+        run: From `start`.
+        pair: The pair as it is now.
+        name: The name of its folder.
+
+    Example:
+        >>> stages.save_stage(run, pair, "warm_start")
+    """
+    if (step := run.state.stage(f"saving {name}", {})) not in run.state.entries:
         on_main_process(lambda: pair.save_pretrained(run.output_dir / STAGES_FOLDER / name))
-        run.journal.record(**{step: True})
+        run.state.record(**{step: True})
 
 
+@stage
 def tune(run: Run, pair: DualModel) -> None:
-    """Choose the pair's weights of dual inference on the validation set."""
-    if (step := run.journal.stage("tuning", {})) not in run.journal.entries:
+    """Choose the weights of dual inference on the validation set.
+
+    Args:
+        run: From `start`.
+        pair: The pair, whose config gets the weights.
+
+    Example:
+        >>> stages.tune(run, pair)
+    """
+    if (step := run.state.stage("tuning", {})) not in run.state.entries:
         if finding := swapped_sides(pair, run.corpora.validation, "the validation set"):
             logger.warning(note := f"{finding} Dual inference was not tuned on it.")
-            run.journal.record(notes=[*run.journal.entries.get("notes", []), note])
+            run.state.note(note)
         curves = {} if finding else tuning.tune(pair, run.corpora.validation, engine=run.engine)
-        run.journal.record(**{step: pair.config.inference_weights, "alpha curves": curves})
-    pair.config.inference_weights = run.journal.entries[step]
+        run.state.record(**{step: pair.config.inference_weights, "alpha curves": curves})
+    pair.config.inference_weights = run.state.entries[step]
 
 
+@stage
 def finish(run: Run, pairs: dict[str, DualModel]) -> None:
-    """Score each of `pairs`, save the last as the output folder with a report, print the table, and push if asked.
+    """Score some pairs, save the last as the output folder with a report, print the table, and push if asked.
 
-    The others are tested against the one named "control", or else against the first.
+    Args:
+        run: From `start`.
+        pairs: By the names of their rows. Each is tested against the one named "control", or else against the first.
+
+    Example:
+        >>> stages.finish(run, {"control": control, "DSL": pair})
     """
     *_, final = pairs.values()
     scored_on = run.corpora.test or run.corpora.validation
@@ -65,27 +91,32 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     elif CONTROL not in pairs:
         notes.append(f"{last} had more steps than the warm start; give --control to see what it adds itself.")
     old = run.output_dir / STAGES_FOLDER / CONTROL  # of a run that was overwritten
-    is_stale = CONTROL not in pairs and f"saving {CONTROL}" not in run.journal.entries
+    is_stale = CONTROL not in pairs and f"saving {CONTROL}" not in run.state.entries
     if is_stale and not foreign_files(old, [entry.name for entry in old.glob("*")], saved_entries(old)):
         discard(old)
     if run.corpora.test and (finding := swapped_sides(final, run.corpora.test, "the test set")):
         notes.append(finding)
-    notes += run.journal.entries.get("notes", [])
+    notes += run.state.entries.get("notes", [])
     if not run.data.train:
         notes.append(GENERATED_NOTICE)
     *earlier, (trained, *reranked) = rows.values()
     ending = verdicts(rows[CONTROL][0], trained, next(iter(reranked), None)) if rows.get(CONTROL) in earlier else []
     summary = "\n\n".join([format_table(comparison), "\n".join(notes), *ending])
-    report = run_report(run, summary, list(rows.values()))
-    final.card, final.card_figures = run_card(run, final.config, report.text, systems[-1], split), report.figures
+    curves = run.state.entries.get("alpha curves", {})
+    report = run_report(summary, list(rows.values()), run.logs, curves, run.stages.report_sentences)
+    texts = {flag: names for flag in TEXT_FLAGS if (names := run.data.names(flag))}
+    sizes = {role: mixing.size(some) for role in TEXT_FLAGS[:3] if (some := getattr(run.corpora, role))}
+    settings = run.state.entries["settings"] | {f"stage {name}": text for name, text in run.schedules.items()}
+    final.card = run_card(final.config, report.text, systems[-1], texts, sizes, settings)
+    final.card_figures = report.figures
     results = {"split": split, "pairs": len(scored_on), **comparison.as_json(), "verdicts": ending}
     with replacing(run.output_dir) as folder:  # the pair, its scores and the word that it is finished: all or none
-        final.write_parts(folder)
+        final.write_parts(folder, run.output_dir)
         (folder / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
         (folder / REPORT_FILE).write_text(report.text + "\n", encoding="utf-8")
-        run.journal.entries |= {"report": summary, "finished": True, "documents": document_digests(folder)}
+        run.state.entries |= {"report": summary, "finished": True, "documents": document_digests(folder)}
         keep_foreign_files(run.output_dir, folder)
-        run.journal.write(folder)
+        run.state.write(folder)
     run.announce()
 
 

@@ -4,26 +4,30 @@ import logging
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from hf_dual.errors import InputError
+from hf_dual.files import STATE_FILE
 from hf_dual.inference.engines import EngineChoice
 from hf_dual.models.config import DualConfig, check_languages
-from hf_dual.models.hub import Destination
+from hf_dual.models.saving.hub import Destination
 from hf_dual.models.storage import find_pair, read_config
 from hf_dual.processes import is_main_process, on_every_process, on_main_process
-from hf_dual.stages.checks import check_arguments
+from hf_dual.reporting.card import MODEL_FLAGS
+from hf_dual.speed import Function, fast_paths
 from hf_dual.stages.corpora import Corpora, read_once
-from hf_dual.stages.flags import parse_flags
-from hf_dual.stages.journal import JOURNAL_FILE, Journal, binding_settings
-from hf_dual.stages.launch import check_launch, use_idle_cores
 from hf_dual.stages.presets import PRESETS, Preset
-from hf_dual.stages.protection import check_inputs
-from hf_dual.stages.settings import MODEL_FLAGS, TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
-from hf_dual.training.arguments import DualTrainingArguments, SemiTrainingArguments
+from hf_dual.stages.setup.checks import check_arguments
+from hf_dual.stages.setup.flags import parse_flags
+from hf_dual.stages.setup.launch import check_launch, use_idle_cores
+from hf_dual.stages.setup.protection import check_inputs
+from hf_dual.stages.setup.settings import TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
+from hf_dual.stages.setup.state import RunState, binding_settings
+from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +43,9 @@ class Run:
     preset_name: str
     output_dir: Path
     corpora: Corpora
-    journal: Journal
+    state: RunState
     repository: Destination | None  # once it is known to exist
+    compute_metrics: Any = None
     schedules: dict[str, str] = field(default_factory=dict)  # of the stages so far, in words
     logs: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # of those stages
 
@@ -58,20 +63,44 @@ class Run:
             folder = self.output_dir
             command = shlex.join(["hf-dual", "translate", str(folder), "--to", self.languages[1]])
             logger.info(f"The pair is in {folder}. Try: {command}")
-            print(self.journal.entries["report"], flush=True)
+            print(self.state.entries["report"], flush=True)
             if self.arguments.push_to_hub:
                 destination = self.repository or Destination.of_training(self.arguments, folder)
                 destination.push(folder, created=self.repository is not None)
 
 
-def start(argv: Sequence[str] | None = None, *, monolingual: bool = False) -> Run:
-    """Read the flags (by default the command line's) and the text. A mistake in either stops the run here.
+def stage(function: Function) -> Function:
+    """A stage's first argument is its run, whose `--no_fast_paths` it follows."""
 
-    `monolingual` adds the flags that `train_semi` needs.
-    If this very run has finished already, this shows its results, pushes it if asked, and exits.
+    @wraps(function)
+    def following(run: Run, *args: Any, **kwargs: Any) -> Any:
+        with fast_paths(run.arguments.fast_paths):
+            return function(run, *args, **kwargs)
+
+    return cast(Function, following)
+
+
+def start(
+    argv: Sequence[str] | None = None, *, monolingual: bool = False, compute_metrics: Any = None, **settings: Any
+) -> Run:
+    """Read a run's settings and its text. A mistake in either stops the run here, before anything trains.
+
+    If a run that has only flags has finished already, this shows its results, pushes it if asked, and exits.
+
+    Args:
+        argv: The flags. By default they are the command line's, unless `settings` are given.
+        monolingual: Whether to take the settings that `train_semi` needs.
+        compute_metrics: As for `DualSeq2SeqTrainer`; every stage that trains the directions gets it.
+        **settings: Any flag as a Python value. A corpus may also be a list of pairs or a `datasets` data set.
+
+    Returns:
+        The run, which every other stage takes first.
+
+    Example:
+        >>> run = stages.start(train=pairs, validation=pairs, output_dir="my-run", lm_steps=1, max_steps=2)
     """
-    training = SemiTrainingArguments if monolingual else DualTrainingArguments
-    data, model, stages, given = parse_flags(argv, training)
+    training = DualSemiArguments if monolingual else DualTrainingArguments
+    data, model, stages, given = parse_flags(argv, training, **settings)
     if monolingual:
         _check_monolingual(data, model)
     if given.pop("resume_from_checkpoint", None):
@@ -87,7 +116,7 @@ def start(argv: Sequence[str] | None = None, *, monolingual: bool = False) -> Ru
     except (ValueError, ImportError) as error:
         raise InputError(str(error)) from error
     check_launch(arguments.world_size)
-    check_arguments(arguments)
+    check_arguments(arguments, has_own_metrics=compute_metrics is not None)
     if arguments.device.type == "cpu":
         use_idle_cores()
 
@@ -102,23 +131,25 @@ def start(argv: Sequence[str] | None = None, *, monolingual: bool = False) -> Ru
     output_dir = Path(given.pop("output_dir", f"runs/{'-'.join(languages)}")).expanduser()
     preset = model.preset or initial.preset or ("base" if arguments.device.type == "cuda" and data.train else "tiny")
     config = DualConfig(source_lang=languages[0], target_lang=languages[1])
-    settings = binding_settings([data, model, stages], given, arguments)
-    settings |= {"source_lang": languages[0], "target_lang": languages[1], "preset": preset}
+    binding = binding_settings([data, model, stages], given, arguments)
+    binding |= {"source_lang": languages[0], "target_lang": languages[1], "preset": preset}
     inputs = [(flag, name) for flag in TEXT_FLAGS for name in data.names(flag)]
     inputs += [(flag, name) for flag in MODEL_FLAGS if (name := getattr(model, flag))]
     check_inputs(output_dir, config, inputs, keeps_start=not stages.warm_start_steps)
-    journal = Journal(output_dir, settings, config, stages.overwrite_output_dir)
+    state = RunState(output_dir, binding, config, stages.overwrite_output_dir)
 
     corpora = read_once(data, languages, arguments.hub_token)
-    destination = on_main_process(lambda: _reserve(arguments, output_dir)) if arguments.push_to_hub else None
-    journal.begin(corpora.digests, {flag: " ".join(data.names(flag)) or None for flag in TEXT_FLAGS})
-    run = Run(data, model, stages, given, arguments, languages, preset, output_dir, corpora, journal, destination)
-    if journal.finished:
+    repository = Destination.of_training(arguments, output_dir)
+    reserved = on_main_process(repository.reserve) if arguments.push_to_hub else None
+    state.begin(corpora.digests, {flag: " ".join(data.names(flag)) or None for flag in TEXT_FLAGS})
+    parts = data, model, stages, given, arguments
+    run = Run(*parts, languages, preset, output_dir, corpora, state, reserved, compute_metrics)
+    if state.finished and not settings:
         logger.info("This run has finished already. To repeat it, give --overwrite_output_dir.")
         run.announce()
         raise SystemExit(0)
-    if journal.continues:
-        if not all(on_every_process((output_dir / JOURNAL_FILE).exists)):
+    if state.continues:
+        if not all(on_every_process((output_dir / STATE_FILE).exists)):
             raise InputError(f"To go on with a run, every machine must see {output_dir}. Share it, or copy it to each.")
         logger.info(f"Going on with the run in {output_dir}.")
     return run
@@ -135,12 +166,3 @@ def _check_monolingual(data: DataSettings, model: ModelSettings) -> None:
         raise InputError("Give monolingual text: --source_mono, --target_mono or both.")
     if not data.train:
         raise InputError("Give --train, the real pairs to mix in. With --real_share 0, no step trains on them.")
-
-
-def _reserve(arguments: DualTrainingArguments, output_dir: Path) -> Destination | None:
-    """A refusal by the Hub stops the run before it trains; an outage does not."""
-    try:
-        return Destination.of_training(arguments, output_dir).create()
-    except OSError as error:
-        logger.warning(f"{error} The run goes on, and tries again at its end.")
-        return None

@@ -2,21 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from transformers import EncoderDecoderModel
 
 from hf_dual.data import mixing
-from hf_dual.data.batching import Example
 from hf_dual.data.mixing import Rows
 from hf_dual.errors import InputError
 from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import LanguageModel
+from hf_dual.models.scorers import Example, LanguageModel
 from hf_dual.stages import presets
-from hf_dual.stages.checks import validation_metrics
-from hf_dual.stages.protection import CHECKPOINTS_FOLDER
 from hf_dual.stages.run import Run
+from hf_dual.stages.setup.checks import IN_SEMI, WITH_LMS
+from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER
 from hf_dual.stages.updates import Update, plan_update
 from hf_dual.training.arguments import DualTrainingArguments
 
@@ -33,88 +31,63 @@ def count_tokens(rows: Rows, encode: Callable[[Sequence[Any]], list[Example]]) -
 
 
 def lm_arguments(run: Run, lm: LanguageModel, text: Rows, name: str) -> DualTrainingArguments | None:
-    tokens = count_tokens(text, lm.encode)
-    update = plan_update(run, tokens, [lm])
-    epochs = presets.lm_epochs(tokens) if run.data.train else _GENERATED_LM_EPOCHS
-    return _arguments(
-        run,
-        name,
-        update,
-        steps=_or(run.stages.lm_steps, update.steps(tokens, epochs, mixing.size(text))),
-        learning_rate=_or(run.stages.lm_learning_rate, run.preset.lm_learning_rate),
-        label_smoothing_factor=0.0,
-        eval_strategy="no",
-        save_strategy="no" if run.arguments.save_strategy == "no" else "steps",
-        load_best_model_at_end=False,
-        metric_for_best_model=None,
-    )
+    update = plan_update(run, count_tokens(text, lm.encode), mixing.size(text), [lm])
+    epochs = presets.lm_epochs(update.text_tokens) if run.data.train else _GENERATED_LM_EPOCHS
+    own: dict[str, Any] = {"eval_strategy": "no", "load_best_model_at_end": False, "metric_for_best_model": None}
+    own |= {"label_smoothing_factor": 0.0, "save_strategy": "no" if run.arguments.save_strategy == "no" else "steps"}
+    own["learning_rate"] = _or(run.stages.lm_learning_rate, run.preset.lm_learning_rate)
+    return _arguments(run, name, update, _or(run.stages.lm_steps, update.steps(epochs)), own)
 
 
 def warm_start_arguments(run: Run, pair: DualModel, name: str = "warm_start") -> DualTrainingArguments | None:
-    tokens = count_tokens(run.corpora.train, pair.xy.encode)
-    update = plan_update(run, tokens, [pair.xy, pair.yx])
-    epochs = (1 - presets.DUAL_SHARE) * _epochs(run, pair, tokens) if run.model.from_scratch else 0
-    return _arguments(
-        run,
-        name,
-        update,
-        steps=_or(run.stages.warm_start_steps, update.steps(tokens, epochs, mixing.size(run.corpora.train))),
-        learning_rate=_or(run.stages.warm_start_learning_rate, _learning_rate(run, pair, share=1)),
-        lambda_xy=0.0,
-        lambda_yx=0.0,
-        **_measurable(run, has_lms=False, semi=False),
-    )
+    update, epochs = _on_pairs(run, pair.with_language_models([]), {})
+    steps = _or(run.stages.warm_start_steps, update.steps((1 - presets.DUAL_SHARE) * epochs * run.model.from_scratch))
+    own: dict[str, Any] = {"lambda_xy": 0.0, "lambda_yx": 0.0}
+    own["learning_rate"] = _or(run.stages.warm_start_learning_rate, _learning_rate(run, pair, share=1))
+    if run.given.get("metric_for_best_model", "").removeprefix("eval_") in (*WITH_LMS, *IN_SEMI):  # not measured here
+        own |= {"metric_for_best_model": "bleu", "greater_is_better": True}
+    return _arguments(run, name, update, steps, own)
 
 
 def dual_arguments(run: Run, pair: DualModel, name: str, **overrides: Any) -> DualTrainingArguments | None:
-    tokens = count_tokens(run.corpora.train, pair.xy.encode)
-    update = plan_update(run, tokens, pair.scorers, overrides)
-    epochs = presets.DUAL_SHARE * _epochs(run, pair, tokens)
-    own = {
-        "learning_rate": run.given.get("learning_rate", _learning_rate(run, pair, _DUAL_RATE_SHARE)),
-        "lambda_xy": run.arguments.lambda_xy,
-        "lambda_yx": run.arguments.lambda_yx,
-        "data_seed": _or(run.arguments.data_seed, run.arguments.seed) + 1,  # not the warm start's batches again
-    }
-    steps = _main_steps(run, overrides, partial(update.steps, tokens, rows=mixing.size(run.corpora.train)), epochs)
-    return _arguments(run, name, update, steps, **own | overrides)
+    update, epochs = _on_pairs(run, pair, overrides)
+    seed = _or(run.arguments.data_seed, run.arguments.seed) + 1  # not the warm start's batches again
+    own = _main_settings(run, pair, _DUAL_RATE_SHARE) | {"data_seed": seed} | overrides
+    return _arguments(run, name, update, _main_steps(run, overrides, update, presets.DUAL_SHARE * epochs), own)
 
 
 def semi_arguments(run: Run, pair: DualModel, name: str, tokens: float, **overrides: Any) -> Any:
     """`tokens` is the size of the larger monolingual text. Every method gets the same steps, so that they compare."""
-    update = plan_update(run, tokens, pair.scorers, overrides)
-    steps = _main_steps(run, overrides, partial(update.steps, tokens), presets.monolingual_epochs(tokens))
-    own = {
-        "learning_rate": run.given.get("learning_rate", _learning_rate(run, pair, share=1)),
-        "lambda_xy": run.arguments.lambda_xy,
-        "lambda_yx": run.arguments.lambda_yx,
-        "warmup_steps": run.given.get("warmup_steps", min(steps // 20, 4000)),
-    }
-    return _arguments(run, name, update, steps, evaluations=6, **own | overrides)
+    update = plan_update(run, tokens, 0, pair.scorers, overrides)
+    steps = _main_steps(run, overrides, update, presets.monolingual_epochs(tokens))
+    own = _main_settings(run, pair, 1) | {"warmup_steps": run.given.get("warmup_steps", min(steps // 20, 4000))}
+    return _arguments(run, name, update, steps, own | overrides, evaluations=6)
 
 
-def _main_steps(run: Run, overrides: dict[str, Any], steps_of: Callable[[float], int], epochs: float) -> int:
+def _on_pairs(run: Run, pair: DualModel, overrides: dict[str, Any]) -> tuple[Update, float]:
+    """The update, and the epochs of the warm start and the dual stage together."""
+    tokens = count_tokens(run.corpora.train, pair.xy.encode)
+    update = plan_update(run, tokens, mixing.size(run.corpora.train), pair.scorers, overrides)
+    return update, run.preset.epochs(arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS
+
+
+def _main_settings(run: Run, pair: DualModel, rate_share: float) -> dict[str, Any]:
+    rate = run.given.get("learning_rate", _learning_rate(run, pair, rate_share))
+    return {"learning_rate": rate, "lambda_xy": run.arguments.lambda_xy, "lambda_yx": run.arguments.lambda_yx}
+
+
+def _main_steps(run: Run, overrides: dict[str, Any], update: Update, epochs: float) -> int:
     """A recipe's own steps or epochs come before the flags', and those before the default `epochs`."""
     for given in (overrides, run.given):
         if given.get("max_steps", -1) >= 0:
             return given["max_steps"]
         if "num_train_epochs" in given:
-            return steps_of(given["num_train_epochs"])
-    return steps_of(epochs)
-
-
-def _measurable(run: Run, has_lms: bool, semi: bool) -> dict[str, Any]:
-    """A stage that cannot measure --metric_for_best_model keeps its best BLEU."""
-    metric = run.given.get("metric_for_best_model", "bleu").removeprefix("eval_")
-    return (
-        {}
-        if metric in validation_metrics(has_lms, semi)
-        else {"metric_for_best_model": "bleu", "greater_is_better": True}
-    )
+            return update.steps(given["num_train_epochs"])
+    return update.steps(epochs)
 
 
 def _arguments(
-    run: Run, name: str, update: Update, steps: int, evaluations: int = 3, **own: Any
+    run: Run, name: str, update: Update, steps: int, own: dict[str, Any], evaluations: int = 3
 ) -> DualTrainingArguments | None:
     """None for a stage of no steps."""
     if steps == 0:
@@ -136,35 +109,24 @@ def _arguments(
     shared = {key: value for key, value in run.given.items() if key not in _DUAL_STAGE_ONLY}
     if shared.get("load_best_model_at_end"):  # which requires that saves fall on evaluations
         defaults["save_steps"] = shared.get("eval_steps", interval)
-    stage: dict[str, Any] = {
-        "output_dir": str(run.output_dir / CHECKPOINTS_FOLDER / name),
-        "run_name": f"{run.given['run_name']}-{name}" if "run_name" in run.given else name,
-        "push_to_hub": False,  # the run pushes its final pair alone
-    }
-    chosen = defaults | shared | stage | own | {"max_steps": steps} | update.arguments(run.arguments.world_size)
-    keeps_best = "load_best_model_at_end" not in chosen and "no" not in (
-        chosen["eval_strategy"],
-        chosen.get("save_strategy"),
-    )
-    if keeps_best:
+    chosen = defaults | shared | {"push_to_hub": False}  # the run pushes its final pair alone
+    chosen["output_dir"] = str(run.output_dir / CHECKPOINTS_FOLDER / name)
+    chosen["run_name"] = f"{run.given['run_name']}-{name}" if "run_name" in run.given else name
+    chosen |= own | {"max_steps": steps} | update.arguments(run.arguments.world_size)
+    strategies = chosen["eval_strategy"], chosen.get("save_strategy")
+    if keeps_best := "load_best_model_at_end" not in chosen and "no" not in strategies:
         chosen.setdefault("metric_for_best_model", "bleu")
     try:
         arguments = type(run.arguments)(**chosen)
     except ValueError as error:
         raise InputError(str(error)) from error
-    # Set afterwards, since this trainer saves each new best by itself and so needs no matching intervals.
+    # Set afterwards, since this trainer saves at each evaluation and so needs no matching intervals.
     arguments.load_best_model_at_end |= keeps_best
     return arguments
 
 
-def _epochs(run: Run, pair: DualModel, tokens: float) -> float:
-    return run.preset.epochs(arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS
-
-
 def _learning_rate(run: Run, pair: DualModel, share: float) -> float:
-    if pair.config.preset is None:
-        return presets.FINE_TUNING_LEARNING_RATE
-    return share * run.preset.learning_rate(arch(pair))
+    return share * run.preset.learning_rate(arch(pair)) if pair.config.preset else presets.FINE_TUNING_LEARNING_RATE
 
 
 def arch(pair: DualModel) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hf_dual.models.scorers import Scorer
-from hf_dual.stages.journal import BATCHES, TOKENS
 from hf_dual.stages.run import Run
+from hf_dual.stages.setup.state import BATCHES, TOKENS
 
 logger = logging.getLogger(__name__)
 
@@ -17,14 +17,16 @@ _BATCH_LOGITS = 2**28  # by default; a gigabyte in fp32, of which training holds
 
 @dataclass(frozen=True)
 class Update:
-    batches: int  # as planned, over all processes
+    text_tokens: float  # in one epoch
+    text_rows: int
+    batches: int  # in one update, as planned, over all processes
     tokens: int  # in each of them
     sentences: int  # likewise, at most
     parts: int  # into which each is cut to save memory
 
-    def steps(self, tokens: float, epochs: float, rows: int = 0) -> int:
-        """For so many `epochs` of a text of that size."""
-        return math.ceil(epochs * max(1, max(tokens / self.tokens, rows / self.sentences) / self.batches))
+    def steps(self, epochs: float) -> int:
+        batches = max(self.text_tokens / self.tokens, self.text_rows / self.sentences)
+        return math.ceil(epochs * max(1, batches / self.batches))
 
     def arguments(self, processes: int) -> dict[str, int]:
         return {
@@ -34,19 +36,19 @@ class Update:
         }
 
 
-def plan_update(run: Run, tokens: float, models: Sequence[Scorer], overrides: dict[str, Any] | None = None) -> Update:
-    """For a text of so many `tokens`. By default the processes share one update, so more of them change no result.
+def plan_update(run: Run, tokens: float, rows: int, models: Sequence[Scorer], overrides: Any = None) -> Update:
+    """For a text of that size. By default the processes share one update, so more of them change no result.
 
     The plan is that of the run's first start. A budget that was lowered since, or a large vocabulary, cuts each batch
     into parts, which leaves the steps, the learning rate and the comparison with a control as they were.
     """
-    first, overrides = run.journal.entries["settings"], overrides or {}
+    first, overrides = run.state.entries["settings"], overrides or {}
     batches, usual = first[BATCHES], run.preset.tokens_per_batch(tokens)
     if "gradient_accumulation_steps" in overrides:
         batches = overrides["gradient_accumulation_steps"] * run.arguments.world_size
     planned = overrides.get(TOKENS, first.get(TOKENS))
     if planned is None:
-        planned = math.ceil(usual / batches) if run.journal.entries.get("shares_updates") else usual
+        planned = math.ceil(usual / batches) if run.state.entries.get("shares_updates") else usual
     elif batches > 1 and planned * batches > 2 * usual and not {"max_steps", "learning_rate"} & run.given.keys():
         logger.warning(
             f"An update has {batches} × {planned:,} tokens, where the default learning rates suit {usual:,}, and the "
@@ -54,4 +56,4 @@ def plan_update(run: Run, tokens: float, models: Sequence[Scorer], overrides: di
         )
     fitting = (run.given | overrides).get(TOKENS) or _BATCH_LOGITS // max(model.vocab_size for model in models)
     sentences = overrides.get("per_device_train_batch_size", run.arguments.per_device_train_batch_size)
-    return Update(batches, planned, sentences, parts=math.ceil(planned / max(1, fitting)))
+    return Update(tokens, rows, batches, planned, sentences, parts=math.ceil(planned / max(1, fitting)))

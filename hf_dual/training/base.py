@@ -1,65 +1,93 @@
-"""The one training loop: `Seq2SeqTrainer` on token-budget batches of text, with a loss averaged over sentences.
+"""`Seq2SeqTrainer` on token-budget batches of text, with a loss that is averaged over sentences.
 
-Private `Trainer` methods are overridden, each with its reason, here and in checkpoints.py.
+Every override of a private `Trainer` method is at the end of this file, with its reason.
 """
 
+import copy
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
+from accelerate.utils import send_to_device
 from torch import Tensor, nn
-from transformers import PrinterCallback
+from torch.nn.utils import clip_grad_norm_
+from transformers import PrinterCallback, Seq2SeqTrainer
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 
-from hf_dual.data.batching import Batcher, Example
+from hf_dual import aliases
+from hf_dual.data.batching import Batcher
 from hf_dual.data.mixing import Rows
-from hf_dual.errors import NonFiniteLossError
-from hf_dual.models.scorers import evaluating
+from hf_dual.errors import AbandonedError
 from hf_dual.processes import check_joined, map_shared, on_main_process
+from hf_dual.speed import fast_paths
+from hf_dual.training import callbacks
 from hf_dual.training.arguments import DualTrainingArguments
-from hf_dual.training.checkpoints import ResumableTrainer, checkpoints_in
-from hf_dual.training.finite import FiniteWatch
+from hf_dual.training.checkpoints import Checkpoints
 from hf_dual.training.loader import BatchLoader
-from hf_dual.training.reporting import ProgressReporter
 
 logger = logging.getLogger(__name__)
 
 
-class SentenceTrainer(ResumableTrainer):
-    """A method subclasses this, and says how rows become batches and what each sentence's loss is."""
+class SentenceTrainer(Seq2SeqTrainer):
+    """The one training loop. A method subclasses it, and defines these:
 
-    # `compute_loss` divides by the sentences of the whole update, so `Trainer` must not divide again.
-    loss_is_scaled_for_ga = True
+    - `encode(rows)` gives an example for each row, or None for a row that is too long for a model.
+    - `collate(examples)` gives the model's arguments: one or more named batches, each with `labels`.
+    - `compute_loss` ends in `mean_loss`.
+    - `load_weights(checkpoint)` puts the weights of that folder into the model.
+    """
+
+    encode: Callable[[Sequence[Any]], Sequence[Any]]
+    collate: Callable[[list[Any]], dict[str, Any]]
+    load_weights: Callable[[str], None]
+
+    loss_is_scaled_for_ga = True  # `mean_loss` divides by the whole update's sentences, so `Trainer` must not again
+    evaluates_first = False  # unlike `eval_on_start`, this lets the starting weights be the best checkpoint
+    sentence_terms, _in_sentence_terms = aliases.sentence_terms, False
 
     def __init__(self, model: nn.Module, args: DualTrainingArguments, **kwargs: Any) -> None:
         check_joined(args.world_size)
+        args = copy.copy(args)
         if args.n_gpu > 1:
             logger.warning("Training on one GPU. To use them all, start the script with `accelerate launch`.")
             args._n_gpu = 1  # DataParallel would leave the language models on the first GPU
         args.logging_nan_inf_filter = False  # it would wait for the GPU in every step, and NaN ends a training anyway
+        args.max_grad_norm = args.max_grad_norm if args.max_grad_norm > 0 else math.inf  # so that norms are logged
         super().__init__(model=model, args=args, **kwargs)
+        self.checkpoints, self.guard = Checkpoints(self), callbacks.FiniteGuard(self)
+        self.signals, self.progress = callbacks.Interruption(), callbacks.ProgressReporter()
         for callback in (PrinterCallback, DEFAULT_PROGRESS_CALLBACK):
             self.remove_callback(callback)
-        self.add_callback(ProgressReporter())
-        self._sums: dict[tuple[str, ...], Tensor] = {}  # of these terms since the last log, then of their sentences
-        self._norms: dict[str, Tensor] = {}
-        self._last_inputs: dict[str, Any] | None = None
-        self._watch = FiniteWatch()
+        for callback in (callbacks.CheckpointAverage(self.model), self.progress):
+            self.add_callback(callback)
 
-    # What a method defines.
-
-    def encode(self, rows: Sequence[Any]) -> Sequence[Example | None]:
+    @aliases.honours_sentence_terms
+    def compute_loss(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
-    def collate(self, examples: list[Example]) -> dict[str, Any]:
-        """The model's arguments: one or more named batches, each with `labels`."""
-        raise NotImplementedError
+    def mean_loss(self, terms: Mapping[str, Tensor], num_items_in_batch: Tensor | int | None = None) -> Tensor:
+        """Average the sentences' losses over the whole update, which may span several batches and processes.
 
-    def sentence_terms(self, model: nn.Module, inputs: dict[str, Any]) -> dict[str, Tensor]:
-        """One value a sentence for each quantity to log, causes before their effects, and last the `loss`."""
-        raise NotImplementedError
+        Args:
+            terms: For each name, one value for each sentence. `loss` is averaged, and the others are logged.
+            num_items_in_batch: What `compute_loss` was given: the sentences of the update, or None in evaluation.
+
+        Returns:
+            This batch's share of the mean, as `compute_loss` must return it.
+
+        Example:
+            >>> trainer.mean_loss({"loss": torch.tensor([2.0, 4.0])})
+        """
+        if self.is_in_train and self.model.training and not self._in_sentence_terms:
+            self.progress.add(terms)
+        if num_items_in_batch is None:
+            return terms["loss"].mean()
+        self.guard.watch(terms, decisive="loss")
+        return terms["loss"].sum() * self.args.world_size / num_items_in_batch  # the processes' gradients are averaged
 
     def clipped_parts(self) -> dict[str, nn.Module]:
         """The modules whose gradients are clipped each by itself, under the names of their logged norms."""
@@ -68,123 +96,97 @@ class SentenceTrainer(ResumableTrainer):
     def count_sentences(self, inputs: dict[str, Any]) -> int:
         return len(next(iter(inputs.values()))["labels"])
 
-    def batcher(self) -> Batcher:
-        if self.train_dataset is None:
-            raise ValueError("Training needs a train_dataset.")
-        return self._batcher_of(self.train_dataset, self.encode)
-
-    def _batcher_of(self, rows: Rows, encode: Callable[[Sequence[Any]], Sequence[Example | None]]) -> Batcher:
-        return Batcher(
-            rows,
-            partial(map_shared, encode),
-            # The translators' ids come first. The LMs' do not count, so batches are the same with and without LMs.
-            length=lambda example: max(map(len, example[:4])),
-            max_tokens=self.args.max_tokens_per_batch,
-            max_rows=self.args.per_device_train_batch_size,
-            seed=self.args.seed if self.args.data_seed is None else self.args.data_seed,
-            reading=on_main_process,
-        )
-
     def describe(self) -> str:
         """The method's own settings, to follow a list of the others."""
         return ""
 
+    def batcher(self) -> Batcher:
+        return self.batcher_of(self.train_dataset, self.encode)
+
+    def batcher_of(self, rows: Rows | None, encode: Callable[[Sequence[Any]], Sequence[Any]]) -> Batcher:
+        """A `PairExample` has the directions' ids first. The LMs' do not count, so that they change no batch."""
+        if rows is None:
+            raise ValueError("Training needs a train_dataset.")
+        args, seed = self.args, self.args.seed if self.args.data_seed is None else self.args.data_seed
+        limits = args.max_tokens_per_batch, args.per_device_train_batch_size
+        encoding = partial(map_shared, encode)
+        return Batcher(rows, encoding, lambda ids: [*map(len, ids[:4])], *limits, seed, on_main_process)
+
     # Public hooks of `Trainer`.
 
-    def get_train_dataloader(self) -> BatchLoader:
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        """As the stock method, but SIGTERM and Ctrl-C end the current step and save a checkpoint first."""
+        self.checkpoints = Checkpoints(self)
+        with self.signals.deferred(), fast_paths(self.args.fast_paths):
+            return super().train(*args, **kwargs)
+
+    def get_train_dataloader(self) -> Any:
         """Not passed through `accelerate`, whose dispatch cannot split batches of varying shape."""
-        args = self.args
-        return BatchLoader(
-            self.batcher(), self.collate, args.process_index, args.world_size, args.gradient_accumulation_steps
-        )
+        return BatchLoader(self.batcher(), self.collate, self.args)
 
     def get_resumed_dataloader(self, dataloader: BatchLoader, num_batches: int) -> BatchLoader:
         dataloader.already_trained = num_batches
         return dataloader
 
-    def compute_loss(
-        self,
-        model: nn.Module,
-        inputs: dict[str, Any],
-        return_outputs: bool = False,
-        num_items_in_batch: Tensor | int | None = None,
-    ) -> Any:
-        """The mean loss over the sentences of the whole update, which has `num_items_in_batch` of them."""
-        terms = self.sentence_terms(model, inputs)
-        self._check_soon(terms, "loss")
-        sentences = terms["loss"]
-        if model.training:
-            self._last_inputs = inputs
-            totals = torch.stack([*terms.values(), torch.ones_like(sentences)]).detach().sum(dim=1)
-            self._sums[tuple(terms)] = totals + self._sums.get(tuple(terms), 0)
-        if num_items_in_batch is None:
-            loss = sentences.mean()
-        else:  # the gradients of the processes are averaged afterwards
-            loss = sentences.sum() * self.args.world_size / num_items_in_batch
-        return (loss, terms) if return_outputs else loss
+    def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device) -> Any:
+        """An update's batches, and their sentences over all processes; the stock method counts tokens."""
+        self.signals.check()
+        batches = send_to_device(list(islice(epoch_iterator, num_batches)), device, non_blocking=device.type == "cuda")
+        self.guard.last_inputs = batches[-1]
+        sentences = torch.full((), sum(map(self.count_sentences, batches)), device=device)
+        return batches, self.accelerator.reduce(sentences, "sum")
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if "loss" in logs and self._sums:
-            self._check_now()
-            for names, totals in self._sums.items():
-                *sums, sentences = self.accelerator.reduce(totals, reduction="sum").tolist()
-                logs |= {name: total / sentences for name, total in zip(names, sums, strict=True) if name != "loss"}
-            logs |= {name: norm.item() for name, norm in self._norms.items()}
-            self._sums = {}
+        if "loss" in logs:
+            self.guard.check()
+            logs |= self.progress.means(self.accelerator)
         for name in ("train_samples_per_second", "total_flos"):  # `Trainer` derives both from a fixed batch size
             logs.pop(name, None)
         super().log(logs, start_time)
 
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """Save the model's own folders, without the pickle of the arguments that the stock method adds."""
+        if self.args.should_save:
+            self.model.save_pretrained(output_dir or self.args.output_dir)
+        if self.args.push_to_hub and not _internal_call:
+            self.push_to_hub("Model save")
+
     # Private methods of `Trainer`.
 
-    def _get_num_items_in_batch(self, batch_samples: list[dict[str, Any]], device: torch.device) -> Tensor:
-        """Count sentences, over all accumulated batches and all processes; the stock method counts tokens."""
-        sentences = sum(map(self.count_sentences, batch_samples))
-        return self.accelerator.reduce(torch.full((), sentences, device=device), reduction="sum")
-
-    def _prepare_input(self, data: Any) -> Any:
-        """The stock method waits for the GPU with each tensor."""
-        if isinstance(data, Tensor) and data.is_cpu and self.args.device.type == "cuda":
-            return data.pin_memory().to(self.args.device, non_blocking=True)
-        return super()._prepare_input(data)
+    def _run_epoch(self, **kwargs: Any) -> None:
+        """No public hook can evaluate before the first step, or keep a finished checkpoint from taking one more."""
+        model, trial, resumed = kwargs["model"], kwargs["trial"], kwargs["resume_from_checkpoint"]
+        try:
+            if kwargs["epoch"] == kwargs["epochs_trained"] and self.checkpoints.restore(resumed):
+                self._load_rng_state(resumed)  # since the checkpoint is written again
+                self.control.should_evaluate, self.control.should_save = True, bool(resumed)
+                others = (kwargs[name] for name in ("epoch", "ignore_keys_for_eval", "start_time"))
+                self._maybe_log_save_evaluate(self._tr_loss, None, model, trial, *others)
+            self.control.should_training_stop |= self.state.global_step >= self.state.max_steps
+            if not self.control.should_training_stop:
+                super()._run_epoch(**kwargs)
+        except AbandonedError:
+            self.signals.stop(self.checkpoints.save_unless_saved(self._get_output_dir(trial)))
+        if self.control.should_training_stop:
+            self.checkpoints.finish(self._get_output_dir(trial))
 
     def _clip_grad_norm(self, model: nn.Module) -> Tensor:
-        """Clip each part by itself; one joint norm would couple the directions even at λ = 0."""
+        """The stock method takes one joint norm, which would couple the directions even at λ = 0."""
         self.accelerator.unscale_gradients()
-        limit = self.args.max_grad_norm if self.args.max_grad_norm > 0 else torch.inf
-        self._norms = {
-            name: nn.utils.clip_grad_norm_(part.parameters(), limit) for name, part in self.clipped_parts().items()
-        }
+        parts, limit = self.clipped_parts(), self.args.max_grad_norm
+        norms = self.progress.norms = {name: clip_grad_norm_(parts[name].parameters(), limit) for name in parts}
         if self.accelerator.scaler is None:  # with fp16 an overflow is routine, and the scaler skips that step
-            self._check_soon(self._norms)
-        return torch.stack(list(self._norms.values())).norm()
+            self.guard.watch(norms)
+        return torch.stack(list(norms.values())).norm()
 
-    def _get_grad_norm(self, model: nn.Module, grad_norm: Tensor | None = None) -> Tensor:
-        """Check and log the norms also when clipping is off."""
-        return self._clip_grad_norm(model) if grad_norm is None else grad_norm
+    def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
+        """The stock method writes in place, so that a crash leaves half a checkpoint as the newest."""
+        self.checkpoints.save(self._get_output_dir(trial))
 
-    # Stopping at NaN and infinity.
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
+        """The stock method finds no weights in subfolders, and raises."""
+        self.load_weights(resume_from_checkpoint)
 
-    def check_weights(self) -> None:
-        """Stop unless the weights are finite and give the last batch a finite loss."""
-        self._check_soon({f"the weight {name}": weight for name, weight in self.model.named_parameters()})
-        if self._last_inputs is not None:
-            with evaluating(self.model):
-                self._check_soon(self.sentence_terms(self.model, self._last_inputs), "loss")
-        self._check_now()
-
-    def _check_soon(self, tensors: dict[str, Tensor], decisive: str | None = None) -> None:
-        if self._watch.add(self.state.global_step, tensors, decisive):
-            self._check_now()
-
-    def _check_now(self) -> None:
-        if (fault := self._watch.first_fault()) is None:
-            return
-        step, cause = fault
-        *_, checkpoint = None, *checkpoints_in(self.args.output_dir)
-        raise NonFiniteLossError(
-            f"{self.args.run_name or 'Training'} stopped after {step} steps because the loss or its "
-            f"gradient is not finite: {cause}. Lower the learning rate ({self.args.learning_rate:g}) or λ, or check "
-            "the model that gave this value. "
-            + (f"The last good checkpoint is {checkpoint}." if checkpoint else "This stage has no checkpoint yet.")
-        )
+    def _load_best_model(self) -> None:
+        """The stock method finds no weights in subfolders, and silently keeps the last ones."""
+        self.checkpoints.load_best()

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 from transformers import AutoModelForCausalLM
 
-from hf_dual.data.batching import Example
+from hf_dual.aliases import honours_sentence_terms
+from hf_dual.models.scorers import Example
 from hf_dual.models.storage import load_model
 from hf_dual.training.base import SentenceTrainer
 
@@ -14,14 +15,18 @@ from hf_dual.training.base import SentenceTrainer
 class LanguageModelTrainer(SentenceTrainer):
     """Plain maximum likelihood for a `LanguageModel`. Smoothing would distort the very scores it exists to give."""
 
+    @honours_sentence_terms
+    def compute_loss(
+        self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        loss = self.mean_loss(terms := {"loss": -model(**inputs["text"]).log_p}, num_items_in_batch)
+        return (loss, terms) if return_outputs else loss
+
     def encode(self, rows: Sequence[str]) -> list[Example | None]:
         return [example if self.model.fits(example) else None for example in self.model.encode(rows)]
 
     def collate(self, examples: list[Example]) -> dict[str, Any]:
         return {"text": self.model.collate(examples)}
-
-    def sentence_terms(self, model: nn.Module, inputs: dict[str, Any]) -> dict[str, Tensor]:
-        return {"loss": -model(**inputs["text"]).log_p}
 
     def load_weights(self, checkpoint: str) -> None:
         self.model.model.load_state_dict(load_model(AutoModelForCausalLM, checkpoint, saved_here=True).state_dict())

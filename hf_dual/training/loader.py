@@ -16,19 +16,11 @@ class BatchLoader:
     epoch is a fixed number of updates, the fewest that cover the corpus, unless that is a stream or `endless`.
     """
 
-    def __init__(
-        self,
-        batcher: Batcher,
-        collate: Callable[[list[Example]], dict[str, Any]],
-        rank: int,
-        world_size: int,
-        accumulation: int,
-        endless: bool = False,
-    ) -> None:
-        self.batcher, self.collate, self.rank, self.world_size = batcher, collate, rank, world_size
-        self.dataset = batcher.rows
+    def __init__(self, batcher: Batcher, collate: Callable[..., Any], args: Any, endless: bool = False) -> None:
+        self.batcher, self.collate, self.args, self.dataset = batcher, collate, args, batcher.rows
+        self.world_size, accumulation = args.world_size, args.gradient_accumulation_steps
         batches = None if endless else batcher.batches_per_epoch()
-        self.epoch_length = batches and math.ceil(batches / (world_size * accumulation)) * accumulation
+        self.epoch_length = batches and math.ceil(batches / (self.world_size * accumulation)) * accumulation
         self.epoch = 0
         self.already_trained = 0  # batches of the next epoch that came before a checkpoint
         self._groups: Iterator[list[list[Example]]] = iter(())
@@ -49,7 +41,7 @@ class BatchLoader:
             self._groups = chunks(self.batcher.after(start * self.world_size), self.world_size)
         for position in count(start) if self.epoch_length is None else range(start, first + self.epoch_length):
             self._position = position + 1
-            yield self.collate(next(self._groups)[self.rank])
+            yield self.collate(next(self._groups)[self.args.process_index])
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint keeps of the loader, as JSON. The position itself follows from the step."""

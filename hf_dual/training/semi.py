@@ -2,140 +2,133 @@
 
 import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from transformers.trainer_utils import PredictionOutput
+from torch import nn
+from transformers import EvalPrediction
 
-from hf_dual.data.mixing import Rows
+from hf_dual.aliases import honours_sentence_terms
+from hf_dual.data.loading import trainable_rows
+from hf_dual.data.request import Request
 from hf_dual.errors import InputError
-from hf_dual.evaluation.collapse import diagnosis, symptoms
+from hf_dual.evaluation.collapse import symptoms
 from hf_dual.evaluation.metrics import score_translations
+from hf_dual.losses import smoothed_nll
 from hf_dual.models.pair import DualModel
-from hf_dual.training.arguments import SemiTrainingArguments
-from hf_dual.training.averaging import MovingAverage
-from hf_dual.training.dual import DualSeq2SeqTrainer
-from hf_dual.training.lessons import Lesson, Teacher
+from hf_dual.models.scorers import Example
+from hf_dual.training.arguments import DualSemiArguments
+from hf_dual.training.back_translation import BackTranslator, Synthetic
+from hf_dual.training.callbacks import CollapseGuard, MovingAverage
+from hf_dual.training.dual import DualOutput, DualSeq2SeqTrainer
 from hf_dual.training.loader import BatchLoader
-from hf_dual.training.losses import smoothed_nll
-from hf_dual.training.rounds import RoundLoader, real_steps
+from hf_dual.training.semi_loader import SemiLoader, real_steps
 
 logger = logging.getLogger(__name__)
 
 _ROUND_TRIPS, _SHOWN = 200, 2  # validation sentences that are translated back, and of those, logged
 
 
-class SemiTrainer(DualSeq2SeqTrainer):
-    """A step is one of DSL on real pairs, or one on the lessons of monolingual sentences.
+class DualSemiTrainer(DualSeq2SeqTrainer):
+    """Improves a pair with monolingual text. A step is one of DSL on real pairs, or one on synthetic examples.
 
-    `monolingual` has the source's and the target's sentences; either may be None. The starting weights are
-    validated too, so `load_best_model_at_end` never ends on worse ones. A collapse ends the training.
+    The starting weights are validated too, so `load_best_model_at_end` never ends on worse ones. If the translations
+    collapse, the training ends, and `trainer.collapse` says why.
+
+    Args:
+        model: A pair that translates already.
+        args: The settings, which must include `max_steps`.
+        monolingual: The source's and the target's text, each as a list of sentences, anything that `--source_mono`
+            takes, or None.
+        **kwargs: As for `DualSeq2SeqTrainer`; `train_dataset` holds the real pairs.
+
+    Example:
+        >>> args = DualSemiArguments("my-pair", method="round-trip", max_steps=2, generation_batch_size=4)
+        >>> DualSemiTrainer(pair, args, monolingual=(["A cat runs."], None), train_dataset=pairs).train()
     """
 
     evaluates_first = True
 
-    def __init__(
-        self, model: DualModel, args: SemiTrainingArguments, *, monolingual: Sequence[Rows | None], **kwargs: Any
-    ) -> None:
-        if args.max_steps < 1:
-            raise InputError("Training on monolingual text needs max_steps.")
+    def __init__(self, model: DualModel, args: DualSemiArguments, *, monolingual: Sequence[Any], **kwargs: Any) -> None:
+        if not isinstance(args, DualSemiArguments) or args.max_steps < 1:
+            raise InputError("Training on monolingual text needs DualSemiArguments with max_steps.")
+        if isinstance(monolingual, str) or len(monolingual) != 2 or all(text is None for text in monolingual):
+            raise InputError("Give monolingual as (source text, target text). One of the two may be None.")
         if args.method == "game" and not model.lms and min(args.real_share, args.final_real_share) < 1:
             raise InputError("The game's reward needs language models, and this pair has none.")
-        if any(rows is None for rows in monolingual):  # then a step may train one direction alone
+        args = copy.copy(args)
+        if any(text is None for text in monolingual):  # then a step may train one direction alone
             args.ddp_find_unused_parameters = True
         super().__init__(model, args, **kwargs)
-        author = model
-        if args.teacher_decay:
-            author = copy.deepcopy(model.with_language_models([])).with_language_models(model.lms).to(args.device)
-        if 0 < args.teacher_decay < 1:
-            self.add_callback(MovingAverage(model, author, args.teacher_decay))
-        self._teachers = [
-            (Teacher(author, side, args), rows) for side, rows in enumerate(monolingual) if rows is not None
-        ]
-        self._loader: RoundLoader | None = None
-        self.collapse: str | None = None
+        author = model.trainable_copy().to(args.device) if args.ema_decay else model
+        if 0 < args.ema_decay < 1:
+            self.add_callback(MovingAverage(model, author, args.ema_decay))
+        self.add_callback(CollapseGuard(self))
+        self.validator.extra_metrics.append(self._round_trip_metrics)
+        self._texts = []
+        for direction, text in zip(author.directions, monolingual, strict=True):
+            if text is not None:
+                rows = trainable_rows(text, Request((direction.source_lang,), token=args.hub_token))
+                self._texts.append((BackTranslator(author, direction, self.args), rows))
 
-    def get_train_dataloader(self) -> Any:
-        args = self.args
-        sharing = args.process_index, args.world_size, args.gradient_accumulation_steps
-        real = BatchLoader(self.batcher(), self.collate, *sharing, endless=True)
-        self._loader = RoundLoader(real, self._teachers, self.collate_lessons, args)
-        return self._loader
+    @honours_sentence_terms
+    def compute_loss(
+        self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        """As for `DualSeq2SeqTrainer` on real pairs. A monolingual sentence's loss is that of its synthetic examples:
+
+        −likelihood · log P(s|m)   for the direction that gives the sentence s back from its translation m,
+        −reward · log P(m|s)       in the game, for the direction that wrote m.
+        """
+        if "weights" not in inputs:
+            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
+        loss = reconstruction = torch.zeros(inputs["sentences"], device=self.model.device)
+        for name, scores in model(**inputs["batches"]).items():
+            owners, likelihoods, rewards = inputs["weights"][name].unbind(dim=1)
+            nll = smoothed_nll(scores.log_p, scores.smoothing_term, self.args.label_smoothing_factor)
+            loss = loss.index_add(0, owners.long(), likelihoods * nll - rewards * scores.log_p)
+            reconstruction = reconstruction.index_add(0, owners.long(), likelihoods * scores.log_p.detach())
+        mean = self.mean_loss(outputs := DualOutput(log_p_reconstruction=reconstruction, loss=loss), num_items_in_batch)
+        return (mean, outputs) if return_outputs else mean
+
+    def collate_synthetic(self, rows: list[Synthetic]) -> dict[str, Any]:
+        inputs: dict[str, Any] = {"batches": {}, "weights": {}, "sentences": len(rows)}
+        for name, direction in zip(Synthetic._fields, self.model.directions, strict=True):
+            if owned := [(owner, one) for owner, row in enumerate(rows) for one in getattr(row, name)]:
+                inputs["batches"][name] = direction.collate([Example(one.source, one.target) for _, one in owned])
+                inputs["weights"][name] = torch.tensor([[n, one.likelihood, one.reward] for n, one in owned])
+        return inputs
+
+    def get_train_dataloader(self) -> SemiLoader:
+        real = BatchLoader(self.batcher(), self.collate, self.args, endless=True)
+        return SemiLoader(real, self._texts, self.collate_synthetic)
 
     def real_steps(self) -> int:
         return real_steps(self.args.max_steps, self.args)
 
-    def collate_lessons(self, lessons: list[Lesson]) -> dict[str, Any]:
-        inputs: dict[str, Any] = {"batches": {}, "weights": {}, "sentences": len(lessons)}
-        for side, (name, translator) in enumerate({"xy": self.model.xy, "yx": self.model.yx}.items()):
-            if rows := [(owner, example) for owner, lesson in enumerate(lessons) for example in lesson[side]]:
-                inputs["batches"][name] = translator.collate([(example[0], example[1]) for _, example in rows])
-                inputs["weights"][name] = torch.tensor([[owner, *example[2:]] for owner, example in rows])
-        return inputs
-
     def count_sentences(self, inputs: dict[str, Any]) -> int:
         return inputs.get("sentences") or super().count_sentences(inputs)
-
-    def sentence_terms(self, model: nn.Module, inputs: dict[str, Any]) -> dict[str, Tensor]:
-        if "weights" not in inputs:
-            return super().sentence_terms(model, inputs)
-        loss = reconstruction = torch.zeros(inputs["sentences"], device=self.model.device)
-        for name, (log_p, mean_log_p) in model(**inputs["batches"]).items():
-            owners, likelihoods, gains = inputs["weights"][name].unbind(dim=1)
-            losses = likelihoods * smoothed_nll(log_p, mean_log_p, self.args.label_smoothing_factor) - gains * log_p
-            loss = loss.index_add(0, owners.long(), losses)
-            reconstruction = reconstruction.index_add(0, owners.long(), likelihoods * log_p.detach())
-        return {"log_p_reconstruction": reconstruction, "loss": loss}
 
     def describe(self) -> str:
         args = self.args
         shares = f"{args.real_share:.0%} to {args.final_real_share:.0%} real pairs"
-        return f"{super().describe()}, {shares}, {args.num_middles} {args.middle} of each monolingual sentence"
+        return f"{super().describe()}, {shares}, {args.num_samples} {args.back_translation} of each sentence"
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        super().log(logs | self._loader.figures if "loss" in logs and self._loader else logs, start_time)
+        super().log(logs | self.callback_handler.train_dataloader.figures if "loss" in logs else logs, start_time)
 
-    def predict(
-        self,
-        test_dataset: Any,
-        ignore_keys: Any = None,
-        metric_key_prefix: str = "test",
-        num_beams: int | None = None,
-        **gen_kwargs: Any,
-    ) -> PredictionOutput:
-        """With the round-trip BLEU and the symptoms of a collapse, for each direction."""
-        output = super().predict(test_dataset, ignore_keys, metric_key_prefix, num_beams, **gen_kwargs)
-        for way, back, lang in zip(("xy", "yx"), ("yx", "xy"), self.model.config.languages, strict=True):
-            sources, middles = output.label_ids[back], output.predictions[way]
-            returned = self.translate_plainly(middles[:_ROUND_TRIPS], lang, num_beams, **gen_kwargs)
-            figures = symptoms(sources, middles)
-            figures["round_trip_bleu"] = score_translations(returned, sources[:_ROUND_TRIPS], lang).bleu
-            output.metrics.update({f"{metric_key_prefix}_{name}_{way}": value for name, value in figures.items()})
-            for trip in zip(sources[:_SHOWN], middles, returned, strict=False):
+    def _round_trip_metrics(self, texts: EvalPrediction, translate: Callable[..., list[str]]) -> dict[str, float]:
+        """For each direction, the symptoms of a collapse and the BLEU of translating there and back."""
+        metrics: dict[str, float] = {}
+        for there, back in (self.model.directions, self.model.directions[::-1]):
+            sources, translations = texts.inputs[there.name], texts.predictions[there.name]
+            returned, figures = translate(back, translations[:_ROUND_TRIPS]), symptoms(sources, translations)
+            figures["round_trip_bleu"] = score_translations(returned, sources[:_ROUND_TRIPS], there.source_lang).bleu
+            metrics |= {f"{name}_{there.name}": value for name, value in figures.items()}
+            for trip in zip(sources[:_SHOWN], translations, returned, strict=False):
                 logger.info("Round trip: " + " → ".join(text[:200] for text in trip))
-        return output
-
-    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
-        metrics = super().evaluate(*args, **kwargs)
-        if self.is_in_train and self.should_stop():
-            logger.warning(self.collapse)
-            self.control.should_training_stop = True
         return metrics
 
-    def should_stop(self) -> bool:
-        """Judged from the logs, which a checkpoint keeps."""
-        evaluations = [logs for logs in self.state.log_history if "eval_length_ratio_xy" in logs]
-        for way, direction in zip(("xy", "yx"), self.model.config.directions, strict=True):
-            figures = [
-                {name.removeprefix("eval_").removesuffix(f"_{way}"): logs[name] for name in logs if name.endswith(way)}
-                for logs in evaluations
-            ]
-            if figures and (sign := diagnosis(figures[0], figures[-1])):
-                self.collapse = (
-                    f"{self.args.run_name or 'Training'} collapsed and was stopped at step {evaluations[-1]['step']}: "
-                    f"the {direction} translations are {sign}. Lower --learning_rate, or raise --real_share."
-                )
-                return True
-        return False
+
+SemiTrainer = DualSemiTrainer  # its released name

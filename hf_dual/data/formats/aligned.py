@@ -14,7 +14,7 @@ from hf_dual.errors import InputError
 _NOT_SENTENCES = {
     r"(?m)\AWEBVTT|^[\d:]{4,}[,.]\d+ *(-->|,) *[\d:]{4,}[,.]\d+|\A\[Script Info]|\A(\{\d+}){2}": "subtitles",
     r"(?i)\A\s*<(\?xml|!doctype|html|(src|ref|tst)set)\b": "an XML or HTML document",
-    r"\A\{\\rtf": "an RTF document",
+    r"\A(\{\\rtf|%PDF-)": "an RTF or PDF document",
     r'(?m)^msgid ".*\s+msgstr "': "a gettext catalogue",
     r'\A\s*\[?\s*\{\s*"[^"\n]+"\s*:': "JSON, which is read from a file named .json or .jsonl",
 }

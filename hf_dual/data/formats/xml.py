@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from hf_dual.data.request import ReaderSettings
-from hf_dual.data.text import MAX_RECORD, decoded_blocks, open_bytes, too_long
+from hf_dual.data.text import MAX_RECORD, open_bytes, read_text, too_long
 from hf_dual.errors import InputError
 
 _RECORDS = {"tmx": "tu", "dataset": "seg"}  # the element that is held whole, by the root element of each known kind
-_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
+# A declaration that is legible as ASCII and claims UTF-16 is left over from a conversion to UTF-8.
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!utf)([\w.-]+)""", re.IGNORECASE)
 
 
 class Record(NamedTuple):
@@ -95,12 +95,8 @@ def _local(name: str) -> str:
 
 def read_records(path: Path, encoding: str | None) -> Iterator[Record]:
     parser = _Parser(path)
-    stream: Any
     with open_bytes(path) as stream:
-        if encoding is None and (declared := _DECLARED_ENCODING.match(stream.peek(200))):
-            # The declaration was legible as ASCII, so a claim of UTF-16 is left over from a conversion.
-            name = declared[1].decode()
-            encoding = None if name.lower().startswith("utf") else ReaderSettings(encoding=name).encoding
-        for text in decoded_blocks(stream, path, encoding):
-            yield from parser.feed(text)
+        declared = _DECLARED_ENCODING.match(stream.read(200))
+    for text in read_text(path, encoding or (declared[1].decode() if declared else None)):
+        yield from parser.feed(text)
     yield from parser.feed("", is_last=True)

@@ -1,0 +1,178 @@
+"""The CTranslate2 engine, for Marian models. It finds the candidates that `generate` finds, several times faster."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from importlib.util import find_spec
+from itertools import accumulate
+from typing import Any
+
+from torch import nn
+from transformers import MarianMTModel
+
+from hf_dual.data.batching import token_batches
+from hf_dual.errors import InputError
+from hf_dual.fast.search import altering_settings
+from hf_dual.inference.engines import EngineChoice
+from hf_dual.models.direction import BeamHypothesis, Direction, Tally
+from hf_dual.models.scorers import Example
+
+Beam = list[tuple[list[int], float]]  # hypotheses with their log-probabilities
+
+# Of one batch: source tokens × beams in a search, and tokens on the longer side in scoring.
+_CPU_TOKENS, _CPU_SCORING_TOKENS, _GPU_FACTOR = 2048, 256, 32
+# CTranslate2 stops at `patience` beams' worth of finished hypotheses, and `generate` once no beam looks promising.
+# So the search is left to run on, and its output is cut where `generate` would have stopped.
+_PATIENCE = 2
+_LATE_HYPOTHESES = 2  # whose prefixes are scored to find that step
+
+
+def open(choice: EngineChoice, direction: Direction) -> Any:
+    """`auto` takes CTranslate2 on a CPU alone, since its GPU build may need other CUDA libraries than torch's."""
+    if not choice.demands_ctranslate2 and (choice.engine == "transformers" or direction.model.device.type != "cpu"):
+        return NotImplemented
+    if (obstacle := _obstacle(direction)) and choice.demands_ctranslate2:
+        raise InputError(f"The ctranslate2 engine cannot be used: {obstacle}")
+    return NotImplemented if obstacle else CTranslate2Engine(direction, choice)
+
+
+def _obstacle(direction: Direction) -> str | None:
+    if type(model := direction.model) is not MarianMTModel:
+        return f"it serves Marian models, and this is a {type(model).__name__}. Use the transformers engine."
+    if find_spec("ctranslate2") is None:
+        return "it is not installed. Install hf-dual[ctranslate2]."
+    config, unusual = model.config, altering_settings(direction)
+    unusual += ["early_stopping"] * (model.generation_config.early_stopping == "never")
+    unusual += ["activation_function"] * (config.activation_function not in ("relu", "gelu", "swish", "silu"))
+    unusual += ["decoder_attention_heads"] * (config.decoder_attention_heads != config.encoder_attention_heads)
+    projections = (part for name, part in model.named_modules() if name.endswith(("_proj", "fc1", "fc2", "lm_head")))
+    unusual += ["adapters"] * any(type(part) is not nn.Linear for part in projections)
+    unusual += [f"device {model.device}"] * (model.device.type not in ("cpu", "cuda"))
+    return f"it cannot follow this model's {unusual[0]}. Use the transformers engine." if unusual else None
+
+
+class CTranslate2Engine:
+    def __init__(self, direction: Direction, choice: EngineChoice) -> None:
+        from hf_dual.fast.conversion import converted  # which imports the optional package
+
+        device, generation = direction.model.device, direction.model.generation_config
+        self.direction, self.eos, self._limit = direction, direction.tokenizer.eos_token_id, direction.length_limit
+        self.scale = 1 if device.type == "cpu" else _GPU_FACTOR
+        self.banned = [_tokens(ids) for ids in generation.bad_words_ids or () if ids != [self.eos]]
+        self.length_penalty = 1.0 if generation.length_penalty is None else generation.length_penalty
+        self.stops_early = generation.early_stopping is True
+        self.model = converted(direction, choice.compute_type, choice.caches)
+
+    def score_examples(self, examples: Sequence[Example], max_rows: int | None = None) -> list[float]:
+        fitting = [example for example in examples if self.direction.fits(example)]
+        scores = map(math.fsum, self._token_log_probs(fitting, max_rows))
+        return [next(scores) if self.direction.fits(example) else math.nan for example in examples]
+
+    def search(
+        self, sources: Sequence[list[int]], num_beams: int, max_rows: int | None = None, on_batch: Tally = int
+    ) -> list[list[BeamHypothesis]]:
+        """Each source's hypotheses, best first by log-probability per token."""
+        batches = self.direction.search_batches(sources, num_beams, self.scale * _CPU_TOKENS, max_rows)
+        beams = self._run(sources, batches, num_beams, on_batch)
+        # A batch has one limit, so a sentence that went beyond its own is searched again, alone.
+        too_long = [
+            index
+            for batch in batches
+            for index in batch
+            if max(len(ids) for ids, _ in beams[index]) >= self._limit(sources[index]) < self._limit(sources[batch[-1]])
+        ]
+        beams |= self._run(sources, [[index] for index in too_long], num_beams, int)
+        finished = [self._end_with_eos(source, beams[index]) for index, source in enumerate(sources)]
+        if num_beams > 1 and not self.stops_early:
+            finished = self._as_generate_stops(sources, finished, num_beams)
+        # Banning a token changes the others' probabilities, and a greedy search is not asked for any.
+        trusted = num_beams > 1 and not self.banned
+        return [[BeamHypothesis(ids, p if trusted else None) for ids, p in beam[:num_beams]] for beam in finished]
+
+    def _run(
+        self, sources: Sequence[list[int]], batches: list[list[int]], num_beams: int, on_batch: Tally
+    ) -> dict[int, Beam]:
+        patience = 1 if num_beams == 1 or self.stops_early else _PATIENCE
+        beams = {}
+        pending: deque[tuple[list[int], list[Any]]] = deque()
+        for number, batch in enumerate(reversed(batches), start=1):  # the longest first, so the cores end together
+            results = self.model.translate_batch(
+                [_tokens(sources[index]) for index in batch],
+                asynchronous=True,
+                beam_size=num_beams,
+                patience=patience,
+                num_hypotheses=patience * num_beams,
+                length_penalty=self.length_penalty,
+                suppress_sequences=self.banned,
+                max_input_length=0,
+                min_decoding_length=0,
+                max_decoding_length=self._limit(sources[batch[-1]]) - 1,
+                return_end_token=True,
+                return_scores=num_beams > 1,
+            )
+            pending.append((batch, results))
+            while pending and (number == len(batches) or len(pending) > 2 * self.model.num_translators):
+                done, results = pending.popleft()
+                for index, result in zip(done, (result.result() for result in results), strict=True):
+                    beams[index] = [
+                        ([*map(int, tokens)], score * len(tokens) ** self.length_penalty)
+                        for tokens, score in zip(result.hypotheses, result.scores or [0.0], strict=True)
+                    ]
+                on_batch(len(done))
+        return beams
+
+    def _end_with_eos(self, source: list[int], beam: Beam) -> Beam:
+        """CTranslate2 cuts a hypothesis at the limit without paying for EOS."""
+        if not (cut := [[*ids, self.eos] for ids, _ in beam if ids[-1:] != [self.eos]]):
+            return beam
+        ended = [(ids, log_p) for ids, log_p in beam if ids[-1:] == [self.eos]]
+        ended += zip(cut, self.score_examples([Example(source, ids) for ids in cut]), strict=True)
+        return sorted(ended, key=lambda hypothesis: -hypothesis[1] / len(hypothesis[0]) ** self.length_penalty)
+
+    def _as_generate_stops(self, sources: Sequence[list[int]], beams: list[Beam], num_beams: int) -> list[Beam]:
+        stops = [self._last_step(beam, num_beams, {}) for beam in beams]
+        late = [
+            (index, position)
+            for index, (beam, stop) in enumerate(zip(beams, stops, strict=True))
+            if any(len(ids) > stop for ids, _ in beam[:num_beams])
+            for position in [position for position, (ids, _) in enumerate(beam) if len(ids) > stop][:_LATE_HYPOTHESES]
+        ]
+        prefixes: defaultdict[int, dict[int, list[float]]] = defaultdict(dict)
+        examples = [Example(sources[index], beams[index][position][0]) for index, position in late]
+        for (index, position), log_probs in zip(late, self._token_log_probs(examples), strict=True):
+            prefixes[index][position] = list(accumulate(log_probs))
+        for index, known in prefixes.items():
+            stops[index] = self._last_step(beams[index], num_beams, known)
+        return [[one for one in beam if len(one[0]) <= stop] for beam, stop in zip(beams, stops, strict=True)]
+
+    def _last_step(self, beam: Beam, num_beams: int, prefixes: dict[int, list[float]]) -> int:
+        """The first step at which the best running beam, if it ended for free, would not be among the best finished.
+
+        A hypothesis whose `prefixes` are not known counts with its final score, which is lower.
+        """
+        lengths = sorted(len(ids) for ids, _ in beam)
+        for step in range(lengths[min(num_beams, len(lengths)) - 1], lengths[-1]):
+            ids, log_p = [hypothesis for hypothesis in beam if len(hypothesis[0]) <= step][num_beams - 1]
+            running = max(
+                prefixes[position][step - 1] if position in prefixes else total
+                for position, (tokens, total) in enumerate(beam)
+                if len(tokens) > step
+            )
+            if running / step**self.length_penalty <= log_p / len(ids) ** self.length_penalty:
+                return step
+        return lengths[-1]
+
+    def _token_log_probs(self, examples: Sequence[Example], max_rows: int | None = None) -> list[list[float]]:
+        budget = min(self.scale * _CPU_SCORING_TOKENS, self.direction.scoring_tokens)
+        batches = token_batches([max(map(len, example)) for example in examples], budget, max_rows)
+        running: dict[int, Any] = {}
+        for batch in batches:
+            sources = [_tokens(examples[index].source) for index in batch]
+            targets = [_tokens(examples[index].target[:-1]) for index in batch]
+            results = self.model.score_batch(sources, targets, max_input_length=0, asynchronous=True)  # it adds EOS
+            running |= dict(zip(batch, results, strict=True))
+        return [running[index].result().log_probs for index in range(len(examples))]
+
+
+def _tokens(ids: list[int]) -> list[str]:
+    return list(map(str, ids))

@@ -1,0 +1,90 @@
+"""The forward pass of Marian for training and sampling: the stock weights and result, from fewer operations.
+
+It never reads a tensor on the host, so it does not wait for a GPU.
+"""
+
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import MarianMTModel
+
+from hf_dual.models.dropout import dropout
+
+_SHORT = 64  # tokens, up to which two batched products beat the CPU's attention kernel
+# Not cuDNN's kernel, which is planned anew for every shape.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+class Decoder:
+    """Of these sources. It is given a whole target at once, or one token after another."""
+
+    def __init__(self, model: MarianMTModel, input_ids: Tensor, attention_mask: Tensor) -> None:
+        encoder, self.decoder = model.model.encoder, model.model.decoder
+        self.real = attention_mask.bool()[:, None, None]
+        source = _embed(encoder, input_ids, 0)
+        for layer in encoder.layers:
+            attended = _attend(layer.self_attn, _project(layer.self_attn, "qkv", source), self.real)
+            source = _feed_forward(layer, layer.self_attn_layer_norm(source + _drop(layer, attended)))
+        # Each decoder layer's keys and values: of the source, and of the target so far.
+        self.sources = [_project(layer.encoder_attn, "kv", source) for layer in self.decoder.layers]
+        self.targets: list[list[Tensor]] = []
+
+    def features(self, ids: Tensor) -> Tensor:
+        earlier, self.targets = self.targets, []
+        target = _embed(self.decoder, ids, earlier[0][0].shape[2] if earlier else 0)
+        for number, (layer, source) in enumerate(zip(self.decoder.layers, self.sources, strict=True)):
+            query, *own = _project(layer.self_attn, "qkv", target)
+            if earlier:
+                own = [torch.cat(parts, dim=2) for parts in zip(earlier[number], own, strict=True)]
+            self.targets.append(own)
+            attended = _attend(layer.self_attn, [query, *own], None)
+            target = layer.self_attn_layer_norm(target + _drop(layer, attended))
+            attended = _attend(layer.encoder_attn, _project(layer.encoder_attn, "q", target) + source, self.real)
+            target = _feed_forward(layer, layer.encoder_attn_layer_norm(target + _drop(layer, attended)))
+        return target
+
+    def keep(self, rows: Tensor) -> None:
+        self.real = self.real[rows]
+        self.sources, self.targets = ([[t[rows] for t in kv] for kv in side] for side in (self.sources, self.targets))
+
+
+def _drop(part: Any, states: Tensor, rate: str = "dropout") -> Tensor:
+    return dropout(states, getattr(part, rate)) if part.training and getattr(part, rate) else states
+
+
+def _embed(half: Any, ids: Tensor, first: int) -> Tensor:
+    positions = half.embed_positions.weight[first : first + ids.shape[1]]
+    return _drop(half, torch.add(positions, half.embed_tokens(ids), alpha=half.embed_scale))
+
+
+def _feed_forward(layer: Any, states: Tensor) -> Tensor:
+    hidden = _drop(layer, layer.activation_fn(layer.fc1(states)), "activation_dropout")
+    return layer.final_layer_norm(states + _drop(layer, layer.fc2(hidden)))
+
+
+def _project(attention: Any, names: str, states: Tensor) -> list[Tensor]:
+    """For each of `names` (q, k or v), (batch, heads, length, head width); all from one product."""
+    parts = [getattr(attention, f"{name}_proj") for name in names]
+    joined = functional.linear(states, torch.cat([p.weight for p in parts]), torch.cat([p.bias for p in parts]))
+    heads = [part.transpose(1, 2) for part in joined.unflatten(2, (len(names), attention.num_heads, -1)).unbind(2)]
+    return [part.contiguous() for part in heads] if states.is_cpu else heads
+
+
+def _attend(attention: Any, projections: list[Tensor], real: Tensor | None) -> Tensor:
+    """Over the `real` keys, or with None over those up to the query's own position."""
+    query, key, value = projections
+    causal = real is None and query.shape[2] > 1
+    if query.is_cpu and key.shape[2] <= _SHORT:
+        scores = (query @ key.mT).mul_(attention.scaling)
+        if (seen := torch.ones(scores.shape[2:], dtype=torch.bool).tril() if causal else real) is not None:
+            scores += torch.where(seen, 0.0, -torch.inf)
+        mixed = _drop(attention, scores.softmax(dim=-1)).to(value.dtype) @ value
+    else:
+        rate = attention.dropout if attention.training else 0.0
+        with sdpa_kernel(_KERNELS) if query.is_cuda else nullcontext():
+            mixed = functional.scaled_dot_product_attention(query, key, value, real, rate, causal)
+    return attention.out_proj(mixed.transpose(1, 2).flatten(2))

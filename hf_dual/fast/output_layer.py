@@ -1,0 +1,120 @@
+"""From a teacher-forced batch to whole-sentence log-probabilities.
+
+The output layer is the largest matrix product of a small model, and its logits are the largest tensor of any. For the
+architectures named here it works through the tokens in chunks; any other model goes through its own `forward`.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+from transformers import GPT2LMHeadModel, MarianMTModel, PreTrainedModel
+
+from hf_dual.fast.marian import Decoder
+from hf_dual.models.backbones import is_stock_marian
+from hf_dual.models.gru import is_gru
+from hf_dual.models.scorers import IGNORED, LogProbs, Scorer
+
+# On a CPU, and elsewhere. A CPU's chunk stays in its cache. Probabilities that are not kept are computed twice.
+_CHUNK_LOGITS = {True: 2**21, False: 2**26}
+_KEPT_LOGITS = {True: 2**24, False: 2**27}
+_LEAST_CHUNK_ROWS = 256  # with fewer, reading the weights takes longer than multiplying by them
+
+
+def forward(scorer: Scorer, labels: Tensor, **inputs: Tensor) -> Any:
+    if (split := _before_output_layer(scorer.model, inputs)) is None:
+        return NotImplemented
+    (features, weight, bias), real = split, labels != IGNORED
+    # A GPU scores the padding too, since the host would have to wait for the number of real tokens.
+    scored = real.flatten() if real.is_cpu else slice(None)
+    targets = labels.flatten()[scored].clamp(min=0)
+    tokens = token_log_probs(features.flatten(0, 1)[scored], weight, bias, targets, scorer.columns)
+    if real.is_cpu:
+        return LogProbs(*(torch.zeros(real.shape).masked_scatter(real, values).sum(dim=1) for values in tokens))
+    return LogProbs(*(values.view_as(real).where(real, 0).sum(dim=1) for values in tokens))
+
+
+def token_log_probs(
+    features: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, columns: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """Of log_softmax(features · weightᵀ + bias): each row's entry at its target, and its mean over `columns`."""
+    device = features.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+    with torch.autocast(device, enabled=False):
+        operands = features.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
+        logits, log_sums = _Logits.apply(*operands, targets, torch.is_grad_enabled())
+        # The mean of the logits is the logit of the mean weight.
+        means = (features.float() * weight[:columns].float().mean(dim=0)).sum(dim=1)
+        if bias is not None:
+            means = means + bias[:columns].float().mean()
+        return logits - log_sums, means - log_sums
+
+
+class _Logits(torch.autograd.Function):
+    """Each row's logit at its target, and its log Σ exp, whose gradient is the softmax.
+
+    The backward pass scales the features and not the softmax, so only its matrix products have the vocabulary's size.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, training: bool
+    ) -> tuple[Tensor, Tensor]:
+        ctx.rows = max(_LEAST_CHUNK_ROWS, _CHUNK_LOGITS[features.is_cpu] // len(weight))
+        picked, log_sums, kept = [], [], []
+        room = _KEPT_LOGITS[features.is_cpu] if training else 0
+        for some_features, some_targets in zip(features.split(ctx.rows), targets.split(ctx.rows), strict=True):
+            logits = functional.linear(some_features, weight, bias)
+            probabilities = logits.softmax(dim=1, dtype=torch.float32)
+            picked.append(logits.gather(1, some_targets[:, None]).squeeze(1).float())
+            log_sums.append(logits.amax(dim=1).float() - probabilities.amax(dim=1).log())
+            if (room := room - probabilities.numel()) >= 0:
+                kept.append(probabilities.to(weight.dtype))
+        ctx.save_for_backward(features, weight, bias, targets, *kept)
+        return torch.cat(picked), torch.cat(log_sums)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, of_picked: Tensor, of_log_sums: Tensor) -> tuple[Tensor | None, ...]:
+        features, weight, bias, targets, *kept = ctx.saved_tensors
+        of_features = of_picked[:, None] * weight[targets]
+        of_weight = of_picked.new_zeros(weight.shape).index_add_(0, targets, of_picked[:, None] * features.float())
+        of_bias = of_picked.new_zeros(len(weight)).index_add_(0, targets, of_picked)
+        for number, start in enumerate(range(0, len(features), ctx.rows)):
+            rows = slice(start, start + ctx.rows)
+            some, scale = features[rows], of_log_sums[rows, None]
+            if number < len(kept):
+                probabilities = kept[number]
+            else:
+                probabilities = functional.linear(some, weight, bias).softmax(1, torch.float32).to(weight.dtype)
+            of_features[rows] += scale * (probabilities @ weight)
+            if of_weight.dtype == weight.dtype:
+                of_weight.addmm_(probabilities.T, scale * some)
+            else:
+                of_weight += probabilities.T @ (scale * some).to(weight.dtype)
+            if ctx.needs_input_grad[2]:
+                of_bias += scale[:, 0].to(weight.dtype) @ probabilities
+        return of_features, of_weight, of_bias if ctx.needs_input_grad[2] else None, None, None
+
+
+def _before_output_layer(
+    model: PreTrainedModel, inputs: dict[str, Tensor]
+) -> tuple[Tensor, Tensor, Tensor | None] | None:
+    """Features, weight and bias such that logits = features · weightᵀ + bias.
+
+    Types must match exactly, since a subclass or an adapter around the output layer may compute something else.
+    """
+    if is_gru(model):
+        decoder, mask = model.decoder, inputs["attention_mask"]
+        annotations = model.encoder(inputs["input_ids"], mask).last_hidden_state
+        features = decoder.features(inputs["decoder_input_ids"], annotations, mask)
+        return features, decoder.embed_tokens.weight, decoder.output_bias
+    if model.training and is_stock_marian(model):
+        features = Decoder(model, inputs["input_ids"], inputs["attention_mask"]).features(inputs["decoder_input_ids"])
+        return features, model.lm_head.weight, model.final_logits_bias[0]
+    if type(model) in (MarianMTModel, GPT2LMHeadModel) and type(model.lm_head) is torch.nn.Linear:
+        bias = model.final_logits_bias[0] if type(model) is MarianMTModel else None
+        return model.base_model(**inputs, use_cache=False).last_hidden_state, model.lm_head.weight, bias
+    return None

@@ -1,0 +1,220 @@
+"""One direction of a pair. This is the only code that knows how a model is given its source."""
+
+import copy
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from transformers import LogitsProcessorList, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.marian.modeling_marian import MarianSinusoidalPositionalEmbedding
+
+from hf_dual.data.batching import token_batches
+from hf_dual.data.mixing import chunks
+from hf_dual.data.request import Pair
+from hf_dual.data.text import LINE_BREAKS
+from hf_dual.errors import InputError
+from hf_dual.models.scorers import IGNORED, Batch, Example, Scorer, evaluating, pad
+from hf_dual.models.tags import find_tag, tag_options
+from hf_dual.speed import fast_path
+
+Processor = Callable[[Tensor, Tensor], Tensor]  # from the tokens generated so far and the next scores, to new scores
+Tally = Callable[[int], object]  # is told the size of each batch that is done
+
+_CPU_TOKENS, _ACCELERATOR_TOKENS = 4096, 65_536  # source tokens × beams in one batch of a search
+_STEP_SCORES = 2**26  # each step of a search holds several scores for every beam and token of the vocabulary
+
+
+class BeamHypothesis(NamedTuple):
+    """Its tokens through EOS, and their log-probability if the search knows it truly."""
+
+    ids: list[int]
+    log_p: float | None = None
+
+
+class Direction(Scorer):
+    """A view of a model as a translator from one language into another. Two directions may share one model.
+
+    `DualModel.from_models` makes the two of a pair, `pair.xy` and `pair.yx`.
+
+    Args:
+        model: A transformers encoder-decoder model.
+        tokenizer: Its tokenizer.
+        prefix: Text that goes before every source, as T5 needs.
+        languages: The codes of the source's and the target's language.
+        tags: A multilingual model's tags for the two, where they do not follow from the codes.
+        name: "xy" or "yx", the direction's name in batches, logs and predictions.
+
+    Example:
+        >>> pair.xy.generate(["The dog sleeps."], num_beams=4)
+    """
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        prefix: str = "",
+        languages: Sequence[str] = ("x", "y"),
+        tags: Sequence[str] = (),
+        name: str = "xy",
+    ) -> None:
+        super().__init__(model, tokenizer)
+        if not model.config.is_encoder_decoder:
+            raise InputError(f"{self.model_name} is not an encoder-decoder model, which a direction needs.")
+        if tokenizer.pad_token_id is None:
+            raise InputError(f"The tokenizer of {self.model_name} has no pad token. Set `tokenizer.pad_token`.")
+        self.name, self.prefix, (self.source_lang, self.target_lang) = name, prefix, languages
+        self.label = "-".join(languages)  # as people see it: in tables, and as a folder
+        self.max_new_tokens: int | None = None  # a limit of `generating`, below each sentence's own
+        wanted = (tags or languages) if hasattr(tokenizer, "src_lang") else ()
+        self.tags = [find_tag(tokenizer, language, self.model_name) for language in wanted]
+        self.tag_options: dict[str, int | None] = {}
+        starts = getattr(model.config, "decoder_start_token_id", None), model.generation_config.decoder_start_token_id
+        # What the decoder is given before it predicts: its start token, and perhaps the target's tag.
+        self.prompt = [next((token for token in starts if token is not None), tokenizer.eos_token_id)]
+        if self.tags:
+            self.tokenizer = copy.deepcopy(tokenizer)  # the other direction may have been given the same one
+            self.tag_options = tag_options(model, self.tokenizer, *self.tags)
+            self.prompt = [token for token in self.tag_options.values() if token is not None]
+            model.generation_config.update(**self.tag_options)  # for whoever calls the model's own `generate`
+        # `from_pretrained` makes these tables trainable, yet `save_pretrained` leaves them out.
+        for module in model.modules():
+            if isinstance(module, MarianSinusoidalPositionalEmbedding):
+                module.requires_grad_(False)
+
+    def generate(self, sources: Sequence[str], num_beams: int = 1, **options: Any) -> list[str]:
+        """Translate by plain beam search, with no help from the other direction.
+
+        Args:
+            sources: Sentences in `source_lang`, without any prefix.
+            num_beams: The beam size; 1 is greedy.
+            **options: Further options of transformers' `generate`, such as `max_new_tokens`.
+
+        Returns:
+            The best translation of each source, in order.
+
+        Example:
+            >>> pair.yx.generate(["Der Hund schläft."])
+        """
+        if isinstance(sources, str) or any(len(ids) > self.max_length for ids in self.encode_sources(sources)):
+            raise InputError(f"Give a list of sentences, each of at most {self.max_length} tokens.")
+        with self.generating(**options):
+            return self.decode([beam[0].ids for beam in self.search(self.encode_sources(sources), num_beams)])
+
+    def oriented(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """Pairs (x, y) as this direction's (source, target)."""
+        return [(x, y) if self.name == "xy" else (y, x) for x, y in pairs]
+
+    def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
+        return self.token_ids([self.prefix + source for source in sources], eos=not self.tags)  # mBART's tag is last
+
+    def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
+        """The tokens that the decoder predicts: a tag is not among them, since it is given."""
+        return self.token_ids(targets, "text_target", special=not self.tags)
+
+    def encode(self, rows: Sequence[Pair]) -> list[Example]:
+        return list(map(Example, self.encode_sources([x for x, _ in rows]), self.encode_targets([y for _, y in rows])))
+
+    def decode(self, sequences: Sequence[list[int]]) -> list[str]:
+        """Each as one line."""
+        texts = self.tokenizer.batch_decode(list(sequences), skip_special_tokens=True) if sequences else []
+        return [LINE_BREAKS.sub(" ", text).strip() for text in texts]
+
+    def fits(self, example: Example) -> bool:
+        source, target = example
+        return max(len(source), len(self.prompt) - 1 + len(target)) <= self.max_length
+
+    def collate_sources(self, sources: Sequence[list[int]], device: torch.device | None = None) -> Batch:
+        real = (ids := pad(sources, IGNORED).to(device)) != IGNORED
+        return {"input_ids": ids.where(real, self.tokenizer.pad_token_id), "attention_mask": real.long()}
+
+    def collate(self, examples: Sequence[Example]) -> Batch:
+        # Padding follows the last token and the decoder is causal, so the decoder needs no mask.
+        targets = pad([target for _, target in examples], IGNORED)
+        before = targets[:, :-1].where(targets[:, :-1] != IGNORED, self.tokenizer.pad_token_id)
+        return {
+            **self.collate_sources([source for source, _ in examples]),
+            "decoder_input_ids": torch.cat([torch.tensor(self.prompt).expand(len(targets), -1), before], dim=1),
+            "labels": nn.functional.pad(targets, (len(self.prompt) - 1, 0), value=IGNORED),
+        }
+
+    def length_limit(self, source: list[int]) -> int:
+        """The most tokens of a translation, with EOS. Each sentence has its own, so its batch makes no difference."""
+        own = min(3 * len(source) + 10, self.max_length - 1) - len(self.prompt) + 1
+        return min(own, self.max_new_tokens or own)
+
+    def search_batches(
+        self, sources: Sequence[list[int]], beams: int, tokens: int, max_rows: int | None
+    ) -> list[list[int]]:
+        fitting = max(1, _STEP_SCORES // (beams * self.vocab_size))
+        return token_batches(list(map(len, sources)), tokens // beams, min(fitting, max_rows or fitting))
+
+    def search(
+        self, sources: Sequence[list[int]], num_beams: int, max_rows: int | None = None, on_batch: Tally = int
+    ) -> list[list[BeamHypothesis]]:
+        """Each source's hypotheses, best first by log-probability per token."""
+
+        def search_batch(some: list[list[int]]) -> list[list[BeamHypothesis]]:
+            found = self.beam_search(some, num_beams)
+            on_batch(len(some))
+            return list(chunks(found, num_beams))
+
+        tokens = _CPU_TOKENS if self.model.device.type == "cpu" else _ACCELERATOR_TOKENS
+        with evaluating(self):
+            return self.map_batches(search_batch, sources, self.search_batches(sources, num_beams, tokens, max_rows))
+
+    @fast_path("search")
+    def beam_search(self, sources: list[list[int]], num_beams: int) -> list[BeamHypothesis]:
+        found = self.generate_ids(sources, num_beams=num_beams, num_return_sequences=num_beams)
+        return list(map(BeamHypothesis, found))
+
+    def generate_ids(
+        self, sources: list[list[int]], processor: Processor | None = None, most: int | None = None, **options: Any
+    ) -> list[list[int]]:
+        """The model's `generate` on one batch. Gives each output through EOS, or nothing for one longer than `most`.
+
+        At its `length_limit` a sentence is left only EOS, before the `processor` sees the scores.
+        """
+        device, eos = self.model.device, self.tokenizer.eos_token_id
+        limits = [self.length_limit(ids) for ids in sources]
+        lasts = torch.tensor(limits, device=device).repeat_interleave(options.get("num_beams", 1))[:, None] - 1
+
+        def step(input_ids: Tensor, scores: Tensor) -> Tensor:
+            if (done := self.generated(input_ids)) is None:
+                return scores
+            if done.shape[1] >= min(limits) - 1:
+                is_eos = torch.arange(scores.shape[1], device=device) == eos
+                scores = scores.where((done.shape[1] < lasts) | is_eos, -torch.inf)
+            return processor(done, scores) if processor else scores
+
+        options |= self.tag_options | {"do_sample": False, "use_cache": True, "max_new_tokens": None}
+        options |= {"max_length": len(self.prompt) + min(max(limits), most or self.max_length)}
+        inputs = self.collate_sources(sources, device)
+        outputs = self.model.generate(**inputs, logits_processor=LogitsProcessorList([step]), **options)
+        sequences = [ids + [eos] * (most is None) for ids in outputs[:, len(self.prompt) :].tolist()]
+        return [ids[: ids.index(eos) + 1] if eos in ids else [] for ids in sequences]
+
+    def generated(self, input_ids: Tensor) -> Tensor | None:
+        """The translations so far, in the ids that `generate` gives a processor; None while a tag is being forced."""
+        return input_ids[:, len(self.prompt) :] if input_ids.shape[1] >= len(self.prompt) else None
+
+    @contextmanager
+    def generating(self, **options: Any) -> Iterator[None]:
+        """Inside, searches follow these options of `generate`, over the model's own."""
+        own, length = self.model.generation_config, options.pop("max_length", None)
+        self.max_new_tokens = options.pop("max_new_tokens", None) or (length and max(1, length - len(self.prompt)))
+        self.model.generation_config = copy.deepcopy(own)
+        try:
+            refused = [*self.model.generation_config.update(**options), *["do_sample"] * bool(options.get("do_sample"))]
+            if refused := refused + ["num_return_sequences"] * (options.get("num_return_sequences", 1) != 1):
+                raise InputError(f"Give options of a search for one translation; {refused[0]} is not one.")
+            yield
+        finally:
+            self.model.generation_config, self.max_new_tokens = own, None
+
+    def save_pretrained(self, folder: str | os.PathLike[str], **options: Any) -> None:
+        """A plain transformers folder, whose `generate` keeps to this direction."""
+        with self.generating(**self.tag_options):
+            super().save_pretrained(folder, **options)

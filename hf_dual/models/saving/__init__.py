@@ -1,0 +1,1 @@
+"""Writing a pair to a folder or to the Hub."""

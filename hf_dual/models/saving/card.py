@@ -1,0 +1,65 @@
+"""The README.md of a saved pair."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import ModelCardData
+
+from hf_dual.data.languages import parse_tag
+from hf_dual.models.config import DualConfig
+
+CARD_FILE, REPORT_FILE, FIGURES_FOLDER = "README.md", "report.md", "report-figures"
+RESULTS_FILE = "results.json"
+SIGNATURE = "saved by hf_dual"  # by which a later save knows a card that it may replace
+PLACEHOLDER = "FOLDER_OR_ID_OF_THIS_PAIR"  # an upload puts the repository's id in its place
+
+
+def read_card(folder: Path) -> tuple[str | None, dict[str, bytes]]:
+    """The card in `folder`, if there is one, and the report's pictures that it shows, by their paths in it."""
+    card = path.read_text("utf-8", "replace") if (path := folder / CARD_FILE).is_file() else None
+    paths = re.findall(rf"\]\(({FIGURES_FOLDER}/[\w-]+\.png)\)", card or "")
+    return card, {name: (folder / name).read_bytes() for name in paths if (folder / name).is_file()}
+
+
+def write_card(folder: Path, card: str, figures: dict[str, bytes]) -> None:
+    for path, content in {CARD_FILE: card.encode(), **figures}.items():
+        (folder / path).parent.mkdir(exist_ok=True)
+        (folder / path).write_bytes(content)
+
+
+def model_card(config: DualConfig, sections: str = "", **metadata: Any) -> str:
+    """`sections` is Markdown, and `metadata` goes to `ModelCardData`."""
+    source, target = config.languages
+    # The Hub refuses a card whose languages are not bare ISO 639 codes.
+    codes = list(dict.fromkeys(tag.language for lang in config.languages if (tag := parse_tag(lang))))
+    header = ModelCardData(
+        language=codes or None,
+        library_name="transformers",
+        pipeline_tag="translation",
+        tags=["dual-learning", "hf_dual"],
+        **metadata,
+    )
+    return f"""---
+{header.to_yaml()}
+---
+
+# {source} ⇄ {target} translation pair
+
+Two translation models, `{config.directions[0]}/` and `{config.directions[1]}/`, {SIGNATURE}.
+
+```python
+import hf_dual
+from transformers import pipeline
+
+translate = pipeline("dual-translation", model="{PLACEHOLDER}")
+translate(["..."], tgt_lang="{target}")
+```
+
+{sections}
+
+## Papers
+
+- Xia et al., "Dual Supervised Learning", ICML 2017.
+- Xia et al., "Dual Inference for Machine Learning", IJCAI 2017.
+"""

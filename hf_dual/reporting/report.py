@@ -1,0 +1,63 @@
+"""The report of a finished run: Markdown and its pictures. The model card shows it too."""
+
+import html
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from hf_dual.evaluation.systems import System
+from hf_dual.models.saving.card import FIGURES_FOLDER
+from hf_dual.reporting import figures
+
+# What Markdown, or a page's formula renderer, could act on.
+_ENTITIES = {mark: f"&#{ord(mark)};" for mark in "\\`*_~[]{}|$#@"}
+_LONGEST = 400  # characters of a sentence that are shown
+
+
+class Report(NamedTuple):
+    text: str
+    figures: dict[str, bytes]  # by their paths in the text
+
+
+def run_report(
+    scores: str, by_pair: Sequence[Sequence[System]], logs: dict[str, Any], curves: dict[str, Any], shown: int
+) -> Report:
+    """`by_pair` has each pair's row for plain beam search, and perhaps one for dual inference.
+
+    `logs` are by stage, `curves` are those of tuning, and `shown` is how many changed translations are quoted.
+    """
+    warm_steps = max((row["step"] for row in logs.get("warm_start", ())), default=0)
+    stages = {name: (warm_steps * (name != "warm_start"), logs[name]) for name in logs if not name.startswith("lm-")}
+    pictures = {
+        ("Learning curves", "learning-curves"): figures.learning_curves(stages),
+        ("The duality gap", "gap"): figures.gap_distributions({plain.name: plain.gaps for plain, *_ in by_pair}),
+        ("BLEU against α", "alpha"): figures.bleu_against_alpha(curves),
+    }
+    sections, files = ["## Scores", scores], {}
+    for (title, name), picture in pictures.items():
+        if picture:
+            files[path := f"{FIGURES_FOLDER}/{name}.png"] = picture
+            sections += [f"## {title}", f"![{title}]({path})"]
+    plain, *reranked = by_pair[-1]
+    if reranked:
+        sections.append("## What dual inference changed")
+        sections += [_changes(plain, reranked[0], way, shown) for way in plain.outputs]
+    return Report("\n\n".join(sections), files)
+
+
+def as_text(sentence: str) -> str:
+    """For a block of HTML in Markdown, where it shows as it is and does nothing."""
+    line = " ".join(sentence.split())
+    return "".join(_ENTITIES.get(mark) or html.escape(mark) for mark in line[:_LONGEST] + "…" * (len(line) > _LONGEST))
+
+
+def _changes(plain: System, reranked: System, direction: str, shown: int) -> str:
+    """The first ones, so that they are not picked to flatter."""
+    _, sources, references, before = plain.outputs[direction]
+    rows = zip(sources, before, reranked.outputs[direction].translations, references, strict=True)
+    changed = [row for row in rows if row[1] != row[2]]
+    summary = f"{direction}: {len(changed):,} of {len(sources):,} translations."
+    if not changed[:shown]:
+        return summary
+    lines = ["<tr><th>Source</th><th>Plain beam search</th><th>Dual inference</th><th>Reference</th></tr>"]
+    lines += ["<tr>" + "".join(f"<td>{as_text(text)}</td>" for text in row) + "</tr>" for row in changed[:shown]]
+    return "\n".join([f"{summary} These are the first.", "", "<table>", *lines, "</table>"])

@@ -1,0 +1,58 @@
+"""A run replaces only what a run wrote, and never what it reads."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from hf_dual.errors import InputError
+from hf_dual.files import CONFIG_FILE
+from hf_dual.models.config import DualConfig
+from hf_dual.models.saving.card import CARD_FILE, REPORT_FILE
+from hf_dual.models.saving.ownership import MODEL_FILE, foreign_files, pair_entries, saved_entries
+
+STAGES_FOLDER, CHECKPOINTS_FOLDER = "_stages", "_checkpoints"
+WARM_START = "warm_start"  # the stage that the others start from
+_REMEDY = "Move it, or choose another --output_dir."
+
+
+def document_digests(folder: Path) -> dict[str, str]:
+    """Of the files that people go on to edit."""
+    paths = [folder / name for name in (CARD_FILE, REPORT_FILE)]
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()}
+
+
+def check_replaceable(folder: Path, config: DualConfig, earlier: dict[str, Any] | None) -> None:
+    """`earlier` is the journal of the run that `folder` holds, if it holds one."""
+    lost_its_config = earlier and "report" in earlier and not (folder / CONFIG_FILE).exists()
+    saved = pair_entries(config) if lost_its_config else saved_entries(folder)
+    foreign = [
+        path
+        for path in foreign_files(folder, pair_entries(config), saved)
+        if path.parent == folder or path.relative_to(folder).parts[0] not in saved  # these others are kept in place
+    ]
+    for stage in (folder / CHECKPOINTS_FOLDER).glob("*/"):
+        foreign += [path for path in stage.iterdir() if path.is_file() and not MODEL_FILE.fullmatch(path.name)]
+    if foreign:
+        raise InputError(f"{foreign[0]} is not from a run, and this run would replace it. {_REMEDY}")
+    written, now = (earlier or {}).get("documents", {}), document_digests(folder)
+    if edited := [name for name, digest in written.items() if now.get(name, digest) != digest]:
+        raise InputError(f"{folder / edited[0]} has been edited, and this run would replace it. {_REMEDY}")
+
+
+def check_inputs(folder: Path, config: DualConfig, inputs: list[tuple[str, str]], keeps_start: bool) -> None:
+    """`inputs` are flags with their values. With `keeps_start`, the starting translators become the warm start.
+
+    The old pair may be an input where the run saves it again unchanged, which it always does with language models.
+    """
+    root = folder.resolve()
+    for flag, name in inputs:
+        for path in (Path(part).expanduser().resolve() for part in name.split("::")):
+            if not path.is_relative_to(root):
+                continue
+            parts = path.relative_to(root).parts
+            in_warm_start = parts[:2] == (STAGES_FOLDER, WARM_START)
+            is_scratch = parts[:1] in ((STAGES_FOLDER,), (CHECKPOINTS_FOLDER,)) and not in_warm_start
+            is_old_pair = in_warm_start or not parts or parts[0] in config.directions
+            is_translator = flag in ("init_from", "forward_model", "backward_model")
+            if is_scratch or (is_old_pair and is_translator and not keeps_start):
+                raise InputError(f"--{flag} {name} is an input of this run, which would replace it. {_REMEDY}")

@@ -1,0 +1,102 @@
+"""The flags of a recipe, beside those of `DualTrainingArguments`. None stands for a default that follows the corpus."""
+
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Any
+
+from hf_dual.data.filters import RowFilter
+from hf_dual.data.request import ReaderSettings
+from hf_dual.errors import InputError, require
+from hf_dual.training.arguments import flag
+
+TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")
+
+
+@dataclass
+class DataSettings(ReaderSettings):
+    train: str | None = flag(None, "Training pairs: one corpus or several. By default, generated English–German.")
+    validation: str | None = flag(None, "Pairs for monitoring and tuning. By default the data set's own, or held out.")
+    test: str | None = flag(None, "Pairs for the final table. By default the data set's own, or the validation set.")
+    train_split: str | None = flag(None, "The split of a data set that --train reads. By default train.")
+    validation_split: str | None = flag(None, "The same for --validation: validation, val, valid or dev.")
+    test_split: str | None = flag(None, "The same for --test: test or devtest.")
+    source_lang: str | None = flag(None, "The language of x. By default that of --init_from, or en.")
+    target_lang: str | None = flag(None, "The language of y. By default that of --init_from, or de.")
+    source_mono: str | None = flag(None, "Source-language text, in one file or several: for LMs and for `semi`.")
+    target_mono: str | None = flag(None, "The same in the target language.")
+    max_words: int = flag(50, "Drop training pairs with more words on a side; 0 keeps all.")
+    max_length_ratio: float = flag(3.0, "Drop training pairs with one side so many times longer; 0 keeps all.")
+    deduplicate: bool = flag(False, "Keep only one of each training pair or monolingual sentence.")
+    streaming: bool = flag(False, "Hold no corpus in memory, and download none whole.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.row_filter()
+
+    def row_filter(self) -> RowFilter:
+        return RowFilter(self.max_words, self.max_length_ratio, self.deduplicate)
+
+    def corpora(self, flag: str) -> list[Any]:
+        """Those of one of `TEXT_FLAGS`, whose field holds one corpus or a list of several names."""
+        value = getattr(self, flag)
+        if isinstance(value, list) and value and all(isinstance(name, str | PathLike) for name in value):
+            return list(dict.fromkeys(map(fspath, value)))
+        return [] if value is None else [value]
+
+    def names(self, flag: str) -> list[str]:
+        return [one if isinstance(one, str) else f"a {type(one).__name__}" for one in self.corpora(flag)]
+
+
+@dataclass
+class ModelSettings:
+    arch: str | None = flag(None, "The backbone: gru for --preset paper, else marian.", choices=["marian", "gru"])
+    preset: str | None = flag(None, "The size: tiny on a CPU, base on a GPU.", choices=["tiny", "base", "paper"])
+    vocab_size: int | None = flag(None, "Most tokens in the joint vocabulary.")
+    dropout: float | None = flag(None, "Of the translators, and of new language models.")
+    init_from: str | None = flag(None, "Start from this pair, not from scratch.")
+    init_revision: str | None = flag(None, "The branch, tag or commit of --init_from on the Hub.")
+    forward_model: str | None = flag(None, "Start x→y from this seq2seq checkpoint.")
+    backward_model: str | None = flag(None, "Start y→x from this seq2seq checkpoint.")
+    forward_prefix: str = flag("", "Text put before each source of --forward_model.")
+    backward_prefix: str = flag("", "Text put before each source of --backward_model.")
+    source_tag: str | None = flag(None, "A multilingual model's tag for the source language, if not the usual one.")
+    target_tag: str | None = flag(None, "The same for the target language, such as zho_Hant.")
+    source_lm: str | None = flag(None, "A causal LM for the source language. By default one is trained.")
+    target_lm: str | None = flag(None, "A causal LM for the target language. By default one is trained.")
+    num_beams: int | None = flag(None, "The beam size for tuning and the table, and the pair's default: 12.")
+
+    def __post_init__(self) -> None:
+        if (self.forward_model is None) != (self.backward_model is None):
+            raise InputError("Give both --forward_model and --backward_model, or neither.")
+        if self.init_from and self.forward_model:
+            raise InputError("Give --init_from or --forward_model with --backward_model, not both.")
+        for name in ("forward_prefix", "backward_prefix", "source_tag", "target_tag"):
+            if getattr(self, name) and not self.forward_model:
+                raise InputError(f"--{name} goes with --forward_model and --backward_model.")
+        if self.init_revision and not self.init_from:
+            raise InputError("--init_revision goes with --init_from.")
+        for name in ("arch", "vocab_size"):
+            if getattr(self, name) is not None and not self.from_scratch:
+                raise InputError(f"--{name} describes new models, but this run has existing ones. Leave it out.")
+        require(self, "dropout", "in [0, 1)", "--")
+        require(self, "num_beams", "at least 1", "--")
+
+    @property
+    def from_scratch(self) -> bool:
+        return not (self.init_from or self.forward_model)
+
+
+@dataclass
+class StageSettings:
+    lm_steps: int | None = flag(None, "Steps for each language model.")
+    retrain_lms: bool = flag(False, "Train new language models, on all this run's text, for --init_from.")
+    lm_learning_rate: float | None = flag(None, "The language models' peak learning rate.")
+    warm_start_steps: int | None = flag(None, "Steps without the duality term; 0 by default for existing models.")
+    warm_start_learning_rate: float | None = flag(None, "The warm start's peak learning rate.")
+    control: bool = flag(False, "Also train as many steps on the real pairs alone, at λ = 0.")
+    report_sentences: int = flag(5, "Test sentences quoted in the report and the model card, for each direction.")
+    overwrite_output_dir: bool = flag(False, "Start afresh, and replace the run in --output_dir.")
+
+    def __post_init__(self) -> None:
+        names = "lm_steps lm_learning_rate warm_start_steps warm_start_learning_rate report_sentences"
+        require(self, names, "a finite number, 0 or more", "--")

@@ -1,0 +1,82 @@
+"""Stopping a training that has gone wrong, before its best checkpoint is lost."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import TrainerCallback, TrainerControl, TrainerState
+
+from hf_dual.errors import NonFiniteLossError
+from hf_dual.evaluation.collapse import diagnosis
+from hf_dual.files import checkpoints_in
+from hf_dual.models.scorers import evaluating
+
+logger = logging.getLogger(__name__)
+
+_PATIENCE = 100  # groups of tensors on an accelerator that may wait for their check
+
+
+class FiniteGuard:
+    """Notices NaN and infinity without making the host wait for a GPU in every step."""
+
+    def __init__(self, trainer: Any) -> None:
+        self.trainer = trainer
+        self.last_inputs: dict[str, Any] | None = None
+        self._waiting: list[tuple[int, dict[str, Tensor], list[Tensor]]] = []
+
+    def watch(self, tensors: Mapping[str, Tensor], decisive: str | None = None) -> None:
+        """With `decisive`, the others only explain a fault in that one, so causes should come before their effects."""
+        tensors = {name: tensor.detach() for name, tensor in tensors.items()}
+        judged = [tensors[decisive]] if decisive else list(tensors.values())
+        self._waiting.append((self.trainer.state.global_step, tensors, judged))
+        if judged[0].is_cpu or len(self._waiting) >= _PATIENCE:
+            self.check()
+
+    def check_weights(self) -> None:
+        """Stop unless the weights are finite and give the last batch a finite loss."""
+        model = self.trainer.model
+        self.watch({f"the weight {name}": weight for name, weight in model.named_parameters()})
+        if self.last_inputs is not None:
+            with evaluating(model):
+                self.watch({"the loss": self.trainer.compute_loss(model, self.last_inputs, num_items_in_batch=1)})
+        self.check()
+
+    def check(self) -> None:
+        waiting, self._waiting, args = self._waiting, [], self.trainer.args
+        if not waiting or torch.stack([t.isfinite().all() for *_, judged in waiting for t in judged]).all():
+            return
+        step, tensors = next((s, ts) for s, ts, judged in waiting if not all(t.isfinite().all() for t in judged))
+        cause = next(f"{name} is {t[~t.isfinite()][0].item()}" for name, t in tensors.items() if not t.isfinite().all())
+        *_, checkpoint = None, *checkpoints_in(args.output_dir)
+        raise NonFiniteLossError(
+            f"{args.run_name or 'Training'} stopped after {step} steps because the loss or its gradient is not finite: "
+            f"{cause}. Lower the learning rate ({args.learning_rate:g}) or λ, or check the model that gave this value. "
+            + (f"The last good checkpoint is {checkpoint}." if checkpoint else "This stage has no checkpoint yet.")
+        )
+
+
+class CollapseGuard(TrainerCallback):
+    """Ends a training whose translations have degenerated. It judges from the logs, which a checkpoint keeps."""
+
+    def __init__(self, trainer: Any) -> None:
+        self.trainer = trainer
+
+    def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        evaluations = [logs for logs in state.log_history if "eval_length_ratio_xy" in logs]
+        for direction in self.trainer.model.directions if evaluations and self.trainer.is_in_train else ():
+            first, last = (_of(direction.name, evaluations[index]) for index in (0, -1))
+            if sign := diagnosis(first, last):
+                self.trainer.collapse = (
+                    f"{args.run_name or 'Training'} collapsed and was stopped at step {evaluations[-1]['step']}: "
+                    f"the {direction.label} translations are {sign}. Lower --learning_rate, or raise --real_share."
+                )
+                logger.warning(self.trainer.collapse)
+                control.should_training_stop = True
+
+    on_train_begin = on_evaluate
+
+
+def _of(way: str, logs: dict[str, float]) -> dict[str, float]:
+    return {name.removeprefix("eval_").removesuffix(f"_{way}"): logs[name] for name in logs if name.endswith(way)}

@@ -1,0 +1,76 @@
+"""Holding SIGTERM and Ctrl-C back until a training has saved a checkpoint."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from torch import nn
+from transformers import PreTrainedModel
+
+from hf_dual.errors import AbandonedError
+from hf_dual.processes import on_every_process
+
+logger = logging.getLogger(__name__)
+
+# Launchers pass on a Ctrl-C that the terminal has delivered already, so one that follows at once is no second one.
+_ECHO_SECONDS = 2
+
+
+class Interruption:
+    def __init__(self) -> None:
+        self.received = 0  # the number of the first signal
+        self._when = 0.0
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Inside, a signal is only noted, but a second Ctrl-C acts at once. A program's own handler is left alone."""
+        self.received, replaced = 0, {}
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) in (signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler):
+                    replaced[number] = signal.signal(number, self._note)
+        try:
+            yield
+        finally:
+            for number, handler in replaced.items():
+                signal.signal(number, handler)
+        if self.received:  # after the last step
+            self.stop()
+
+    def check(self) -> None:
+        """Between two steps: if any process has had a signal, all abandon the training."""
+        if any(on_every_process(lambda: self.received)):
+            raise AbandonedError
+
+    def stop(self, checkpoint: Path | None = None) -> NoReturn:
+        """End the program as the signal would have. With a `checkpoint`, every process must call this."""
+        if checkpoint:
+            self.received = max(on_every_process(lambda: self.received))
+            logger.warning(f"Stopped by a signal. Training can go on from {checkpoint}.")
+        raise KeyboardInterrupt if self.received == signal.SIGINT else SystemExit(128 + self.received)
+
+    @contextmanager
+    def abandoning(self, model: nn.Module) -> Iterator[None]:
+        """Inside, the first forward pass after a signal raises, since a launcher waits only seconds before it kills."""
+
+        def check(*args: Any) -> None:
+            if self.received:
+                raise AbandonedError
+
+        hooks = [part.register_forward_pre_hook(check) for part in model.modules() if isinstance(part, PreTrainedModel)]
+        try:
+            yield
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+    def _note(self, number: int, frame: Any) -> None:
+        if not self.received:
+            self.received, self._when = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._when > _ECHO_SECONDS:
+            raise KeyboardInterrupt

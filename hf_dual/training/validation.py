@@ -1,0 +1,101 @@
+"""What a trainer of pairs measures: the means of its own loss, and the quality of plain translations both ways."""
+
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from torch import Tensor
+from transformers import EvalPrediction
+from transformers.trainer_utils import PredictionOutput
+
+from hf_dual.data.batching import token_batches
+from hf_dual.data.corpus import open_corpus
+from hf_dual.data.loading import evaluation_pairs
+from hf_dual.data.request import Pair, Request
+from hf_dual.errors import InputError
+from hf_dual.evaluation.metrics import score_translations
+from hf_dual.evaluation.systems import by_direction
+from hf_dual.inference.translation import translate
+from hf_dual.models.direction import Direction
+from hf_dual.models.scorers import evaluating
+from hf_dual.processes import map_shared
+from hf_dual.speed import fast_paths
+
+
+class Validator:
+    def __init__(self, trainer: Any, request: Request) -> None:
+        self.trainer, self.request, self._is_evaluating = trainer, request, False
+        self.extra_metrics: list[Any] = []  # functions of an `EvalPrediction` and of a way to translate
+
+    def read(self, data: Any, split: str = "validation") -> Any:
+        if isinstance(data, dict):
+            return {name: self.read(part) for name, part in data.items()}
+        return None if data is None else evaluation_pairs(open_corpus(data, self.request, split))
+
+    def evaluate(self, data: Any, prefix: str, options: dict[str, Any]) -> dict[str, float]:
+        """Through the trainer's `predict`, which a subclass may extend."""
+        trainer, metrics = self.trainer, dict[str, float]()
+        if (data := trainer.eval_dataset if data is None else data) is None:
+            raise InputError("Evaluation needs an eval_dataset.")
+        if trainer.is_in_train:  # ruined weights would take long to decode with
+            trainer.guard.check_weights()
+        named = {f"_{name}": part for name, part in data.items()} if isinstance(data, dict) else {"": data}
+        try:
+            self._is_evaluating = True
+            with trainer.signals.abandoning(trainer.model) if trainer.is_in_train else nullcontext():
+                for suffix, part in named.items():
+                    metrics |= trainer.predict(part, metric_key_prefix=prefix + suffix, **options).metrics
+        finally:
+            self._is_evaluating = False
+        return metrics
+
+    def predict(self, data: Any, prefix: str, options: dict[str, Any]) -> PredictionOutput:
+        trainer, started, texts = self.trainer, time.perf_counter(), EvalPrediction({}, {}, inputs={})
+        pairs = evaluation_pairs(open_corpus(data, self.request, "test"))
+        translating = partial(self._translate, options)
+        with fast_paths(trainer.args.fast_paths), evaluating(trainer.model):
+            terms = [row for row in map_shared(self._measure, pairs) if row]
+            metrics = {name: fmean(row[name] for row in terms) for name in (terms[0] if terms else ())}
+            metrics |= {"too_long_to_score": float(len(pairs) - len(terms))} if len(terms) < len(pairs) else {}
+            for direction, sources, references in by_direction(trainer.model, pairs):
+                name, translations = direction.name, translating(direction, sources)
+                texts.inputs[name], texts.predictions[name], texts.label_ids[name] = sources, translations, references
+                scores = score_translations(translations, references, direction.target_lang)
+                metrics |= {f"bleu_{name}": scores.bleu, f"chrf_{name}": scores.chrf}
+            metrics["bleu"] = (metrics["bleu_xy"] + metrics["bleu_yx"]) / 2
+            for measure in self.extra_metrics:
+                metrics |= measure(texts, translating)
+        metrics |= trainer.compute_metrics(texts) if trainer.compute_metrics else {}
+        metrics["runtime"] = time.perf_counter() - started
+        metrics = {f"{prefix}_{name.removeprefix(f'{prefix}_')}": value for name, value in metrics.items()}
+        if not self._is_evaluating:
+            trainer.control = trainer.callback_handler.on_predict(trainer.args, trainer.state, trainer.control, metrics)
+        return PredictionOutput(texts.predictions, texts.label_ids, metrics)
+
+    def _translate(self, options: dict[str, Any], direction: Direction, sources: Sequence[str]) -> list[str]:
+        """Not with CTranslate2, which would convert the weights anew for each evaluation."""
+        args, options = self.trainer.args, {"max_length": self.trainer.args.generation_max_length} | options
+        beams = options.pop("num_beams") or args.generation_num_beams or 1
+        plain = {"dual": False, "engine": "transformers", "batch_size": args.per_device_eval_batch_size}
+        work = partial(translate, self.trainer.model, tgt_lang=direction.target_lang, num_beams=beams, **plain)
+        with direction.generating(**options):
+            return [beam[0].text for beam in map_shared(work, sources)]
+
+    def _measure(self, pairs: Sequence[Pair]) -> list[dict[str, float]]:
+        """Each pair's outputs of `compute_loss` with its batch's loss; nothing for one that is too long for a model."""
+        trainer, args = self.trainer, self.trainer.args
+        examples = {index: example for index, example in enumerate(trainer.encode(pairs)) if example}
+        indices, lengths = list(examples), [max(len(ids or ()) for ids in example) for example in examples.values()]
+        rows: list[dict[str, float]] = [{} for _ in pairs]
+        for batch in token_batches(lengths, args.max_tokens_per_batch, args.per_device_eval_batch_size):
+            inputs = trainer.collate([examples[indices[position]] for position in batch])
+            loss, outputs, _ = trainer.prediction_step(trainer.model, inputs, prediction_loss_only=False)
+            for name, values in {**outputs, "loss": loss.expand(len(batch))}.items():
+                is_by_sentence = isinstance(values, Tensor) and values.shape == (len(batch),)
+                for position, value in zip(batch, values.tolist() if is_by_sentence else (), strict=False):
+                    rows[indices[position]][name] = value
+            trainer.control = trainer.callback_handler.on_prediction_step(args, trainer.state, trainer.control)
+        return rows
