@@ -20,12 +20,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     stages.save_stage(run, pair, "warm_start")
     pairs = {"warm start": pair}
 
-    if run.stages.control:
+    if run.stages.control:  # as many steps on the real pairs alone: no duality term, and no phrases
         pairs["control"] = stages.train_dual(run, pair, "control", lambda_xy=0.0, lambda_yx=0.0)
         stages.save_stage(run, pairs["control"], "control")
 
     pairs["DSL"] = stages.train_dual(run, pair, "dsl")
-    stages.tune(run, pairs["DSL"])
+
+    if run.stages.round_trip:
+        stages.save_stage(run, pairs["DSL"], "dsl")
+        if run.stages.control:  # it goes on too, so that it has as many steps as the last row
+            real_pairs_alone = {"real_share": 1.0, "final_real_share": 1.0, "lambda_xy": 0.0, "lambda_yx": 0.0}
+            control = stages.train_semi(run, pairs["control"], "longer-control", **real_pairs_alone)
+            pairs = {"warm start": pair, "DSL's control": pairs["control"], "DSL": pairs["DSL"], "control": control}
+        pairs["round-trip"] = stages.train_semi(run, pairs["DSL"], "round-trip")
+
+    stages.tune(run, [*pairs.values()][-1])
     stages.finish(run, pairs)
 
 

@@ -40,8 +40,10 @@ class Batcher:
     `encode` turns rows into examples, with None for a row that is too long for a model; `sizes` gives the
     lengths of an example's source and target, and of any other sequences that count against the budget.
     `rows` is touched only inside `reading(work)`, which gives the result of `work`, so that
-    one process can read for many.
+    one process can read for many. `augment`, if it is set, gives the rows to train on in place of each pool's own.
     """
+
+    augment: Callable[[list[Any], random.Random], list[Any]] | None = None
 
     def __init__(
         self,
@@ -105,7 +107,9 @@ class Batcher:
             logger.warning(f"Skipped {seen - kept:,} of {seen:,} training rows that are too long for the models.")
 
     def _pools(self, epoch: int) -> Iterator[list[Any]]:
-        yield from chunks(shuffled(self.rows, f"{self.seed}/{epoch}"), POOL_SIZE)
+        rng = random.Random(f"{self.seed}/{epoch}/augment")
+        for pool in chunks(shuffled(self.rows, f"{self.seed}/{epoch}"), POOL_SIZE):
+            yield self.augment(pool, rng) if self.augment else pool
 
     def _cut(self, pool: list[Any]) -> list[list[Example]]:
         with gc_disabled():

@@ -21,7 +21,7 @@ _UNSPACED = [
     # The last class is Unicode's own for the scripts of South East Asia that have no spaces.
     (regex.compile(r"[\p{Tibetan}\p{Myanmar}\p{Khmer}\p{Javanese}\p{Balinese}\p{Line_Break=SA}]"), 7),
 ]
-_ANY_UNSPACED = regex.compile("[" + "".join(script.pattern[1:-1] for script, _ in _UNSPACED) + "]")
+UNSPACED_LETTER = regex.compile("[" + "".join(script.pattern[1:-1] for script, _ in _UNSPACED) + "]")
 _WORD = regex.compile(r"[\p{L}\p{N}]\w*")
 # A shorter side counts as this long in the ratio: "Yes." may well be "Ja, das stimmt so."
 _RATIO_FLOOR = 3
@@ -31,7 +31,7 @@ _ALIKE = 1.25  # a median ratio up to this, either way, counts as 1
 
 def count_words(text: str) -> float:
     """Words between spaces, and for a script without spaces the words that its characters are about worth."""
-    if text.isascii() or not _ANY_UNSPACED.search(text):
+    if text.isascii() or not UNSPACED_LETTER.search(text):
         return len(text.replace("\u1361", " ").split())  # the mark that Ethiopic may have in place of a space
     words = 0.0
     for script, characters_per_word in _UNSPACED:

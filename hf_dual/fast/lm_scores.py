@@ -18,6 +18,8 @@ def batcher(trainer: DualSeq2SeqTrainer) -> Any:
 
     The main process has the rows, and all share the work. The order is fixed, so resuming gets the same scores.
     """
+    if trainer.args.phrase_share:  # most of its pairs come only once
+        return NotImplemented
     plain, args = trainer.batcher_of(trainer.train_dataset, trainer.encode), trainer.args
     if not trainer.model.lms or (epoch := plain.batches_per_epoch()) is None:
         return plain

@@ -289,7 +289,7 @@ class DualModel(PreTrainedModel):
             texts = [getattr(example, name) for example in examples]
             if isinstance(texts[0], float):
                 batches[name] = {"log_p": torch.tensor(texts)}
-            else:
+            elif texts[0] is not None:
                 batches[name] = lm.collate([Example([], ids) for ids in texts])
         return batches
 

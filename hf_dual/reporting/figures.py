@@ -21,7 +21,7 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 def learning_curves(stages: Mapping[str, tuple[float, Logs]]) -> bytes | None:
     """`stages` gives for each name the steps that came before it, and its logs."""
     panels = {
-        "−log P of a real pair, both ways": (("log_p_y_given_x", "log_p_x_given_y"), -1),
+        "−log P of a pair, both ways": (("log_p_y_given_x", "log_p_x_given_y"), -1),
         "mean gap²": (("gap_squared",), 1),
         "BLEU, mean of both ways": (("bleu",), 1),
     }

@@ -111,14 +111,15 @@ def warm_start(run: Run, pair: DualModel, *, trainer_class: Any = DualSeq2SeqTra
 def train_dual(
     run: Run, pair: DualModel, name: str, *, trainer_class: Any = DualSeq2SeqTrainer, **arguments: Any
 ) -> DualModel:
-    """Train a copy of the pair with the duality term.
+    """Train a copy of the pair with the duality term or, by default on a small corpus, on aligned phrases.
 
     Args:
         run: From `start`.
         pair: The pair, which is not changed.
         name: The stage's name, under which it logs and resumes.
         trainer_class: A subclass of `DualSeq2SeqTrainer`, or anything that is called like one.
-        **arguments: Any `DualTrainingArguments`, in place of the run's for this stage alone.
+        **arguments: Any `DualTrainingArguments`, in place of the run's for this stage alone. A stage that is given a
+            λ here has no phrases, unless it is given `phrase_share` too.
 
     Returns:
         The trained copy.
@@ -126,8 +127,21 @@ def train_dual(
     Example:
         >>> control = stages.train_dual(run, pair, "control", lambda_xy=0.0, lambda_yx=0.0)
     """
-    name, trained = run.state.stage(name, arguments | trainer_setting(trainer_class)), pair.trainable_copy()
-    fit_pair(run, trainer_class, trained, schedule.dual_arguments(run, pair, name, **arguments))
+    own_trainer, trained = trainer_setting(trainer_class), pair.trainable_copy()
+    name = run.state.stage(name, arguments | own_trainer)
+    if own_trainer and not {"lambda_xy", "lambda_yx"} & arguments.keys():
+        # It may well change the duality term, so no default of a small corpus takes that term away from it.
+        arguments = {key: getattr(run.arguments, key) for key in ("lambda_xy", "lambda_yx", "phrase_share")} | arguments
+    args = schedule.dual_arguments(run, pair, name, **arguments)
+    if args and args.phrase_share:
+        term = "had the duality term too" if args.lambda_xy or args.lambda_yx else "had no duality term (λ = 0)"
+        if run.model.dropout is None and run.is_phrase_recipe:
+            set_dropout([trained.forward_model, trained.backward_model], presets.PHRASE_DROPOUT)
+        run.state.note(
+            f"In the stage {name}, {args.phrase_share:.0%} of the pairs were made from phrases of the real ones, "
+            f"and the loss {term}."
+        )
+    fit_pair(run, trainer_class, trained, args)
     return trained
 
 
@@ -186,7 +200,9 @@ def _check_sides(run: Run, pair: DualModel) -> None:
 def _new_tokenizer(run: Run) -> PreTrainedTokenizerBase:
     sample = mixing.sample(run.corpora.train)
     text_bytes = mixing.size(run.corpora.train) * sum(len((x + y).encode()) for x, y in sample) / len(sample)
-    size = run.preset.vocab_size(text_bytes, run.languages) if run.model.vocab_size is None else run.model.vocab_size
+    size = run.preset.vocab_size(text_bytes, run.languages)
+    size = min(size, presets.PHRASE_VOCAB_SIZE) if run.is_phrase_recipe else size
+    size = size if run.model.vocab_size is None else run.model.vocab_size
     sentences = (islice(mixing.shuffled(text, "tokenizer"), _TOKENIZER_SENTENCES) for text in run.corpora.texts)
     folder = run.output_dir / CHECKPOINTS_FOLDER / run.state.stage("tokenizer", {})
 
@@ -204,7 +220,8 @@ def _dropout(run: Run, arch: str, tokenizer: PreTrainedTokenizerBase) -> float:
     if run.model.dropout is not None or not run.data.train:
         return 0.1 if run.model.dropout is None else run.model.dropout
     tokens = schedule.count_tokens(run.corpora.train, lambda rows: [Example(*tokenizer([*r]).input_ids) for r in rows])
-    return presets.dropout(arch, tokens)
+    rate = presets.dropout(arch, tokens)
+    return min(rate, presets.MUON_DROPOUT) if arch == "marian" and run.is_phrase_recipe else rate
 
 
 def _new_pair(run: Run) -> DualModel:

@@ -28,7 +28,7 @@ def train_semi(
     With `real_share=1` it is a control: as many steps, on the real pairs alone, with the pair's own dropout.
 
     Args:
-        run: From `start(monolingual=True)`.
+        run: From `start(monolingual=True)`, or one with `--round_trip`.
         pair: The pair, which is not changed.
         name: The stage's name, under which it logs and resumes.
         trainer_class: A subclass of `DualSemiTrainer`, or anything that is called like one.
@@ -42,6 +42,7 @@ def train_semi(
         >>> run = stages.start(monolingual=True, init_from="runs/en-de", output_dir="my-semi", **text)
         >>> better = stages.train_semi(run, stages.initial_pair(run), "game", method="game", max_steps=2)
     """
+    run = schedule.round_trip_run(run) if run.stages.round_trip else run
     if not isinstance(run.arguments, DualSemiArguments):
         raise InputError("train_semi needs a run from stages.start(argv, monolingual=True).")
     trained, arguments, sizes, tokens = pair.trainable_copy(), renamed(arguments), [], []

@@ -10,6 +10,15 @@ _REFERENCE_TOKENS = 470_000
 DUAL_SHARE = 0.2  # of the translators' steps; the warm start has the rest
 FINE_TUNING_LEARNING_RATE = 5e-5
 
+# The phrase recipe, which is the default for a tiny Marian on a small corpus.
+PHRASE_CORPORA = range(1000, 15_001)  # their pairs
+PHRASE_SHARE = 0.9
+PHRASE_DUAL_SHARE = 0.9  # the warm start is short, since a few pairs are soon learnt by heart
+PHRASE_LEARNING_RATE = 4e-3  # with Muon
+PHRASE_VOCAB_SIZE = 1600  # at most
+PHRASE_DROPOUT = 0.1  # new pairs keep the models from learning by heart, so more would only slow them
+MUON_DROPOUT = 0.2  # at most, for the recipe's stages on the real pairs alone
+
 
 @dataclass(frozen=True)
 class Preset:

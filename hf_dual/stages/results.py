@@ -107,6 +107,8 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     texts = {flag: names for flag in TEXT_FLAGS if (names := run.data.names(flag))}
     sizes = {role: mixing.size(some) for role in TEXT_FLAGS[:3] if (some := getattr(run.corpora, role))}
     settings = run.state.entries["settings"] | {f"stage {name}": text for name, text in run.schedules.items()}
+    if run.is_phrase_recipe:  # its stages have their own
+        settings = {name: value for name, value in settings.items() if not name.startswith("lambda_")}
     final.card = run_card(final.config, report.text, systems[-1], texts, sizes, settings)
     final.card_figures = report.figures
     results = {"split": split, "pairs": len(scored_on), **comparison.as_json(), "verdicts": ending}

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import torch
 
+from hf_dual.data import mixing
 from hf_dual.errors import InputError
 from hf_dual.files import STATE_FILE
 from hf_dual.inference.engines import EngineChoice
@@ -20,7 +21,7 @@ from hf_dual.processes import is_main_process, on_every_process, on_main_process
 from hf_dual.reporting.card import MODEL_FLAGS
 from hf_dual.speed import Function, fast_paths
 from hf_dual.stages.corpora import Corpora, read_once
-from hf_dual.stages.presets import PRESETS, Preset
+from hf_dual.stages.presets import PHRASE_CORPORA, PRESETS, Preset
 from hf_dual.stages.setup.checks import check_arguments
 from hf_dual.stages.setup.flags import parse_flags
 from hf_dual.stages.setup.launch import check_launch, use_idle_cores
@@ -52,6 +53,11 @@ class Run:
     @property
     def preset(self) -> Preset:
         return PRESETS[self.preset_name]
+
+    @property
+    def is_phrase_recipe(self) -> bool:
+        """Whether its stages on pairs have the defaults of a small corpus. That is settled when a run first starts."""
+        return self.state.entries.get("phrase_recipe", False) and not isinstance(self.arguments, DualSemiArguments)
 
     @property
     def engine(self) -> EngineChoice:
@@ -101,8 +107,7 @@ def start(
     """
     training = DualSemiArguments if monolingual else DualTrainingArguments
     data, model, stages, given = parse_flags(argv, training, **settings)
-    if monolingual:
-        _check_monolingual(data, model)
+    _check_monolingual(data, model, stages, monolingual)
     if given.pop("resume_from_checkpoint", None):
         raise InputError(
             "Leave out --resume_from_checkpoint: the same command goes on by itself where it stopped. "
@@ -141,7 +146,11 @@ def start(
     corpora = read_once(data, languages, arguments.hub_token)
     repository = Destination.of_training(arguments, output_dir)
     reserved = on_main_process(repository.reserve) if arguments.push_to_hub else None
-    state.begin(corpora.digests, {flag: " ".join(data.names(flag)) or None for flag in TEXT_FLAGS})
+    is_paper = stages.paper_form or {"lambda_xy", "lambda_yx"} & given.keys() or given.get("max_steps") == 0
+    is_tiny_marian = model.from_scratch and preset == "tiny" and model.arch != "gru"
+    is_small = bool(data.corpora("train")) and mixing.size(corpora.train) in PHRASE_CORPORA
+    names = {flag: " ".join(data.names(flag)) or None for flag in TEXT_FLAGS}
+    state.begin(corpora.digests, names, phrase_recipe=is_tiny_marian and is_small and not is_paper)
     parts = data, model, stages, given, arguments
     run = Run(*parts, languages, preset, output_dir, corpora, state, reserved, compute_metrics)
     if state.finished and not settings:
@@ -159,8 +168,17 @@ def initial_folder(model: ModelSettings, arguments: DualTrainingArguments) -> Pa
     return find_pair(str(model.init_from), revision=model.init_revision, token=arguments.hub_token)
 
 
-def _check_monolingual(data: DataSettings, model: ModelSettings) -> None:
-    if model.from_scratch:
+def _check_monolingual(data: DataSettings, model: ModelSettings, stages: StageSettings, is_semi: bool) -> None:
+    if is_semi and stages.round_trip:
+        raise InputError("--round_trip is a flag of dsl. Here the round trip is the default --method.")
+    if not (is_semi or stages.round_trip):
+        if data.source_mono or data.target_mono:
+            logger.info(
+                "The directions will not train on the monolingual text; new language models and a new vocabulary "
+                "read it. With --round_trip the directions learn from it too, which gains most on a small corpus."
+            )
+        return
+    if is_semi and model.from_scratch:
         raise InputError("Give a pair that translates already: --init_from, or --forward_model and --backward_model.")
     if not (data.source_mono or data.target_mono):
         raise InputError("Give monolingual text: --source_mono, --target_mono or both.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from transformers import EncoderDecoderModel
@@ -16,12 +17,20 @@ from hf_dual.stages.run import Run
 from hf_dual.stages.setup.checks import IN_SEMI, WITH_LMS
 from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER
 from hf_dual.stages.updates import Update, plan_update
-from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
 
 # The generated corpus is learnt long before the number of epochs that real text of its size needs.
 _GENERATED_EPOCHS, _GENERATED_LM_EPOCHS = 9, 2
 _DUAL_RATE_SHARE = 0.3  # of the warm start's learning rate
-_DUAL_STAGE_ONLY = ("max_steps", "num_train_epochs", "learning_rate", "lambda_xy", "lambda_yx")
+_LAMBDAS = {"lambda_xy", "lambda_yx"}
+_DUAL_STAGE_ONLY = ("max_steps", "num_train_epochs", "learning_rate", "phrase_share", *_LAMBDAS)
+
+
+def round_trip_run(run: Run) -> Run:
+    """The run as `semi` would see it, without the flags of the dual stage, but with its λ."""
+    given = {name: value for name, value in run.given.items() if name in _LAMBDAS or name not in _DUAL_STAGE_ONLY}
+    given |= {} if run.stages.round_trip_steps is None else {"max_steps": run.stages.round_trip_steps}
+    return replace(run, given=given, arguments=DualSemiArguments(**given))
 
 
 def count_tokens(rows: Rows, encode: Callable[[Sequence[Any]], list[Example]]) -> float:
@@ -36,13 +45,13 @@ def lm_arguments(run: Run, lm: LanguageModel, text: Rows, name: str) -> DualTrai
     own: dict[str, Any] = {"eval_strategy": "no", "load_best_model_at_end": False, "metric_for_best_model": None}
     own |= {"label_smoothing_factor": 0.0, "save_strategy": "no" if run.arguments.save_strategy == "no" else "steps"}
     own["learning_rate"] = _or(run.stages.lm_learning_rate, run.preset.lm_learning_rate)
-    return _arguments(run, name, update, _or(run.stages.lm_steps, update.steps(epochs)), own)
+    return _arguments(run, name, update, _or(run.stages.lm_steps, update.steps(epochs * _budget(run))), own)
 
 
 def warm_start_arguments(run: Run, pair: DualModel, name: str = "warm_start") -> DualTrainingArguments | None:
     update, epochs = _on_pairs(run, pair.with_language_models([]), {})
-    steps = _or(run.stages.warm_start_steps, update.steps((1 - presets.DUAL_SHARE) * epochs * run.model.from_scratch))
-    own: dict[str, Any] = {"lambda_xy": 0.0, "lambda_yx": 0.0}
+    steps = _or(run.stages.warm_start_steps, update.steps((1 - _dual_share(run)) * epochs * run.model.from_scratch))
+    own = _optimiser(run) | {"lambda_xy": 0.0, "lambda_yx": 0.0}
     own["learning_rate"] = _or(run.stages.warm_start_learning_rate, _learning_rate(run, pair, share=1))
     if run.given.get("metric_for_best_model", "").removeprefix("eval_") in (*WITH_LMS, *IN_SEMI):  # not measured here
         own |= {"metric_for_best_model": "bleu", "greater_is_better": True}
@@ -52,15 +61,21 @@ def warm_start_arguments(run: Run, pair: DualModel, name: str = "warm_start") ->
 def dual_arguments(run: Run, pair: DualModel, name: str, **overrides: Any) -> DualTrainingArguments | None:
     update, epochs = _on_pairs(run, pair, overrides)
     seed = _or(run.arguments.data_seed, run.arguments.seed) + 1  # not the warm start's batches again
-    own = _main_settings(run, pair, _DUAL_RATE_SHARE) | {"data_seed": seed} | overrides
-    return _arguments(run, name, update, _main_steps(run, overrides, update, presets.DUAL_SHARE * epochs), own)
+    own = _optimiser(run) | _main_settings(run, pair, _DUAL_RATE_SHARE, overrides) | {"data_seed": seed}
+    if run.is_phrase_recipe and not _LAMBDAS & overrides.keys():
+        own |= dict.fromkeys(_LAMBDAS, 0.0) | {"phrase_share": run.given.get("phrase_share", presets.PHRASE_SHARE)}
+    steps = _main_steps(run, overrides, update, _dual_share(run) * epochs)
+    if run.is_phrase_recipe:
+        own["warmup_steps"] = run.given.get("warmup_steps", steps // 20)
+    return _arguments(run, name, update, steps, own | overrides)
 
 
 def semi_arguments(run: Run, pair: DualModel, name: str, tokens: float, **overrides: Any) -> Any:
     """`tokens` is the size of the larger monolingual text. Every method gets the same steps, so that they compare."""
     update = plan_update(run, tokens, 0, pair.scorers, overrides)
-    steps = _main_steps(run, overrides, update, presets.monolingual_epochs(tokens))
-    own = _main_settings(run, pair, 1) | {"warmup_steps": run.given.get("warmup_steps", min(steps // 20, 4000))}
+    steps = _main_steps(run, overrides, update, presets.monolingual_epochs(tokens) * _budget(run))
+    own = _main_settings(run, pair, 1, overrides)
+    own["warmup_steps"] = run.given.get("warmup_steps", min(steps // 20, 4000))
     return _arguments(run, name, update, steps, own | overrides, evaluations=6)
 
 
@@ -68,12 +83,26 @@ def _on_pairs(run: Run, pair: DualModel, overrides: dict[str, Any]) -> tuple[Upd
     """The update, and the epochs of the warm start and the dual stage together."""
     tokens = count_tokens(run.corpora.train, pair.xy.encode)
     update = plan_update(run, tokens, mixing.size(run.corpora.train), pair.scorers, overrides)
-    return update, run.preset.epochs(arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS
+    return update, _budget(run) * (run.preset.epochs(arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS)
 
 
-def _main_settings(run: Run, pair: DualModel, rate_share: float) -> dict[str, Any]:
-    rate = run.given.get("learning_rate", _learning_rate(run, pair, rate_share))
-    return {"learning_rate": rate, "lambda_xy": run.arguments.lambda_xy, "lambda_yx": run.arguments.lambda_yx}
+def _budget(run: Run) -> float:
+    return run.stages.budget or 1
+
+
+def _dual_share(run: Run) -> float:
+    return presets.PHRASE_DUAL_SHARE if run.is_phrase_recipe else presets.DUAL_SHARE
+
+
+def _optimiser(run: Run) -> dict[str, Any]:
+    return {"muon": run.given.get("muon", run.is_phrase_recipe and "optim" not in run.given)}
+
+
+def _main_settings(run: Run, pair: DualModel, rate_share: float, overrides: dict[str, Any]) -> dict[str, Any]:
+    """A stage that sets its own λ, as a control does, gets no phrases unless it asks for them too."""
+    own = {name: getattr(run.arguments, name) for name in _LAMBDAS}
+    own["phrase_share"] = 0.0 if _LAMBDAS & overrides.keys() else run.arguments.phrase_share
+    return own | {"learning_rate": run.given.get("learning_rate", _learning_rate(run, pair, rate_share))}
 
 
 def _main_steps(run: Run, overrides: dict[str, Any], update: Update, epochs: float) -> int:
@@ -126,6 +155,8 @@ def _arguments(
 
 
 def _learning_rate(run: Run, pair: DualModel, share: float) -> float:
+    if run.is_phrase_recipe:  # whose dual stage is most of the training
+        return presets.PHRASE_LEARNING_RATE if _optimiser(run)["muon"] else run.preset.marian_learning_rate
     return share * run.preset.learning_rate(arch(pair)) if pair.config.preset else presets.FINE_TUNING_LEARNING_RATE
 
 

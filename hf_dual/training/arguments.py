@@ -29,6 +29,8 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
         average_checkpoints: End on the mean of the weights at so many of the last steps.
         average_steps: How far apart those steps are: a number, or below 1 a share of all steps.
         fast_paths: Whether to use tuned code. Without it the results are the same, up to rounding.
+        phrase_share: The share of training pairs that are made anew, from phrases on which both directions agree.
+        muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
 
     Example:
         >>> DualTrainingArguments("my-pair", lambda_xy=0.01, lambda_yx=0.01, max_steps=1000)
@@ -42,12 +44,14 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
     average_checkpoints: int = flag(1, "End on the mean of the weights at so many of the last steps.")
     average_steps: float = flag(0.05, "How far apart those steps are: a number, or below 1 a share of all.")
     fast_paths: bool = flag(True, "Use tuned code. With --no_fast_paths the results are the same, but come later.")
+    phrase_share: float = flag(0.0, "The share of the dual stage's pairs that are made anew, from aligned phrases.")
+    muon: bool = flag(False, "Train the layers' matrices with Muon and the rest with AdamW, in place of --optim.")
 
     def __post_init__(self) -> None:
         require(self, "lambda_xy lambda_yx learning_rate", "a finite number, 0 or more")
         require(self, "average_steps", "a finite number above 0")
         require(self, "seed", "between 0 and 4294967295")
-        require(self, "label_smoothing_factor", "in [0, 1)")
+        require(self, "label_smoothing_factor phrase_share", "in [0, 1)")
         require(self, "max_tokens_per_batch per_device_train_batch_size per_device_eval_batch_size", "at least 1")
         require(self, "average_checkpoints gradient_accumulation_steps", "at least 1")
         for name in ("deepspeed", "fsdp", "auto_find_batch_size"):

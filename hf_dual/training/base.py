@@ -28,6 +28,7 @@ from hf_dual.training import callbacks
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.checkpoints import Checkpoints
 from hf_dual.training.loader import BatchLoader
+from hf_dual.training.muon import MuonAdamW
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +59,10 @@ class SentenceTrainer(Seq2SeqTrainer):
         args.logging_nan_inf_filter = False  # it would wait for the GPU in every step, and NaN ends a training anyway
         args.max_grad_norm = args.max_grad_norm if args.max_grad_norm > 0 else math.inf  # so that norms are logged
         super().__init__(model=model, args=args, **kwargs)
+        if args.muon:
+            adam = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
+            fused = args.optim == "adamw_torch_fused" and not args.fp16  # fp16's scaler skips no step of a fused one
+            self.optimizer_cls_and_kwargs = MuonAdamW, adam | {"network": model, "fused": fused}
         self.checkpoints, self.guard = Checkpoints(self), callbacks.FiniteGuard(self)
         self.signals, self.progress = callbacks.Interruption(), callbacks.ProgressReporter()
         for callback in (PrinterCallback, DEFAULT_PROGRESS_CALLBACK):

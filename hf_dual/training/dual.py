@@ -14,6 +14,7 @@ from transformers.trainer_utils import PredictionOutput
 from transformers.utils import ModelOutput
 
 from hf_dual.aliases import honours_sentence_terms
+from hf_dual.alignment.phrases import Recombiner
 from hf_dual.data.batching import Batcher
 from hf_dual.data.loading import trainable_rows
 from hf_dual.data.request import Pair, Request
@@ -166,7 +167,13 @@ class DualSeq2SeqTrainer(SentenceTrainer):
 
     @fast_path("lm_scores")
     def batcher(self) -> Batcher:
-        return super().batcher()
+        """With `phrase_share`, most pairs are new, and the language models score them only if some λ needs it."""
+        if not (args := self.args).phrase_share:
+            return super().batcher()
+        encode = self.encode if args.lambda_xy or args.lambda_yx else self.model.with_language_models([]).encode
+        batcher = self.batcher_of(self.train_dataset, encode)
+        batcher.augment = Recombiner(batcher.rows, args.phrase_share)
+        return batcher
 
     def real_steps(self) -> int:
         """The steps on `train_dataset`, if `max_steps` is given."""
@@ -177,7 +184,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         return super().clipped_parts() if self.model.config.shares_model else each
 
     def describe(self) -> str:
-        return f", λ {self.args.lambda_xy:g} and {self.args.lambda_yx:g}"
+        phrases = f", {self.args.phrase_share:.0%} new pairs from phrases" * bool(self.args.phrase_share)
+        return f", λ {self.args.lambda_xy:g} and {self.args.lambda_yx:g}{phrases}"
 
     def load_weights(self, checkpoint: str) -> None:
         for name, direction in zip(read_config(Path(checkpoint)).directions, self.model.directions, strict=True):

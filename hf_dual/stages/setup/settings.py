@@ -94,9 +94,16 @@ class StageSettings:
     warm_start_steps: int | None = flag(None, "Steps without the duality term; 0 by default for existing models.")
     warm_start_learning_rate: float | None = flag(None, "The warm start's peak learning rate.")
     control: bool = flag(False, "Also train as many steps on the real pairs alone, at λ = 0.")
+    paper_form: bool | None = flag(None, "DSL as published, also on a small corpus, where phrases are the default.")
+    round_trip: bool | None = flag(None, "Go on from the pairs to the round trip, on the monolingual text.")
+    round_trip_steps: int | None = flag(None, "Its steps.")
+    budget: float | None = flag(None, "Multiplies the default steps of every stage: 0.5 halves them.")
     report_sentences: int = flag(5, "Test sentences quoted in the report and the model card, for each direction.")
     overwrite_output_dir: bool = flag(False, "Start afresh, and replace the run in --output_dir.")
 
     def __post_init__(self) -> None:
-        names = "lm_steps lm_learning_rate warm_start_steps warm_start_learning_rate report_sentences"
+        names = "lm_steps lm_learning_rate warm_start_steps warm_start_learning_rate round_trip_steps report_sentences"
         require(self, names, "a finite number, 0 or more", "--")
+        require(self, "budget", "a finite number above 0", "--")
+        if self.round_trip_steps is not None and not self.round_trip:
+            raise InputError("--round_trip_steps goes with --round_trip.")

@@ -59,8 +59,12 @@ class RunState:
     def finished(self) -> bool:
         return self.entries.get("finished", False)
 
-    def begin(self, digests: dict[str, str], names: dict[str, str | None]) -> None:
+    def begin(self, digests: dict[str, str], names: dict[str, str | None], phrase_recipe: bool = False) -> None:
         """Compare the text's content with the earlier run's, or else clear the way for a new one."""
+        if self.continues and self.entries.get("phrase_recipe") and not phrase_recipe:
+            if not self._fresh["overwrites"] and self.entries["texts"] == digests:
+                raise InputError(f"{self.folder} holds a run on phrases, with no λ. Leave out λ, {_ALTERNATIVES}.")
+            self.continues = not self._fresh["overwrites"]
         if self.continues:
             if not (changed := [flag for flag in TEXT_FLAGS if self.entries["texts"].get(flag) != digests.get(flag)]):
                 return
@@ -72,7 +76,7 @@ class RunState:
                     f"{change}. To go on, give the same text; or else {_ALTERNATIVES}."
                 )
         self.continues, self.entries = False, self._fresh | {"texts": digests, "text_names": names}
-        self.entries["documents"] = self._documents
+        self.entries |= {"documents": self._documents, "phrase_recipe": phrase_recipe}
         on_main_process(self._start_afresh)
 
     def stage(self, name: str, settings: dict[str, Any]) -> str:

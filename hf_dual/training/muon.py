@@ -1,0 +1,58 @@
+"""Muon (Jordan et al. 2024) for the matrices of the layers, with AdamW for all other weights."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+_MOMENTUM = 0.95
+_POLYNOMIAL = 3.4445, -4.775, 2.0315  # five applications bring every singular value near 1
+
+
+class MuonAdamW(torch.optim.AdamW):
+    """AdamW, except for the weights of the `network`'s linear layers, whose updates it makes orthogonal.
+
+    They are scaled to the size of AdamW's (Liu et al. 2025), so one learning rate serves both. `torch.optim.Muon` takes
+    only matrices, and computes in bfloat16, which many CPUs lack.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], network: nn.Module, **options: Any) -> None:
+        super().__init__(groups, **options)
+        heads = [part.get_output_embeddings() for part in network.modules() if isinstance(part, PreTrainedModel)]
+        self.matrices = {part.weight for part in network.modules() if isinstance(part, nn.Linear) and part not in heads}
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            by_shape = defaultdict(list)
+            for weight in group["params"]:
+                if weight in self.matrices and weight.grad is not None:
+                    by_shape[weight.shape].append(weight)
+            for shape, weights in by_shape.items():
+                updates = orthogonalised(torch.stack([self._look_ahead(weight) for weight in weights]))
+                for weight, update in zip(weights, updates, strict=True):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    weight.add_(update, alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
+        super().step()
+
+    def _look_ahead(self, weight: Tensor) -> Tensor:
+        """Nesterov's momentum. It takes the gradient away, so that AdamW passes this weight over."""
+        gradient, state, weight.grad = weight.grad, self.state[weight], None
+        assert gradient is not None
+        if not state:  # AdamW expects a step in every state that it loads
+            state |= {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}
+        return gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Each of a stack of matrices with its singular vectors, and singular values of about 1 (Newton–Schulz)."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
+    a, b, c = _POLYNOMIAL
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(5):
+        gram = matrices @ matrices.mT
+        matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), matrices, beta=a)
+    return matrices
