@@ -15,6 +15,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     run = stages.start(argv)
 
     pair = stages.initial_pair(run)  # from scratch, this trains the tokenizer
+    stages.forecast(run, pair)
     pair = stages.with_language_models(run, pair)
     stages.warm_start(run, pair)
     stages.save_stage(run, pair, "warm_start")

@@ -15,7 +15,9 @@ from hf_dual import stages
 def main(argv: Sequence[str] | None = None) -> None:
     run = stages.start(argv, monolingual=True)
 
-    pair = stages.with_language_models(run, stages.initial_pair(run))
+    pair = stages.initial_pair(run)
+    stages.forecast(run, pair)
+    pair = stages.with_language_models(run, pair)
     stages.warm_start(run, pair)  # no steps, unless --warm_start_steps asks for some
     stages.save_stage(run, pair, "warm_start")
     pairs = {"warm start": pair}

@@ -3,6 +3,7 @@ import json
 import shutil
 
 import pytest
+import torch
 from builders import PAIRS, fail, hf_dual, new_pair, same_weights, succeed, write_aligned
 
 from hf_dual import DualModel, stages
@@ -134,3 +135,23 @@ def test_defaults_follow_the_size_of_the_corpus(corpus):
         steps.append((arguments.max_steps, arguments.max_steps * arguments.max_tokens_per_batch / copies))
     assert steps[0][0] < steps[2][0] and steps[0][1] > steps[1][1] > steps[2][1]  # more steps, but fewer epochs
     assert [presets.dropout("marian", tokens) for tokens in (30_000, 150_000, 10**8)] == [0.3, 0.2, 0.1]
+
+
+def test_a_run_says_at_its_start_how_many_steps_it_will_take(corpus, data):
+    mono = ["--source_mono", f"{data}.en", "--round_trip", "--round_trip_steps", 1]
+    status, _, notes = hf_dual("dsl", *corpus, *QUICK, *mono, "--control")
+    assert status == 0 and notes.index("Expect 15 steps of training, in about 00:") < notes.index("Training lm-en")
+
+
+def test_the_forecast_changes_neither_the_pair_nor_the_random_numbers(corpus):
+    run = stages.start([*map(str, corpus)])
+    pair, untouched, state = stages.initial_pair(run).eval(), stages.initial_pair(run), torch.get_rng_state()
+    stages.forecast(run, pair)
+    assert torch.get_rng_state().equal(state) and same_weights(pair, untouched)
+    assert not pair.training and all(weight.grad is None for weight in pair.parameters())
+
+
+def test_a_stage_that_has_stalled_stops_early_and_says_so(corpus, pair_folder):
+    flags = [*corpus, "--init_from", pair_folder, "--max_steps", 16, "--early_stopping_patience", 2, "--num_beams", 1]
+    assert "needs evaluations" in fail("dsl", *flags, "--eval_strategy", "no")
+    assert "The stage dsl stopped early, after 6 of 16 steps." in succeed("dsl", *flags, "--learning_rate", 0)

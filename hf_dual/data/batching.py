@@ -2,7 +2,6 @@
 
 import logging
 import math
-import operator
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -115,8 +114,13 @@ class Batcher:
         with gc_disabled():
             if not all(row in self._encoded for row in pool):
                 self._encoded = dict(zip(pool, self.encode(pool), strict=True))
-            examples = [example for row in pool if (example := self._encoded[row]) is not None]
+            examples = (self._encoded[row] for row in pool)
+            sized = [(self.sizes(example), example) for example in examples if example is not None]
             # Examples that agree in this difference, and in their longer side, need no padding on the other either.
-            examples.sort(key=lambda example: operator.sub(*(*self.sizes(example), 0)[:2]))
-        batches = token_batches([max(self.sizes(example)) for example in examples], self.max_tokens, self.max_rows)
-        return [[examples[index] for index in batch] for batch in batches]
+            sized.sort(key=lambda one: _source_surplus(*one[0]))
+        batches = token_batches([max(sizes) for sizes, _ in sized], self.max_tokens, self.max_rows)
+        return [[sized[index][1] for index in batch] for batch in batches]
+
+
+def _source_surplus(source: int, target: int = 0, *others: int) -> int:
+    return source - target

@@ -67,6 +67,7 @@ class Direction(Scorer):
             raise InputError(f"The tokenizer of {self.model_name} has no pad token. Set `tokenizer.pad_token`.")
         self.name, self.prefix, (self.source_lang, self.target_lang) = name, prefix, languages
         self.label = "-".join(languages)  # as people see it: in tables, and as a folder
+        self.trained_steps = 0  # by the stages of a run, which is where the next one's learning curve starts
         self.max_new_tokens: int | None = None  # a limit of `generating`, below each sentence's own
         wanted = (tags or languages) if hasattr(tokenizer, "src_lang") else ()
         self.tags = [find_tag(tokenizer, language, self.model_name) for language in wanted]

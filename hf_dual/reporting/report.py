@@ -10,7 +10,6 @@ from hf_dual.reporting import figures
 
 # What Markdown, or a page's formula renderer, could act on.
 _ENTITIES = {mark: f"&#{ord(mark)};" for mark in "\\`*_~[]{}|$#@"}
-_FOLLOWS = {"round-trip": "dsl", "longer-control": "control"}  # if the run has that stage; else the warm start
 _LONGEST = 400  # characters of a sentence that are shown
 
 
@@ -20,15 +19,13 @@ class Report(NamedTuple):
 
 
 def run_report(
-    scores: str, by_pair: Sequence[Sequence[System]], logs: dict[str, Any], curves: dict[str, Any], shown: int
+    scores: str, by_pair: Sequence[Sequence[System]], stages: dict[str, Any], curves: dict[str, Any], shown: int
 ) -> Report:
     """`by_pair` has each pair's row for plain beam search, and perhaps one for dual inference.
 
-    `logs` are by stage, `curves` are those of tuning, and `shown` is how many changed translations are quoted.
+    `stages` has each one's first step and its logs, `curves` are those of tuning, and `shown` is how many changed
+    translations are quoted.
     """
-    steps = {name: max((row["step"] for row in rows), default=0) for name, rows in logs.items()}
-    starts = {name: steps.get("warm_start", 0) + steps.get(_FOLLOWS.get(name, ""), 0) for name in logs}
-    stages = {name: (starts[name] * (name != "warm_start"), logs[name]) for name in logs if not name.startswith("lm-")}
     pictures = {
         ("Learning curves", "learning-curves"): figures.learning_curves(stages),
         ("The duality gap", "gap"): figures.gap_distributions({plain.name: plain.gaps for plain, *_ in by_pair}),

@@ -78,10 +78,10 @@ def with_language_models(run: Run, pair: DualModel, *, trainer_class: Any = Lang
     Example:
         >>> pair = stages.with_language_models(run, pair)
     """
-    lms = {} if run.stages.retrain_lms else dict(zip(run.languages, pair.lms, strict=False))
+    lms = dict(zip(run.languages, pair.lms, strict=False))
     for lang, name in zip(run.languages, (run.model.source_lm, run.model.target_lm), strict=True):
         lms |= {lang: LanguageModel(*open_model(AutoModelForCausalLM, name, run.arguments.hub_token))} if name else {}
-    if missing := [lang for lang in run.languages if lang not in lms]:
+    if missing := schedule.languages_to_model(run, pair):
         tokenizer = pair.xy.tokenizer if pair.config.preset else _new_tokenizer(run)
         lms |= {lang: _train_language_model(run, lang, tokenizer, trainer_class) for lang in missing}
     return pair.with_language_models([lms[lang] for lang in run.languages])
@@ -129,14 +129,11 @@ def train_dual(
     """
     own_trainer, trained = trainer_setting(trainer_class), pair.trainable_copy()
     name = run.state.stage(name, arguments | own_trainer)
-    if own_trainer and not {"lambda_xy", "lambda_yx"} & arguments.keys():
-        # It may well change the duality term, so no default of a small corpus takes that term away from it.
-        arguments = {key: getattr(run.arguments, key) for key in ("lambda_xy", "lambda_yx", "phrase_share")} | arguments
-    args = schedule.dual_arguments(run, pair, name, **arguments)
+    args = schedule.dual_arguments(run, pair, name, bool(own_trainer), **arguments)
     if args and args.phrase_share:
         term = "had the duality term too" if args.lambda_xy or args.lambda_yx else "had no duality term (λ = 0)"
-        if run.model.dropout is None and run.is_phrase_recipe:
-            set_dropout([trained.forward_model, trained.backward_model], presets.PHRASE_DROPOUT)
+        if run.model.dropout is None and (rate := run.recipe.phrase_dropout) is not None:
+            set_dropout([trained.forward_model, trained.backward_model], rate)
         run.state.note(
             f"In the stage {name}, {args.phrase_share:.0%} of the pairs were made from phrases of the real ones, "
             f"and the loss {term}."
@@ -152,13 +149,19 @@ def trainer_setting(trainer_class: Any) -> dict[str, str]:
 
 
 def fit_pair(run: Run, trainer_class: Any, pair: DualModel, arguments: Any, **options: Any) -> None:
-    if arguments is not None:
-        options |= {"compute_metrics": run.compute_metrics} if run.compute_metrics else {}
-        data = {"train_dataset": run.corpora.train, "eval_dataset": run.corpora.validation}
-        fit(run, trainer := trainer_class(pair, arguments, **data, **options))
-        if trainer.collapse:
-            kept = " The best validated weights were kept." * arguments.load_best_model_at_end
-            run.state.note(trainer.collapse + kept)
+    if arguments is None:
+        return
+    options |= {"compute_metrics": run.compute_metrics} if run.compute_metrics else {}
+    data = {"train_dataset": run.corpora.train, "eval_dataset": run.corpora.validation}
+    fit(run, trainer := trainer_class(pair, arguments, **data, **options))
+    name = Path(arguments.output_dir).name
+    steps = max((int(row["step"]) for row in run.logs.get(name, ())), default=0)
+    run.first_steps[name] = pair.xy.trained_steps
+    pair.xy.trained_steps += steps
+    if trainer.collapse:
+        run.state.note(trainer.collapse + " The best validated weights were kept." * arguments.load_best_model_at_end)
+    elif arguments.early_stopping_patience and steps < arguments.max_steps:
+        run.state.note(f"The stage {name} stopped early, after {steps:,} of {arguments.max_steps:,} steps.")
 
 
 def fit(run: Run, trainer: SentenceTrainer) -> None:
@@ -200,8 +203,7 @@ def _check_sides(run: Run, pair: DualModel) -> None:
 def _new_tokenizer(run: Run) -> PreTrainedTokenizerBase:
     sample = mixing.sample(run.corpora.train)
     text_bytes = mixing.size(run.corpora.train) * sum(len((x + y).encode()) for x, y in sample) / len(sample)
-    size = run.preset.vocab_size(text_bytes, run.languages)
-    size = min(size, presets.PHRASE_VOCAB_SIZE) if run.is_phrase_recipe else size
+    size = int(min(run.preset.vocab_size(text_bytes, run.languages), run.recipe.max_vocab_size))
     size = size if run.model.vocab_size is None else run.model.vocab_size
     sentences = (islice(mixing.shuffled(text, "tokenizer"), _TOKENIZER_SENTENCES) for text in run.corpora.texts)
     folder = run.output_dir / CHECKPOINTS_FOLDER / run.state.stage("tokenizer", {})
@@ -220,8 +222,7 @@ def _dropout(run: Run, arch: str, tokenizer: PreTrainedTokenizerBase) -> float:
     if run.model.dropout is not None or not run.data.train:
         return 0.1 if run.model.dropout is None else run.model.dropout
     tokens = schedule.count_tokens(run.corpora.train, lambda rows: [Example(*tokenizer([*r]).input_ids) for r in rows])
-    rate = presets.dropout(arch, tokens)
-    return min(rate, presets.MUON_DROPOUT) if arch == "marian" and run.is_phrase_recipe else rate
+    return min(presets.dropout(arch, tokens), run.recipe.max_dropout if arch == "marian" else 1)
 
 
 def _new_pair(run: Run) -> DualModel:

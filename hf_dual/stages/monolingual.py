@@ -42,19 +42,15 @@ def train_semi(
         >>> run = stages.start(monolingual=True, init_from="runs/en-de", output_dir="my-semi", **text)
         >>> better = stages.train_semi(run, stages.initial_pair(run), "game", method="game", max_steps=2)
     """
-    run = schedule.round_trip_run(run) if run.stages.round_trip else run
-    if not isinstance(run.arguments, DualSemiArguments):
+    if not isinstance((run := schedule.semi_run(run)).arguments, DualSemiArguments):
         raise InputError("train_semi needs a run from stages.start(argv, monolingual=True).")
-    trained, arguments, sizes, tokens = pair.trainable_copy(), renamed(arguments), [], []
+    trained, arguments = pair.trainable_copy(), renamed(arguments)
     name = run.state.stage(name, arguments | trainer_setting(trainer_class))
-    for rows, there, back in zip(run.corpora.monolingual, pair.directions, pair.directions[::-1], strict=True):
-        if rows is None:
-            continue
-        if not (sample := mixing.sample(rows)):
-            raise InputError("A monolingual file holds nothing but validation sentences, which are left out.")
-        warn_of_other_language(pair, there, sample)
-        sizes.append(mixing.size(rows))
-        tokens.append(sizes[-1] * sum(map(len, back.encode_targets(sample))) / len(sample))
+    tokens, sizes = schedule.monolingual_tokens(run, pair), []
+    for rows, direction in zip(run.corpora.monolingual, pair.directions, strict=True):
+        if rows is not None:
+            warn_of_other_language(pair, direction, mixing.sample(rows))
+            sizes.append(mixing.size(rows))
     if (args := schedule.semi_arguments(run, pair, name, max(tokens), **arguments)) is None:
         return trained
     if args.real_share == args.final_real_share == 1:

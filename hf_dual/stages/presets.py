@@ -7,17 +7,35 @@ from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 
 # Multi30k's training set, on which the tiny preset was tuned; other sizes scale from it by a power law.
 _REFERENCE_TOKENS = 470_000
-DUAL_SHARE = 0.2  # of the translators' steps; the warm start has the rest
 FINE_TUNING_LEARNING_RATE = 5e-5
+PHRASE_CORPORA = range(1000, 15_001)  # the pairs for which a new tiny Marian gets the recipe PHRASES
 
-# The phrase recipe, which is the default for a tiny Marian on a small corpus.
-PHRASE_CORPORA = range(1000, 15_001)  # their pairs
-PHRASE_SHARE = 0.9
-PHRASE_DUAL_SHARE = 0.9  # the warm start is short, since a few pairs are soon learnt by heart
-PHRASE_LEARNING_RATE = 4e-3  # with Muon
-PHRASE_VOCAB_SIZE = 1600  # at most
-PHRASE_DROPOUT = 0.1  # new pairs keep the models from learning by heart, so more would only slow them
-MUON_DROPOUT = 0.2  # at most, for the recipe's stages on the real pairs alone
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults of the stages on pairs. These are those of dual supervised learning as it was published."""
+
+    dual_share: float = 0.2  # of the translators' steps; the warm start has the rest
+    dual_rate_share: float = 0.3  # of the warm start's learning rate
+    dual_warmup_parts: int = 5  # the dual stage warms up for one of so many parts of its steps
+    muon_learning_rate: float | None = None  # with None, the optimiser is AdamW
+    max_vocab_size: float = math.inf
+    max_dropout: float = 1.0
+    phrase_share: float = 0.0  # phrases take the place of the duality term
+    phrase_dropout: float | None = None
+
+
+PAPER = Recipe()
+PHRASES = Recipe(
+    dual_share=0.9,  # the warm start is short, since a few pairs are soon learnt by heart
+    dual_rate_share=1.0,
+    dual_warmup_parts=20,
+    muon_learning_rate=4e-3,
+    max_vocab_size=1600,
+    max_dropout=0.2,
+    phrase_share=0.9,
+    phrase_dropout=0.1,  # new pairs keep the models from learning by heart, so more would only slow them
+)
 
 
 @dataclass(frozen=True)

@@ -103,11 +103,12 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     ending = verdicts(rows[CONTROL][0], trained, next(iter(reranked), None)) if rows.get(CONTROL) in earlier else []
     summary = "\n\n".join([format_table(comparison), "\n".join(notes), *ending])
     curves = run.state.entries.get("alpha curves", {})
-    report = run_report(summary, list(rows.values()), run.logs, curves, run.stages.report_sentences)
+    stages = {name: (first, run.logs.get(name, [])) for name, first in run.first_steps.items()}
+    report = run_report(summary, list(rows.values()), stages, curves, run.stages.report_sentences)
     texts = {flag: names for flag in TEXT_FLAGS if (names := run.data.names(flag))}
     sizes = {role: mixing.size(some) for role in TEXT_FLAGS[:3] if (some := getattr(run.corpora, role))}
     settings = run.state.entries["settings"] | {f"stage {name}": text for name, text in run.schedules.items()}
-    if run.is_phrase_recipe:  # its stages have their own
+    if run.recipe.phrase_share:  # its stages have their own λ
         settings = {name: value for name, value in settings.items() if not name.startswith("lambda_")}
     final.card = run_card(final.config, report.text, systems[-1], texts, sizes, settings)
     final.card_figures = report.figures

@@ -21,14 +21,14 @@ from hf_dual.processes import is_main_process, on_every_process, on_main_process
 from hf_dual.reporting.card import MODEL_FLAGS
 from hf_dual.speed import Function, fast_paths
 from hf_dual.stages.corpora import Corpora, read_once
-from hf_dual.stages.presets import PHRASE_CORPORA, PRESETS, Preset
+from hf_dual.stages.presets import PAPER, PHRASE_CORPORA, PHRASES, PRESETS, Preset, Recipe
 from hf_dual.stages.setup.checks import check_arguments
 from hf_dual.stages.setup.flags import parse_flags
 from hf_dual.stages.setup.launch import check_launch, use_idle_cores
 from hf_dual.stages.setup.protection import check_inputs
 from hf_dual.stages.setup.settings import TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
 from hf_dual.stages.setup.state import RunState, binding_settings
-from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
+from hf_dual.training.arguments import LAMBDAS, DualSemiArguments, DualTrainingArguments
 
 logger = logging.getLogger(__name__)
 
@@ -49,15 +49,16 @@ class Run:
     compute_metrics: Any = None
     schedules: dict[str, str] = field(default_factory=dict)  # of the stages so far, in words
     logs: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # of those stages
+    first_steps: dict[str, int] = field(default_factory=dict)  # how long the pair had trained before each of them
 
     @property
     def preset(self) -> Preset:
         return PRESETS[self.preset_name]
 
     @property
-    def is_phrase_recipe(self) -> bool:
-        """Whether its stages on pairs have the defaults of a small corpus. That is settled when a run first starts."""
-        return self.state.entries.get("phrase_recipe", False) and not isinstance(self.arguments, DualSemiArguments)
+    def recipe(self) -> Recipe:
+        """It is settled when a run first starts."""
+        return PHRASES if self.state.entries.get("phrase_recipe") else PAPER
 
     @property
     def engine(self) -> EngineChoice:
@@ -120,6 +121,8 @@ def start(
         arguments = training(**given)
     except (ValueError, ImportError) as error:
         raise InputError(str(error)) from error
+    if arguments.early_stopping_patience and given.get("eval_strategy") == "no":
+        raise InputError("--early_stopping_patience needs evaluations. Leave out --eval_strategy no.")
     check_launch(arguments.world_size)
     check_arguments(arguments, has_own_metrics=compute_metrics is not None)
     if arguments.device.type == "cpu":
@@ -146,7 +149,7 @@ def start(
     corpora = read_once(data, languages, arguments.hub_token)
     repository = Destination.of_training(arguments, output_dir)
     reserved = on_main_process(repository.reserve) if arguments.push_to_hub else None
-    is_paper = stages.paper_form or {"lambda_xy", "lambda_yx"} & given.keys() or given.get("max_steps") == 0
+    is_paper = stages.paper_form or LAMBDAS & given.keys() or given.get("max_steps") == 0
     is_tiny_marian = model.from_scratch and preset == "tiny" and model.arch != "gru"
     is_small = bool(data.corpora("train")) and mixing.size(corpora.train) in PHRASE_CORPORA
     names = {flag: " ".join(data.names(flag)) or None for flag in TEXT_FLAGS}

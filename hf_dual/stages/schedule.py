@@ -17,18 +17,18 @@ from hf_dual.stages.run import Run
 from hf_dual.stages.setup.checks import IN_SEMI, WITH_LMS
 from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER
 from hf_dual.stages.updates import Update, plan_update
-from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
+from hf_dual.training.arguments import LAMBDAS, DualSemiArguments, DualTrainingArguments
 
 # The generated corpus is learnt long before the number of epochs that real text of its size needs.
 _GENERATED_EPOCHS, _GENERATED_LM_EPOCHS = 9, 2
-_DUAL_RATE_SHARE = 0.3  # of the warm start's learning rate
-_LAMBDAS = {"lambda_xy", "lambda_yx"}
-_DUAL_STAGE_ONLY = ("max_steps", "num_train_epochs", "learning_rate", "phrase_share", *_LAMBDAS)
+_DUAL_STAGE_ONLY = ("max_steps", "num_train_epochs", "learning_rate", "phrase_share", *LAMBDAS)
 
 
-def round_trip_run(run: Run) -> Run:
-    """The run as `semi` would see it, without the flags of the dual stage, but with its λ."""
-    given = {name: value for name, value in run.given.items() if name in _LAMBDAS or name not in _DUAL_STAGE_ONLY}
+def semi_run(run: Run) -> Run:
+    """A run with `--round_trip` as `semi` would see it: without the flags of the dual stage, but with its λ."""
+    if not run.stages.round_trip:
+        return run
+    given = {name: value for name, value in run.given.items() if name in LAMBDAS or name not in _DUAL_STAGE_ONLY}
     given |= {} if run.stages.round_trip_steps is None else {"max_steps": run.stages.round_trip_steps}
     return replace(run, given=given, arguments=DualSemiArguments(**given))
 
@@ -37,6 +37,24 @@ def count_tokens(rows: Rows, encode: Callable[[Sequence[Any]], list[Example]]) -
     """About how much of the token budget one epoch takes, estimated from a sample."""
     sample = encode(mixing.sample(rows))
     return mixing.size(rows) * sum(max(map(len, example)) for example in sample) / len(sample)
+
+
+def monolingual_tokens(run: Run, pair: DualModel) -> list[float]:
+    """Of each monolingual text that the run has."""
+    tokens = []
+    for rows, back in zip(run.corpora.monolingual, pair.directions[::-1], strict=True):
+        if rows is None:
+            continue
+        if not (sample := mixing.sample(rows)):
+            raise InputError("A monolingual file holds nothing but validation sentences, which are left out.")
+        tokens.append(mixing.size(rows) * sum(map(len, back.encode_targets(sample))) / len(sample))
+    return tokens
+
+
+def languages_to_model(run: Run, pair: DualModel) -> list[str]:
+    """Those for which the run has to train a language model."""
+    named = zip(run.languages, (run.model.source_lm, run.model.target_lm), strict=True)
+    return [lang for lang, name in named if not name and (run.stages.retrain_lms or not pair.lms)]
 
 
 def lm_arguments(run: Run, lm: LanguageModel, text: Rows, name: str) -> DualTrainingArguments | None:
@@ -50,23 +68,28 @@ def lm_arguments(run: Run, lm: LanguageModel, text: Rows, name: str) -> DualTrai
 
 def warm_start_arguments(run: Run, pair: DualModel, name: str = "warm_start") -> DualTrainingArguments | None:
     update, epochs = _on_pairs(run, pair.with_language_models([]), {})
-    steps = _or(run.stages.warm_start_steps, update.steps((1 - _dual_share(run)) * epochs * run.model.from_scratch))
-    own = _optimiser(run) | {"lambda_xy": 0.0, "lambda_yx": 0.0}
-    own["learning_rate"] = _or(run.stages.warm_start_learning_rate, _learning_rate(run, pair, share=1))
+    share = (1 - run.recipe.dual_share) * run.model.from_scratch
+    steps, own = _or(run.stages.warm_start_steps, update.steps(share * epochs)), _optimiser(run, pair)
+    own |= dict.fromkeys(LAMBDAS, 0.0) | {
+        "learning_rate": _or(run.stages.warm_start_learning_rate, own["learning_rate"])
+    }
     if run.given.get("metric_for_best_model", "").removeprefix("eval_") in (*WITH_LMS, *IN_SEMI):  # not measured here
         own |= {"metric_for_best_model": "bleu", "greater_is_better": True}
     return _arguments(run, name, update, steps, own)
 
 
-def dual_arguments(run: Run, pair: DualModel, name: str, **overrides: Any) -> DualTrainingArguments | None:
-    update, epochs = _on_pairs(run, pair, overrides)
-    seed = _or(run.arguments.data_seed, run.arguments.seed) + 1  # not the warm start's batches again
-    own = _optimiser(run) | _main_settings(run, pair, _DUAL_RATE_SHARE, overrides) | {"data_seed": seed}
-    if run.is_phrase_recipe and not _LAMBDAS & overrides.keys():
-        own |= dict.fromkeys(_LAMBDAS, 0.0) | {"phrase_share": run.given.get("phrase_share", presets.PHRASE_SHARE)}
-    steps = _main_steps(run, overrides, update, _dual_share(run) * epochs)
-    if run.is_phrase_recipe:
-        own["warmup_steps"] = run.given.get("warmup_steps", steps // 20)
+def dual_arguments(
+    run: Run, pair: DualModel, name: str, has_own_loss: bool = False, **overrides: Any
+) -> DualTrainingArguments | None:
+    """The recipe's phrases replace the duality term, unless the stage sets λ or `has_own_loss`, which may change it."""
+    (update, epochs), recipe = _on_pairs(run, pair, overrides), run.recipe
+    steps = _main_steps(run, overrides, update, recipe.dual_share * epochs)
+    own = _main_settings(
+        run, _optimiser(run, pair, recipe.dual_rate_share), overrides, steps // recipe.dual_warmup_parts
+    )
+    own["data_seed"] = _or(run.arguments.data_seed, run.arguments.seed) + 1  # not the warm start's batches again
+    if recipe.phrase_share and not (has_own_loss or LAMBDAS & overrides.keys()):
+        own |= dict.fromkeys(LAMBDAS, 0.0) | {"phrase_share": run.given.get("phrase_share", recipe.phrase_share)}
     return _arguments(run, name, update, steps, own | overrides)
 
 
@@ -74,8 +97,7 @@ def semi_arguments(run: Run, pair: DualModel, name: str, tokens: float, **overri
     """`tokens` is the size of the larger monolingual text. Every method gets the same steps, so that they compare."""
     update = plan_update(run, tokens, 0, pair.scorers, overrides)
     steps = _main_steps(run, overrides, update, presets.monolingual_epochs(tokens) * _budget(run))
-    own = _main_settings(run, pair, 1, overrides)
-    own["warmup_steps"] = run.given.get("warmup_steps", min(steps // 20, 4000))
+    own = _main_settings(run, _optimiser(run, pair), overrides, steps // 20)
     return _arguments(run, name, update, steps, own | overrides, evaluations=6)
 
 
@@ -90,19 +112,21 @@ def _budget(run: Run) -> float:
     return run.stages.budget or 1
 
 
-def _dual_share(run: Run) -> float:
-    return presets.PHRASE_DUAL_SHARE if run.is_phrase_recipe else presets.DUAL_SHARE
+def _optimiser(run: Run, pair: DualModel, rate_share: float = 1) -> dict[str, Any]:
+    """The share is that of the learning rate of models that were built here."""
+    muon_rate = run.recipe.muon_learning_rate
+    muon = run.given.get("muon", muon_rate is not None and "optim" not in run.given)
+    rate = rate_share * (muon_rate if muon and muon_rate else run.preset.learning_rate(arch(pair)))
+    return {"muon": muon, "learning_rate": rate if pair.config.preset else presets.FINE_TUNING_LEARNING_RATE}
 
 
-def _optimiser(run: Run) -> dict[str, Any]:
-    return {"muon": run.given.get("muon", run.is_phrase_recipe and "optim" not in run.given)}
-
-
-def _main_settings(run: Run, pair: DualModel, rate_share: float, overrides: dict[str, Any]) -> dict[str, Any]:
+def _main_settings(run: Run, optimiser: dict[str, Any], overrides: dict[str, Any], warmup: int) -> dict[str, Any]:
     """A stage that sets its own λ, as a control does, gets no phrases unless it asks for them too."""
-    own = {name: getattr(run.arguments, name) for name in _LAMBDAS}
-    own["phrase_share"] = 0.0 if _LAMBDAS & overrides.keys() else run.arguments.phrase_share
-    return own | {"learning_rate": run.given.get("learning_rate", _learning_rate(run, pair, rate_share))}
+    own = {
+        name: run.given.get(name, value) for name, value in (optimiser | {"warmup_steps": min(warmup, 4000)}).items()
+    }
+    own["phrase_share"] = 0.0 if LAMBDAS & overrides.keys() else run.arguments.phrase_share
+    return own | {name: getattr(run.arguments, name) for name in LAMBDAS}
 
 
 def _main_steps(run: Run, overrides: dict[str, Any], update: Update, epochs: float) -> int:
@@ -122,6 +146,8 @@ def _arguments(
     if steps == 0:
         return None
     interval = max(math.ceil(steps / evaluations), 1500 // evaluations) if steps < 20_000 else 5000
+    if patience := run.arguments.early_stopping_patience:  # often enough for it to run out
+        interval = min(interval, math.ceil(steps / (4 * patience)))
     defaults: dict[str, Any] = {
         "label_smoothing_factor": 0.1,
         "adam_beta2": 0.98,
@@ -152,12 +178,6 @@ def _arguments(
     # Set afterwards, since this trainer saves at each evaluation and so needs no matching intervals.
     arguments.load_best_model_at_end |= keeps_best
     return arguments
-
-
-def _learning_rate(run: Run, pair: DualModel, share: float) -> float:
-    if run.is_phrase_recipe:  # whose dual stage is most of the training
-        return presets.PHRASE_LEARNING_RATE if _optimiser(run)["muon"] else run.preset.marian_learning_rate
-    return share * run.preset.learning_rate(arch(pair)) if pair.config.preset else presets.FINE_TUNING_LEARNING_RATE
 
 
 def arch(pair: DualModel) -> str:

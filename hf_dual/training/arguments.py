@@ -8,6 +8,8 @@ from transformers import Seq2SeqTrainingArguments
 from hf_dual.aliases import with_released_arguments
 from hf_dual.errors import InputError, require
 
+LAMBDAS = {"lambda_xy", "lambda_yx"}
+
 
 def flag(default: Any, help_text: str, **options: Any) -> Any:
     """A field of a dataclass, with what `HfArgumentParser` needs to make it a flag."""
@@ -31,6 +33,7 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
         fast_paths: Whether to use tuned code. Without it the results are the same, up to rounding.
         phrase_share: The share of training pairs that are made anew, from phrases on which both directions agree.
         muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
+        early_stopping_patience: End after so many evaluations in a row that are no better than the best before them.
 
     Example:
         >>> DualTrainingArguments("my-pair", lambda_xy=0.01, lambda_yx=0.01, max_steps=1000)
@@ -46,6 +49,7 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
     fast_paths: bool = flag(True, "Use tuned code. With --no_fast_paths the results are the same, but come later.")
     phrase_share: float = flag(0.0, "The share of the dual stage's pairs that are made anew, from aligned phrases.")
     muon: bool = flag(False, "Train the layers' matrices with Muon and the rest with AdamW, in place of --optim.")
+    early_stopping_patience: int | None = flag(None, "End a stage after so many evaluations without a better score.")
 
     def __post_init__(self) -> None:
         require(self, "lambda_xy lambda_yx learning_rate", "a finite number, 0 or more")
@@ -53,7 +57,7 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
         require(self, "seed", "between 0 and 4294967295")
         require(self, "label_smoothing_factor phrase_share", "in [0, 1)")
         require(self, "max_tokens_per_batch per_device_train_batch_size per_device_eval_batch_size", "at least 1")
-        require(self, "average_checkpoints gradient_accumulation_steps", "at least 1")
+        require(self, "average_checkpoints gradient_accumulation_steps early_stopping_patience", "at least 1")
         for name in ("deepspeed", "fsdp", "auto_find_batch_size"):
             if getattr(self, name):
                 raise InputError(f"{name} is not supported for dual training; leave it out.")

@@ -25,7 +25,7 @@ from hf_dual.models.storage import load_model, read_config
 from hf_dual.speed import fast_path
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.base import SentenceTrainer
-from hf_dual.training.callbacks import Publisher
+from hf_dual.training.callbacks import Publisher, StallGuard
 from hf_dual.training.validation import Validator
 
 logger = logging.getLogger(__name__)
@@ -102,6 +102,10 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         data = {"train_dataset": train_dataset, "eval_dataset": self.validator.read(eval_dataset)}
         helpers = {"callbacks": [*(callbacks or ()), self.publisher], "optimizers": optimizers}
         super().__init__(model, args, **data, compute_metrics=compute_metrics, **helpers)
+        if args.early_stopping_patience:
+            if args.eval_strategy == "no":
+                raise InputError("early_stopping_patience needs evaluations. Set eval_strategy to steps or epoch.")
+            self.add_callback(StallGuard())
 
     @honours_sentence_terms
     def compute_loss(

@@ -1,4 +1,4 @@
-"""Stopping a training that has gone wrong, before its best checkpoint is lost."""
+"""Stopping a training that has gone wrong or has stalled, before its best checkpoint is lost."""
 
 import logging
 from collections.abc import Mapping
@@ -74,6 +74,19 @@ class CollapseGuard(TrainerCallback):
                 )
                 logger.warning(self.trainer.collapse)
                 control.should_training_stop = True
+
+    on_train_begin = on_evaluate
+
+
+class StallGuard(TrainerCallback):
+    """Early stopping. Unlike the stock callback it judges from the logs, so a resumed training stops alike."""
+
+    def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        metric = f"eval_{(args.metric_for_best_model or 'bleu').removeprefix('eval_')}"
+        by_step = {logs["step"]: logs[metric] for logs in state.log_history if metric in logs}
+        if (scores := list(by_step.values())) and state.global_step < state.max_steps:
+            best = scores.index((min if args.greater_is_better is False else max)(scores))
+            control.should_training_stop |= len(scores) - 1 - best >= args.early_stopping_patience
 
     on_train_begin = on_evaluate
 

@@ -1,0 +1,81 @@
+"""How long a run will train, from its planned steps and the time of one trial batch."""
+
+import logging
+import time
+
+import torch
+from accelerate.utils import send_to_device
+from tqdm import tqdm
+
+from hf_dual.data import mixing
+from hf_dual.data.batching import token_batches
+from hf_dual.models.pair import DualModel
+from hf_dual.models.scorers import LanguageModel, evaluating
+from hf_dual.stages import schedule
+from hf_dual.stages.run import Run, stage
+from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
+
+logger = logging.getLogger(__name__)
+
+_OVERHEAD = 1.3  # of a step over its two passes: the optimiser, and making the batch
+_LM_COST, _SEMI_COST = 0.35, 1.5  # against a step on pairs; one on monolingual text must translate it first
+
+
+@stage
+def forecast(run: Run, pair: DualModel) -> None:
+    """Say how many steps the usual stages of this run have, and about how long they will take.
+
+    Args:
+        run: From `start`.
+        pair: From `initial_pair`. It is not changed.
+
+    Example:
+        >>> stages.forecast(run, pair)
+    """
+    if run.state.continues or not (planned := _planned(run, pair)):
+        return
+    tokens = sum(cost * a.max_steps * a.gradient_accumulation_steps * a.max_tokens_per_batch for cost, a in planned)
+    seconds = _OVERHEAD * tokens * _seconds_per_token(run, pair.with_language_models([]), planned[-1][1])
+    logger.info(
+        f"Expect {sum(arguments.max_steps for _, arguments in planned):,} steps of training, in about "
+        f"{tqdm.format_interval(seconds)} {'hours' if seconds >= 3600 else 'minutes'}. Validation and the final scores "
+        "come on top. --budget scales the default steps."
+    )
+
+
+def _planned(run: Run, pair: DualModel) -> list[tuple[float, DualTrainingArguments]]:
+    """Each stage's arguments, after the relative cost of its tokens."""
+    lm = LanguageModel(pair.xy.model, pair.xy.tokenizer)  # a stand-in, which only counts tokens
+    texts = [run.corpora.texts[run.languages.index(lang)] for lang in schedule.languages_to_model(run, pair)]
+    planned = [(_LM_COST, schedule.lm_arguments(run, lm, text, "lm")) for text in texts]
+    planned.append((1, schedule.warm_start_arguments(run, pair)))
+    if not isinstance(run.arguments, DualSemiArguments):
+        planned += [(1, schedule.dual_arguments(run, pair, "dsl"))] * (1 + run.stages.control)
+    if isinstance((semi := schedule.semi_run(run)).arguments, DualSemiArguments):
+        arguments = schedule.semi_arguments(semi, pair, "semi", max(schedule.monolingual_tokens(run, pair)))
+        planned += [(1, arguments)] * run.stages.control + [(_SEMI_COST, arguments)]
+    return [(cost, arguments) for cost, arguments in planned if arguments]
+
+
+def _seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArguments) -> float:
+    """It leaves the weights, their gradients and the random numbers as they were."""
+    examples = [example for example in pair.encode(mixing.sample(run.corpora.train)) if example]
+    if not examples:
+        return 0
+    lengths = [max(map(len, example[:4])) for example in examples]
+    # Training may keep fewer activations than this does, so a run that saves memory gets a small batch.
+    tokens = min(arguments.max_tokens_per_batch, 256 if arguments.activation_checkpointing else 8192)
+    rows = (batches := token_batches(lengths, tokens, arguments.per_device_train_batch_size))[len(batches) // 2]
+    inputs, times = send_to_device(pair.collate([examples[row] for row in rows]), pair.device), []
+    weights = [weight for weight in pair.parameters() if weight.requires_grad]
+    mixed = torch.autocast(pair.device.type, enabled=arguments.bf16 or arguments.fp16)
+    with evaluating(pair), torch.enable_grad(), torch.random.fork_rng([pair.device] * (pair.device.type == "cuda")):
+        pair.train()
+        while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first pass is slow
+            started = time.perf_counter()
+            with mixed:
+                loss = sum(scores.log_p.sum() for scores in pair(**inputs).values())
+            torch.autograd.grad(loss, weights, allow_unused=True)
+            loss.item()  # which waits for a GPU
+            times.append(time.perf_counter() - started)
+    return min(times) / (len(rows) * lengths[rows[-1]])
