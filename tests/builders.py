@@ -123,6 +123,10 @@ def write_aligned(prefix, pairs, languages=("en", "de")):
     return str(prefix)
 
 
+def size(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
 def hf_dual(*argv, stdin=b""):
     """Run the command in this process; gives its exit status, standard output and standard error."""
     stdin = stdin.encode() if isinstance(stdin, str) else stdin

@@ -1,4 +1,5 @@
 import atexit
+import functools
 import gc
 import os
 import shutil
@@ -14,6 +15,7 @@ import hypothesis
 import pytest
 import torch
 from builders import PAIRS, SHORT, WHOLE_REPORT, new_pair, train, write_aligned
+from pretrained import checkpoint
 
 torch.set_num_threads(1)  # test files run two at a time
 
@@ -51,6 +53,12 @@ def pair_folder(tmp_path_factory):
     pair.config.inference_weights = {"en-de": {"alpha": 0.3}, "de-en": {"alpha": 0.6}}
     pair.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """A function from a family's name to the folder of a tiny checkpoint, which must not be changed."""
+    return functools.cache(lambda family: checkpoint(tmp_path_factory.mktemp("published") / family, family))
 
 
 @pytest.fixture

@@ -1,9 +1,10 @@
-"""Tiny untrained checkpoints in the layouts of OPUS-MT, M2M100, NLLB and both mBARTs."""
+"""Tiny untrained checkpoints in the layouts of OPUS-MT, M2M100, NLLB, both mBARTs, T5 and an LLM."""
 
 import io
 import json
 
 import sentencepiece
+import tokenizers
 import torch
 import transformers
 from builders import ENGLISH, GERMAN
@@ -57,3 +58,52 @@ def multilingual(folder, family):
         model = transformers.MBartForConditionalGeneration(transformers.MBartConfig(vocab_size=420, **SIZE))
     model.save_pretrained(folder)
     return folder
+
+
+def t5(folder, tied=False):
+    """Like flan-T5, it has an output layer of its own though its config says otherwise, and rows without tokens."""
+    folder.mkdir()
+    text = [*ENGLISH, *GERMAN, *["translate English to German: Upper Sorbian"] * 9]
+    pieces = [("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *train_pieces(text, 200, folder / "spiece.model")]
+    (folder / "spiece.model").unlink()
+    transformers.T5Tokenizer(vocab=[*pieces, ("<extra_id_0>", 0.0)], extra_ids=1).save_pretrained(folder)
+    torch.manual_seed(0)
+    size = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
+    model = transformers.T5ForConditionalGeneration(
+        transformers.T5Config(vocab_size=204, tie_word_embeddings=tied, **size)
+    )
+    if not tied:
+        model.lm_head.weight = torch.nn.Parameter(torch.randn(204, 16) / 2)
+    model.save_pretrained(folder)
+    return folder
+
+
+CHAT = (
+    "{% for turn in messages %}<|start|>{{ turn.role }}\n{{ turn.content }}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+
+
+def llm(folder, chat=True):
+    """In bfloat16 and without a pad token, as many are. A turn of its chat ends on another token than EOS."""
+    backend = tokenizers.ByteLevelBPETokenizer()
+    backend.train_from_iterator([*ENGLISH, *GERMAN], 400, special_tokens=["<s>", "</s>", "<|start|>", "<|end|>"])
+    options = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": CHAT if chat else None}
+    transformers.TokenizersBackend(tokenizer_object=backend._tokenizer, **options).save_pretrained(folder)
+    torch.manual_seed(0)
+    size = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(
+        vocab_size=400, bos_token_id=0, eos_token_id=1, tie_word_embeddings=True, initializer_range=0.3, **size
+    )
+    transformers.LlamaForCausalLM(config).to(torch.bfloat16).save_pretrained(folder)
+    (folder / "README.md").write_text("---\nlicense: apache-2.0\nbase_model: maker/llm\n---\n")
+    return folder
+
+
+def checkpoint(folder, family):
+    """Of a family that serves both directions."""
+    if family in ("llm", "plain-llm"):
+        return llm(folder, chat=family == "llm")
+    if family == "opus":
+        return opus_mt(folder, ENGLISH + GERMAN, ENGLISH + GERMAN, [">>deu<<", ">>eng<<"])
+    return t5(folder, tied=family == "tied-t5") if family.endswith("t5") else multilingual(folder, family)

@@ -1,9 +1,11 @@
 import os
 import shutil
 
+import ctranslate2
+import peft
 import pytest
 import torch
-from builders import ENGLISH, GERMAN, PAIRS, new_pair, plain_lm_log_p, tokenizer, train
+from builders import ENGLISH, GERMAN, PAIRS, new_pair, plain_lm_log_p, succeed, tokenizer, train
 from huggingface_hub import cached_assets_path
 from hypothesis import given, strategies
 from pretrained import opus_mt
@@ -14,6 +16,7 @@ from hf_dual.fast.prefix_tree import grow_trees
 from hf_dual.inference.adequacy import score_pairs
 from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.translation import translate
+from hf_dual.models.scorers import Example
 
 CTRANSLATE2 = EngineChoice("ctranslate2")
 
@@ -97,7 +100,7 @@ def test_auto_falls_back_and_a_demand_is_refused_with_its_reason(trained, monkey
             CTRANSLATE2.open(direction)
 
     assert type(AUTO.open(trained.xy)).__name__ == "CTranslate2Engine"
-    check(new_pair("gru").xy, "serves Marian")
+    check(new_pair("gru").xy, "does not convert")
     trained.forward_model.generation_config.no_repeat_ngram_size = 2
     check(trained.xy, "no_repeat_ngram_size")
     monkeypatch.setattr(ctranslate2_engine, "find_spec", lambda name: None)
@@ -132,3 +135,35 @@ def test_shared_prefixes_change_no_score(sentences):
 def test_a_shared_prefix_is_in_a_tree_once():
     (tree,) = grow_trees([(5, 6, 7, 0), (5, 6, 8, 0), (5, 6, 0), (9, 0)], start=tokenizer().eos_token_id)
     assert (tree.tokens, tree.depths) == ([0, 5, 6, 7, 8, 9], [0, 1, 2, 3, 3, 1])
+
+
+@pytest.mark.parametrize("family", ["nllb", "m2m100", "mbart", "mbart50", "t5", "tied-t5", "llm"])
+def test_every_family_converts_with_its_adapter(family, published, tmp_path):
+    config = peft.LoraConfig(r=2, init_lora_weights=False)
+    pair = DualModel.from_model(published(family), source_lang="en", target_lang="de", peft_config=config)
+    direction, rows = pair.eval().xy, [("A dog.", "Ein Hund."), ("The cat sleeps.", "Die Katze.")]
+    engine, sources = CTRANSLATE2.open(direction), direction.encode_sources([x for x, _ in rows])
+    assert engine is not direction
+    assert engine.score_examples(direction.encode(rows)) == pytest.approx(direction.score(rows), abs=0.01)
+    with direction.generating(max_new_tokens=6):
+        for beams in (1, 3):
+            theirs, ours = (
+                direction.decode([beam[0].ids for beam in one.search(sources, beams)]) for one in (engine, direction)
+            )
+            assert theirs == ours
+        for source, beam in zip(sources, engine.search(sources, 3), strict=True):
+            assert beam[0].log_p in (
+                None,
+                pytest.approx(direction.score_examples([Example(source, beam[0].ids)])[0], abs=0.01),
+            )
+
+    pair.save_pretrained(tmp_path)
+    succeed("export", tmp_path, "--ctranslate2", "--output_dir", tmp_path / "plain")
+    (example,), tokens = direction.encode(rows[:1]), direction.tokenizer.convert_ids_to_tokens
+    if family == "llm":
+        exported = conversion.load_folder(tmp_path / "plain/ct2-en-de", ctranslate2.Generator)
+        (result,) = exported.score_batch([tokens(example.source + example.target)])
+    else:
+        exported = conversion.load_folder(tmp_path / "plain/ct2-en-de")
+        (result,) = exported.score_batch([tokens(example.source)], [tokens(direction.prompt[1:] + example.target[:-1])])
+    assert sum(result.log_probs[-len(example.target) :]) == pytest.approx(direction.score(rows[:1])[0], abs=0.01)

@@ -2,6 +2,7 @@
 
 import copy
 
+import peft
 import pytest
 import torch
 from builders import PAIRS, new_pair, new_trainer, plain_lm_log_p, same_weights, tokenizer, train, weights
@@ -13,6 +14,7 @@ from hf_dual.data.mixing import Stream, shuffled
 from hf_dual.errors import NonFiniteLossError
 from hf_dual.fast import marian, output_layer
 from hf_dual.inference.sampling import sample
+from hf_dual.models import adapters
 from hf_dual.models.backbones import MarianSize, is_stock_marian
 from hf_dual.models.direction import Direction
 
@@ -132,7 +134,13 @@ class Doubled(nn.Linear):
         return 2 * super().forward(features)
 
 
-def test_an_adapter_gets_the_plain_path(arch):
+def test_a_lora_adapter_gets_the_plain_path():
+    direction = new_pair().xy
+    config = peft.LoraConfig(target_modules=["q_proj", "fc1", "lm_head"], init_lora_weights=False)
+    assert_same_as_plain(direction.with_model(adapters.adapt(direction.model, config), direction.tokenizer))
+
+
+def test_a_changed_layer_gets_the_plain_path(arch):
     direction = new_pair(arch).xy
     name = "decoder.query" if arch == "gru" else "model.encoder.layers.0.self_attn.v_proj"
     direction.model.get_submodule(name).__class__ = Doubled

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import torch
-from builders import ENGLISH, GERMAN, PAIRS, new_pair, same_weights, succeed, tokenizer, train, weights
+from builders import ENGLISH, GERMAN, PAIRS, new_pair, same_weights, size, succeed, tokenizer, train, weights
 from children import shrink_models
 from pretrained import multilingual
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
@@ -31,6 +31,8 @@ def test_one_multilingual_model_serves_both_directions_and_is_stored_once(family
     for pair in (shared, loaded):
         assert pair.score(PAIRS[:3]) == apart.score(PAIRS[:3])
         assert pair.xy.generate(ENGLISH[:2], 2, max_new_tokens=5) == apart.xy.generate(ENGLISH[:2], 2, max_new_tokens=5)
+    assert size(out) < 1.15 * size(folder)
+    succeed("export", out, "--output_dir", out := tmp_path / "plain")
     for direction in apart.directions:
         inputs = AutoTokenizer.from_pretrained(out / direction.label)("Hund", return_tensors="pt")
         output = AutoModelForSeq2SeqLM.from_pretrained(out / direction.label).generate(**inputs, max_new_tokens=3)

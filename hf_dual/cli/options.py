@@ -13,6 +13,7 @@ from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.request import ReaderSettings, Request
 from hf_dual.errors import InputError
 from hf_dual.inference.engines import COMPUTE_TYPES, ENGINES, EngineChoice
+from hf_dual.models.opening import DEVICE_MAPS, DTYPES
 from hf_dual.models.pair import DualModel
 
 DATA_HELP = "Line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE; a table, JSON or XML file; a data set."
@@ -22,6 +23,8 @@ def add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("pair", metavar="PAIR", nargs=nargs, help="A folder that a run wrote, or a Hub id.")
     parser.add_argument("--revision", help="A branch, tag or commit of a pair on the Hub.")
     parser.add_argument("--device", help="Such as cpu, cuda:1 or mps. By default a CUDA GPU, if there is one.")
+    parser.add_argument("--device_map", choices=DEVICE_MAPS, help="Spread each model over the GPUs.")
+    parser.add_argument("--dtype", choices=DTYPES, help="Of the models' weights. By default as they were saved.")
     parser.add_argument("--engine", choices=ENGINES, default="auto", help="auto: CTranslate2 on a CPU, where it can.")
     parser.add_argument("--compute_type", choices=COMPUTE_TYPES, default="float32", help="int8 needs CTranslate2.")
     parser.add_argument("--batch_size", type=int, help="Most sentences in one batch. Lower it to use less memory.")
@@ -62,12 +65,17 @@ def add_reader(parser: ArgumentParser, split: str) -> None:
 
 
 def load_pair(name: str, arguments: Namespace) -> DualModel:
+    loading = {"revision": arguments.revision, "dtype": arguments.dtype}
+    if arguments.device_map:
+        if arguments.device:
+            raise InputError("Give --device or --device_map, not both.")
+        return DualModel.from_pretrained(name, **loading, device_map=arguments.device_map)
     device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without that backend
         raise InputError(f"--device {device} is not available: {str(error).splitlines()[0]}") from error
-    return DualModel.from_pretrained(name, revision=arguments.revision).to(device)
+    return DualModel.from_pretrained(name, **loading).to(device)
 
 
 def open_data(arguments: Namespace, languages: tuple[str, ...], name: str | None = None) -> Corpus:

@@ -59,6 +59,12 @@ def parse_tag(label: str, spoken: tuple[str, ...] = ()) -> Tag | None:
     return None
 
 
+def english_name(language: str) -> str:
+    """Such as "Upper Sorbian" for hsb; the code itself where it names no language."""
+    tag = parse_tag(language)
+    return Locale("en").languages.get(tag.language, language) if tag else language
+
+
 def is_language_code(text: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,4}){0,2}", text) and parse_tag(text))
 

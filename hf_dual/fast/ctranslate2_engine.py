@@ -1,21 +1,22 @@
-"""The CTranslate2 engine, for Marian models. It finds the candidates that `generate` finds, several times faster."""
+"""The CTranslate2 engine. It finds the candidates that `generate` finds, several times faster."""
 
 import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from importlib.util import find_spec
-from itertools import accumulate
+from itertools import accumulate, groupby
+from pathlib import Path
 from typing import Any
 
-from torch import nn
-from transformers import MarianMTModel
-
 from hf_dual.data.batching import token_batches
-from hf_dual.errors import InputError
+from hf_dual.data.mixing import chunks
+from hf_dual.errors import InputError, first_line
 from hf_dual.fast.search import altering_settings
 from hf_dual.inference.engines import EngineChoice
 from hf_dual.models.direction import BeamHypothesis, Direction, Tally
 from hf_dual.models.scorers import Example
+from hf_dual.models.tags import savable
+from hf_dual.models.vocabulary import all_tokens
 
 Beam = list[tuple[list[int], float]]  # hypotheses with their log-probabilities
 
@@ -25,38 +26,106 @@ _CPU_TOKENS, _CPU_SCORING_TOKENS, _GPU_FACTOR = 2048, 256, 32
 # So the search is left to run on, and its output is cut where `generate` would have stopped.
 _PATIENCE = 2
 _LATE_HYPOTHESES = 2  # whose prefixes are scored to find that step
+_PROMPTED_BEAMS = 64  # in one batch
+_MOST_PARAMETERS = 2 * 10**9  # for `auto`, since a conversion holds a second copy of the weights
+_STOCK_MODULES = ("torch.nn.", "transformers.")
 
 
 def open(choice: EngineChoice, direction: Direction) -> Any:
     """`auto` takes CTranslate2 on a CPU alone, since its GPU build may need other CUDA libraries than torch's."""
-    if not choice.demands_ctranslate2 and (choice.engine == "transformers" or direction.model.device.type != "cpu"):
+    is_worth_it = direction.model.device.type == "cpu" and direction.model.num_parameters() < _MOST_PARAMETERS
+    if not choice.demands_ctranslate2 and (choice.engine == "transformers" or not is_worth_it):
         return NotImplemented
-    if (obstacle := _obstacle(direction)) and choice.demands_ctranslate2:
+    if (obstacle := _obstacle(direction) or _unusual_search(direction)) and choice.demands_ctranslate2:
         raise InputError(f"The ctranslate2 engine cannot be used: {obstacle}")
-    return NotImplemented if obstacle else CTranslate2Engine(direction, choice)
+    if obstacle:
+        return NotImplemented
+    try:
+        return (CTranslate2Engine if direction.is_encoder_decoder else PromptedEngine)(direction, choice)
+    except (NotImplementedError, KeyError, AttributeError, ValueError) as error:  # a variant that its loader lacks
+        if choice.demands_ctranslate2:
+            raise InputError(f"CTranslate2 cannot convert {direction.model_name}: {first_line(error)}") from error
+        return NotImplemented
+
+
+def write_converted(direction: Direction, folder: Path) -> None:
+    """With the tokenizer's own tokens, and with its files."""
+    if obstacle := _obstacle(direction):
+        raise InputError(f"CTranslate2 cannot be used: {obstacle}")
+    from hf_dual.fast.conversion import write
+
+    tokens = {id_: token for token, id_ in all_tokens(direction.tokenizer).items()}
+    write(direction, folder, lambda id_: tokens.get(id_, f"<unused-{id_}>"))
+    savable(direction.tokenizer).save_pretrained(folder)
 
 
 def _obstacle(direction: Direction) -> str | None:
-    if type(model := direction.model) is not MarianMTModel:
-        return f"it serves Marian models, and this is a {type(model).__name__}. Use the transformers engine."
     if find_spec("ctranslate2") is None:
         return "it is not installed. Install hf-dual[ctranslate2]."
-    config, unusual = model.config, altering_settings(direction)
-    unusual += ["early_stopping"] * (model.generation_config.early_stopping == "never")
-    unusual += ["activation_function"] * (config.activation_function not in ("relu", "gelu", "swish", "silu"))
-    unusual += ["decoder_attention_heads"] * (config.decoder_attention_heads != config.encoder_attention_heads)
-    projections = (part for name, part in model.named_modules() if name.endswith(("_proj", "fc1", "fc2", "lm_head")))
-    unusual += ["adapters"] * any(type(part) is not nn.Linear for part in projections)
-    unusual += [f"device {model.device}"] * (model.device.type not in ("cpu", "cuda"))
+    from hf_dual.fast.conversion import loader_of  # which imports the optional package
+
+    if not loader_of(model := direction.model):
+        return f"it does not convert a {type(model).__name__}. Use the transformers engine."
+    config, unusual = model.config, list[str]()
+    if hasattr(config, "decoder_attention_heads"):
+        unusual += ["activation_function"] * (config.activation_function not in ("relu", "gelu", "swish", "silu"))
+        unusual += ["decoder_attention_heads"] * (config.decoder_attention_heads != config.encoder_attention_heads)
+    is_changed = any(not type(part).__module__.startswith(_STOCK_MODULES) for part in direction.base.modules())
+    unusual += ["own modules"] * is_changed + [f"device {model.device}"] * (model.device.type not in ("cpu", "cuda"))
     return f"it cannot follow this model's {unusual[0]}. Use the transformers engine." if unusual else None
+
+
+def _unusual_search(direction: Direction) -> str | None:
+    generation = direction.model.generation_config
+    unusual = altering_settings(direction) + ["early_stopping"] * (generation.early_stopping == "never")
+    return f"it cannot follow this model's {unusual[0]}. Use the transformers engine." if unusual else None
+
+
+class PromptedEngine:
+    """For a decoder-only model it searches. Scoring stays with transformers, which computes no logits for a prompt."""
+
+    def __init__(self, direction: Any, choice: EngineChoice) -> None:
+        from hf_dual.fast.conversion import converted
+
+        self.direction, self.score_examples = direction, direction.score_examples
+        self.model = converted(direction, choice.compute_type, choice.caches)
+
+    def search(
+        self, sources: Sequence[list[int]], num_beams: int, max_rows: int | None = None, on_batch: Tally = int
+    ) -> list[list[BeamHypothesis]]:
+        """The prompts of a batch have one length, and so one limit."""
+        direction, (blank, breaking), running = self.direction, self.direction.line_ends, {}
+        rows = min(max_rows or math.inf, max(1, _PROMPTED_BEAMS // num_beams))
+        by_length = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
+        for _, alike in groupby(by_length, lambda index: len(sources[index])):
+            for batch in chunks(alike, int(rows)):
+                results = self.model.generate_batch(
+                    [_tokens(sources[index]) for index in batch],
+                    asynchronous=True,
+                    beam_size=num_beams,
+                    num_hypotheses=num_beams,
+                    include_prompt_in_result=False,
+                    end_token=blank + breaking,
+                    return_end_token=True,
+                    min_length=1,
+                    max_length=max(1, direction.length_limit(sources[batch[0]]) - 1),
+                )
+                running |= dict(zip(batch, results, strict=True))
+        beams = {}
+        for index, result in running.items():
+            found = (ids[:-1] if ids[-1] in blank else ids for ids in result.result().sequences_ids)
+            beams[index] = [BeamHypothesis([*ids, direction.eos]) for ids in found]
+            on_batch(1)
+        return [beams[index] for index in range(len(sources))]
 
 
 class CTranslate2Engine:
     def __init__(self, direction: Direction, choice: EngineChoice) -> None:
-        from hf_dual.fast.conversion import converted  # which imports the optional package
+        from hf_dual.fast.conversion import converted
 
         device, generation = direction.model.device, direction.model.generation_config
-        self.direction, self.eos, self._limit = direction, direction.tokenizer.eos_token_id, direction.length_limit
+        self.direction, self.eos, self._limit = direction, direction.eos, direction.length_limit
+        self.tag = direction.prompt[1:]  # CTranslate2 is given it as the start of every translation
         self.scale = 1 if device.type == "cpu" else _GPU_FACTOR
         self.banned = [_tokens(ids) for ids in generation.bad_words_ids or () if ids != [self.eos]]
         self.length_penalty = 1.0 if generation.length_penalty is None else generation.length_penalty
@@ -98,6 +167,7 @@ class CTranslate2Engine:
         for number, batch in enumerate(reversed(batches), start=1):  # the longest first, so the cores end together
             results = self.model.translate_batch(
                 [_tokens(sources[index]) for index in batch],
+                [_tokens(self.tag)] * len(batch) if self.tag else None,
                 asynchronous=True,
                 beam_size=num_beams,
                 patience=patience,
@@ -106,7 +176,7 @@ class CTranslate2Engine:
                 suppress_sequences=self.banned,
                 max_input_length=0,
                 min_decoding_length=0,
-                max_decoding_length=self._limit(sources[batch[-1]]) - 1,
+                max_decoding_length=self._limit(sources[batch[-1]]) - 1 + len(self.tag),
                 return_end_token=True,
                 return_scores=num_beams > 1,
             )
@@ -115,7 +185,7 @@ class CTranslate2Engine:
                 done, results = pending.popleft()
                 for index, result in zip(done, (result.result() for result in results), strict=True):
                     beams[index] = [
-                        ([*map(int, tokens)], score * len(tokens) ** self.length_penalty)
+                        ([*map(int, tokens[len(self.tag) :])], score * len(tokens) ** self.length_penalty)
                         for tokens, score in zip(result.hypotheses, result.scores or [0.0], strict=True)
                     ]
                 on_batch(len(done))
@@ -127,7 +197,7 @@ class CTranslate2Engine:
             return beam
         ended = [(ids, log_p) for ids, log_p in beam if ids[-1:] == [self.eos]]
         ended += zip(cut, self.score_examples([Example(source, ids) for ids in cut]), strict=True)
-        return sorted(ended, key=lambda hypothesis: -hypothesis[1] / len(hypothesis[0]) ** self.length_penalty)
+        return sorted(ended, key=lambda hypothesis: -hypothesis[1] / self._divisor(len(hypothesis[0])))
 
     def _as_generate_stops(self, sources: Sequence[list[int]], beams: list[Beam], num_beams: int) -> list[Beam]:
         stops = [self._last_step(beam, num_beams, {}) for beam in beams]
@@ -158,9 +228,13 @@ class CTranslate2Engine:
                 for position, (tokens, total) in enumerate(beam)
                 if len(tokens) > step
             )
-            if running / step**self.length_penalty <= log_p / len(ids) ** self.length_penalty:
+            if running / self._divisor(step) <= log_p / self._divisor(len(ids)):
                 return step
         return lengths[-1]
+
+    def _divisor(self, tokens: int) -> float:
+        """Both libraries count a forced tag in the length."""
+        return (tokens + len(self.tag)) ** self.length_penalty
 
     def _token_log_probs(self, examples: Sequence[Example], max_rows: int | None = None) -> list[list[float]]:
         budget = min(self.scale * _CPU_SCORING_TOKENS, self.direction.scoring_tokens)
@@ -168,10 +242,10 @@ class CTranslate2Engine:
         running: dict[int, Any] = {}
         for batch in batches:
             sources = [_tokens(examples[index].source) for index in batch]
-            targets = [_tokens(examples[index].target[:-1]) for index in batch]
+            targets = [_tokens(self.tag + examples[index].target[:-1]) for index in batch]
             results = self.model.score_batch(sources, targets, max_input_length=0, asynchronous=True)  # it adds EOS
             running |= dict(zip(batch, results, strict=True))
-        return [running[index].result().log_probs for index in range(len(examples))]
+        return [running[index].result().log_probs[len(self.tag) :] for index in range(len(examples))]
 
 
 def _tokens(ids: list[int]) -> list[str]:

@@ -27,6 +27,7 @@ def forward(scorer: Scorer, labels: Tensor, **inputs: Tensor) -> Any:
     if (split := _before_output_layer(scorer.model, inputs)) is None:
         return NotImplemented
     (features, weight, bias), real = split, labels != IGNORED
+    features = features[:, -labels.shape[1] :]  # without a prompt's
     # A GPU scores the padding too, since the host would have to wait for the number of real tokens.
     scored = real.flatten() if real.is_cpu else slice(None)
     targets = labels.flatten()[scored].clamp(min=0)

@@ -38,7 +38,7 @@ def beam_search(direction: Direction, sources: list[list[int]], num_beams: int) 
 
     `sequences_scores` will not do: it is normalised, and comes only with every step's scores for the whole vocabulary.
     """
-    if num_beams == 1 or altering_settings(direction):
+    if num_beams == 1 or altering_settings(direction) or not direction.is_encoder_decoder:
         return NotImplemented
     endings: dict[tuple[int, ...], float] = {}  # by the number of the sentence, and the tokens before EOS
     rows: dict[tuple[int, ...], int] = {}

@@ -61,7 +61,9 @@ def encode_by_word(backend: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
 
 
 def _shares_tokenizer(pair: DualModel) -> bool:
-    if pair.xy.prefix or pair.yx.prefix or any(type(one.tokenizer) is not TokenizersBackend for one in pair.scorers):
+    if pair.config.prompts or pair.xy.prefix or pair.yx.prefix:
+        return False
+    if any(type(one.tokenizer) is not TokenizersBackend for one in pair.scorers):
         return False
     probes = {tuple(one.token_ids(["a"], special=one not in pair.lms)[0]) for one in pair.scorers}
     return len(probes) == len({one.tokenizer.backend_tokenizer.to_str() for one in pair.scorers}) == 1

@@ -60,11 +60,12 @@ class DualLogitsProcessor(LogitsProcessor):
         assert weights is not None
         self._weights, self._sources, self._top_k = weights, list(sources), top_k
         self._scorer = CandidateScorer(model, tgt_lang, EngineChoice(engine))
+        self._start = self._scorer.forward.output_start(max(map(len, self._scorer.forward.encode_sources(sources))))
         self._so_far: dict[tuple[str, tuple[int, ...]], float] = {}  # by source and prefix: all but the forward term
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         direction = self._scorer.forward
-        if self._weights == Weights(1.0) or (done := direction.generated(input_ids)) is None:
+        if self._weights == Weights(1.0) or input_ids.shape[1] < self._start:
             return scores
         beams, surplus = divmod(len(input_ids), len(self._sources))
         if surplus:
@@ -72,11 +73,13 @@ class DualLogitsProcessor(LogitsProcessor):
                 f"The processor has {len(self._sources)} sources, but `generate` has {len(input_ids)} rows."
             )
         log_probs, tokens = scores.log_softmax(dim=-1).topk(min(self._top_k, scores.shape[1]))
-        prefixes = [(self._sources[row // beams], tuple(ids)) for row, ids in enumerate(done.tolist())]
+        prefixes = [
+            (self._sources[row // beams], tuple(ids)) for row, ids in enumerate(input_ids[:, self._start :].tolist())
+        ]
         rows = [
             [(x, (*ids, token)) for token in some] for (x, ids), some in zip(prefixes, tokens.tolist(), strict=True)
         ]
-        eos = direction.tokenizer.eos_token_id
+        eos = direction.eos
         before = self._so_far
         self._so_far = self._score(list(dict.fromkeys(one for row in rows for one in row if eos not in one[1][:-1])))
         changes = [
@@ -93,7 +96,7 @@ class DualLogitsProcessor(LogitsProcessor):
         if weights.alpha < 1:
             reverse = scorer.score(scorer.reverse, [(text, x) for text, (x, _) in zip(texts, prefixes, strict=True)])
         if weights.lm_weight and scorer.lm:
-            ended = [ids[-1] == scorer.forward.tokenizer.eos_token_id for _, ids in prefixes]
+            ended = [ids[-1] == scorer.forward.eos for _, ids in prefixes]
             encoded = zip(scorer.lm.encode(texts), ended, strict=True)
             lm = scorer.lm.score_examples([Example([], ids if end else ids[:-1] or ids) for (_, ids), end in encoded])
         totals = (

@@ -13,7 +13,7 @@ _SEGMENT_TOKENS = 64
 
 def split_to_fit(direction: Direction, text: str) -> list[str]:
     """The sentences of `text`, long ones in parts, so that each fits the model. Only white space is lost."""
-    limit = min(direction.max_length, _SEGMENT_TOKENS + len(direction.encode_sources([""])[0]))
+    limit = min(direction.max_source_length, _SEGMENT_TOKENS + len(direction.encode_sources([""])[0]))
     pending = [sentence.strip() for sentence in reversed(_SENTENCE_END.split(text)) if sentence.strip()]
     segments = []
     while pending:

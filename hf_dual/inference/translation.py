@@ -11,6 +11,7 @@ from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.reranker import Beams, CandidateScorer
 from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, rank
 from hf_dual.inference.segments import join_segments, split_to_fit
+from hf_dual.models import vocabulary
 from hf_dual.models.direction import BeamHypothesis, Direction
 from hf_dual.models.pair import DualModel
 from hf_dual.progress import progress_bar
@@ -84,6 +85,7 @@ def translate(
     beams = pair.config.num_beams if num_beams is None else num_beams
     if n_best is not None and not 1 <= n_best <= beams:
         raise InputError(f"n_best must be between 1 and num_beams ({beams}); it is {n_best}.")
+    _warn_of_unknown_characters(pair.translators(tgt_lang)[0], sources)
     choice = EngineChoice(engine, compute_type, batch_size=batch_size)
     run = partial(search, pair, sources, tgt_lang, beams, engine=choice)
     if n_best is None:
@@ -92,16 +94,21 @@ def translate(
     return [hypotheses[:n_best] for hypotheses in decide(candidates, weights)]
 
 
+def _warn_of_unknown_characters(direction: Direction, sources: Sequence[str]) -> None:
+    if unknown := vocabulary.unknown_characters(direction.tokenizer, vocabulary.count_characters(sources)):
+        logger.warning(f"{direction.label} does not know {vocabulary.listed(unknown)} of the input, and reads <unk>.")
+
+
 def _segments(direction: Direction, sources: Sequence[str]) -> list[list[str]]:
     segments = []
     for source, ids in zip(sources, direction.encode_sources([text.strip() for text in sources]), strict=True):
-        if len(ids) <= direction.max_length:
+        if len(ids) <= direction.max_source_length:
             segments.append([source.strip()] if source.strip() else [])
         else:
             segments.append(split_to_fit(direction, source))
             logger.warning(
-                f"The input {source[:40]!r}... has {len(ids):,} tokens and the model takes {direction.max_length}, "
-                f"so it is translated in {len(segments[-1]):,} pieces."
+                f"The input {source[:40]!r}... has {len(ids):,} tokens and the model takes "
+                f"{direction.max_source_length}, so it is translated in {len(segments[-1]):,} pieces."
             )
     return segments
 

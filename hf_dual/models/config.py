@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import permutations
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
@@ -9,7 +10,8 @@ from transformers import AutoConfig, PreTrainedConfig
 from hf_dual.aliases import alias
 from hf_dual.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest; a pair of two whole encoder-decoder models is saved as 1
+FROZEN = "frozen-"  # and a digest: the folder of a model that is not trained
 
 
 def check_languages(source_lang: str, target_lang: str) -> None:
@@ -29,7 +31,17 @@ def check_settings(settings: dict[str, Any]) -> None:
         if type(value) is not kind or (kind is int and value < 1):  # type: ignore[operator]
             raise InputError(f"its {name.replace('format_', 'format ')} is {value!r}.")
     check_languages(settings.get("source_lang", ""), settings.get("target_lang", ""))
-    for name, is_valid in (("inference_weights", _are_weights), ("language_tags", _are_tags)):
+    there, back = (f"{a}-{b}" for a, b in permutations([settings["source_lang"], settings["target_lang"]]))
+    checks: dict[str, Any] = {
+        "inference_weights": _are_weights,
+        "language_tags": _are_tags,
+        "prompts": lambda text: type(text) is str,
+    }
+    checks["bases"] = lambda name: name in (there, back) or re.fullmatch(FROZEN + "[0-9a-f]+", str(name))
+    for name in ("adapters", "base_models", "licenses"):
+        if not isinstance(names := settings.get(name) or [], list) or not all(type(one) is str for one in names):
+            raise InputError(f"its {name} are {names!r}.")
+    for name, is_valid in checks.items():
         entries = settings.get(name) or {}
         if not isinstance(entries, dict) or not all(map(is_valid, entries.values())):
             raise InputError(f"its {name} are {entries!r}.")
@@ -49,13 +61,18 @@ class DualConfig(PreTrainedConfig):
 
     model_type = "hf_dual"
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     source_lang: str = "en"
     target_lang: str = "de"
     forward_prefix: str = ""
     backward_prefix: str = ""
     # By direction: the source's and the target's tag, for a model that needs them, such as ["eng_Latn", "deu_Latn"].
     language_tags: dict[str, list[str]] | None = None
+    prompts: Any = None  # by direction: all that a decoder-only model reads, around "{source}"
+    bases: Any = None  # by part: the folder that has its weights, if that is not its own
+    adapters: Any = None  # the parts whose own folder has an adapter for those weights
+    base_models: Any = None  # for the card: the Hub ids that the models come from
+    licenses: Any = None
     has_language_models: bool = False
     shares_model: bool = False  # whether both directions are views of one model
     preset: str | None = None  # that a recipe built the translators from; None for models that a user brought
@@ -65,7 +82,10 @@ class DualConfig(PreTrainedConfig):
     inference_weights: dict[str, dict[str, float]] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
-        self.language_tags, self.inference_weights = self.language_tags or {}, self.inference_weights or {}
+        for name in ("language_tags", "inference_weights", "prompts", "bases"):
+            setattr(self, name, getattr(self, name) or {})
+        for name in ("adapters", "base_models", "licenses"):
+            setattr(self, name, getattr(self, name) or [])
         super().__post_init__(**kwargs)
 
     def to_dict(self) -> dict[str, Any]:
@@ -86,6 +106,11 @@ class DualConfig(PreTrainedConfig):
     @property
     def folders(self) -> tuple[str, ...]:
         return self.directions + self.lm_folders if self.has_language_models else self.directions
+
+    @property
+    def stored_folders(self) -> list[str]:
+        """Those that the pair has on disk, as it was last saved."""
+        return list(dict.fromkeys([*(self.bases.get(name, name) for name in self.folders), *self.adapters]))
 
     def direction(self, tgt_lang: str) -> str:
         """The label of the direction into `tgt_lang`, such as "en-de"."""

@@ -1,14 +1,21 @@
-"""One direction of a pair. This is the only code that knows how a model is given its source."""
+"""One direction of a pair. Only this class and its subclass know how a model is given its source."""
 
 import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
-from transformers import LogitsProcessorList, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    LogitsProcessorList,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 from transformers.models.marian.modeling_marian import MarianSinusoidalPositionalEmbedding
 
 from hf_dual.data.batching import token_batches
@@ -16,10 +23,13 @@ from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.errors import InputError
+from hf_dual.models import adapters
 from hf_dual.models.scorers import IGNORED, Batch, Example, Scorer, evaluating, pad
+from hf_dual.models.storage import load_model
 from hf_dual.models.tags import find_tag, tag_options
 from hf_dual.speed import fast_path
 
+Side = TypeVar("Side")
 Processor = Callable[[Tensor, Tensor], Tensor]  # from the tokens generated so far and the next scores, to new scores
 Tally = Callable[[int], object]  # is told the size of each batch that is done
 
@@ -51,6 +61,8 @@ class Direction(Scorer):
         >>> pair.xy.generate(["The dog sleeps."], num_beams=4)
     """
 
+    is_encoder_decoder = True
+
     def __init__(
         self,
         model: PreTrainedModel,
@@ -61,10 +73,13 @@ class Direction(Scorer):
         name: str = "xy",
     ) -> None:
         super().__init__(model, tokenizer)
-        if not model.config.is_encoder_decoder:
-            raise InputError(f"{self.model_name} is not an encoder-decoder model, which a direction needs.")
-        if tokenizer.pad_token_id is None:
+        model = self.model
+        if bool(model.config.is_encoder_decoder) != self.is_encoder_decoder:
+            raise InputError(f"{self.model_name} is of the wrong kind for a {type(self).__name__}.")
+        if tokenizer.pad_token_id is None and self.is_encoder_decoder:
             raise InputError(f"The tokenizer of {self.model_name} has no pad token. Set `tokenizer.pad_token`.")
+        self.pad: int = self.eos if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+        self.max_source_length = self.max_length
         self.name, self.prefix, (self.source_lang, self.target_lang) = name, prefix, languages
         self.label = "-".join(languages)  # as people see it: in tables, and as a folder
         self.trained_steps = 0  # by the stages of a run, which is where the next one's learning curve starts
@@ -85,6 +100,10 @@ class Direction(Scorer):
             if isinstance(module, MarianSinusoidalPositionalEmbedding):
                 module.requires_grad_(False)
 
+    def with_model(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Self:
+        """The same view of another model, or of an adapter."""
+        return type(self)(model, tokenizer, self.prefix, (self.source_lang, self.target_lang), self.tags, self.name)
+
     def generate(self, sources: Sequence[str], num_beams: int = 1, **options: Any) -> list[str]:
         """Translate by plain beam search, with no help from the other direction.
 
@@ -99,12 +118,12 @@ class Direction(Scorer):
         Example:
             >>> pair.yx.generate(["Der Hund schläft."])
         """
-        if isinstance(sources, str) or any(len(ids) > self.max_length for ids in self.encode_sources(sources)):
-            raise InputError(f"Give a list of sentences, each of at most {self.max_length} tokens.")
+        if isinstance(sources, str) or any(len(ids) > self.max_source_length for ids in self.encode_sources(sources)):
+            raise InputError(f"Give a list of sentences, each of at most {self.max_source_length} tokens.")
         with self.generating(**options):
             return self.decode([beam[0].ids for beam in self.search(self.encode_sources(sources), num_beams)])
 
-    def oriented(self, pairs: Sequence[Pair]) -> list[Pair]:
+    def oriented(self, pairs: Sequence[tuple[Side, Side]]) -> list[tuple[Side, Side]]:
         """Pairs (x, y) as this direction's (source, target)."""
         return [(x, y) if self.name == "xy" else (y, x) for x, y in pairs]
 
@@ -129,12 +148,12 @@ class Direction(Scorer):
 
     def collate_sources(self, sources: Sequence[list[int]], device: torch.device | None = None) -> Batch:
         real = (ids := pad(sources, IGNORED).to(device)) != IGNORED
-        return {"input_ids": ids.where(real, self.tokenizer.pad_token_id), "attention_mask": real.long()}
+        return {"input_ids": ids.where(real, self.pad), "attention_mask": real.long()}
 
     def collate(self, examples: Sequence[Example]) -> Batch:
         # Padding follows the last token and the decoder is causal, so the decoder needs no mask.
         targets = pad([target for _, target in examples], IGNORED)
-        before = targets[:, :-1].where(targets[:, :-1] != IGNORED, self.tokenizer.pad_token_id)
+        before = targets[:, :-1].where(targets[:, :-1] != IGNORED, self.pad)
         return {
             **self.collate_sources([source for source, _ in examples]),
             "decoder_input_ids": torch.cat([torch.tensor(self.prompt).expand(len(targets), -1), before], dim=1),
@@ -178,28 +197,29 @@ class Direction(Scorer):
 
         At its `length_limit` a sentence is left only EOS, before the `processor` sees the scores.
         """
-        device, eos = self.model.device, self.tokenizer.eos_token_id
+        device, eos = self.model.device, self.eos
+        start = self.output_start(max(map(len, sources)))
         limits = [self.length_limit(ids) for ids in sources]
         lasts = torch.tensor(limits, device=device).repeat_interleave(options.get("num_beams", 1))[:, None] - 1
 
         def step(input_ids: Tensor, scores: Tensor) -> Tensor:
-            if (done := self.generated(input_ids)) is None:
+            if input_ids.shape[1] < start:  # a tag is being forced
                 return scores
-            if done.shape[1] >= min(limits) - 1:
+            if (done := input_ids[:, start:]).shape[1] >= min(limits) - 1:
                 is_eos = torch.arange(scores.shape[1], device=device) == eos
                 scores = scores.where((done.shape[1] < lasts) | is_eos, -torch.inf)
             return processor(done, scores) if processor else scores
 
         options |= self.tag_options | {"do_sample": False, "use_cache": True, "max_new_tokens": None}
-        options |= {"max_length": len(self.prompt) + min(max(limits), most or self.max_length)}
+        options |= {"max_length": start + min(max(limits), most or self.max_length)}
         inputs = self.collate_sources(sources, device)
         outputs = self.model.generate(**inputs, logits_processor=LogitsProcessorList([step]), **options)
-        sequences = [ids + [eos] * (most is None) for ids in outputs[:, len(self.prompt) :].tolist()]
+        sequences = [ids + [eos] * (most is None) for ids in outputs[:, start:].tolist()]
         return [ids[: ids.index(eos) + 1] if eos in ids else [] for ids in sequences]
 
-    def generated(self, input_ids: Tensor) -> Tensor | None:
-        """The translations so far, in the ids that `generate` gives a processor; None while a tag is being forced."""
-        return input_ids[:, len(self.prompt) :] if input_ids.shape[1] >= len(self.prompt) else None
+    def output_start(self, longest_source: int) -> int:
+        """The column in which the translations begin, in the ids of `generate`."""
+        return len(self.prompt)
 
     @contextmanager
     def generating(self, **options: Any) -> Iterator[None]:
@@ -215,7 +235,20 @@ class Direction(Scorer):
         finally:
             self.model.generation_config, self.max_new_tokens = own, None
 
-    def save_pretrained(self, folder: str | os.PathLike[str], **options: Any) -> None:
+    def save_pretrained(self, folder: str | os.PathLike[str], model: PreTrainedModel = None, **options: Any) -> None:
         """A plain transformers folder, whose `generate` keeps to this direction."""
-        with self.generating(**self.tag_options):
-            super().save_pretrained(folder, **options)
+        own = (model := self.model if model is None else model).generation_config
+        model.generation_config = copy.deepcopy(self.model.generation_config)
+        model.generation_config.update(**self.tag_options)
+        try:
+            super().save_pretrained(folder, model, **options)
+        finally:
+            model.generation_config = own
+
+    def load_weights(self, folder: Path) -> None:
+        """Those that training changes, from where a checkpoint has them."""
+        if self.adapter is not None:
+            adapters.load_adapter_weights(self.adapter, folder)
+        else:
+            auto_class = AutoModelForSeq2SeqLM if self.is_encoder_decoder else AutoModelForCausalLM
+            self.model.load_state_dict(load_model(auto_class, folder, saved_here=True).state_dict())

@@ -64,6 +64,8 @@ def set_dropout(models: Iterable[PreTrainedModel], rate: float, at_most: bool = 
         for config in configs:
             setattr(config, key, new)
         for name, module in model.named_modules():
+            if "lora_dropout" in name:
+                continue
             if isinstance(module, nn.Dropout):
                 module.p = new
             elif isinstance(module, nn.RNNBase) or name.endswith("_attn"):

@@ -3,7 +3,7 @@
 import copy
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,20 +11,23 @@ from typing import Any, NamedTuple, Self
 import torch
 from huggingface_hub import CommitInfo
 from torch import Tensor
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedModel
+from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
 from hf_dual.files import CONFIG_FILE, replacing
 from hf_dual.losses import duality_gap
+from hf_dual.models import adapters
+from hf_dual.models.assembly import Assembly, Side, Text, own_language_models, saved_direction, shared_prefixes
 from hf_dual.models.backbones import draws_only_dropout
 from hf_dual.models.config import DualConfig, check_languages
 from hf_dual.models.direction import Direction
 from hf_dual.models.dropout import with_own_masks
-from hf_dual.models.saving import card, hub, links, ownership
+from hf_dual.models.opening import Opener, is_spread, origins
+from hf_dual.models.prompted import PromptedDirection
+from hf_dual.models.saving import card, hub, layout, ownership
 from hf_dual.models.scorers import Batch, Example, LanguageModel, LogProbs, Scorer
-from hf_dual.models.storage import ModelSource, find_pair, open_model, open_part, read_config
-from hf_dual.models.tags import check_prefix
+from hf_dual.models.storage import ModelSource, find_pair, read_config
 from hf_dual.speed import fast_path
 
 _HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only")
@@ -45,8 +48,8 @@ class PairExample(NamedTuple):
 class DualModel(PreTrainedModel):
     """A pair: the directions P(y|x) and P(x|y), and the language models P̂(x) and P̂(y) that training needs.
 
-    Make one with `from_models` or `from_pretrained`. The language models follow the pair from device to device but
-    are not submodules, so `train()` never switches their dropout on and no optimiser sees them.
+    Make one with `from_model`, `from_models` or `from_pretrained`. The language models follow the pair from device to
+    device but are not submodules, so `train()` never switches their dropout on and no optimiser sees them.
 
     Args:
         config: The languages, the prefixes and the settings of decoding.
@@ -66,6 +69,9 @@ class DualModel(PreTrainedModel):
         self.xy, self.yx = xy, yx
         self.lms: tuple[LanguageModel, ...] = ()
         self.config.has_language_models, self.config.shares_model = False, xy.model is yx.model
+        if maps := {one.name: one.model.hf_device_map for one in (xy, yx) if is_spread(one.model)}:
+            # By this `Trainer` and `pipeline` know that they must not move the pair.
+            self.hf_device_map = {f"{name}.{part}": to for name in maps for part, to in maps[name].items()}
         self.card: str | None = None  # the model card of these very weights; None gives a plain one
         self.card_figures: dict[str, bytes] = {}
 
@@ -84,23 +90,39 @@ class DualModel(PreTrainedModel):
         source_tag: str | None = None,
         target_tag: str | None = None,
         token: str | bool | None = None,
+        forward_prompt: str | None = None,
+        backward_prompt: str | None = None,
+        peft_config: Any = None,
+        extend_for: Iterable[Pair] | Text | None = None,
+        related_lang: str | None = None,
+        dtype: Any = None,
+        device_map: Any = None,
     ) -> Self:
         """Assemble a pair from existing models.
 
-        Each model is a folder, a Hub id or a `(model, tokenizer)` tuple, and no two need share a tokenizer.
+        Each model is a folder, a Hub id or a `(model, tokenizer)` tuple, and may be a LoRA adapter. No two need
+        share a tokenizer.
 
         Args:
-            forward_model: The seq2seq model from `source_lang` into `target_lang`.
+            forward_model: The encoder-decoder or decoder-only model from `source_lang` into `target_lang`.
             backward_model: The one back. If it is the same object, the directions share its weights.
             source_lang: The code of the language of x, such as "en".
             target_lang: The code of the language of y.
-            source_lm: A causal language model for x. Without the two, a pair trains only at λ = 0.
+            source_lm: A causal language model for x. Without the two, a pair trains only at λ = 0. By default a
+                decoder-only direction, without its adapter, serves as both.
             target_lm: One for y.
             forward_prefix: Text that goes before each source of `forward_model`, as T5 needs.
             backward_prefix: The same for `backward_model`.
             source_tag: A multilingual model's tag for x, where it does not follow from `source_lang`.
             target_tag: The same for y.
             token: A Hub token, for private models.
+            forward_prompt: What a decoder-only `forward_model` is asked, with `{source}` for the sentence.
+            backward_prompt: The same for `backward_model`.
+            peft_config: A `peft.LoraConfig`. Each direction then trains an adapter of its own, on a frozen base.
+            extend_for: The `(x, y)` training pairs. The models get the characters and tags that they lack for them.
+            related_lang: The language whose tag a new one starts as; by default the one that fits those pairs best.
+            dtype: Of the models that are loaded here; by default fp32.
+            device_map: As for transformers' `from_pretrained`.
 
         Returns:
             The pair.
@@ -109,23 +131,49 @@ class DualModel(PreTrainedModel):
             >>> DualModel.from_models("my-en-de", "my-de-en", source_lang="en", target_lang="de")
         """
         check_languages(*(languages := (source_lang, target_lang)))
-        if (source_lm is None) != (target_lm is None):
-            raise InputError("Give both source_lm and target_lm, or neither: the duality gap needs the two.")
-        tags = source_tag or source_lang, target_tag or target_lang
-        there, back = (open_model(AutoModelForSeq2SeqLM, model, token) for model in (forward_model, backward_model))
-        xy = Direction(*there, forward_prefix, languages, tags)
-        yx = Direction(*back, backward_prefix, languages[::-1], tags[::-1], "yx")
-        for direction in (xy, yx):
-            check_prefix(direction.tokenizer, direction.prefix, direction.model_name)
-        if (source_tag or target_tag) and not (xy.tags or yx.tags):
+        opener, tags = Opener(token, dtype or torch.float32, device_map), (source_tag, target_tag)
+        opened = [opener.open(model, once=peft_config is not None) for model in (forward_model, backward_model)]
+        sides = [Side("xy", languages, forward_prefix, forward_prompt, tags)]
+        sides += [Side("yx", languages[::-1], backward_prefix, backward_prompt, tags[::-1])]
+        text = extend_for if extend_for is None or isinstance(extend_for, Text) else Text.of(extend_for)
+        assembly = Assembly(text, related_lang)
+        xy, yx = assembly.finished(assembly.directions(opened, sides), peft_config)
+        if any(tags) and not (xy.tags or yx.tags):
             raise InputError("Neither model has language tags. OPUS-MT's >>xxx<< tokens go in the prefixes.")
-        if xy.model is not yx.model and set(map(id, xy.parameters())) & set(map(id, yx.parameters())):
-            raise InputError("The two models share some weights. Give one model twice, or two apart (copy.deepcopy).")
+        lms = [
+            LanguageModel(*opener.open(lm, AutoModelForCausalLM)) if lm else own
+            for lm, own in zip((source_lm, target_lm), own_language_models((xy, yx)), strict=True)
+        ]
+        if lms.count(None) == 1:
+            raise InputError("Give both source_lm and target_lm, or neither: the duality gap needs the two.")
         config = DualConfig(source_lang=source_lang, target_lang=target_lang)
         config.forward_prefix, config.backward_prefix = forward_prefix, backward_prefix
         config.language_tags = {direction.label: direction.tags for direction in (xy, yx) if direction.tags}
-        lms = [LanguageModel(*open_model(AutoModelForCausalLM, lm, token)) for lm in (source_lm, target_lm) if lm]
-        return cls(config, xy, yx)._set_lms(lms)
+        config.prompts = {one.label: one.template for one in (xy, yx) if isinstance(one, PromptedDirection)}
+        config.base_models, config.licenses = origins([xy.base.name_or_path, yx.base.name_or_path], token)
+        return cls(config, xy, yx)._set_lms([lm for lm in lms if lm])
+
+    @classmethod
+    def from_model(cls, model: ModelSource, *, source_lang: str, target_lang: str, **options: Any) -> Self:
+        """Assemble a pair whose directions are one model, which is held, trained and stored once.
+
+        Args:
+            model: A multilingual or a decoder-only model, as for `from_models`.
+            source_lang: The code of the language of x, such as "en".
+            target_lang: The code of the language of y.
+            **options: As for `from_models`. T5 gets its usual prefixes, unless you give your own.
+
+        Returns:
+            The pair.
+
+        Example:
+            >>> DualModel.from_model("my-model", source_lang="en", target_lang="de")
+        """
+        check_languages(*(languages := (source_lang, target_lang)))
+        opener = Opener(options.get("token"), options.get("dtype") or torch.float32, options.get("device_map"))
+        there, back = (opener.open(model, once=True) for _ in languages)  # an adapter's folder gives one to each
+        options = shared_prefixes(there, languages, options) | {"source_lang": source_lang, "target_lang": target_lang}
+        return cls.from_models(there, back, **options)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Self:
@@ -133,7 +181,7 @@ class DualModel(PreTrainedModel):
 
         Args:
             pretrained_model_name_or_path: A folder that a run or `save_pretrained` wrote, or a Hub id.
-            **kwargs: `dtype`, and for the Hub `revision`, `token`, `cache_dir` and `local_files_only`.
+            **kwargs: `dtype`, `device_map`, and for the Hub `revision`, `token`, `cache_dir` and `local_files_only`.
 
         Returns:
             The pair, in eval mode.
@@ -142,21 +190,25 @@ class DualModel(PreTrainedModel):
             >>> DualModel.from_pretrained("runs/en-de")
         """
         download = {name: kwargs.pop(name) for name in _HUB_OPTIONS if name in kwargs}
-        # `pipeline` adds all but the first.
-        if unknown := kwargs.keys() - {"dtype", "config", "trust_remote_code", "code_revision", "_from_pipeline"}:
+        dtype, device_map = kwargs.pop("dtype", None) or "auto", kwargs.pop("device_map", None)
+        if unknown := kwargs.keys() - {
+            "config",
+            "trust_remote_code",
+            "code_revision",
+            "_from_pipeline",
+        }:  # `pipeline`'s
             raise TypeError(f"DualModel.from_pretrained does not take {', '.join(sorted(unknown))}.")
         config = read_config(folder := find_pair(pretrained_model_name_or_path, **download))
-        part, tags = partial(open_part, folder, dtype=kwargs.get("dtype") or "auto"), config.language_tags or {}
-        there, back, languages = *config.directions, config.languages
-        xy = Direction(*part(AutoModelForSeq2SeqLM, there), config.forward_prefix, languages, tags.get(there, ()))
-        opened = part(AutoModelForSeq2SeqLM, back, model=xy.model if config.shares_model else None)
-        lms = [LanguageModel(*part(AutoModelForCausalLM, name)) for name in config.folders[2:]]
-        pair = cls(config, xy, Direction(*opened, config.backward_prefix, languages[::-1], tags.get(back, ()), "yx"))
+        opened = layout.open_models(config, folder, Opener(None, dtype, device_map, saved_here=True))
+        xy, yx = (saved_direction(config, number, *opened[number]) for number in (0, 1))
+        pair, lms = cls(config, xy, yx), [LanguageModel(*lm) for lm in opened[2:]]
+        for lm in lms:
+            lm.is_borrowed = lm.model in (xy.model, yx.model)
         pair.card, pair.card_figures = card.read_card(folder)
         return pair._set_lms(lms).eval()
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], is_main_process: bool = True) -> None:
-        """Write `config.json`, a model card and a plain transformers folder for each model, all or nothing.
+        """Write `config.json`, a model card and the folders of the models, all or nothing.
 
         Files that an earlier pair did not put there stay; one whose name is needed gets the suffix `.orig`.
 
@@ -168,16 +220,13 @@ class DualModel(PreTrainedModel):
             >>> pair.save_pretrained("my-pair")
         """
         if is_main_process:
-            with replacing(Path(save_directory)) as folder:
-                self.write_parts(folder, Path(save_directory))
-                ownership.keep_foreign_files(Path(save_directory), folder)
+            with ownership.tidying(destination := Path(save_directory)), replacing(destination) as folder:
+                self.write_parts(folder, destination)
+                ownership.keep_foreign_files(destination, folder)
 
     def write_parts(self, folder: Path, destination: Path | None = None) -> None:
         """Into a scratch `folder`. Weights that lie near its `destination` already are not written again."""
-        for name, scorer in zip(self.config.folders, self.scorers, strict=True):
-            twins = [folder / self.xy.label] * (scorer is self.yx and self.config.shares_model)
-            near = links.folders_near(destination, name) if destination and scorer in self.lms else []
-            links.save_linked(scorer, folder / name, twins + near)
+        layout.write_models(self.config, self.scorers, folder, destination)
         card.write_card(folder, self.card or card.model_card(self.config), self.card_figures if self.card else {})
         self.config.to_json_file(folder / CONFIG_FILE)
 
@@ -243,8 +292,15 @@ class DualModel(PreTrainedModel):
         return pair
 
     def trainable_copy(self) -> Self:
-        """With directions of its own, and the same frozen language models."""
-        return copy.deepcopy(self.with_language_models([])).with_language_models(self.lms)
+        """With directions of its own, and the same frozen bases and language models."""
+        bases = [direction.base for direction in self.directions if direction.adapter is not None]
+        return adapters.sharing(bases, self.with_language_models([]), whole=True).with_language_models(self.lms)
+
+    def detach_lms(self) -> None:
+        """Before the directions train: a language model that is one of them becomes a frozen copy."""
+        copies = {lm.model: None for lm in self.lms if lm.model in (self.xy.model, self.yx.model)}
+        copies = {model: copy.deepcopy(model) for model in copies}
+        self._set_lms([LanguageModel(copies[lm.model], lm.tokenizer) if lm.model in copies else lm for lm in self.lms])
 
     def score(self, pairs: Sequence[Pair]) -> list[dict[str, float]]:
         """Score sentence pairs with all the models.
@@ -329,6 +385,8 @@ class DualModel(PreTrainedModel):
         return super()._apply(fn, recurse)
 
     def _set_lms(self, lms: Sequence[LanguageModel]) -> Self:
-        self.lms = tuple(lm.eval().requires_grad_(False).to(self.device) for lm in lms)
+        self.lms = tuple(lm.eval() if lm.is_borrowed else lm.eval().requires_grad_(False) for lm in lms)
+        for lm in self.lms if not hasattr(self, "hf_device_map") else ():
+            lm.to(self.device)
         self.config.has_language_models = bool(lms)
         return self

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -17,7 +17,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_dual.aliases import alias
 from hf_dual.data.batching import token_batches
 from hf_dual.errors import InputError
+from hf_dual.models import adapters
 from hf_dual.models.backbones import output_columns
+from hf_dual.models.tags import savable
 from hf_dual.speed import fast_path
 
 Batch = dict[str, Tensor]
@@ -69,23 +71,38 @@ class Scorer(nn.Module):
     encode: Callable[[Sequence[Any]], list[Example]]
     collate: Callable[[Sequence[Example]], Batch]
 
+    adapter: adapters.Adapter = None  # peft's wrapper of `model`, which is no submodule
+
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         super().__init__()
+        if adapters.is_adapter(model):
+            vars(self)["adapter"], model = model, model.get_base_model()
+            adapters.base_of(self.adapter)
         self.model, self.tokenizer, self.training = model, tokenizer, model.training
         self.model_name: str = model.name_or_path or type(model).__name__
         if tokenizer.eos_token_id is None:
             raise InputError(f"The tokenizer of {self.model_name} has no EOS token.")
+        self.eos: int = tokenizer.eos_token_id
         self.columns = output_columns(model)
         self.vocab_size: int = max(len(tokenizer), getattr(model.config, "vocab_size", None) or 0)
         stated = tokenizer.model_max_length if tokenizer.model_max_length < 10**6 else _DEFAULT_POSITIONS
         self.max_length: int = getattr(model.config, "max_position_embeddings", None) or stated
 
+    @property
+    def base(self) -> PreTrainedModel:
+        """The model without its adapter, if it has one."""
+        return self.model if self.adapter is None else adapters.base_of(self.adapter)
+
     @fast_path("output_layer")
     def forward(self, labels: Tensor, **inputs: Tensor) -> LogProbs:
         """Teacher forcing on `labels` (batch, length), with the softmax and the sums in fp32."""
-        log_probs = self.model(**inputs, use_cache=False).logits[..., : self.columns].float().log_softmax(dim=-1)
+        log_probs = self.logits(labels.shape[1], **inputs)[..., : self.columns].float().log_softmax(dim=-1)
         tokens = log_probs.gather(2, labels.clamp(min=0)[..., None]).squeeze(2), log_probs.mean(dim=-1)
         return LogProbs(*(values.where(labels != IGNORED, 0).sum(dim=1) for values in tokens))
+
+    def logits(self, length: int, **inputs: Tensor) -> Tensor:
+        """Of the last `length` positions, which here are all."""
+        return self.model(**inputs, use_cache=False).logits
 
     def fits(self, example: Example) -> bool:
         return max(map(len, example)) <= self.max_length
@@ -134,9 +151,10 @@ class Scorer(nn.Module):
         """In one batch: on a CPU few enough to stay in its cache, and anywhere few enough for their logits to fit."""
         return min(_CPU_SCORING_TOKENS if self.model.device.type == "cpu" else 16_384, _MAX_LOGITS // self.vocab_size)
 
-    def save_pretrained(self, folder: str | os.PathLike[str], **options: Any) -> None:
-        self.model.save_pretrained(folder, **options)
-        self.tokenizer.save_pretrained(folder)
+    def save_pretrained(self, folder: str | os.PathLike[str], model: PreTrainedModel = None, **options: Any) -> None:
+        """`model` is saved in place of its own: the base, or the two merged."""
+        (self.model if model is None else model).save_pretrained(folder, **options)
+        savable(self.tokenizer).save_pretrained(folder)
 
     def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
         self.model.activation_checkpointing_enable(*args, **kwargs)
@@ -166,6 +184,14 @@ class Scorer(nn.Module):
 
 class LanguageModel(Scorer):
     """A causal LM. A row is a sentence, scored from BOS (EOS, where the tokenizer has no BOS) through EOS."""
+
+    is_borrowed = False  # whether its model may be one that a direction trains, and so must not be marked as frozen
+
+    @classmethod
+    def borrowing(cls, direction: Scorer) -> Self:
+        lm = cls(direction.base, direction.tokenizer)
+        lm.is_borrowed = direction.adapter is None
+        return lm
 
     @property
     def start(self) -> int:

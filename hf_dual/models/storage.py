@@ -6,15 +6,14 @@ import warnings
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.errors import InputError, first_line
 from hf_dual.files import CONFIG_FILE, finish_cut_saves, is_hub_id
-from hf_dual.models.config import FORMAT_VERSION, DualConfig, check_settings
+from hf_dual.models.config import FORMAT_VERSION, FROZEN, DualConfig, check_settings
 
-# A folder or Hub id, a model that was loaded from one, or a model with its tokenizer.
+# A folder or Hub id, a model that was loaded from one, or a model with its tokenizer. Each may be an adapter.
 ModelSource: TypeAlias = str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 
 _NEVER_DOWNLOADED = ["_*", "checkpoint-*", "*.bin", "*.pt", "*.pth", "*.pkl", "*.py"]
@@ -57,25 +56,13 @@ def read_config(folder: Path) -> DualConfig:
     return DualConfig.from_dict(settings)
 
 
-def open_model(
-    auto_class: Any, source: ModelSource, token: str | bool | None = None
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    if isinstance(source, tuple):
-        return source
-    if isinstance(source, str | os.PathLike):
-        return load_model(auto_class, source, dtype=torch.float32, token=token), load_tokenizer(source, token)
-    if not source.name_or_path:
-        raise InputError(f"This {type(source).__name__} was not loaded from a folder. Give (model, tokenizer).")
-    return source, load_tokenizer(source.name_or_path, token)
-
-
-def open_part(
-    pair: Path, auto_class: Any, name: str, model: PreTrainedModel | None = None, **options: Any
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """The model and the tokenizer in a folder of a saved pair. `model` is the one, if it is open already."""
-    if not (pair / name).is_dir():
-        raise InputError(f"The pair {pair} is incomplete: its folder {name}/ is missing.")
-    return model or load_model(auto_class, pair / name, saved_here=True, **options), load_tokenizer(pair / name)
+def locate(pair: Path, name: str) -> Path:
+    """A folder of a saved pair. A stage or a checkpoint has its frozen models in the output folder above it."""
+    places = [pair, *pair.absolute().parents[:3]] if name.startswith(FROZEN) else [pair]
+    if found := next((place / name for place in places if (place / name).is_dir()), None):
+        return found
+    remedy = " Copy it there from the output folder that this pair was in." * name.startswith(FROZEN)
+    raise InputError(f"The pair {pair} is incomplete: its folder {name}/ is missing.{remedy}")
 
 
 def load_model(

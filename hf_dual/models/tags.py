@@ -1,28 +1,33 @@
 """The language tags of multilingual models: M2M100, NLLB, mBART and OPUS-MT."""
 
+import copy
 import difflib
 import logging
 import re
 from collections.abc import Sequence
 from typing import cast
 
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import M2M100Tokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.data.languages import Tag, parse_tag, script_of, stated_script
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_TARGET_TOKEN, _NLLB_TAG = re.compile(r">>[^<>\s]+<<"), re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
+_TARGET_TOKEN = re.compile(r">>[^<>\s]+<<")
+_TAG = re.compile(r"[a-z]{2,3}_([A-Z][a-z]{3}|[A-Z]{2})|__[a-z]{2,3}__")  # as in NLLB, mBART and M2M100
 # Groups of languages for which CLDR names no usual member, each with the member that models have; and Bokmål back.
 _STAND_INS = {"no": "nb", "nb": "no", "ps": "pbt", "qu": "quy", "ff": "fuv"}
 
 
 def find_tag(tokenizer: PreTrainedTokenizerBase, language: str, model_name: str) -> str:
-    """The tag that is `language`, or else names that language; of several, the one in its script."""
-    tags = list(_tag_ids(tokenizer))
-    if not tags:
+    if not (tags := list(language_ids(tokenizer))):
         raise InputError(f"{model_name} chooses its languages without tags, which is not supported.")
+    return choose_tag(tags, language, model_name)
+
+
+def choose_tag(tags: list[str], language: str, model_name: str, flags: str = "source_tag or target_tag") -> str:
+    """The tag that is `language`, or else names that language; of several, the one in its script."""
     if language in tags:
         return language
     fitting, script = _naming(language, tags), script_of(language)
@@ -31,27 +36,53 @@ def find_tag(tokenizer: PreTrainedTokenizerBase, language: str, model_name: str)
     if fitting and not in_script and (is_explicit or stated_script(language)):
         raise InputError(
             f"{model_name} has {language!r} only in another script, as {' and '.join(fitting)}. "
-            "To use that all the same, give it as source_tag or target_tag."
+            f"To use that all the same, give it as {flags}."
         )
     if len(fitting := _closest(language, in_script or fitting)) > 1:
         raise InputError(
-            f"{model_name} has several tags for the language {language!r}. "
-            f"Give source_tag or target_tag one of {', '.join(fitting)}."
+            f"{model_name} has several tags for the language {language!r}. Give {flags} one of {', '.join(fitting)}."
         )
     if not fitting:
         examples = dict.fromkeys([*difflib.get_close_matches(language, tags), *_naming("de", tags), tags[0]])
         raise InputError(
             f"{model_name} has no tag for the language {language!r}. "
-            f"Give source_tag or target_tag one of its {len(tags)} tags, such as {', '.join(examples)}."
+            f"Give {flags} one of its {len(tags)} tags, such as {', '.join(examples)}."
         )
     if is_explicit and not stated_script(fitting[0]):
         logger.warning(f"{model_name} has the tag {fitting[0]} for {language}, which does not choose the script.")
     return fitting[0]
 
 
+def missing_tag(tokenizer: PreTrainedTokenizerBase, language: str) -> str | None:
+    """The token to add, in the model's own style, if it has tags but none for this language in any script."""
+    tags = list(language_ids(tokenizer)) if hasattr(tokenizer, "src_lang") else []
+    if not tags or language in tags or _naming(language, tags) or not (parsed := parse_tag(language)):
+        return None
+    if isinstance(tokenizer, M2M100Tokenizer):
+        return f"__{parsed.language}__"
+    return f"{parsed.language}_{'XX' if hasattr(tokenizer, 'lang_code_to_id') else script_of(language) or 'Zzzz'}"
+
+
+def missing_target_tokens(tokenizer: PreTrainedTokenizerBase, prefix: str, language: str) -> list[str]:
+    """Likewise the >>code<< in an OPUS-MT prefix, if it names the target `language`."""
+    known = list(language_ids(tokenizer))
+    given = [token for token in _TARGET_TOKEN.findall(prefix) if _naming(language, [token[2:-2]])]
+    return given if known and not _naming(language, known) else []
+
+
+def savable(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
+    """M2M100's and mBART's tokenizers do not load with a language that they were not published with."""
+    added = _added_tags(tokenizer) if hasattr(tokenizer, "lang_code_to_id") else {}
+    if not (added and added.keys() & {tokenizer.src_lang, tokenizer.tgt_lang}):
+        return tokenizer
+    tokenizer, usual = copy.deepcopy(tokenizer), next(tag for tag in tokenizer.lang_code_to_id if tag not in added)
+    _set_languages(tokenizer, *(usual if tag in added else tag for tag in (tokenizer.src_lang, tokenizer.tgt_lang)))
+    return tokenizer
+
+
 def check_prefix(tokenizer: PreTrainedTokenizerBase, prefix: str, model_name: str) -> None:
     """OPUS-MT takes its target language as a token such as >>deu<<, and would read any other as `<unk>`."""
-    known = [token[2:-2] for token in tokenizer.get_vocab() if _TARGET_TOKEN.fullmatch(token)]
+    known = [] if hasattr(tokenizer, "src_lang") else list(language_ids(tokenizer))
     given = [token[2:-2] for token in _TARGET_TOKEN.findall(prefix)]
     for code in (code for code in given if code not in known):
         if not known:
@@ -89,14 +120,27 @@ def tag_options(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: str, target: str
 ) -> dict[str, int | None]:
     """Fix the tokenizer's languages, also for when it is saved, and give the options of `generate` that match."""
+    _set_languages(tokenizer, source, target)
+    if model.config.model_type == "mbart" and not tokenizer.prefix_tokens:  # mBART-25 starts with the tag itself
+        return {"decoder_start_token_id": language_ids(tokenizer)[target], "forced_bos_token_id": None}
+    return {"decoder_start_token_id": tokenizer.eos_token_id, "forced_bos_token_id": language_ids(tokenizer)[target]}
+
+
+def language_ids(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
+    """Each tag's token, with any that somebody has added. OPUS-MT's >>deu<< counts as the tag deu."""
+    if hasattr(tokenizer, "src_lang"):
+        return getattr(tokenizer, "lang_code_to_id", {}) | _added_tags(tokenizer)
+    return {token[2:-2]: id_ for token, id_ in tokenizer.get_vocab().items() if _TARGET_TOKEN.fullmatch(token)}
+
+
+def _added_tags(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
+    """Those that are just added tokens, as all of NLLB's are. The other families keep a table of their own."""
+    tags = {token.strip("_"): id_ for token, id_ in tokenizer.get_added_vocab().items() if _TAG.fullmatch(token)}
+    return {tag: id_ for tag, id_ in tags.items() if tag not in getattr(tokenizer, "lang_code_to_id", ())}
+
+
+def _set_languages(tokenizer: PreTrainedTokenizerBase, source: str, target: str) -> None:
+    for tag, id_ in _added_tags(tokenizer).items() if isinstance(tokenizer, M2M100Tokenizer) else ():
+        tokenizer.lang_code_to_token[tag], tokenizer.lang_token_to_id[f"__{tag}__"] = f"__{tag}__", id_
     tokenizer.src_lang, tokenizer.tgt_lang = source, target
     tokenizer.init_kwargs |= {"src_lang": source, "tgt_lang": target}
-    if model.config.model_type == "mbart" and not tokenizer.prefix_tokens:  # mBART-25 starts with the tag itself
-        return {"decoder_start_token_id": _tag_ids(tokenizer)[target], "forced_bos_token_id": None}
-    return {"decoder_start_token_id": tokenizer.eos_token_id, "forced_bos_token_id": _tag_ids(tokenizer)[target]}
-
-
-def _tag_ids(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
-    """NLLB's tags, such as deu_Latn, are just special tokens; the others keep a table."""
-    added = {tag: id_ for tag, id_ in tokenizer.get_added_vocab().items() if _NLLB_TAG.fullmatch(tag)}
-    return getattr(tokenizer, "lang_code_to_id", None) or added

@@ -11,7 +11,7 @@ from hf_dual.files import is_hub_id
 from hf_dual.models.config import DualConfig
 from hf_dual.models.saving.card import model_card
 
-MODEL_FLAGS = ("init_from", "forward_model", "backward_model", "source_lm", "target_lm")
+MODEL_FLAGS = ("init_from", "model", "forward_model", "backward_model", "source_lm", "target_lm")
 
 
 def run_card(

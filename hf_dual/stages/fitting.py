@@ -7,19 +7,20 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import torch
-from transformers import AutoModelForCausalLM, PreTrainedTokenizerBase, set_seed
+from transformers import PreTrainedTokenizerBase, set_seed
+from transformers.trainer import OPTIMIZER_NAME
 
 from hf_dual.data import mixing
 from hf_dual.evaluation.swapped import warn_of_swapped_sides
 from hf_dual.files import checkpoints_in, creating
+from hf_dual.models.assembly import Text
 from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import Example, LanguageModel
-from hf_dual.models.storage import load_tokenizer, open_model
+from hf_dual.models.storage import load_tokenizer
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.processes import on_main_process
-from hf_dual.stages import presets, schedule
+from hf_dual.stages import presets, pretrained, schedule
 from hf_dual.stages.run import Run, initial_folder, stage
 from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER, WARM_START
 from hf_dual.training.arguments import DualSemiArguments
@@ -46,21 +47,22 @@ def initial_pair(run: Run) -> DualModel:
     Example:
         >>> pair = stages.initial_pair(run)
     """
-    settings, (source_lang, target_lang) = run.model, run.languages
-    if settings.init_from:
-        pair = DualModel.from_pretrained(initial_folder(settings, run.arguments), dtype=torch.float32)
-        pair.config.inference_weights, pair.card = {}, None  # of weights that are about to change
-    elif settings.forward_model and settings.backward_model:
-        names = "forward_model", "backward_model", "forward_prefix", "backward_prefix", "source_tag", "target_tag"
-        models = {name: getattr(settings, name) for name in names} | {"token": run.arguments.hub_token}
-        pair = DualModel.from_models(**models, source_lang=source_lang, target_lang=target_lang)
-    else:
+    if (settings := run.model).from_scratch:
         pair = _new_pair(run)
+    else:
+        grows = run.state.entries.get("grows_vocabulary")
+        text = on_main_process(lambda: pretrained.training_text(run.corpora.train, run.corpora.monolingual))
+        text = text if grows else Text.of([])
+        set_seed(run.arguments.seed)  # for the adapters
+        if settings.init_from:
+            pair = pretrained.reopen(settings, initial_folder(settings, run.arguments), text)
+        else:
+            pair = pretrained.assemble(settings, run.languages, run.arguments.hub_token, text)
     # `train_semi` sets the rate itself, since its control keeps the pair's own.
     if settings.dropout is not None and not (settings.from_scratch or isinstance(run.arguments, DualSemiArguments)):
         set_dropout([pair.forward_model, pair.backward_model], settings.dropout)
-    pair.config.num_beams = settings.num_beams or pair.config.num_beams
-    return pair.to(run.arguments.device)
+    settings.describe(pair.config)
+    return pair if hasattr(pair, "hf_device_map") else pair.to(run.arguments.device)
 
 
 @stage
@@ -73,18 +75,17 @@ def with_language_models(run: Run, pair: DualModel, *, trainer_class: Any = Lang
         trainer_class: What trains a language model.
 
     Returns:
-        A pair with the same directions and both language models.
+        A pair with the same directions and both language models; or with none, if `lm_steps` and both λ are 0.
 
     Example:
         >>> pair = stages.with_language_models(run, pair)
     """
     lms = dict(zip(run.languages, pair.lms, strict=False))
-    for lang, name in zip(run.languages, (run.model.source_lm, run.model.target_lm), strict=True):
-        lms |= {lang: LanguageModel(*open_model(AutoModelForCausalLM, name, run.arguments.hub_token))} if name else {}
+    lms |= pretrained.named_language_models(run.model, run.languages, run.arguments.hub_token)
     if missing := schedule.languages_to_model(run, pair):
         tokenizer = pair.xy.tokenizer if pair.config.preset else _new_tokenizer(run)
         lms |= {lang: _train_language_model(run, lang, tokenizer, trainer_class) for lang in missing}
-    return pair.with_language_models([lms[lang] for lang in run.languages])
+    return pair.with_language_models([lms[lang] for lang in run.languages] if len(lms) == 2 else [])
 
 
 @stage
@@ -102,6 +103,8 @@ def warm_start(run: Run, pair: DualModel, *, trainer_class: Any = DualSeq2SeqTra
     if not run.model.from_scratch:
         _check_sides(run, pair)
     arguments = schedule.warm_start_arguments(run, pair, run.state.stage(WARM_START, trainer_setting(trainer_class)))
+    if arguments is not None:
+        pair.detach_lms()
     fit_pair(run, trainer_class, pair.with_language_models([]), arguments)
     if run.model.from_scratch:  # only now do its scores say something
         _check_sides(run, pair)
@@ -191,6 +194,9 @@ def fit(run: Run, trainer: SentenceTrainer) -> None:
         with creating(folder / "result") as scratch:
             trainer.model.save_pretrained(scratch)
             (scratch / _LOGS_FILE).write_text(json.dumps(trainer.state.log_history), encoding="utf-8")
+        # The point of adapters is to be small, and a stage that has finished is never resumed.
+        for checkpoint in checkpoints_in(folder) if run.model.use_peft else ():
+            (checkpoint / OPTIMIZER_NAME).unlink(missing_ok=True)
 
     on_main_process(keep_result)
 

@@ -7,7 +7,7 @@ from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 
 # Multi30k's training set, on which the tiny preset was tuned; other sizes scale from it by a power law.
 _REFERENCE_TOKENS = 470_000
-FINE_TUNING_LEARNING_RATE = 5e-5
+FINE_TUNING_LEARNING_RATE, ADAPTER_LEARNING_RATE = 5e-5, 5e-4
 PHRASE_CORPORA = range(1000, 15_001)  # the pairs for which a new tiny Marian gets the recipe PHRASES
 
 

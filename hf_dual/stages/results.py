@@ -11,7 +11,7 @@ from hf_dual.evaluation.systems import evaluate_pair
 from hf_dual.files import discard, replacing
 from hf_dual.models.pair import DualModel
 from hf_dual.models.saving.card import REPORT_FILE, RESULTS_FILE
-from hf_dual.models.saving.ownership import foreign_files, keep_foreign_files, saved_entries
+from hf_dual.models.saving.ownership import foreign_files, keep_foreign_files, saved_entries, tidying
 from hf_dual.processes import is_main_process, on_main_process
 from hf_dual.reporting.card import run_card
 from hf_dual.reporting.report import run_report
@@ -113,7 +113,8 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     final.card = run_card(final.config, report.text, systems[-1], texts, sizes, settings)
     final.card_figures = report.figures
     results = {"split": split, "pairs": len(scored_on), **comparison.as_json(), "verdicts": ending}
-    with replacing(run.output_dir) as folder:  # the pair, its scores and the word that it is finished: all or none
+    # The pair, its scores and the word that it is finished: all or none.
+    with tidying(run.output_dir), replacing(run.output_dir) as folder:
         final.write_parts(folder, run.output_dir)
         (folder / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
         (folder / REPORT_FILE).write_text(report.text + "\n", encoding="utf-8")

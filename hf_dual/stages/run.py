@@ -182,7 +182,7 @@ def _check_monolingual(data: DataSettings, model: ModelSettings, stages: StageSe
             )
         return
     if is_semi and model.from_scratch:
-        raise InputError("Give a pair that translates already: --init_from, or --forward_model and --backward_model.")
+        raise InputError("Give a pair that translates already: --init_from, --model, or the two directions' models.")
     if not (data.source_mono or data.target_mono):
         raise InputError("Give monolingual text: --source_mono, --target_mono or both.")
     if not data.train:

@@ -53,6 +53,9 @@ def monolingual_tokens(run: Run, pair: DualModel) -> list[float]:
 
 def languages_to_model(run: Run, pair: DualModel) -> list[str]:
     """Those for which the run has to train a language model."""
+    is_game = getattr(run.arguments, "method", None) == "game"
+    if run.stages.lm_steps == 0 and not (run.arguments.lambda_xy or run.arguments.lambda_yx or is_game):
+        return []
     named = zip(run.languages, (run.model.source_lm, run.model.target_lm), strict=True)
     return [lang for lang, name in named if not name and (run.stages.retrain_lms or not pair.lms)]
 
@@ -117,7 +120,9 @@ def _optimiser(run: Run, pair: DualModel, rate_share: float = 1) -> dict[str, An
     muon_rate = run.recipe.muon_learning_rate
     muon = run.given.get("muon", muon_rate is not None and "optim" not in run.given)
     rate = rate_share * (muon_rate if muon and muon_rate else run.preset.learning_rate(arch(pair)))
-    return {"muon": muon, "learning_rate": rate if pair.config.preset else presets.FINE_TUNING_LEARNING_RATE}
+    rate = rate if pair.config.preset else presets.FINE_TUNING_LEARNING_RATE
+    has_adapters = all(direction.adapter is not None for direction in pair.directions)
+    return {"muon": muon, "learning_rate": presets.ADAPTER_LEARNING_RATE if has_adapters else rate}
 
 
 def _main_settings(run: Run, optimiser: dict[str, Any], overrides: dict[str, Any], warmup: int) -> dict[str, Any]:

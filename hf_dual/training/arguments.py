@@ -1,5 +1,6 @@
 """The settings of a training."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,8 +60,10 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
         require(self, "max_tokens_per_batch per_device_train_batch_size per_device_eval_batch_size", "at least 1")
         require(self, "average_checkpoints gradient_accumulation_steps early_stopping_patience", "at least 1")
         for name in ("deepspeed", "fsdp", "auto_find_batch_size"):
-            if getattr(self, name):
-                raise InputError(f"{name} is not supported for dual training; leave it out.")
+            if getattr(self, name) or os.environ.get(f"ACCELERATE_USE_{name.upper()}", "").lower() == "true":
+                raise InputError(
+                    f"{name} is not supported for dual training; leave it out, of accelerate's config too."
+                )
         if self.push_to_hub and self.hub_strategy in ("checkpoint", "all_checkpoints"):
             raise InputError("Only pairs are pushed, never an optimiser. Set hub_strategy to every_save or end.")
         super().__post_init__()

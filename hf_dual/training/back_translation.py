@@ -117,7 +117,9 @@ class BackTranslator:
         direction, args, k, texts = self.direction, self.args, self.args.num_samples, dict(numbered)
         backs = self.reverse.encode([("", text) for text in texts.values()])
         encoded = zip(texts, direction.encode_sources(list(texts.values())), backs, strict=True)
-        sources = {n: ids for n, ids, back in encoded if len(ids) <= direction.max_length and self.reverse.fits(back)}
+        sources = {
+            n: ids for n, ids, back in encoded if len(ids) <= direction.max_source_length and self.reverse.fits(back)
+        }
         if args.back_translation == "beam":
             beams = _ENGINE.open(direction).search(list(sources.values()), max(k, args.back_translation_beams))
             translations = [[beam[draw % len(beam)].ids for draw in range(k)] for beam in beams]

@@ -1,6 +1,5 @@
 """Dual supervised learning (Xia et al., ICML 2017)."""
 
-import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 from huggingface_hub import CommitInfo
 from torch import Tensor, nn
-from transformers import AutoModelForSeq2SeqLM, EvalPrediction, TrainerCallback
+from transformers import EvalPrediction, TrainerCallback
 from transformers.trainer_utils import PredictionOutput
 from transformers.utils import ModelOutput
 
@@ -21,14 +20,13 @@ from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
 from hf_dual.losses import duality_gap, smoothed_nll
 from hf_dual.models.pair import DualModel, PairExample
-from hf_dual.models.storage import load_model, read_config
+from hf_dual.models.storage import read_config
 from hf_dual.speed import fast_path
+from hf_dual.training import preparation
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.base import SentenceTrainer
 from hf_dual.training.callbacks import Publisher, StallGuard
 from hf_dual.training.validation import Validator
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -94,10 +92,10 @@ class DualSeq2SeqTrainer(SentenceTrainer):
                     "The duality term needs two language models, and this pair has none. "
                     "Give source_lm and target_lm to DualModel.from_models, or set lambda_xy and lambda_yx to 0."
                 )
-            if any(weight.requires_grad and weight.element_size() < 4 for weight in model.parameters()):
-                logger.info("Half-precision weights lose small updates, so the directions are converted to fp32.")
-                nn.ModuleList(model.directions).float()
+            model.detach_lms()
+            preparation.keep_trained_weights_exact(model)
             train_dataset = trainable_rows(train_dataset, request)
+            preparation.warn_of_unknown_characters(model, train_dataset)
         self.publisher, self.validator = Publisher(self), Validator(self, request)
         data = {"train_dataset": train_dataset, "eval_dataset": self.validator.read(eval_dataset)}
         helpers = {"callbacks": [*(callbacks or ()), self.publisher], "optimizers": optimizers}
@@ -192,9 +190,10 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         return f", λ {self.args.lambda_xy:g} and {self.args.lambda_yx:g}{phrases}"
 
     def load_weights(self, checkpoint: str) -> None:
-        for name, direction in zip(read_config(Path(checkpoint)).directions, self.model.directions, strict=True):
-            saved = load_model(AutoModelForSeq2SeqLM, Path(checkpoint, name), saved_here=True)
-            direction.model.load_state_dict(saved.state_dict())
+        config = read_config(folder := Path(checkpoint))
+        for name, direction in zip(config.directions, self.model.directions, strict=True):
+            if name in config.adapters or name not in config.bases:  # else it is the other direction's model
+                direction.load_weights(folder / name)
 
     def evaluate(
         self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval", **gen_kwargs: Any

@@ -1,6 +1,7 @@
 """The README.md of a saved pair."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,12 @@ def write_card(folder: Path, card: str, figures: dict[str, bytes]) -> None:
         (folder / path).write_bytes(content)
 
 
+def origin_metadata(config: DualConfig, others: Sequence[str] = ()) -> dict[str, Any]:
+    """The `base_model` and the `license` of a card. `others` are further Hub ids that went into the pair."""
+    licence = config.licenses[0] if len(config.licenses) == 1 else config.licenses
+    return {"base_model": list(dict.fromkeys([*config.base_models, *others])) or None, "license": licence or None}
+
+
 def model_card(config: DualConfig, sections: str = "", **metadata: Any) -> str:
     """`sections` is Markdown, and `metadata` goes to `ModelCardData`."""
     source, target = config.languages
@@ -38,7 +45,7 @@ def model_card(config: DualConfig, sections: str = "", **metadata: Any) -> str:
         library_name="transformers",
         pipeline_tag="translation",
         tags=["dual-learning", "hf_dual"],
-        **metadata,
+        **metadata | origin_metadata(config, metadata.get("base_model") or []),
     )
     return f"""---
 {header.to_yaml()}
@@ -46,7 +53,7 @@ def model_card(config: DualConfig, sections: str = "", **metadata: Any) -> str:
 
 # {source} ⇄ {target} translation pair
 
-Two translation models, `{config.directions[0]}/` and `{config.directions[1]}/`, {SIGNATURE}.
+A translator for each of the directions {config.directions[0]} and {config.directions[1]}, {SIGNATURE}.
 
 ```python
 import hf_dual

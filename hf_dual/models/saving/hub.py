@@ -12,9 +12,10 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalToken
 
 from hf_dual.errors import InputError, first_line
 from hf_dual.files import CONFIG_FILE
+from hf_dual.models.config import FROZEN
 from hf_dual.models.saving.card import CARD_FILE, FIGURES_FOLDER, PLACEHOLDER, RESULTS_FILE, read_card
 from hf_dual.models.saving.ownership import MODEL_FILE
-from hf_dual.models.storage import read_config
+from hf_dual.models.storage import locate, read_config
 
 logger = logging.getLogger(__name__)
 
@@ -65,12 +66,18 @@ class Destination:
         `upload_folder` could not put the repository's id into the card, and may spread a pair over several commits.
         """
         config, api = read_config(folder), HfApi(token=self.token)
-        paths = [p for name in config.folders for p in (folder / name).iterdir() if MODEL_FILE.fullmatch(p.name)]
-        paths += [folder / name for name in (CONFIG_FILE, RESULTS_FILE) if (folder / name).exists()]
-        files: dict[str, Path | bytes] = {path.relative_to(folder).as_posix(): path for path in paths}
+        files: dict[str, Path | bytes] = {
+            name: folder / name for name in (CONFIG_FILE, RESULTS_FILE) if (folder / name).exists()
+        }
+        for name in config.stored_folders:
+            files |= {f"{name}/{p.name}": p for p in locate(folder, name).iterdir() if MODEL_FILE.fullmatch(p.name)}
         card, figures = read_card(folder)
         files |= {CARD_FILE: card.replace(PLACEHOLDER, self.repo_id).encode(), **figures} if card else {}
-        owned = (RESULTS_FILE, *(f"{name}/" for name in (*config.directions, *config.lm_folders, FIGURES_FOLDER)))
+        owned = (
+            RESULTS_FILE,
+            FROZEN,
+            *(f"{name}/" for name in (*config.directions, *config.lm_folders, FIGURES_FOLDER)),
+        )
         try:
             if self.revision not in (None, "main") and not str(self.revision).startswith("refs/pr/"):
                 _unless_absent(lambda: api.create_branch(self.repo_id, branch=str(self.revision), exist_ok=True))

@@ -1,7 +1,7 @@
 """Storing weights once, though several folders hold them.
 
-The frozen language models are part of every checkpoint and stage, and two directions may share one model. Each folder
-gets a hard link to the one file. So it stays a whole, plain transformers folder, which may be moved or deleted alone.
+The frozen language models are part of every checkpoint and stage. In format 1 each folder gets a hard link to the one
+file. So it stays a whole, plain transformers folder, which may be moved or deleted alone.
 """
 
 import os

@@ -5,14 +5,15 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from hf_dual.files import CONFIG_FILE
-from hf_dual.models.config import DualConfig
+from hf_dual.files import CONFIG_FILE, discard
+from hf_dual.models.config import FROZEN, DualConfig
 from hf_dual.models.saving.card import CARD_FILE, FIGURES_FOLDER, REPORT_FILE, RESULTS_FILE, SIGNATURE
+from hf_dual.models.storage import read_config
 
 logger = logging.getLogger(__name__)
 
@@ -20,21 +21,24 @@ MODEL_FILE = re.compile(
     r"(generation_|tokenizer_|adapter_)?config\.json|(adapter_)?model.*\.safetensors(\.index\.json)?|tokenizer\.\w+"
     r"|(special_tokens_map|added_tokens|emoji)\.json|\w*vocab\.(json|txt)|merges\.txt|.*\.(spm|model|tiktoken|codes|jinja)"
 )
+_FROZEN = re.compile(FROZEN + "[0-9a-f]+")
 _FIGURE = re.compile(r"(learning-curves|gap|alpha)\.png")
 _SIGNATURES = {CARD_FILE: SIGNATURE, REPORT_FILE: "## Scores\n\n|", RESULTS_FILE: '"systems": ['}
 
 
 def pair_entries(config: DualConfig) -> tuple[str, ...]:
     """All that a run may write for such a pair, at the top of its folder."""
-    return CONFIG_FILE, *_SIGNATURES, FIGURES_FOLDER, *config.directions, *config.lm_folders
+    return CONFIG_FILE, *_SIGNATURES, FIGURES_FOLDER, *config.directions, *config.lm_folders, *config.bases.values()
 
 
 def saved_entries(folder: Path) -> tuple[str, ...]:
     """The `pair_entries` of the pair that `folder` holds; none if it holds no pair."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         settings = json.loads((folder / CONFIG_FILE).read_bytes())
         if settings["model_type"] == DualConfig.model_type:
-            return pair_entries(DualConfig(source_lang=settings["source_lang"], target_lang=settings["target_lang"]))
+            frozen = {part: name for part, name in (settings.get("bases") or {}).items() if _FROZEN.fullmatch(name)}
+            languages = {name: settings[name] for name in ("source_lang", "target_lang")}
+            return pair_entries(DualConfig(**languages, bases=frozen))
     return ()
 
 
@@ -63,6 +67,22 @@ def keep_foreign_files(folder: Path, scratch: Path) -> None:
             os.link(path, kept, follow_symlinks=False)
         except (OSError, NotImplementedError):  # a file system without hard links
             shutil.copy2(path, kept, follow_symlinks=False)
+
+
+@contextmanager
+def tidying(folder: Path) -> Iterator[None]:
+    """Around a save: afterwards the old pair's weights go where the new one has them in another folder.
+
+    A frozen model stays while a stage or a checkpoint names it, and so does a folder with somebody's own files.
+    """
+    before = saved_entries(folder)
+    yield
+    needed = set((config := read_config(folder)).stored_folders)
+    for pattern in ("checkpoint-*", "_stages/*", "_checkpoints/*/*"):
+        needed |= {name for below in folder.glob(pattern) for name in saved_entries(below) if _FROZEN.fullmatch(name)}
+    for name in {*config.bases, *filter(_FROZEN.fullmatch, before)} - needed:
+        if name in before and not foreign_files(folder, [name], before):
+            discard(folder / name)
 
 
 def _is_saved(path: Path, parts: tuple[str, ...]) -> bool:

@@ -35,7 +35,13 @@ _ONCE = {"validation", "test", "train_split", "validation_split", "test_split", 
 _ONCE |= {setting.name for setting in fields(ReaderSettings)}
 
 
-class _Parser(HfArgumentParser):
+class Parser(HfArgumentParser):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for action in self._actions:
+            if action.type is string_to_bool:  # a switch whose default is None would otherwise need a value
+                action.nargs, action.const = "?", True
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See --help.")
 
@@ -48,7 +54,7 @@ def parse_flags(
     `settings` are flags as Python values, which come before those of `argv`.
     """
     groups = (DataSettings, ModelSettings, StageSettings, training)
-    parser = _Parser(
+    parser = Parser(
         groups,
         allow_abbrev=False,
         usage="%(prog)s [--train DATA --source_lang en --target_lang de --output_dir DIR] [flags]",
@@ -63,8 +69,6 @@ def parse_flags(
         elif action.dest in _ONCE:
             action.__class__ = Once
         action.default = argparse.SUPPRESS
-        if action.type is string_to_bool:  # a switch whose default is None would otherwise need a value
-            action.nargs, action.const = "?", True
         if action.dest in stock:
             action.help = _SHOWN.get(action.dest, argparse.SUPPRESS)
     if unknown := renamed(settings).keys() - {action.dest for action in parser._actions}:

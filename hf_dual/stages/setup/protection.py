@@ -53,6 +53,6 @@ def check_inputs(folder: Path, config: DualConfig, inputs: list[tuple[str, str]]
             in_warm_start = parts[:2] == (STAGES_FOLDER, WARM_START)
             is_scratch = parts[:1] in ((STAGES_FOLDER,), (CHECKPOINTS_FOLDER,)) and not in_warm_start
             is_old_pair = in_warm_start or not parts or parts[0] in config.directions
-            is_translator = flag in ("init_from", "forward_model", "backward_model")
+            is_translator = flag in ("init_from", "model", "forward_model", "backward_model")
             if is_scratch or (is_old_pair and is_translator and not keeps_start):
                 raise InputError(f"--{flag} {name} is an input of this run, which would replace it. {_REMEDY}")

@@ -7,6 +7,8 @@ from typing import Any
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.request import ReaderSettings
 from hf_dual.errors import InputError, require
+from hf_dual.models.config import DualConfig
+from hf_dual.models.opening import DEVICE_MAPS, DTYPES
 from hf_dual.training.arguments import flag
 
 TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")
@@ -48,42 +50,82 @@ class DataSettings(ReaderSettings):
 
 
 @dataclass
-class ModelSettings:
+class PretrainedSettings:
+    """Those of the model flags that `hf-dual assemble` has too."""
+
+    model: str | None = flag(None, "Start both directions from this one multilingual or decoder-only checkpoint.")
+    forward_model: str | None = flag(None, "Start x→y from this checkpoint or adapter.")
+    backward_model: str | None = flag(None, "Start y→x from this checkpoint or adapter.")
+    forward_prefix: str = flag("", "Text put before each source of x→y, for an encoder-decoder model.")
+    backward_prefix: str = flag("", "The same for y→x.")
+    forward_prompt: str | None = flag(None, "What a decoder-only model is asked for x→y; {source} is the sentence.")
+    backward_prompt: str | None = flag(None, "The same for y→x.")
+    source_tag: str | None = flag(None, "A multilingual model's tag for the source language, if not the usual one.")
+    target_tag: str | None = flag(None, "The same for the target language, such as zho_Hant.")
+    related_lang: str | None = flag(None, "In training, a new tag starts as this language's. By default the best fit.")
+    source_lm: str | None = flag(None, "A causal LM for the source language. By default the LLM itself, or a new one.")
+    target_lm: str | None = flag(None, "The same for the target language.")
+    use_peft: bool | None = flag(None, "Freeze the models, and train a LoRA adapter for each direction.")
+    lora_r: int | None = flag(None, "The adapters' rank: 16.")
+    lora_alpha: int | None = flag(None, "Their scale is this over the rank: 32.")
+    lora_dropout: float | None = flag(None, "Their dropout: 0.05.")
+    lora_target_modules: list[str] | None = flag(
+        None, "The layers to adapt, or all-linear. By default query and value."
+    )
+    lora_modules_to_save: list[str] | None = flag(None, "Further modules that are trained whole.")
+    use_rslora: bool | None = flag(None, "Scale by the square root of the rank.")
+    use_dora: bool | None = flag(None, "Train magnitudes and directions apart (DoRA).")
+    dtype: str | None = flag(None, "Of frozen weights: float32. Trained ones always are.", choices=DTYPES)
+    device_map: str | None = flag(None, "Spread each model over the GPUs.", choices=DEVICE_MAPS)
+    license: str | None = flag(None, "For the model card, such as apache-2.0. By default that of the base model.")
+    num_beams: int | None = flag(None, "The beam size for tuning and the table, and the pair's default: 12.")
+
+    def __post_init__(self) -> None:
+        if self.model and (self.forward_model or self.backward_model):
+            raise InputError("Give --model, or --forward_model with --backward_model, not both.")
+        if (self.forward_model is None) != (self.backward_model is None):
+            raise InputError("Give both --forward_model and --backward_model, or neither.")
+        given = [name for name, value in vars(self).items() if value not in (None, "", False)]
+        for name in given:
+            if name.endswith(("_prefix", "_prompt", "_tag", "related_lang")) and not (self.model or self.forward_model):
+                raise InputError(f"--{name} goes with --model, or with --forward_model and --backward_model.")
+            if name.startswith(("lora_", "use_rslora", "use_dora")) and not self.use_peft:
+                raise InputError(f"--{name} goes with --use_peft.")
+        require(self, "num_beams lora_r lora_alpha", "at least 1", "--")
+        require(self, "lora_dropout", "in [0, 1)", "--")
+
+    def describe(self, config: DualConfig) -> None:
+        """Put into a pair's config what these flags say of it."""
+        config.num_beams = self.num_beams or config.num_beams
+        config.licenses = [self.license] if self.license else config.licenses
+
+
+@dataclass
+class ModelSettings(PretrainedSettings):
     arch: str | None = flag(None, "The backbone: gru for --preset paper, else marian.", choices=["marian", "gru"])
     preset: str | None = flag(None, "The size: tiny on a CPU, base on a GPU.", choices=["tiny", "base", "paper"])
     vocab_size: int | None = flag(None, "Most tokens in the joint vocabulary.")
     dropout: float | None = flag(None, "Of the translators, and of new language models.")
     init_from: str | None = flag(None, "Start from this pair, not from scratch.")
     init_revision: str | None = flag(None, "The branch, tag or commit of --init_from on the Hub.")
-    forward_model: str | None = flag(None, "Start x→y from this seq2seq checkpoint.")
-    backward_model: str | None = flag(None, "Start y→x from this seq2seq checkpoint.")
-    forward_prefix: str = flag("", "Text put before each source of --forward_model.")
-    backward_prefix: str = flag("", "Text put before each source of --backward_model.")
-    source_tag: str | None = flag(None, "A multilingual model's tag for the source language, if not the usual one.")
-    target_tag: str | None = flag(None, "The same for the target language, such as zho_Hant.")
-    source_lm: str | None = flag(None, "A causal LM for the source language. By default one is trained.")
-    target_lm: str | None = flag(None, "A causal LM for the target language. By default one is trained.")
-    num_beams: int | None = flag(None, "The beam size for tuning and the table, and the pair's default: 12.")
 
     def __post_init__(self) -> None:
-        if (self.forward_model is None) != (self.backward_model is None):
-            raise InputError("Give both --forward_model and --backward_model, or neither.")
-        if self.init_from and self.forward_model:
-            raise InputError("Give --init_from or --forward_model with --backward_model, not both.")
-        for name in ("forward_prefix", "backward_prefix", "source_tag", "target_tag"):
-            if getattr(self, name) and not self.forward_model:
-                raise InputError(f"--{name} goes with --forward_model and --backward_model.")
+        super().__post_init__()
+        if self.init_from and (self.model or self.forward_model):
+            other = "--model" if self.model else "--forward_model with --backward_model"
+            raise InputError(f"Give --init_from or {other}, not both.")
         if self.init_revision and not self.init_from:
             raise InputError("--init_revision goes with --init_from.")
         for name in ("arch", "vocab_size"):
             if getattr(self, name) is not None and not self.from_scratch:
                 raise InputError(f"--{name} describes new models, but this run has existing ones. Leave it out.")
+        if self.use_peft and self.from_scratch:
+            raise InputError("--use_peft adapts existing models. Give --model, --forward_model or --init_from.")
         require(self, "dropout", "in [0, 1)", "--")
-        require(self, "num_beams", "at least 1", "--")
 
     @property
     def from_scratch(self) -> bool:
-        return not (self.init_from or self.forward_model)
+        return not (self.init_from or self.model or self.forward_model)
 
 
 @dataclass

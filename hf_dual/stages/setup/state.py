@@ -26,7 +26,7 @@ _FREE = (
     *("activation_checkpointing", "gradient_checkpointing", "dataloader_", "ddp_", "disable_tqdm", "hub_", "log_"),
     *("logging_", "local_rank", "overwrite_output_dir", "project", "push_to_hub", "report_to", "run_name"),
     *("save_steps", "save_total_limit", "torch_empty_cache_steps", "trackio_", "use_cpu", "output_dir"),
-    *("per_device_eval_batch_size", "report_sentences", "fast_paths"),
+    *("per_device_eval_batch_size", "report_sentences", "fast_paths", "license", "device_map"),
 )
 TOKENS = "max_tokens_per_batch"
 BATCHES = "gradient_accumulation_steps × the number of processes"
@@ -53,6 +53,7 @@ class RunState:
         self.continues = earlier is not None
         self._fresh: dict[str, Any] = {"settings": settings, "overwrites": overwrite, "stages": {}}
         self._fresh["shares_updates"] = True  # an older run took a whole default batch for each process
+        self._fresh["grows_vocabulary"] = True  # and it left the unknown characters of a pretrained model unknown
         self.entries = earlier or self._fresh
 
     @property

@@ -1,0 +1,158 @@
+"""A decoder-only model as a direction: it reads a prompt that holds the source, and goes on with the translation."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_dual.data.languages import english_name
+from hf_dual.data.text import LINE_BREAKS
+from hf_dual.errors import InputError, first_line
+from hf_dual.models.direction import Direction, Processor
+from hf_dual.models.scorers import IGNORED, Batch, Example, pad
+
+SOURCE = "{source}"
+_FOR_CHAT = "Translate this {source_lang} text into {target_lang}. Answer with the translation alone.\n\n{source}"
+_FOR_PLAIN = "Translate this from {source_lang} to {target_lang}:\n{source_lang}: {source}\n{target_lang}:"
+
+
+def whole_prompt(tokenizer: PreTrainedTokenizerBase, prompt: str | None, languages: Sequence[str]) -> str:
+    """All that the model reads, around `SOURCE`. A pair stores it, since a chat template may hold today's date."""
+    prompt = (_FOR_CHAT if tokenizer.chat_template else _FOR_PLAIN) if prompt is None else prompt
+    for name, code in zip(("{source_lang}", "{target_lang}"), languages, strict=True):
+        prompt = prompt.replace(name, english_name(code))
+    if prompt.count(SOURCE) != 1:
+        raise InputError(f"A prompt must hold {SOURCE} once, where the sentence goes. This one is {prompt!r}.")
+    if tokenizer.chat_template:
+        return _chat(tokenizer, prompt)
+    starts_itself = tokenizer.bos_token and tokenizer("a").input_ids[0] == tokenizer.bos_token_id
+    return (tokenizer.bos_token if starts_itself else "") + prompt
+
+
+def _chat(tokenizer: PreTrainedTokenizerBase, question: str, *answer: str) -> str:
+    turns = [{"role": "user", "content": question}, *({"role": "assistant", "content": text} for text in answer)]
+    try:
+        options = {"add_generation_prompt": not answer, "enable_thinking": False}
+        return tokenizer.apply_chat_template(turns, tokenize=False, **options)
+    except Exception as error:  # a template raises what it likes
+        raise InputError(f"The chat template of {tokenizer.name_or_path} failed: {first_line(error)}") from error
+
+
+class PromptedDirection(Direction):
+    """Its sources are whole prompts, and only the translation's tokens are scored, through the end of its turn.
+
+    A translation is one line, so in a search a line break ends it too. `template` comes from `whole_prompt`.
+    """
+
+    is_encoder_decoder = False
+
+    def __init__(
+        self, model: Any, tokenizer: PreTrainedTokenizerBase, template: str, languages: Sequence[str], name: str = "xy"
+    ) -> None:
+        super().__init__(model, tokenizer, languages=languages, name=name)
+        self.template, self.prompt = template, []
+        self.max_source_length = self.max_length // 2
+        # A space belongs to the word after it, so one at the end of the prompt goes to the translation.
+        self.before, _, self.after = template.rstrip(" ").partition(SOURCE)
+        special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        self._special = re.compile("|".join(re.escape(token) for token in special if len(token) > 1) or "(?!)")
+        is_open = not tokenizer.chat_template and not template.endswith(("\n", *special))
+        self._space = " " * (is_open or template.endswith(" "))
+        if tokenizer.chat_template:  # a turn may end on another token than EOS
+            ending = self._special.search(_chat(tokenizer, "?", SOURCE).partition(SOURCE)[2])
+            self.eos = tokenizer.convert_tokens_to_ids(ending[0]) if ending else self.eos
+        # The settings that suit a chat would sample, and punish every name that is copied from the source.
+        neutral = {"do_sample": False, "temperature": None, "top_p": None, "top_k": None, "repetition_penalty": None}
+        self.model.generation_config.update(**neutral)
+        self.tag_options = {"eos_token_id": self.eos, "pad_token_id": self.pad}
+
+    def with_model(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Self:
+        return type(self)(model, tokenizer, self.template, (self.source_lang, self.target_lang), self.name)
+
+    def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
+        return self._ids([self.before + self._as_text(source) + self.after for source in sources])
+
+    def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
+        """As they are split after the prompt, which for SentencePiece differs from the start of a text."""
+        texts = [self._space * bool(target) + self._as_text(target) for target in targets]
+        lead, *encoded = self._ids([self.after + text for text in ("", *texts)])
+        return [
+            [*(ids[len(lead) :] if ids[: len(lead)] == lead else self._ids([text])[0]), self.eos]
+            for text, ids in zip(texts, encoded, strict=True)
+        ]
+
+    def decode(self, sequences: Sequence[list[int]]) -> list[str]:
+        texts = self.tokenizer.batch_decode(list(sequences), skip_special_tokens=True) if sequences else []
+        return [LINE_BREAKS.split(text.strip())[0].strip() for text in texts]
+
+    def fits(self, example: Example) -> bool:
+        return sum(map(len, example)) <= self.max_length
+
+    def collate_sources(self, sources: Sequence[list[int]], device: torch.device | None = None) -> Batch:
+        """Padded on the left, so that all translations start in one column."""
+        padded = super().collate_sources([ids[::-1] for ids in sources], device)
+        return {name: tensor.flip(1) for name, tensor in padded.items()}
+
+    def collate(self, examples: Sequence[Example]) -> Batch:
+        prompts = self.collate_sources([source for source, _ in examples])
+        given = (labels := pad([target for _, target in examples], IGNORED))[:, :-1]
+        mask = torch.cat([prompts["attention_mask"], (given != IGNORED).long()], dim=1)
+        return {
+            "input_ids": torch.cat([prompts["input_ids"], given.where(given != IGNORED, self.pad)], dim=1),
+            "attention_mask": mask,
+            "position_ids": (mask.cumsum(dim=1) - 1).clamp(min=0),
+            "labels": labels,
+        }
+
+    def logits(self, length: int, **inputs: Tensor) -> Tensor:
+        """None are computed for the prompt, where the model can leave them out."""
+        saving = {"logits_to_keep": length} if self.model._supports_logits_to_keep() else {}
+        return self.model(**inputs, **saving, use_cache=False).logits[:, -length:]
+
+    def length_limit(self, source: list[int]) -> int:
+        """An LLM may need many more tokens for one language than for another."""
+        own = min(5 * (len(source) - self._prompt_length) + 10, self.max_length - len(source))
+        return max(1, min(own, self.max_new_tokens or own))
+
+    def output_start(self, longest_source: int) -> int:
+        return longest_source
+
+    def generate_ids(
+        self, sources: list[list[int]], processor: Processor | None = None, most: int | None = None, **options: Any
+    ) -> list[list[int]]:
+        """The chance of a line break goes to EOS, and neither may come first."""
+        blank, breaking = (torch.tensor(ids, dtype=torch.long, device=self.model.device) for ids in self.line_ends)
+
+        def one_line(done: Tensor, scores: Tensor) -> Tensor:
+            ending, scores = scores[:, blank].logsumexp(dim=1), scores.index_fill(1, blank, -torch.inf)
+            if done.shape[1]:
+                scores = scores.masked_fill(torch.isin(done[:, -1:], breaking), -torch.inf)
+            scores[:, self.eos] = ending.where(scores.amax(dim=1).isneginf() | bool(done.shape[1]), -torch.inf)
+            return processor(done, scores) if processor else scores
+
+        return super().generate_ids(sources, one_line, most, **options)
+
+    @cached_property
+    def line_ends(self) -> tuple[list[int], list[int]]:
+        """The tokens that end a line and add no text to it, and those that have text before their line break."""
+        texts = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
+        lines = {token: text.partition("\n")[0].strip() for token, text in enumerate(texts) if "\n" in text}
+        blank = {self.eos, self.tokenizer.eos_token_id, *(token for token in lines if not lines[token])}
+        return sorted(blank), [token for token in lines if lines[token]]
+
+    @cached_property
+    def _prompt_length(self) -> int:
+        return len(self.encode_sources([""])[0])
+
+    def _as_text(self, text: str) -> str:
+        """A special token in somebody's sentence must not end the turn, so it gets a space inside."""
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", unicodedata.normalize("NFC", text))
+
+    def _ids(self, texts: list[str]) -> list[list[int]]:
+        options = {"add_special_tokens": False, "split_special_tokens": False, "verbose": False}
+        return self.tokenizer(texts, **options)["input_ids"] if texts else []

@@ -1,0 +1,153 @@
+"""Giving a pretrained model the characters and the language tags that it lacks.
+
+`add_tokens` will not do for a character: the tokenizer would start a new word after it, and so write "w ě m" for
+"wěm". It has to become a piece of the subword model itself, which is why the tokenizer's files are edited.
+"""
+
+import atexit
+import json
+import shutil
+import tempfile
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from sentencepiece import sentencepiece_model_pb2
+from transformers import M2M100Tokenizer, MarianTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_dual.models.storage import load_tokenizer
+from hf_dual.models.tags import savable
+
+_SHOWN = 12
+
+
+def unknown_characters(tokenizer: PreTrainedTokenizerBase, counts: Counter[str], role: str = "text") -> Counter[str]:
+    """Those of the `counts` that become `<unk>`, in a source or, as "text_target", in a target."""
+    characters = [character for character in counts if not character.isspace()]
+    if tokenizer.unk_token_id is None or not characters:
+        return Counter()
+    # By the token and not by its id, since a vocabulary may have it twice.
+    tokens = map(tokenizer.convert_ids_to_tokens, tokenizer(**{role: characters}, add_special_tokens=False).input_ids)
+    return Counter(
+        {one: counts[one] for one, own in zip(characters, tokens, strict=True) if tokenizer.unk_token in own}
+    )
+
+
+def count_characters(texts: Iterable[str]) -> Counter[str]:
+    return Counter(unicodedata.normalize("NFC", "".join(texts)))
+
+
+def listed(characters: Counter[str]) -> str:
+    """Such as "7 characters (ě ł)"."""
+    shown = " ".join(one if one.isprintable() else f"U+{ord(one):04X}" for one, _ in characters.most_common(_SHOWN))
+    total = characters.total()
+    return f"{total:,} character{'s' * (total != 1)} ({shown}{' …' * (len(characters) > _SHOWN)})"
+
+
+def can_grow(tokenizer: PreTrainedTokenizerBase) -> bool:
+    if isinstance(tokenizer, MarianTokenizer | M2M100Tokenizer):
+        return not getattr(tokenizer, "separate_vocabs", False)
+    return tokenizer.is_fast and type(tokenizer.backend_tokenizer.model).__name__ in ("Unigram", "BPE")
+
+
+def add_characters(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, characters: Iterable[str]
+) -> PreTrainedTokenizerBase:
+    """A tokenizer that has them. The model grows in place; each embedding starts as its letter's without the accent."""
+    pieces = sorted({piece for one in characters for piece in unicodedata.normalize("NFKC", one) if piece.strip()})
+    folder, old = _saved(tokenizer), all_tokens(tokenizer)
+    new = [piece for piece in pieces if piece not in old]
+    if tokenizer.is_fast:
+        _add_to_backend(folder / "tokenizer.json", new, old)
+    else:
+        _add_to_sentencepiece(folder, pieces)
+        _add_to_table(folder, new)
+    grown = load_tokenizer(folder)
+    origins = {piece: old.get(unicodedata.normalize("NFD", piece)[0], tokenizer.unk_token_id) for piece in new} | old
+    copy_embeddings(model, {id_: origins[token] for token, id_ in all_tokens(grown).items() if token in origins})
+    return grown
+
+
+def add_tag(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, token: str) -> PreTrainedTokenizerBase:
+    """Likewise for one special token, whose embedding starts as that of `<unk>`."""
+    folder, old = _saved(tokenizer), all_tokens(tokenizer)
+    if isinstance(tokenizer, MarianTokenizer):
+        _add_to_table(folder, [token])
+    grown = load_tokenizer(folder)
+    if not isinstance(tokenizer, MarianTokenizer):
+        # M2M100 may leave its own tags out of its size, and the new one would then get the id of the first.
+        unlisted = [one for one in sorted(old, key=old.__getitem__) if old[one] >= len(grown)]
+        grown.add_special_tokens({"extra_special_tokens": [*unlisted, token]}, replace_extra_special_tokens=False)
+    copy_embeddings(model, {grown.convert_tokens_to_ids(token): tokenizer.unk_token_id})
+    return grown
+
+
+@torch.no_grad()
+def copy_embeddings(model: PreTrainedModel, origins: dict[int, int]) -> None:
+    """Give each id the rows of its origin. `resize_token_embeddings` would tie flan-T5's output layer to its input."""
+    origins = {id_: origin for id_, origin in origins.items() if id_ != origin}
+    halves = model, model.get_encoder(), model.get_decoder()
+    weights = {half.get_input_embeddings().weight for half in halves} | {model.get_output_embeddings().weight}
+    rows = torch.arange(max(size := model.config.vocab_size, max(origins, default=0) + 1)).clamp(max=size - 1)
+    rows[list(origins)] = torch.tensor(list(origins.values()), dtype=torch.long)
+    for weight in weights:
+        weight.data = weight.data[rows]
+    for module in model.modules():
+        if getattr(module, "weight", None) in weights:
+            setattr(module, "out_features" if isinstance(module, torch.nn.Linear) else "num_embeddings", len(rows))
+    if hasattr(model, "final_logits_bias"):
+        model.final_logits_bias = model.final_logits_bias[:, rows]
+    model.config.update({name: len(rows) for name in ("vocab_size", "decoder_vocab_size") if name in model.config})
+    vars(model)["has_grown"] = True  # so its name on the Hub no longer stands for it
+
+
+def all_tokens(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
+    return tokenizer.get_vocab() | getattr(tokenizer, "lang_token_to_id", {})
+
+
+def _saved(tokenizer: PreTrainedTokenizerBase) -> Path:
+    """In a folder that lasts, since a SentencePiece tokenizer reads its files again whenever it is copied or saved."""
+    atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp(prefix="hf-dual-")), ignore_errors=True)
+    savable(tokenizer).save_pretrained(folder)
+    return folder
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[Any]:
+    yield (content := json.loads(path.read_bytes()))
+    path.write_text(json.dumps(content))
+
+
+def _add_to_backend(path: Path, new: list[str], old: dict[str, int]) -> None:
+    """The added tokens after the model's own join it first, which keeps their ids."""
+    with _editing(path) as backend:
+        vocab = backend["model"]["vocab"]
+        tokens = [token for token in sorted(old, key=old.__getitem__) if old[token] >= len(vocab)] + new
+        if isinstance(vocab, dict):
+            vocab |= {token: len(vocab) + number for number, token in enumerate(tokens)}
+        else:
+            lowest = min(score for _, score in vocab)
+            vocab += [[token, lowest] for token in tokens]
+
+
+def _add_to_sentencepiece(folder: Path, pieces: list[str]) -> None:
+    for path in (*folder.glob("*.spm"), *folder.glob("*.model")):
+        proto = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())
+        known, lowest = {one.piece for one in proto.pieces}, min(one.score for one in proto.pieces)
+        proto.pieces.extend(proto.SentencePiece(piece=one, score=lowest) for one in pieces if one not in known)
+        path.write_bytes(proto.SerializeToString())
+
+
+def _add_to_table(folder: Path, new: list[str]) -> None:
+    """M2M100 counts its tags from the end of the table, so whatever comes after that moves up."""
+    with _editing(folder / "vocab.json") as vocab:
+        size = len(vocab)
+        vocab |= {token: size + number for number, token in enumerate(new)}
+    with _editing(folder / "tokenizer_config.json") as config:
+        added = config.get("added_tokens_decoder", {})
+        config["added_tokens_decoder"] = {int(id_) + len(new) * (int(id_) >= size): added[id_] for id_ in added}
+    (folder / "added_tokens.json").unlink(missing_ok=True)  # an older copy of the same
