@@ -158,3 +158,11 @@ def test_without_a_duality_term_a_run_needs_no_language_models(published, corpus
     succeed("dsl", *corpus, "--init_from", start, *QUICK, *flags)
     pair = DualModel.from_pretrained(tmp_path / "out")
     assert not pair.lms and any("wo.lora_A" in name for name, _ in pair.yx.named_parameters())
+
+
+def test_an_adapter_on_a_tied_output_layer_is_not_merged_into_the_embedding(published, tmp_path):
+    config = peft.LoraConfig(r=2, target_modules=["lm_head"], init_lora_weights=False)
+    (pair := DualModel.from_model(published("llm"), **LANGUAGES, peft_config=config)).save_pretrained(tmp_path)
+    succeed("export", tmp_path, "--output_dir", tmp_path / "plain")
+    plain = pair.xy.with_model(AutoModelForCausalLM.from_pretrained(tmp_path / "plain/en-de"), pair.xy.tokenizer)
+    assert plain.score(SHORT) == pytest.approx(pair.xy.score(SHORT), abs=0.01)

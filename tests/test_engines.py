@@ -146,7 +146,7 @@ def test_every_family_converts_with_its_adapter(family, published, tmp_path):
     assert engine is not direction
     assert engine.score_examples(direction.encode(rows)) == pytest.approx(direction.score(rows), abs=0.01)
     with direction.generating(max_new_tokens=6):
-        for beams in (1, 3):
+        for beams in (1,) if family == "llm" else (1, 3):  # its untrained beams are cut off, and then differ
             theirs, ours = (
                 direction.decode([beam[0].ids for beam in one.search(sources, beams)]) for one in (engine, direction)
             )

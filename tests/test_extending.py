@@ -39,7 +39,8 @@ def test_the_examples_of_the_page_on_extending(beside_a_run, capsys):
 
 def test_every_public_name_has_its_arguments_and_an_example_that_runs(beside_a_run):
     public = [getattr(hf_dual, name) for name in hf_dual.__all__ if not name.endswith("Error")]
-    order = "command start initial_pair forecast with_language_models warm_start save_stage train_dual tune finish train_semi"
+    order = "command start initial_pair forecast with_language_models warm_start save_stage train_dual tune finish"
+    order += " train_semi"
     assert set(order.split()) == set(stages.__all__)
     public += [getattr(stages, name) for name in order.split()]
     assert [one for one in public if not {"Args:", "Example:"} <= set(inspect.getdoc(one).split())] == []

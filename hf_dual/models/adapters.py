@@ -86,6 +86,10 @@ def base_of(adapter: Adapter) -> PreTrainedModel:
 def merged(adapter: Adapter) -> PreTrainedModel:
     """A plain fp32 model on the CPU, with weights of its own."""
     own = copy.deepcopy(adapter, {id(base_of(adapter)): None}).to("cpu", torch.float32)
+    for layer in own.modules():
+        if hasattr(layer, "lora_A") and layer.get_base_layer().weight.shape[0] == own.config.vocab_size:
+            inner = layer.get_base_layer()  # an embedding or an output layer, whose twin must not get its changes
+            inner.weight, own.config.tie_word_embeddings = torch.nn.Parameter(inner.weight.clone()), False
     model = own.merge_and_unload()
     vars(model).pop("peft_config", None)
     return model

@@ -118,7 +118,7 @@ def _budget(run: Run) -> float:
 def _optimiser(run: Run, pair: DualModel, rate_share: float = 1) -> dict[str, Any]:
     """The share is that of the learning rate of models that were built here."""
     muon_rate = run.recipe.muon_learning_rate
-    muon = run.given.get("muon", muon_rate is not None and "optim" not in run.given)
+    muon = run.given.get("muon", muon_rate is not None and "optim" not in run.given and not run.arguments.is_sharded)
     rate = rate_share * (muon_rate if muon and muon_rate else run.preset.learning_rate(arch(pair)))
     rate = rate if pair.config.preset else presets.FINE_TUNING_LEARNING_RATE
     has_adapters = all(direction.adapter is not None for direction in pair.directions)

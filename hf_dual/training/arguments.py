@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from transformers import Seq2SeqTrainingArguments
@@ -59,14 +60,27 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
         require(self, "label_smoothing_factor phrase_share", "in [0, 1)")
         require(self, "max_tokens_per_batch per_device_train_batch_size per_device_eval_batch_size", "at least 1")
         require(self, "average_checkpoints gradient_accumulation_steps early_stopping_patience", "at least 1")
-        for name in ("deepspeed", "fsdp", "auto_find_batch_size"):
+        for name in ("deepspeed", "auto_find_batch_size"):
             if getattr(self, name) or os.environ.get(f"ACCELERATE_USE_{name.upper()}", "").lower() == "true":
                 raise InputError(
                     f"{name} is not supported for dual training; leave it out, of accelerate's config too."
                 )
+        if self.is_sharded and (self.muon or self.fp16):
+            raise InputError(f"FSDP does not work with {'muon' if self.muon else 'fp16'}. Leave one of them out.")
         if self.push_to_hub and self.hub_strategy in ("checkpoint", "all_checkpoints"):
             raise InputError("Only pairs are pushed, never an optimiser. Set hub_strategy to every_save or end.")
         super().__post_init__()
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether FSDP is asked for, here or in accelerate's config."""
+        return _launched_with_fsdp() or bool(self.fsdp)
+
+
+@cache
+def _launched_with_fsdp() -> bool:
+    """The trainer shards by itself. So the variable goes, or accelerate and `from_pretrained` would act on it too."""
+    return os.environ.pop("ACCELERATE_USE_FSDP", "").lower() == "true"
 
 
 _METHODS, _SEARCHES = ("round-trip", "game", "back-translation"), ("sample", "greedy", "beam")

@@ -21,7 +21,8 @@ from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 from hf_dual import aliases
 from hf_dual.data.batching import Batcher
 from hf_dual.data.mixing import Rows
-from hf_dual.errors import AbandonedError
+from hf_dual.errors import AbandonedError, InputError
+from hf_dual.models.pair import DualModel
 from hf_dual.processes import check_joined, map_shared, on_main_process
 from hf_dual.speed import fast_paths
 from hf_dual.training import callbacks
@@ -48,6 +49,7 @@ class SentenceTrainer(Seq2SeqTrainer):
 
     loss_is_scaled_for_ga = True  # `mean_loss` divides by the whole update's sentences, so `Trainer` must not again
     evaluates_first = False  # unlike `eval_on_start`, this lets the starting weights be the best checkpoint
+    shards: callbacks.Shards | None = None  # during a training with FSDP
     sentence_terms, _in_sentence_terms = aliases.sentence_terms, False
 
     def __init__(self, model: nn.Module, args: DualTrainingArguments, **kwargs: Any) -> None:
@@ -56,6 +58,7 @@ class SentenceTrainer(Seq2SeqTrainer):
         if args.n_gpu > 1:
             logger.warning("Training on one GPU. To use them all, start the script with `accelerate launch`.")
             args._n_gpu = 1  # DataParallel would leave the language models on the first GPU
+        args.fsdp_plugin_args = None  # see `callbacks.Shards`
         args.logging_nan_inf_filter = False  # it would wait for the GPU in every step, and NaN ends a training anyway
         args.max_grad_norm = args.max_grad_norm if args.max_grad_norm > 0 else math.inf  # so that norms are logged
         super().__init__(model=model, args=args, **kwargs)
@@ -122,8 +125,31 @@ class SentenceTrainer(Seq2SeqTrainer):
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """As the stock method, but SIGTERM and Ctrl-C end the current step and save a checkpoint first."""
         self.checkpoints = Checkpoints(self)
-        with self.signals.deferred(), fast_paths(self.args.fast_paths):
-            return super().train(*args, **kwargs)
+        try:
+            with self.signals.deferred(), fast_paths(self.args.fast_paths):
+                return super().train(*args, **kwargs)
+        finally:
+            if self.shards:
+                self.remove_callback(self.shards)
+                self.shards, self.optimizer, self.model_wrapped, self.callback_handler.optimizer = (
+                    None,
+                    None,
+                    self.model,
+                    None,
+                )
+                self.accelerator.free_memory()
+
+    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
+        """With FSDP, this is where a pair gets its sharded twin. A language model is small enough without one."""
+        if not (self.args.is_sharded and self.args.world_size > 1 and isinstance(self.model, DualModel)):
+            return super().create_optimizer(model)
+        if self.optimizer is not None:
+            raise InputError("With FSDP the trainer makes the optimiser, for the shards. Leave out `optimizers`.")
+        self.add_callback(shards := callbacks.Shards(self.model, self.args.device))
+        self.shards = shards
+        self.model_wrapped = self.accelerator.prepare_model(shards.twin, device_placement=False, evaluation_mode=True)
+        shards.adopt(optimizer := super().create_optimizer(shards.twin))
+        return optimizer
 
     def get_train_dataloader(self) -> Any:
         """Not passed through `accelerate`, whose dispatch cannot split batches of varying shape."""
@@ -179,7 +205,9 @@ class SentenceTrainer(Seq2SeqTrainer):
         """The stock method takes one joint norm, which would couple the directions even at λ = 0."""
         self.accelerator.unscale_gradients()
         parts, limit = self.clipped_parts(), self.args.max_grad_norm
-        norms = self.progress.norms = {name: clip_grad_norm_(parts[name].parameters(), limit) for name in parts}
+        parts = {name: self.shards.of(part) for name, part in parts.items()} if self.shards else parts
+        norms = {name: clip_grad_norm_(parts[name].parameters(), limit) for name in parts}
+        norms = self.progress.norms = {n: v.full_tensor() if hasattr(v, "full_tensor") else v for n, v in norms.items()}
         if self.accelerator.scaler is None:  # with fp16 an overflow is routine, and the scaler skips that step
             self.guard.watch(norms)
         return torch.stack(list(norms.values())).norm()

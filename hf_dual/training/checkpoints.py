@@ -3,6 +3,7 @@
 import json
 import logging
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,8 @@ class Checkpoints:
                             (scratch / name).write_bytes(content)
             self._rotate(output_dir, keep={folder, Path(state.best_model_checkpoint or folder)})
 
-        on_main_process(write)
+        with trainer.shards.gathered(trainer.optimizer.optimizer) if trainer.shards else nullcontext():
+            on_main_process(write)
         self.saved_step = state.global_step
 
     def save_unless_saved(self, output_dir: str) -> Path:

@@ -60,6 +60,8 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
         args = copy.copy(args)
         if any(text is None for text in monolingual):  # then a step may train one direction alone
             args.ddp_find_unused_parameters = True
+            if args.is_sharded and args.method == "game":  # and in the game not the same one in every process
+                raise InputError("With FSDP, the game needs monolingual text in both languages.")
         super().__init__(model, args, **kwargs)
         author = model.trainable_copy().to(args.device) if args.ema_decay else model
         if 0 < args.ema_decay < 1:
