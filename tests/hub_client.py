@@ -8,6 +8,8 @@ from pathlib import Path
 
 from builders import ENGLISH, PAIRS, hf_dual, new_pair, train, write_aligned
 from model_hub import TOKEN
+from peft import LoraConfig
+from pretrained import llm
 from transformers import pipeline
 
 from hf_dual import DualModel
@@ -34,6 +36,11 @@ def push(pair_folder):
     results["outage"] = hf_dual(*recipe, "flaky")
     results["retry"] = hf_dual(*shlex.split(results["outage"][2].rpartition("hf-dual ")[2]))
 
+    base, config = llm(Path("llm")), LoraConfig(r=2, init_lora_weights=False)
+    adapted = DualModel.from_model(base, source_lang="en", target_lang="de", peft_config=config)
+    train(adapted, "adapted", save_strategy="steps")
+    results["adapters"] = hf_dual("push", "adapted/checkpoint-1", "tester/adapted")
+
     pair = DualModel.from_pretrained(pair_folder)
     results["first commit"] = pair.push_to_hub("tester/pair").oid
     new_pair().with_language_models([]).push_to_hub("tester/pair")
@@ -55,6 +62,7 @@ def load(first_commit):
         return pipeline("dual-translation", model=name, **options)(ENGLISH[:5], n_best=2)
 
     return {
+        "adapters": DualModel.from_pretrained("tester/adapted").score(PAIRS[:1])[0],
         "no token": error_of(DualModel.from_pretrained, "tester/mine"),
         "no revision": error_of(DualModel.from_pretrained, "tester/pair", revision="nope"),
         "private": translations("tester/mine", token=TOKEN),

@@ -6,6 +6,8 @@ from huggingface_hub import ModelCard
 from model_hub import TOKEN, ModelHub
 from transformers import pipeline
 
+from hf_dual import DualModel
+
 
 @pytest.fixture(scope="module")
 def hub():
@@ -40,6 +42,12 @@ def test_a_pushed_pair_translates_alike_in_a_fresh_process(loaded, work, pair_fo
     assert loaded["private"] == loaded["branch"] == expected(work / "mine")
     assert loaded["commit"] == expected(pair_folder) != loaded["branch"]
     assert loaded["command"][:2] == [0, loaded["branch"][0][0]["translation_text"] + "\n"]
+
+
+def test_a_checkpoint_of_adapters_is_pushed_with_its_base(hub, loaded, work):
+    (expected,) = DualModel.from_pretrained(work / "adapted/checkpoint-1").score(PAIRS[:1])
+    assert loaded["adapters"] == pytest.approx(expected, abs=1e-3)
+    assert sum(name.endswith("/model.safetensors") for name in hub.files("tester/adapted")) == 1
 
 
 def test_a_private_pair_needs_a_token_and_a_public_repository_takes_none(hub, pushed, loaded):

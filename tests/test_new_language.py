@@ -1,14 +1,15 @@
 """A language whose letters, or whose tag, a pretrained model lacks."""
 
+import os
 import re
 
 import peft
 import pytest
 import torch
-from builders import PAIRS, SHORT, hf_dual, succeed, train, write_aligned
+from builders import PAIRS, ROOT, SHORT, hf_dual, python, succeed, train, write_aligned
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from hf_dual import DualModel
+from hf_dual import DualModel, stages
 from hf_dual.models.tags import language_ids
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
@@ -99,3 +100,40 @@ def test_the_commands_and_the_trainer_count_unknown_characters(published, tmp_pa
     status, _, notes = hf_dual("dsl", "--init_from", start, *flags, "--output_dir", tmp_path / "out")
     assert status == 0 and "18 characters (ě ř) of the training text as <unk>, so its vocabulary gets 2" in notes
     assert "does not know" not in hf_dual("translate", tmp_path / "out", *translating, stdin="ěř\n")[2]
+
+
+def test_the_documented_example_runs(published, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my-nllb").symlink_to(published("nllb"))
+    exec(re.search("```python\n(.*?)```", (ROOT / "docs/pretrained.md").read_text(), re.S)[1], {})
+    assert DualModel.from_pretrained("my-pair/checkpoint-2").xy.tags == ["deu_Latn", "hsb_Latn"]
+
+
+@pytest.mark.parametrize(("config", "family"), [("nllb-lora", "nllb"), ("llm-lora", "llm")])
+def test_the_shipped_configs_start_a_run(config, family, published, tmp_path):
+    data = write_aligned(tmp_path / "data", SORBIAN, ("de", "hsb"))
+    text = {"train": data, "validation": data, "output_dir": tmp_path / "out", "use_cpu": True} | LANGUAGES
+    run = stages.start(["--config", str(ROOT / f"recipes/configs/{config}.yaml")], model=published(family), **text)
+    assert stages.initial_pair(run).yx.adapter.peft_config["default"].r == 16
+
+
+REAL_T5 = """
+from huggingface_hub import snapshot_download
+try:
+    folder = snapshot_download("google/flan-t5-small", allow_patterns=["*.json", "*.safetensors", "README.md"])
+except Exception as error:
+    print(error)
+else:
+    print(folder)
+"""
+
+
+@pytest.mark.downloads
+def test_the_real_flan_t5_gets_the_sorbian_letters_and_keeps_what_it_knew():
+    folder = python("-c", REAL_T5, env=os.environ | {"HF_HUB_OFFLINE": "0"}).strip()
+    if not os.path.isdir(folder):
+        pytest.skip(f"google/flan-t5-small could not be downloaded: {folder}")
+    old, new = (DualModel.from_model(folder, **LANGUAGES, extend_for=text).xy for text in (None, SORBIAN))
+    targets, known = [y for _, y in SORBIAN], [("Ein Hund.", "A dog.")]
+    assert new.decode(new.encode_targets(targets)) == targets != old.decode(old.encode_targets(targets))
+    assert new.score(known) == pytest.approx(old.score(known), abs=0.05)

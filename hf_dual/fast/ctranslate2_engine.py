@@ -4,13 +4,13 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from importlib.util import find_spec
-from itertools import accumulate, groupby
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from hf_dual.data.batching import token_batches
-from hf_dual.data.mixing import chunks
 from hf_dual.errors import InputError, first_line
+from hf_dual.fast.prompted_engine import PromptedEngine
 from hf_dual.fast.search import altering_settings
 from hf_dual.inference.engines import EngineChoice
 from hf_dual.models.direction import BeamHypothesis, Direction, Tally
@@ -26,7 +26,6 @@ _CPU_TOKENS, _CPU_SCORING_TOKENS, _GPU_FACTOR = 2048, 256, 32
 # So the search is left to run on, and its output is cut where `generate` would have stopped.
 _PATIENCE = 2
 _LATE_HYPOTHESES = 2  # whose prefixes are scored to find that step
-_PROMPTED_BEAMS = 64  # in one batch
 _MOST_PARAMETERS = 2 * 10**9  # for `auto`, since a conversion holds a second copy of the weights
 _STOCK_MODULES = ("torch.nn.", "transformers.")
 
@@ -79,44 +78,6 @@ def _unusual_search(direction: Direction) -> str | None:
     generation = direction.model.generation_config
     unusual = altering_settings(direction) + ["early_stopping"] * (generation.early_stopping == "never")
     return f"it cannot follow this model's {unusual[0]}. Use the transformers engine." if unusual else None
-
-
-class PromptedEngine:
-    """For a decoder-only model it searches. Scoring stays with transformers, which computes no logits for a prompt."""
-
-    def __init__(self, direction: Any, choice: EngineChoice) -> None:
-        from hf_dual.fast.conversion import converted
-
-        self.direction, self.score_examples = direction, direction.score_examples
-        self.model = converted(direction, choice.compute_type, choice.caches)
-
-    def search(
-        self, sources: Sequence[list[int]], num_beams: int, max_rows: int | None = None, on_batch: Tally = int
-    ) -> list[list[BeamHypothesis]]:
-        """The prompts of a batch have one length, and so one limit."""
-        direction, (blank, breaking), running = self.direction, self.direction.line_ends, {}
-        rows = min(max_rows or math.inf, max(1, _PROMPTED_BEAMS // num_beams))
-        by_length = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
-        for _, alike in groupby(by_length, lambda index: len(sources[index])):
-            for batch in chunks(alike, int(rows)):
-                results = self.model.generate_batch(
-                    [_tokens(sources[index]) for index in batch],
-                    asynchronous=True,
-                    beam_size=num_beams,
-                    num_hypotheses=num_beams,
-                    include_prompt_in_result=False,
-                    end_token=blank + breaking,
-                    return_end_token=True,
-                    min_length=1,
-                    max_length=max(1, direction.length_limit(sources[batch[0]]) - 1),
-                )
-                running |= dict(zip(batch, results, strict=True))
-        beams = {}
-        for index, result in running.items():
-            found = (ids[:-1] if ids[-1] in blank else ids for ids in result.result().sequences_ids)
-            beams[index] = [BeamHypothesis([*ids, direction.eos]) for ids in found]
-            on_batch(1)
-        return [beams[index] for index in range(len(sources))]
 
 
 class CTranslate2Engine:

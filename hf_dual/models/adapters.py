@@ -67,7 +67,7 @@ def adapt(base: PreTrainedModel, config: Any, new_tokens: list[int] | None = Non
         ) from error
     for weight in adapter.parameters():
         weight.data = weight.data.float() if weight.requires_grad else weight.data
-    vars(adapter)["frozen_base"] = base.requires_grad_(False)
+    object.__setattr__(adapter, "frozen_base", base.requires_grad_(False))  # which makes it no submodule
     return adapter.train(base.training)
 
 
@@ -79,7 +79,7 @@ def base_of(adapter: Adapter) -> PreTrainedModel:
         _check_config(adapter.peft_config["default"])
         bare = sharing([adapter], adapter).unload()
         vars(bare).pop("peft_config", None)
-        vars(adapter)["frozen_base"] = bare
+        object.__setattr__(adapter, "frozen_base", bare)
     return adapter.frozen_base
 
 

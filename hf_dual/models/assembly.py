@@ -134,7 +134,7 @@ class Assembly:
 def own_language_models(directions: Sequence[Direction]) -> list[LanguageModel | None]:
     """For the source's and the target's language: a decoder-only direction's model, without any adapter."""
     prompted = [one for one in directions if isinstance(one, PromptedDirection)]
-    return [LanguageModel.borrowing(one) for one in (prompted * 2)[:2]] or [None, None]
+    return [LanguageModel(one.base, one.tokenizer) for one in (prompted * 2)[:2]] or [None, None]
 
 
 def shared_prefixes(opened: Opened, languages: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:

@@ -111,7 +111,7 @@ def is_spread(model: PreTrainedModel) -> bool:
 
 def origins(names: Sequence[str], token: str | bool | None) -> tuple[list[str], list[str]]:
     """For a card: the Hub ids that these models come from, and their licences. A folder's own card may name both."""
-    ids, licences = [], []
+    ids, licences = list[str](), list[str]()
     for name in filter(None, dict.fromkeys(names)):
         data = ModelCardData()
         with suppress(Exception):  # a model needs no card

@@ -202,8 +202,6 @@ class DualModel(PreTrainedModel):
         opened = layout.open_models(config, folder, Opener(None, dtype, device_map, saved_here=True))
         xy, yx = (saved_direction(config, number, *opened[number]) for number in (0, 1))
         pair, lms = cls(config, xy, yx), [LanguageModel(*lm) for lm in opened[2:]]
-        for lm in lms:
-            lm.is_borrowed = lm.model in (xy.model, yx.model)
         pair.card, pair.card_figures = card.read_card(folder)
         return pair._set_lms(lms).eval()
 
@@ -298,8 +296,9 @@ class DualModel(PreTrainedModel):
 
     def detach_lms(self) -> None:
         """Before the directions train: a language model that is one of them becomes a frozen copy."""
-        copies = {lm.model: None for lm in self.lms if lm.model in (self.xy.model, self.yx.model)}
-        copies = {model: copy.deepcopy(model) for model in copies}
+        copies = {
+            model: copy.deepcopy(model) for model in {lm.model for lm in self.lms} & {self.xy.model, self.yx.model}
+        }
         self._set_lms([LanguageModel(copies[lm.model], lm.tokenizer) if lm.model in copies else lm for lm in self.lms])
 
     def score(self, pairs: Sequence[Pair]) -> list[dict[str, float]]:
@@ -385,8 +384,13 @@ class DualModel(PreTrainedModel):
         return super()._apply(fn, recurse)
 
     def _set_lms(self, lms: Sequence[LanguageModel]) -> Self:
-        self.lms = tuple(lm.eval() if lm.is_borrowed else lm.eval().requires_grad_(False) for lm in lms)
-        for lm in self.lms if not hasattr(self, "hf_device_map") else ():
-            lm.to(self.device)
+        self.lms = tuple(lms)
+        for lm in lms:
+            lm.is_borrowed |= lm.model in (self.xy.model, self.yx.model)
+            if not lm.is_borrowed:
+                lm.requires_grad_(False)
+            if not (hasattr(self, "hf_device_map") or is_spread(lm.model)):
+                lm.to(self.device)
+            lm.eval()
         self.config.has_language_models = bool(lms)
         return self

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -186,12 +186,6 @@ class LanguageModel(Scorer):
     """A causal LM. A row is a sentence, scored from BOS (EOS, where the tokenizer has no BOS) through EOS."""
 
     is_borrowed = False  # whether its model may be one that a direction trains, and so must not be marked as frozen
-
-    @classmethod
-    def borrowing(cls, direction: Scorer) -> Self:
-        lm = cls(direction.base, direction.tokenizer)
-        lm.is_borrowed = direction.adapter is None
-        return lm
 
     @property
     def start(self) -> int:

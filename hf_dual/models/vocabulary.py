@@ -136,7 +136,7 @@ def _add_to_backend(path: Path, new: list[str], old: dict[str, int]) -> None:
 
 def _add_to_sentencepiece(folder: Path, pieces: list[str]) -> None:
     for path in (*folder.glob("*.spm"), *folder.glob("*.model")):
-        proto = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())
+        proto = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())  # type: ignore[attr-defined]
         known, lowest = {one.piece for one in proto.pieces}, min(one.score for one in proto.pieces)
         proto.pieces.extend(proto.SentencePiece(piece=one, score=lowest) for one in pieces if one not in known)
         path.write_bytes(proto.SerializeToString())

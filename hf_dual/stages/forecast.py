@@ -66,7 +66,7 @@ def _seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArgumen
     # Training may keep fewer activations than this does, so a run that saves memory gets a small batch.
     tokens = min(arguments.max_tokens_per_batch, 256 if arguments.activation_checkpointing else 8192)
     rows = (batches := token_batches(lengths, tokens, arguments.per_device_train_batch_size))[len(batches) // 2]
-    inputs, times = send_to_device(pair.collate([examples[row] for row in rows]), pair.device), []
+    inputs, times = send_to_device(pair.collate([examples[row] for row in rows]), pair.device), list[float]()
     weights = [weight for weight in pair.parameters() if weight.requires_grad]
     mixed = torch.autocast(pair.device.type, enabled=arguments.bf16 or arguments.fp16)
     with evaluating(pair), torch.enable_grad(), torch.random.fork_rng([pair.device] * (pair.device.type == "cuda")):
@@ -74,7 +74,7 @@ def _seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArgumen
         while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first pass is slow
             started = time.perf_counter()
             with mixed:
-                loss = sum(scores.log_p.sum() for scores in pair(**inputs).values())
+                loss = torch.cat([scores.log_p for scores in pair(**inputs).values()]).sum()
             torch.autograd.grad(loss, weights, allow_unused=True)
             loss.item()  # which waits for a GPU
             times.append(time.perf_counter() - started)

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 from hf_dual.data import mixing
 from hf_dual.data.mixing import Rows
 from hf_dual.models import adapters
-from hf_dual.models.assembly import Assembly, Text, own_language_models
+from hf_dual.models.assembly import Assembly, Text
 from hf_dual.models.opening import Opener
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
@@ -43,11 +43,8 @@ def reopen(settings: PretrainedSettings, folder: Path, text: Text | None) -> Dua
     dtype = settings.dtype if settings.dtype and is_frozen else torch.float32
     saved = DualModel.from_pretrained(folder, dtype=dtype, device_map=settings.device_map)
     directions = Assembly(text).finished(saved.directions, _peft_config(settings))
-    # A language model that was the translator itself is now its frozen base.
-    own = own_language_models(directions)
-    lms = [base if base and base.model is lm.model else lm for lm, base in zip(saved.lms, own, strict=False)]
     saved.config.inference_weights = {}  # of weights that are about to change
-    return DualModel(saved.config, *directions).with_language_models(lms)
+    return DualModel(saved.config, *directions).with_language_models(saved.lms)
 
 
 def named_language_models(

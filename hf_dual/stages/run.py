@@ -152,6 +152,8 @@ def start(
     is_paper = stages.paper_form or LAMBDAS & given.keys() or given.get("max_steps") == 0
     is_tiny_marian = model.from_scratch and preset == "tiny" and model.arch != "gru"
     is_small = bool(data.corpora("train")) and mixing.size(corpora.train) in PHRASE_CORPORA
+    if is_small and model.from_scratch and preset == "base" and not model.preset:
+        logger.warning("This corpus is small for the preset base. With --preset tiny it gets the phrase recipe.")
     names = {flag: " ".join(data.names(flag)) or None for flag in TEXT_FLAGS}
     state.begin(corpora.digests, names, phrase_recipe=is_tiny_marian and is_small and not is_paper)
     parts = data, model, stages, given, arguments

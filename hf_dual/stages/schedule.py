@@ -82,7 +82,7 @@ def warm_start_arguments(run: Run, pair: DualModel, name: str = "warm_start") ->
 
 
 def dual_arguments(
-    run: Run, pair: DualModel, name: str, has_own_loss: bool = False, **overrides: Any
+    run: Run, pair: DualModel, name: str, has_own_loss: bool = False, /, **overrides: Any
 ) -> DualTrainingArguments | None:
     """The recipe's phrases replace the duality term, unless the stage sets λ or `has_own_loss`, which may change it."""
     (update, epochs), recipe = _on_pairs(run, pair, overrides), run.recipe
