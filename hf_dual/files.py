@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from filelock import FileLock
 
@@ -73,6 +74,24 @@ def creating(folder: Path) -> Iterator[Path]:
         scratch.rename(folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def writing_text(path: Path) -> Iterator[TextIO]:
+    """A scratch file that takes the place of `path` once it is written. A pipe or a device is written directly."""
+    if path.exists() and not path.is_file():
+        with path.open("w", encoding="utf-8", newline="\n") as file:
+            yield file
+        return
+    (path := path.resolve()).parent.mkdir(parents=True, exist_ok=True)  # a link stays a link
+    with tempfile.TemporaryDirectory(prefix=f"_partial.{path.name[:40]}.", dir=path.parent) as folder:
+        with Path(folder, path.name).open("w", encoding="utf-8", newline="\n") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, file.name)
+        os.replace(file.name, path)
 
 
 def discard(folder: Path) -> None:

@@ -25,8 +25,9 @@ from hypothesis import strategies as st
 
 from hf_dual import DualSeq2SeqTrainer, DualTrainingArguments, InputError, stages
 from hf_dual.alignment.phrases import PhraseBank, Recombiner, phrase_spans
-from hf_dual.alignment.words import align, split_words
+from hf_dual.alignment.words import align
 from hf_dual.data.grammar import generate_pairs
+from hf_dual.data.words import split_words
 
 
 def cipher(words):

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_dual.alignment.words import Link, Words, align, split_words
+from hf_dual.alignment.words import Link, align
 from hf_dual.data.mixing import Rows, shuffled
 from hf_dual.data.request import Pair
+from hf_dual.data.words import Words, split_words
 
 logger = logging.getLogger(__name__)
 

@@ -7,27 +7,19 @@ So neither can use a rare word to explain whatever is left over, as a model that
 
 from collections.abc import Sequence
 
-import regex
 import torch
 from torch import Tensor
 
 from hf_dual.data.batching import token_batches
-from hf_dual.data.filters import UNSPACED_LETTER
+from hf_dual.data.words import Words
 from hf_dual.models.scorers import pad
 
-Words = list[str]
 Link = tuple[int, int]  # the positions of a word of x and of a word of y
 
-_WORD = regex.compile(rf"\s*(?:(?:(?!{UNSPACED_LETTER.pattern})[\p{{L}}\p{{M}}\p{{N}}])+|\X)")
 _STEM = 5  # letters; the forms of a word share their counts, which a small corpus needs
 _ROUNDS = 4  # of EM without word order (IBM model 1), and then as many with it (an HMM)
 _UNLINKED = 0.15  # the prior chance that a word translates none
 _BELIEF = 0.45  # the least mean of the two posteriors that makes a link
-
-
-def split_words(text: str) -> Words:
-    """Words and marks, each with the space before it. In a script without spaces, each letter counts as a word."""
-    return _WORD.findall(text.strip())
 
 
 @torch.enable_grad()

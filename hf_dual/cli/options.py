@@ -2,20 +2,29 @@
 
 import json
 import math
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
-from typing import Any
+from pathlib import Path
+from typing import Any, TextIO
 
 import torch
 
 from hf_dual.console import Once
 from hf_dual.data.corpus import Corpus, open_corpus
-from hf_dual.data.request import ReaderSettings, Request
+from hf_dual.data.mixing import chunks
+from hf_dual.data.request import ReaderSettings, Request, known_codec
+from hf_dual.data.text import line_blocks, read_lines
 from hf_dual.errors import InputError
+from hf_dual.files import writing_text
 from hf_dual.inference.engines import COMPUTE_TYPES, ENGINES, EngineChoice
 from hf_dual.models.opening import DEVICE_MAPS, DTYPES
 from hf_dual.models.pair import DualModel
+from hf_dual.progress import progress_bar
 
+_BLOCK_LINES = 512
 DATA_HELP = "Line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE; a table, JSON or XML file; a data set."
 
 
@@ -49,6 +58,37 @@ def rule(arguments: Namespace) -> dict[str, Any]:
 
 def engine(arguments: Namespace) -> EngineChoice:
     return EngineChoice(arguments.engine, arguments.compute_type, batch_size=arguments.batch_size)
+
+
+def add_files(parser: ArgumentParser) -> None:
+    parser.add_argument("--input", metavar="FILE", action=Once, help="Read this file, not standard input.")
+    parser.add_argument("--output", metavar="FILE", action=Once, help="Write this file, once the work is complete.")
+    parser.add_argument("--encoding", help="Of the input, unless it has a byte-order mark: UTF-8. Output is UTF-8.")
+
+
+@contextmanager
+def line_files(arguments: Namespace, description: str) -> Iterator[tuple[Iterator[list[str]], TextIO]]:
+    """The input's lines in blocks, and where the results go. A file is read through first, to find any fault.
+
+    From standard input each block is what has arrived so far, so a single line is answered at once.
+    """
+    encoding = arguments.encoding and known_codec(arguments.encoding)
+    path = None if arguments.input in (None, "-") else Path(arguments.input).expanduser()
+
+    def with_progress(path: Path, total: int) -> Iterator[list[str]]:
+        with progress_bar(description, total=total, unit="line") as bar:
+            for lines in chunks(read_lines(path, encoding), _BLOCK_LINES):
+                yield lines
+                bar.update(len(lines))
+
+    with ExitStack() as stack:
+        if path is None or path.is_fifo() or path.is_char_device():
+            stream: Any = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer
+            blocks = line_blocks(stream, path or "Standard input", encoding)
+        else:
+            blocks = with_progress(path, total=sum(1 for _ in read_lines(path, encoding)))
+        is_file = arguments.output not in (None, "-")
+        yield blocks, stack.enter_context(writing_text(Path(arguments.output).expanduser())) if is_file else sys.stdout
 
 
 def add_data(parser: ArgumentParser, split: str) -> None:

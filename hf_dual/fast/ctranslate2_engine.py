@@ -95,15 +95,20 @@ class CTranslate2Engine:
 
     def score_examples(self, examples: Sequence[Example], max_rows: int | None = None) -> list[float]:
         fitting = [example for example in examples if self.direction.fits(example)]
-        scores = map(math.fsum, self._token_log_probs(fitting, max_rows))
+        scores = map(math.fsum, self.score_tokens(fitting, max_rows))
         return [next(scores) if self.direction.fits(example) else math.nan for example in examples]
 
     def search(
-        self, sources: Sequence[list[int]], num_beams: int, max_rows: int | None = None, on_batch: Tally = int
+        self,
+        sources: Sequence[list[int]],
+        num_beams: int,
+        max_rows: int | None = None,
+        on_batch: Tally = int,
+        no_repeat: int = 0,
     ) -> list[list[BeamHypothesis]]:
         """Each source's hypotheses, best first by log-probability per token."""
         batches = self.direction.search_batches(sources, num_beams, self.scale * _CPU_TOKENS, max_rows)
-        beams = self._run(sources, batches, num_beams, on_batch)
+        beams = self._run(sources, batches, num_beams, on_batch, no_repeat)
         # A batch has one limit, so a sentence that went beyond its own is searched again, alone.
         too_long = [
             index
@@ -111,16 +116,16 @@ class CTranslate2Engine:
             for index in batch
             if max(len(ids) for ids, _ in beams[index]) >= self._limit(sources[index]) < self._limit(sources[batch[-1]])
         ]
-        beams |= self._run(sources, [[index] for index in too_long], num_beams, int)
+        beams |= self._run(sources, [[index] for index in too_long], num_beams, int, no_repeat)
         finished = [self._end_with_eos(source, beams[index]) for index, source in enumerate(sources)]
         if num_beams > 1 and not self.stops_early:
             finished = self._as_generate_stops(sources, finished, num_beams)
         # Banning a token changes the others' probabilities, and a greedy search is not asked for any.
-        trusted = num_beams > 1 and not self.banned
+        trusted = num_beams > 1 and not self.banned and not no_repeat
         return [[BeamHypothesis(ids, p if trusted else None) for ids, p in beam[:num_beams]] for beam in finished]
 
     def _run(
-        self, sources: Sequence[list[int]], batches: list[list[int]], num_beams: int, on_batch: Tally
+        self, sources: Sequence[list[int]], batches: list[list[int]], num_beams: int, on_batch: Tally, no_repeat: int
     ) -> dict[int, Beam]:
         patience = 1 if num_beams == 1 or self.stops_early else _PATIENCE
         beams = {}
@@ -135,6 +140,7 @@ class CTranslate2Engine:
                 num_hypotheses=patience * num_beams,
                 length_penalty=self.length_penalty,
                 suppress_sequences=self.banned,
+                no_repeat_ngram_size=no_repeat,
                 max_input_length=0,
                 min_decoding_length=0,
                 max_decoding_length=self._limit(sources[batch[-1]]) - 1 + len(self.tag),
@@ -170,7 +176,7 @@ class CTranslate2Engine:
         ]
         prefixes: defaultdict[int, dict[int, list[float]]] = defaultdict(dict)
         examples = [Example(sources[index], beams[index][position][0]) for index, position in late]
-        for (index, position), log_probs in zip(late, self._token_log_probs(examples), strict=True):
+        for (index, position), log_probs in zip(late, self.score_tokens(examples), strict=True):
             prefixes[index][position] = list(accumulate(log_probs))
         for index, known in prefixes.items():
             stops[index] = self._last_step(beams[index], num_beams, known)
@@ -197,7 +203,7 @@ class CTranslate2Engine:
         """Both libraries count a forced tag in the length."""
         return (tokens + len(self.tag)) ** self.length_penalty
 
-    def _token_log_probs(self, examples: Sequence[Example], max_rows: int | None = None) -> list[list[float]]:
+    def score_tokens(self, examples: Sequence[Example], max_rows: int | None = None) -> list[list[float]]:
         budget = min(self.scale * _CPU_SCORING_TOKENS, self.direction.scoring_tokens)
         batches = token_batches([max(map(len, example)) for example in examples], budget, max_rows)
         running: dict[int, Any] = {}

@@ -15,11 +15,17 @@ class PromptedEngine:
     def __init__(self, direction: Any, choice: EngineChoice) -> None:
         from hf_dual.fast.conversion import converted  # which imports the optional package
 
-        self.direction, self.score_examples = direction, direction.score_examples
+        self.direction = direction
+        self.score_examples, self.score_tokens = direction.score_examples, direction.score_tokens
         self.model = converted(direction, choice.compute_type, choice.caches)
 
     def search(
-        self, sources: Sequence[list[int]], num_beams: int, max_rows: int | None = None, on_batch: Tally = int
+        self,
+        sources: Sequence[list[int]],
+        num_beams: int,
+        max_rows: int | None = None,
+        on_batch: Tally = int,
+        no_repeat: int = 0,
     ) -> list[list[BeamHypothesis]]:
         """The prompts of a batch have one length, and so one limit."""
         direction, (blank, breaking), running = self.direction, self.direction.line_ends, dict[int, Any]()
@@ -35,6 +41,7 @@ class PromptedEngine:
                     include_prompt_in_result=False,
                     end_token=blank + breaking,
                     return_end_token=True,
+                    no_repeat_ngram_size=no_repeat,
                     min_length=1,
                     max_length=max(1, direction.length_limit(sources[batch[0]]) - 1),
                 )

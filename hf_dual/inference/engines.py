@@ -30,7 +30,7 @@ class EngineChoice:
 
     @fast_path("ctranslate2_engine")
     def open(self, direction: Direction) -> Any:
-        """Something with the `score_examples` and `search` of `direction`."""
+        """Something with the `score_examples`, `score_tokens` and `search` of `direction`."""
         if self.demands_ctranslate2:
             raise InputError("The ctranslate2 engine is a fast path, and those are switched off.")
         return direction

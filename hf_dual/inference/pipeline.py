@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sized
-from dataclasses import asdict
 from typing import Any
 
 from transformers import Pipeline
@@ -11,24 +10,16 @@ from transformers.pipelines import PIPELINE_REGISTRY
 from hf_dual.data.mixing import chunks
 from hf_dual.data.text import SURROGATE
 from hf_dual.errors import InputError
-from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, terms
-from hf_dual.inference.translation import translate
+from hf_dual.inference.lines.translator import LineTranslator
+from hf_dual.inference.reranker import Beams
+from hf_dual.inference.rules import Weights, hypothesis_record
 from hf_dual.models.pair import DualModel
 
 TASK = "dual-translation"
 _WEIGHTS = ("alpha", "lm_weight", "length_bonus")
-_OPTIONS = ("tgt_lang", "src_lang", "num_beams", *_WEIGHTS, "no_dual", "n_best", "batch_size", "engine", "compute_type")
-_CHUNK = 1024  # sentences that are sorted by length together
-
-
-def hypothesis_record(hypothesis: Hypothesis, weights: Weights | None) -> dict[str, Any]:
-    """With the terms that add up to its score, if it has one."""
-    record = asdict(hypothesis)
-    for name in ("log_p_y", "beam_rank"):
-        if record[name] is None:
-            del record[name]
-    parts = terms(hypothesis, weights) if weights and hypothesis.score is not None else {}
-    return {"translation_text": record.pop("text"), **record, **parts}
+_SEARCH = ("num_beams", *_WEIGHTS, "no_dual", "n_best", "batch_size", "engine", "compute_type")
+_OPTIONS = ("tgt_lang", "src_lang", *_SEARCH, "no_split", "protect")
+_CHUNK = 1024  # lines that are sorted by length together
 
 
 class DualTranslationPipeline(Pipeline):
@@ -41,6 +32,8 @@ class DualTranslationPipeline(Pipeline):
     no_dual:            True for plain beam search.
     n_best:             give a list of up to so many hypotheses for each input, with their scores.
     batch_size:         most sentences decoded at once; by default a token budget decides.
+    no_split:           True to translate each input as one sentence.
+    protect:            a regular expression, or a list of them, for further text that must come through unchanged.
 
     A string or a list gives a list with one entry for each input, in order; an iterator gives an iterator.
     """
@@ -68,8 +61,10 @@ class DualTranslationPipeline(Pipeline):
         return list(results) if isinstance(inputs, Sized) else results
 
     def _stream(self, inputs: Iterable[str], options: dict[str, Any]) -> Iterator[Any]:
+        translator = self._translator(**options)
         for texts in chunks(inputs, _CHUNK):
-            yield from self.postprocess(self._forward(self.preprocess(texts), **options), options.get("n_best"))
+            yield from self.postprocess(self._forward(self.preprocess(texts), translator), options.get("n_best"))
+        translator.warn_of_loops()
 
     def preprocess(self, texts: list[str]) -> list[str]:
         for text in texts:
@@ -77,27 +72,26 @@ class DualTranslationPipeline(Pipeline):
                 raise InputError(f"The pipeline translates strings of valid Unicode, but one input is {text!r}.")
         return texts
 
-    def _forward(
+    def _forward(self, texts: list[str], translator: LineTranslator) -> tuple[Beams, Weights | None]:
+        return translator.translate(texts), translator.weights
+
+    def _translator(
         self,
-        texts: list[str],
         tgt_lang: str | None = None,
         src_lang: str | None = None,
         no_dual: bool = False,
+        no_split: bool = False,
         **options: Any,
-    ) -> tuple[list[list[Hypothesis]], Weights | None]:
+    ) -> LineTranslator:
         config = self.model.config
         if src_lang is not None:
             other = self.model.translators(src_lang)[0].source_lang
             if tgt_lang is not None and config.direction(tgt_lang) != config.direction(other):
                 raise InputError(f"src_lang and tgt_lang are both {src_lang!r}.")
             tgt_lang = other
-        tgt_lang = tgt_lang or config.target_lang
-        weights = choose_weights(
-            self.model, tgt_lang, dual=not no_dual, **{name: options.get(name) for name in _WEIGHTS}
-        )
-        return translate(self.model, texts, tgt_lang, dual=not no_dual, **options), weights
+        return LineTranslator(self.model, tgt_lang or config.target_lang, not no_split, dual=not no_dual, **options)
 
-    def postprocess(self, outputs: tuple[list[list[Hypothesis]], Weights | None], n_best: int | None) -> list[Any]:
+    def postprocess(self, outputs: tuple[Beams, Weights | None], n_best: int | None) -> list[Any]:
         ranked, weights = outputs
         if n_best is None:
             return [{"translation_text": hypotheses[0].text} for hypotheses in ranked]

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from hf_dual.errors import InputError, require
 from hf_dual.models.pair import DualModel
@@ -65,6 +66,16 @@ def rank(hypotheses: Sequence[Hypothesis], weights: Weights) -> list[Hypothesis]
     """Best `dual_score` first; equals keep their order."""
     scored = [(dual_score(hypothesis, weights), hypothesis) for hypothesis in hypotheses]
     return [replace(hypothesis, score=score) for score, hypothesis in sorted(scored, key=lambda entry: -entry[0])]
+
+
+def hypothesis_record(hypothesis: Hypothesis, weights: Weights | None) -> dict[str, Any]:
+    """With the terms that add up to its score, if it has one."""
+    record = asdict(hypothesis)
+    for name in ("log_p_y", "beam_rank"):
+        if record[name] is None:
+            del record[name]
+    parts = terms(hypothesis, weights) if weights and hypothesis.score is not None else {}
+    return {"translation_text": record.pop("text"), **record, **parts}
 
 
 def choose_weights(

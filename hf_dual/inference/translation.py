@@ -1,4 +1,4 @@
-"""From sentences to ranked translations: what the pipeline, the commands and evaluation all call."""
+"""From sentences to ranked translations: what translating lines, validation and evaluation all call."""
 
 import logging
 from collections.abc import Sequence
@@ -35,6 +35,7 @@ def search(
     keep: Keep,
     engine: EngineChoice = AUTO,
     description: str | None = None,
+    no_repeat: int = 0,
 ) -> list[Candidates]:
     """Each source's candidates. A `description` shows a progress bar.
 
@@ -49,7 +50,9 @@ def search(
     results: dict[str, list[Hypothesis]] = {}
     with progress_bar(description, total=len(distinct), unit="sentence", leave=False) as bar:
         for texts in chunks(distinct, _CHUNK):
-            found = searcher.search(direction.encode_sources(texts), beam_size, engine.batch_size, bar.update)
+            found = searcher.search(
+                direction.encode_sources(texts), beam_size, engine.batch_size, bar.update, no_repeat
+            )
             with gc_disabled():
                 results |= zip(texts, _kept(scorer, texts, found, keep), strict=True)
     return [[results[segment] for segment in some] for some in segments]

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -172,9 +172,14 @@ class Direction(Scorer):
         return token_batches(list(map(len, sources)), tokens // beams, min(fitting, max_rows or fitting))
 
     def search(
-        self, sources: Sequence[list[int]], num_beams: int, max_rows: int | None = None, on_batch: Tally = int
+        self,
+        sources: Sequence[list[int]],
+        num_beams: int,
+        max_rows: int | None = None,
+        on_batch: Tally = int,
+        no_repeat: int = 0,
     ) -> list[list[BeamHypothesis]]:
-        """Each source's hypotheses, best first by log-probability per token."""
+        """Each source's hypotheses, best first by log-probability per token. No `no_repeat` tokens come twice."""
 
         def search_batch(some: list[list[int]]) -> list[list[BeamHypothesis]]:
             found = self.beam_search(some, num_beams)
@@ -182,7 +187,7 @@ class Direction(Scorer):
             return list(chunks(found, num_beams))
 
         tokens = _CPU_TOKENS if self.model.device.type == "cpu" else _ACCELERATOR_TOKENS
-        with evaluating(self):
+        with evaluating(self), self.generating(no_repeat_ngram_size=no_repeat) if no_repeat else nullcontext():
             return self.map_batches(search_batch, sources, self.search_batches(sources, num_beams, tokens, max_rows))
 
     @fast_path("search")

@@ -136,6 +136,20 @@ class Scorer(nn.Module):
         lengths = [max(map(len, example)) for example in examples]
         return self.map_batches(score_batch, examples, token_batches(lengths, self.scoring_tokens, max_rows))
 
+    def score_tokens(self, examples: Sequence[Example], max_rows: int | None = None) -> list[list[float]]:
+        """The log-probability of each token of each target. All examples must fit."""
+
+        def score_batch(some: list[Example]) -> list[list[float]]:
+            inputs = {name: tensor.to(self.model.device) for name, tensor in self.collate(some).items()}
+            labels = inputs.pop("labels")
+            log_probs = self.logits(labels.shape[1], **inputs)[..., : self.columns].float().log_softmax(dim=-1)
+            picked = log_probs.gather(2, labels.clamp(min=0)[..., None]).squeeze(2).cpu()
+            return [row[real].tolist() for row, real in zip(picked, labels.cpu() != IGNORED, strict=True)]
+
+        lengths = [max(map(len, example)) for example in examples]
+        with evaluating(self):
+            return self.map_batches(score_batch, examples, token_batches(lengths, self.scoring_tokens, max_rows))
+
     @fast_path("threads")
     def map_batches(
         self, work: Callable[[list[Any]], Sequence[Result]], items: Sequence[Any], batches: list[list[int]]

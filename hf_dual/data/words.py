@@ -1,0 +1,19 @@
+"""Cutting a sentence into words, in any script, so that it can be put together again."""
+
+import regex
+
+from hf_dual.data.filters import UNSPACED_LETTER
+
+Words = list[str]
+
+_WORD = regex.compile(rf"\s*(?:(?:(?!{UNSPACED_LETTER.pattern})[\p{{L}}\p{{M}}\p{{N}}])+|\X)")
+
+
+def split_words(text: str) -> Words:
+    """Words and marks, each with the space before it. In a script without spaces, each letter counts as a word."""
+    return _WORD.findall(text.strip())
+
+
+def is_mark(word: str) -> bool:
+    """Whether it is punctuation or a symbol."""
+    return not word.lstrip()[:1].isalnum()

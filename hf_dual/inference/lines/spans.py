@@ -1,0 +1,120 @@
+"""Finding the parts of a line that must come through unchanged."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import regex
+
+from hf_dual.data.filters import UNSPACED_LETTER
+from hf_dual.errors import InputError
+
+
+class Kind(Enum):
+    WORD = auto()  # it stands where a word would: a URL, a placeholder or code
+    POINT = auto()  # the sentence is whole without it: an emoji, a comment or an empty tag
+    OPEN = auto()
+    CLOSE = auto()
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    kind: Kind
+    tag: str = ""  # a tag's name
+
+
+_CODE_TAGS = {"code", "codeph", "codeblock", "filepath", "kbd", "pre", "samp", "script", "style", "tt"}
+_VOID_TAGS = {"br", "hr", "img", "input", "wbr"}
+
+_IN_URL = rf"(?:(?!{UNSPACED_LETTER.pattern})[^\s<>\"`()\[\]\u3000-\u303f\uff00-\uff65\p{{Extended_Pictographic}}])"
+_URL_PART = rf"(?:{_IN_URL}|(?<=[/=#_]){UNSPACED_LETTER.pattern}++|\({_IN_URL}*+\)|\[{_IN_URL}*+\])"
+_URL = (
+    r"(?:(?<![a-zA-Z\d])(?:[a-zA-Z][a-zA-Z\d+]*+://|www\.|mailto:)"
+    rf"{_URL_PART}+|(?<![a-zA-Z\d.-])(?:[a-zA-Z\d-]++\.)+(?:com|org|net|edu|gov|io)\b(?:/{_URL_PART}*)?)"
+    r"(?<![.,;:!?'’”»*])"
+)
+_IN_ADDRESS = rf"(?:(?!{UNSPACED_LETTER.pattern})[\w+%-])"
+_EMAIL = rf"(?<!{_IN_ADDRESS}){_IN_ADDRESS}++(?:\.{_IN_ADDRESS}++){{0,9}}@{_IN_ADDRESS}++(?:\.{_IN_ADDRESS}++)+"
+# There is no flag " ", for the sake of "5% discount", and the look-ahead spares "100%ig".
+_PRINTF = r"(?!(?<=\d)%\p{L}{2})%(?:\d+\$|\(\w+\))?[-+#0]*\d*(?:\.\d+)?(?:hh?|ll?|z)?[sdifuxXeEgGcr@]|%%|(?<!\d)%\d+"
+_WORDS = (
+    r"(?P<ticks>`++).{1,1000}?(?<!`)(?P=ticks)(?!`)",
+    f"<(?:{_EMAIL}|{_URL})>|{_EMAIL}|{_URL}",
+    r"[$%#]?(?P<braces>\{(?:[^{}\n]++|(?&braces))*+\})",
+    _PRINTF,
+)
+_POINTS = (
+    r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<[?!][a-zA-Z][^<>]*+>",
+    r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[#*\d]\ufe0f?\u20e3)\X)+",
+    # The entities of letters, quotes and & are not here: the model reads them as their characters.
+    r"&(?!(?:amp|quot|apos|[lr][sd]quo|#0*3[49]|#x27|szlig|\w(?:acute|grave|uml|circ|tilde|cedil));)#?\w++;",
+)
+_TAG = r"""<(?P<end>/)?(?P<tag>[\p{L}_][\w:.-]*+|\d++)(?:\s(?:"[^"<]*+"|'[^'<]*+'|[^<>"'])*+|/)?>"""
+_SPAN = regex.compile(f"{_TAG}|(?P<point>{'|'.join(_POINTS)})|{'|'.join(_WORDS)}")
+_MAY_HAVE_SPANS = regex.compile(r"[<`@{%&:\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w")
+
+
+class SpanFinder:
+    """`patterns` are a user's own regular expressions."""
+
+    def __init__(self, patterns: str | Iterable[str] = ()) -> None:
+        self.patterns = []
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            try:
+                self.patterns.append(regex.compile(getattr(pattern, "pattern", pattern), getattr(pattern, "flags", 0)))
+            except (regex.error, TypeError) as error:
+                raise InputError(f"protect takes regular expressions, and {pattern!r} is none: {error}.") from None
+
+    def find(self, line: str) -> list[Span]:
+        """In order. Of two that overlap, the one that starts first takes in the other, unless that is a tag."""
+        found = [_span(match) for match in _SPAN.finditer(line)] if _MAY_HAVE_SPANS.search(line) else []
+        code = [(found[a], found[b]) for a, b in paired(found).items() if found[a].tag in _CODE_TAGS]
+        tags = [span for span in found if span.tag]
+        found += [Span(opening.start, closing.end, Kind.WORD) for opening, closing in code]
+        own = [match.span() for pattern in self.patterns for match in pattern.finditer(line) if match[0].strip()]
+        found += [Span(*part, Kind.WORD) for start, end in own for part in _outside(tags, start, end)]
+        spans: list[Span] = []
+        for span in sorted(found, key=lambda span: (span.start, -span.end)):
+            if not spans or span.start >= spans[-1].end:
+                spans.append(span)
+            elif span.end > spans[-1].end:
+                spans[-1] = Span(spans[-1].start, span.end, Kind.WORD)
+        return spans
+
+
+def paired(spans: Sequence[Span]) -> dict[int, int]:
+    """From the index of each opening tag to that of its closing tag. The pairs nest, whatever the tags do."""
+    pairs, waiting, names = {}, list[int](), Counter[str]()
+    for index, span in enumerate(spans):
+        if span.kind is Kind.OPEN:
+            waiting.append(index)
+            names[span.tag] += 1
+        while span.kind is Kind.CLOSE and names[span.tag]:
+            names[name := spans[opening := waiting.pop()].tag] -= 1
+            if name == span.tag:
+                pairs[opening] = index
+                break
+    return pairs
+
+
+def masked(line: str, spans: Iterable[Span], word: str = " ", point: str = " ", tag: str = " ") -> str:
+    """Of the same length, with each span's characters replaced by the one that is given for its kind."""
+    letters, fillers = list(line), {Kind.WORD: word, Kind.POINT: point}
+    for start, end, kind, _ in spans:
+        letters[start:end] = fillers.get(kind, tag) * (end - start)
+    return "".join(letters)
+
+
+def _span(match: regex.Match[str]) -> Span:
+    if not (tag := (match["tag"] or "").lower()):
+        return Span(*match.span(), Kind.POINT if match["point"] else Kind.WORD)
+    is_empty = match[0].endswith("/>") or (tag in _VOID_TAGS and f"</{match['tag']}>" not in match.string)
+    return Span(*match.span(), Kind.CLOSE if match["end"] else Kind.POINT if is_empty else Kind.OPEN, tag)
+
+
+def _outside(tags: Sequence[Span], start: int, end: int) -> list[tuple[int, int]]:
+    """The parts of a stretch that lie in no tag, so that a user's pattern cannot tear an element apart."""
+    cuts = [start, *(cut for tag in tags if tag.start < end and start < tag.end for cut in tag[:2]), end]
+    return [(a, b) for a, b in zip(cuts[::2], cuts[1::2], strict=True) if a < b]
