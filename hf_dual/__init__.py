@@ -3,23 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wrapt import register_post_import_hook
+
 from hf_dual.errors import InputError, NonFiniteLossError
 from hf_dual.speed import gc_disabled
 
-with gc_disabled():
-    from hf_dual import aliases as _aliases  # noqa: F401
-    from hf_dual.inference import pipeline as _pipeline  # noqa: F401
+if TYPE_CHECKING:
+    from hf_dual.inference.checking import DualChecker
     from hf_dual.inference.online import DualLogitsProcessor
     from hf_dual.inference.reranker import DualReranker
     from hf_dual.models.pair import DualModel
-
-if TYPE_CHECKING:
     from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
     from hf_dual.training.semi import DualSemiTrainer, DualSeq2SeqTrainer
 
 __version__ = "0.4.0"
 
 __all__ = [
+    "DualChecker",
     "DualLogitsProcessor",
     "DualModel",
     "DualReranker",
@@ -31,9 +31,28 @@ __all__ = [
     "NonFiniteLossError",
 ]
 
+_HOMES = {
+    "DualChecker": "inference.checking",
+    "DualLogitsProcessor": "inference.online",
+    "DualModel": "models.pair",
+    "DualReranker": "inference.reranker",
+    **dict.fromkeys(("DualSemiArguments", "DualTrainingArguments"), "training.arguments"),
+    **dict.fromkeys(("DualSemiTrainer", "DualSeq2SeqTrainer"), "training.semi"),
+}
+
 
 def __getattr__(name: str) -> Any:
-    """Translating does not wait for the libraries of training."""
-    if name not in __all__:
+    """torch takes seconds to import, so nothing is imported before it is used."""
+    if name not in _HOMES:
         raise AttributeError(f"module 'hf_dual' has no attribute {name!r}")
-    return getattr(import_module(f"hf_dual.training.{'arguments' if name.endswith('Arguments') else 'semi'}"), name)
+    return getattr(_load(_HOMES[name]), name)
+
+
+def _load(module: str) -> Any:
+    with gc_disabled():
+        return import_module(f"hf_dual.{module}")
+
+
+# Each runs as soon as that part of transformers has been imported, which may be at once.
+register_post_import_hook(lambda _: (_load("models.config"), _load("models.gru")), "transformers")
+register_post_import_hook(lambda _: _load("inference.pipeline"), "transformers.pipelines")

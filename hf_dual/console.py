@@ -3,11 +3,9 @@
 import logging
 import os
 import sys
-from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from functools import wraps
 from io import TextIOWrapper
-from typing import Any
 
 import torch
 import transformers
@@ -17,16 +15,6 @@ from hf_dual.errors import InputError, NonFiniteLossError, first_line
 from hf_dual.processes import is_main_process
 
 Main = Callable[[Sequence[str] | None], None]
-
-
-class Once(Action):
-    """For a flag that says which data is read: letting the last one win would drop the others without a word."""
-
-    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None) -> None:
-        given = vars(namespace).setdefault("given_once", {})
-        if given.setdefault(self.dest, value) != value:
-            parser.error(f"--{self.dest} takes one value, but is given as {given[self.dest]} and again as {value}")
-        setattr(namespace, self.dest, value)
 
 
 class _Notes(logging.Handler):

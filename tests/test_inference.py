@@ -125,7 +125,7 @@ def test_wrong_pipeline_options_are_named(pipe, options, message):
 
 
 def test_an_input_beyond_the_models_length_is_translated_in_pieces(pipe, caplog):
-    first, long, last = texts(pipe([ENGLISH[0], " ".join(ENGLISH[:90]), ENGLISH[1]], num_beams=1))
+    first, long, last = texts(pipe([ENGLISH[0], " ".join(ENGLISH[:90]), ENGLISH[1]], num_beams=1, no_split=True))
     each = texts(pipe(ENGLISH[:90], num_beams=1))
     assert (first, long, last) == (each[0], " ".join(each), each[1])
     assert "translated in 90 pieces" in caplog.text

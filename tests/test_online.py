@@ -31,7 +31,7 @@ def test_zero_weight_changes_nothing(trained, num_beams):
 @pytest.mark.parametrize("which", ["trained", "mixed"])
 def test_a_finished_beam_has_the_rerankers_score(which, request):
     pair, weights = request.getfixturevalue(which), {"alpha": 0.7, "lm_weight": 0.05, "length_bonus": 0.1}
-    processor = DualLogitsProcessor(pair, SOURCES, "de", **weights)
+    processor = DualLogitsProcessor(pair, SOURCES, "de", **weights, top_k=4)
     for _ in range(2):  # it can be used again
         output = generate(pair, [processor], num_beams=3, length_penalty=0.0)
         texts = pair.xy.tokenizer.batch_decode(output.sequences, skip_special_tokens=True)
@@ -52,9 +52,25 @@ def test_the_first_step_by_hand(mixed):
 
 def test_greedy_search_works_and_a_wrong_batch_is_refused(trained):
     def texts(sources):
-        output = generate(trained, [DualLogitsProcessor(trained, sources, "de", 0.5)], sources)
+        output = generate(trained, [DualLogitsProcessor(trained, sources, "de", 0.5, top_k=4)], sources)
         return trained.xy.tokenizer.batch_decode(output.sequences, skip_special_tokens=True)
 
     assert texts(SOURCES) == [texts([source])[0] for source in SOURCES]
     with pytest.raises(InputError, match="has 3 sources"):
         generate(trained, [DualLogitsProcessor(trained, SOURCES[:3], "de")])
+
+
+def test_by_default_only_endings_are_judged_and_the_winners_are_better_by_the_rerankers_rule(trained):
+    sources, reranker = ENGLISH[:40], DualReranker(trained, "de")
+
+    def total(processors):
+        output = generate(trained, processors, sources, num_beams=5, length_penalty=0.0)
+        texts = trained.xy.tokenizer.batch_decode(output.sequences, skip_special_tokens=True)
+        return sum(best.score for (best,) in reranker.rerank(sources, [[text] for text in texts]))
+
+    processor = DualLogitsProcessor(trained, sources, "de")
+    assert total([processor]) == total([processor]) > total([]) + 1
+    logits = torch.randn(80, 600, generator=torch.Generator().manual_seed(0))
+    logits[0, trained.xy.eos] = 20
+    changed = processor(torch.full((80, 3), 50), logits) != logits
+    assert changed.nonzero().tolist() in ([], [[0, trained.xy.eos]])

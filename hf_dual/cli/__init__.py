@@ -1,41 +1,22 @@
 """The `hf-dual` command."""
 
-import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from hf_dual import __version__
-from hf_dual.cli import data, evaluate, export, push, score, translate, tune
-from hf_dual.console import command
-from hf_dual.speed import fast_paths
-
-# These have parsers of their own, and are slow to import.
-_PROGRAMS = {
-    "dsl": ("hf_dual.recipes.dsl", "Train a pair with dual supervised learning."),
-    "semi": ("hf_dual.recipes.semi", "Improve a pair with monolingual text."),
-    "assemble": ("hf_dual.cli.assemble", "Make a pair from existing models, with no data and no training."),
-}
-_COMMANDS = {
-    module.__name__.rpartition(".")[2]: module for module in (translate, score, evaluate, tune, export, push, data)
-}
+from hf_dual.cli.flags import PROGRAMS, main_parser
+from hf_dual.speed import fast_paths, gc_disabled
 
 
-@command
 def main(argv: Sequence[str] | None = None) -> None:
-    argv = sys.argv[1:] if argv is None else argv
-    if argv and argv[0] in _PROGRAMS:
-        import_module(_PROGRAMS[argv[0]][0]).main(argv[1:])
-        return
-    parser = argparse.ArgumentParser(prog="hf-dual", description="Dual learning for machine translation.")
-    parser.add_argument("--version", action="version", version=f"hf-dual {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, (_, description) in _PROGRAMS.items():
-        commands.add_parser(name, help=description)
-    for name, module in _COMMANDS.items():
-        module.add_arguments(
-            commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
-        )
-    arguments = parser.parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    arguments = None if words and words[0] in PROGRAMS else main_parser().parse_args(words)
+    with gc_disabled():
+        module = import_module(f"hf_dual.cli.{arguments.command}" if arguments else PROGRAMS[words[0]][0])
+        from hf_dual.console import command
+
+        if argv is None:  # the process is ours, and no collection, not even the last, need go through the libraries
+            gc.freeze()
     with fast_paths(not getattr(arguments, "no_fast_paths", False)):
-        _COMMANDS[arguments.command].run(arguments)
+        command(lambda _: module.run(arguments) if arguments else module.main(words[1:]))()

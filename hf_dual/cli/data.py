@@ -1,7 +1,7 @@
-"""Print a corpus as JSON Lines: as it is read, or with --filter as a run would train on it."""
+"""`hf-dual data`."""
 
 import logging
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 
@@ -14,19 +14,6 @@ from hf_dual.errors import InputError
 from hf_dual.models.config import check_languages
 
 logger = logging.getLogger(__name__)
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", nargs="+", help=options.DATA_HELP)
-    parser.add_argument("--source_lang", default="en", metavar="LANG", help="By default en.")
-    parser.add_argument("--target_lang", default="de", metavar="LANG", help="By default de.")
-    parser.add_argument("--monolingual", action="store_true", help="Read text in --source_lang alone.")
-    options.add_reader(parser, split="train")
-    group = parser.add_argument_group("the training filters, as in a recipe")
-    group.add_argument("--filter", action="store_true", help="Print only the rows that pass them.")
-    group.add_argument("--max_words", type=int, metavar="N", help="By default 50; 0 keeps all.")
-    group.add_argument("--max_length_ratio", type=float, metavar="R", help="By default 3; 0 keeps all.")
-    group.add_argument("--deduplicate", action="store_true", default=None, help="Keep only one of each row.")
 
 
 def run(arguments: Namespace) -> None:

@@ -1,42 +1,63 @@
-"""Score pairs with BLEU and chrF, in both directions, and test each row against the first."""
+"""`hf-dual evaluate`."""
 
 import json
-from argparse import ArgumentParser, Namespace
+import re
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
 
 from hf_dual.cli import options
 from hf_dual.data.loading import evaluation_pairs
+from hf_dual.data.text import LINE_BREAKS, read_lines
 from hf_dual.errors import InputError
+from hf_dual.evaluation.measures import Output, load_measures
+from hf_dual.evaluation.significance import compare
 from hf_dual.evaluation.swapped import warn_of_swapped_sides
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    options.add_pair(parser, nargs="+")
-    options.add_data(parser, split="test")
-    options.add_decoding(parser, several_alphas=True)
-    parser.add_argument("--json", action="store_true", help="Print JSON, not a table.")
+from hf_dual.evaluation.systems import System, evaluate_pair, given_system
+from hf_dual.files import writing_text
+from hf_dual.reporting.table import format_table
 
 
 def run(arguments: Namespace) -> None:
-    from hf_dual.evaluation.significance import compare  # here, since they are slow to import
-    from hf_dual.evaluation.systems import evaluate_pair
-    from hf_dual.reporting.table import format_table
-
+    if arguments.system and not arguments.to:
+        raise InputError("--system needs --to, the language of its lines.")
+    load_measures(arguments.metrics)  # a wrong one is reported before any work
     pairs = [(name, options.load_pair(name, arguments)) for name in arguments.pair]
     first_name, first = pairs[0]
     for name, pair in pairs:
         if sorted(pair.config.languages) != sorted(first.config.languages):
             raise InputError(f"{name} is {pair.config.directions[0]} but {first_name} is {first.config.directions[0]}.")
     texts = evaluation_pairs(options.open_data(arguments, first.config.languages))
+    others = []
+    for name in arguments.system or ():
+        direction, _ = first.translators(arguments.to)
+        lines = [line.strip() for line in read_lines(Path(name).expanduser(), arguments.encoding)]
+        if len(lines) != len(texts):
+            raise InputError(f"{name} has {len(lines):,} lines, but {arguments.data} has {len(texts):,} pairs.")
+        sources, references = map(list, zip(*direction.oriented(texts), strict=True))
+        others.append(given_system(name, direction.label, Output(direction.target_lang, sources, references, lines)))
+    if arguments.save_translations:
+        (folder := Path(arguments.save_translations).expanduser()).mkdir(parents=True, exist_ok=True)
     rules = [options.rule(arguments) | {"alpha": alpha} for alpha in arguments.alpha or [None]]
+    decoding = {"num_beams": arguments.num_beams, "engine": options.engine(arguments), "tgt_lang": arguments.to}
     systems = []
     for name, pair in pairs:
         oriented = texts if pair.config.languages == first.config.languages else [(y, x) for x, y in texts]
         warn_of_swapped_sides(pair, oriented, arguments.data)
-        systems += evaluate_pair(
-            name, pair, oriented, num_beams=arguments.num_beams, engine=options.engine(arguments), rules=rules
-        )
-    comparison = compare(systems, systems[0])
+        systems += evaluate_pair(name, pair, oriented, rules=rules, **decoding)
+    if arguments.save_translations:
+        _save(systems + others, folder)
+    comparison = compare(systems + others, systems[0], arguments.metrics)
     if arguments.json:
         print(json.dumps({"pairs": len(texts), **comparison.as_json()}, indent=2))
     else:
         print(format_table(comparison))
+
+
+def _save(systems: Sequence[System], folder: Path) -> None:
+    """A file for each row and direction, such as 2-mine-dual-inference.en-de.txt."""
+    for row, system in enumerate(systems, start=1):
+        name = re.sub(r"[^\w.]+", "-", Path(system.name).name).strip("-.")[:60]
+        for direction, output in system.outputs.items():
+            with writing_text(folder / f"{row}-{name}.{direction}.txt") as file:
+                file.writelines(LINE_BREAKS.sub(" ", text) + "\n" for text in output.translations)

@@ -1,9 +1,9 @@
-"""Print each pair's log-probabilities, duality gap and dual cross-entropy as JSON Lines, or only the best pairs."""
+"""`hf-dual score`."""
 
 import logging
 import math
 import tempfile
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from array import array
 from collections.abc import Iterable, Iterator
 from typing import cast
@@ -16,19 +16,10 @@ from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
 from hf_dual.evaluation.swapped import warn_of_swapped_sides
 from hf_dual.inference.adequacy import score_pairs
+from hf_dual.inference.copies import untranslated
 from hf_dual.progress import progress_bar
 
 logger = logging.getLogger(__name__)
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    options.add_pair(parser)
-    options.add_data(parser, split="train")
-    parser.add_argument("--no_lm", action="store_true", help="Leave out log_p_x, log_p_y and gap, and save their time.")
-    parser.add_argument(
-        "--keep_best", metavar="N", help="Print only the N pairs, or N%%, of lowest dual cross-entropy."
-    )
-    parser.add_argument("--max_cross_entropy", type=float, metavar="H", help="Print only pairs with at most this one.")
 
 
 def run(arguments: Namespace) -> None:
@@ -40,21 +31,23 @@ def run(arguments: Namespace) -> None:
         pair = pair.with_language_models([])
     elif not pair.lms:
         logger.warning("This pair has no language models, so log_p_x, log_p_y and gap are left out.")
-    corpus = options.open_data(arguments, pair.config.languages)
+    corpus = options.open_data(arguments, pair.config.languages, wide=True)
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
-    read = too_long = printed = 0
+    read = too_long = printed = copies = 0
+    is_cleaning, engine = best is not None or limit is not None, options.engine(arguments)
 
     def scored() -> Iterator[tuple[float, str]]:
-        nonlocal read, too_long
+        nonlocal read, too_long, copies
         for texts in chunks(progress_bar("scoring", iterable=corpus, total=total, unit="pair"), 2048):
             if not read:
                 warn_of_swapped_sides(pair, cast(list[Pair], texts), corpus.name)
-            for sentences, scores in zip(texts, score_pairs(pair, texts, options.engine(arguments)), strict=True):
-                read += 1
+            copied = untranslated(pair.xy, pair.yx, cast(list[Pair], texts), engine)
+            for row, scores, is_copy in zip(texts, score_pairs(pair, texts, engine), copied, strict=True):
+                read, copies = read + 1, copies + is_copy
                 too_long += any(math.isnan(value) for name, value in scores.items() if name.startswith("log_p"))
-                line = options.json_line(dict(zip(pair.config.languages, sentences, strict=True)) | scores)
-                yield scores["dual_cross_entropy"], line
+                fields = options.record(pair.config.languages, row) | scores | ({"is_copy": True} if is_copy else {})
+                yield math.nan if is_copy else scores["dual_cross_entropy"], options.json_line(fields)
 
     for entropy, line in scored() if best is None else _lowest(scored(), *best):
         if limit is None or entropy <= limit:
@@ -62,8 +55,8 @@ def run(arguments: Namespace) -> None:
             print(line)
     if too_long:
         logger.warning(f"{too_long:,} pairs are too long for a model; the scores that it would give are null.")
-    if best is not None or limit is not None:
-        logger.info(f"Kept {printed:,} of {read:,} pairs.")
+    if is_cleaning:
+        logger.info(f"Kept {printed:,} of {read:,} pairs." + f" {copies:,} were untranslated copies." * bool(copies))
 
 
 def _parse_amount(text: str) -> tuple[float, bool]:

@@ -1,21 +1,11 @@
-"""Translate lines of text, one output line for each input line."""
+"""`hf-dual translate`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from hf_dual.cli import options
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.inference.lines.translator import LineTranslator
 from hf_dual.inference.rules import hypothesis_record
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    options.add_pair(parser)
-    parser.add_argument("--to", required=True, metavar="LANG", help="The language to translate into.")
-    options.add_decoding(parser)
-    parser.add_argument("--n_best", type=int, metavar="N", help="Print each line's N best, with scores, as JSON.")
-    parser.add_argument("--no_split", action="store_true", help="Translate each line as one sentence.")
-    parser.add_argument("--protect", metavar="REGEX", action="append", help="Further text to keep. May be repeated.")
-    options.add_files(parser)
 
 
 def run(arguments: Namespace) -> None:

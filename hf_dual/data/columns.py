@@ -4,10 +4,11 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 from hf_dual.data.languages import match_languages, unknown_language
-from hf_dual.data.request import Request
+from hf_dual.data.request import Request, Row, WideRow
 from hf_dual.errors import InputError
 
 _SIDES = ("(source|src)", "(target|tgt|trg)")
@@ -69,6 +70,26 @@ def column_picker(request: Request, labels: Sequence[str], where: object) -> Cal
         return [indices[position] for position in order if position is not None]
 
     return lambda cells: [cells[index] for index in oriented(*(str(cells[index]) for index in stated))]
+
+
+class _Cell(NamedTuple):
+    number: int
+    value: Any
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+def wide_row(
+    row: Row, pick: Callable[[Sequence[Any]], list[Any]], labels: Sequence[str], cells: Sequence[Any]
+) -> WideRow:
+    """With the cells that `pick` leaves. One without a name of its own is called by its number, as "column_3"."""
+    numbered, wide = [_Cell(number, value) for number, value in enumerate(cells)], WideRow(row)
+    taken, wide.others = {cell.number for cell in pick(numbered)}, {}
+    for (number, value), label in zip(numbered, chain(labels, repeat("")), strict=False):
+        if number not in taken:
+            wide.others[label if label and label not in wide.others else f"column_{number + 1}"] = value
+    return wide
 
 
 def _is_number(column: str | None) -> bool:

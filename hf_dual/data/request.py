@@ -3,12 +3,23 @@
 import codecs
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from hf_dual.errors import InputError
 
 Row = tuple[str, ...]  # one sentence for each requested language; "" where the corpus has none
 Pair = tuple[str, str]
 BARS = "|||"  # the one delimiter of several characters
+
+
+class WideRow(Row):
+    """A row that also has its other columns, by name."""
+
+    others: dict[str, Any]
+
+
+class Number(str):
+    """Of JSON, as it is written."""
 
 
 def known_codec(encoding: str) -> str:
@@ -48,6 +59,7 @@ class Request:
     languages: tuple[str, ...]
     settings: ReaderSettings = field(default_factory=ReaderSettings)
     token: str | bool | None = field(default=None, repr=False)  # for a private data set
+    keeps_columns: bool = False  # whether the rows of a table or of records are `WideRow`s
 
     @property
     def columns(self) -> tuple[str | None, ...]:

@@ -1,13 +1,10 @@
-"""Confidence intervals and p-values from sacrebleu's paired bootstrap (Koehn 2004), and what they say in words."""
+"""Systems side by side, with confidence intervals and p-values, and what those say in words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sacrebleu.metrics import CHRF
-from sacrebleu.significance import PairedTest
-
-from hf_dual.evaluation.metrics import bleu_metric
+from hf_dual.evaluation.measures import DEFAULT_METRICS, Figure, Measure, load_measures
 from hf_dual.evaluation.systems import System, Uncertainty
 
 RESAMPLES, LEVEL = 1000, 0.05
@@ -22,18 +19,36 @@ class Comparison:
     systems: list[System]
     baseline: str
     resamples: int
+    measures: list[Measure]  # that were asked for
+    figures: list[dict[str, dict[str, Figure]]]  # for each system, by direction and metric; BLEU and chrF always
 
     def as_json(self) -> dict[str, object]:
-        systems = [system.as_json() for system in self.systems]
+        systems: list[Any] = [system.as_json() for system in self.systems]
+        for system, figures in zip(systems, self.figures, strict=True):
+            for direction, name, figure in ((way, *entry) for way in figures for entry in figures[way].items()):
+                system["scores"][direction] |= {name: figure.score, f"{name}_signature": figure.signature}
+                system["uncertainty"][direction] |= {f"{name}_ci": figure.ci, f"{name}_p": figure.p}
         return {"baseline": self.baseline, "bootstrap_resamples": self.resamples, "systems": systems}
 
 
-def compare(systems: Sequence[System], baseline: System) -> Comparison:
-    order = [baseline, *(system for system in systems if system is not baseline)]
-    columns = {direction: _paired_test(order, direction) for direction in baseline.scores}
-    rows = {id(system): {way: columns[way][row] for way in columns} for row, system in enumerate(order)}
-    tested = [replace(system, uncertainty=rows[id(system)]) for system in systems]
-    return Comparison(tested, baseline.name, _resamples(baseline))
+def compare(systems: Sequence[System], baseline: System, metrics: Sequence[str] | None = None) -> Comparison:
+    order, measures = [baseline, *(system for system in systems if system is not baseline)], load_measures(metrics)
+    rows: dict[int, dict[str, dict[str, Figure]]] = {id(one): {way: {} for way in baseline.scores} for one in order}
+    for direction in baseline.scores:
+        for measure in dict.fromkeys([*load_measures(DEFAULT_METRICS), *measures]):
+            column = measure.compare([system.outputs[direction] for system in order], _resamples(baseline))
+            for system, figure in zip(order, column, strict=True):
+                rows[id(system)][direction][measure.name] = figure
+    figures = [rows[id(system)] for system in systems]
+    tested = [
+        replace(system, uncertainty={way: _uncertainty(own[way]["bleu"], own[way]["chrf"]) for way in own})
+        for system, own in zip(systems, figures, strict=True)
+    ]
+    return Comparison(tested, baseline.name, _resamples(baseline), measures, figures)
+
+
+def _uncertainty(bleu: Figure, chrf: Figure) -> Uncertainty:
+    return Uncertainty(bleu.ci, bleu.p, chrf.ci, chrf.p)
 
 
 def verdicts(control: System, trained: System, reranked: System | None) -> list[str]:
@@ -50,7 +65,8 @@ def verdicts(control: System, trained: System, reranked: System | None) -> list[
 
 def _effect(before: System, after: System, direction: str, where: str) -> str:
     change = round(after.scores[direction].bleu - before.scores[direction].bleu, 2)
-    p = _paired_test([before, after], direction)[1].bleu_p
+    (bleu,) = load_measures(["bleu"])
+    p = bleu.compare([before.outputs[direction], after.outputs[direction]], _resamples(before))[1].p
     assert p is not None
     if len(before.outputs[direction].references) < _FEWEST_SENTENCES:
         judgement = "too few sentences to call it significant"
@@ -62,22 +78,3 @@ def _effect(before: System, after: System, direction: str, where: str) -> str:
 def _resamples(system: System) -> int:
     sentences = len(next(iter(system.outputs.values())).references)
     return min(RESAMPLES, max(200, _MOST_DRAWS // sentences))
-
-
-def _paired_test(systems: Sequence[System], direction: str) -> list[Uncertainty]:
-    """Each system against the first."""
-    outputs = [system.outputs[direction] for system in systems]
-    references = outputs[0].references
-    metrics = {"bleu": bleu_metric(outputs[0].lang, references), "chrf": CHRF(references=[references])}
-    named: list[Any] = [(str(number), output.translations) for number, output in enumerate(outputs)]
-    _, results = PairedTest(named, metrics, None, test_type="bs", n_samples=_resamples(systems[0]))()
-    _, *columns = results.values()
-
-    def figures(result: Any, first: Any) -> tuple[float, float | None]:
-        if result is first:
-            return float(result.ci), None
-        # Between equal outputs no resample exceeds the difference of 0, which sacrebleu reports as p = 0.001.
-        return float(result.ci), 1.0 if result.score == first.score else float(result.p_value)
-
-    bleu, chrf = ([figures(result, column[0]) for result in column] for column in columns)
-    return [Uncertainty(*of_bleu, *of_chrf) for of_bleu, of_chrf in zip(bleu, chrf, strict=True)]

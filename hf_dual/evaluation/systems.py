@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from hf_dual.data.request import Pair
+from hf_dual.evaluation.measures import Output
 from hf_dual.evaluation.metrics import Scores, score_translations, warn_of_unsplit_words
 from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.rules import Weights, choose_weights
@@ -14,13 +15,6 @@ from hf_dual.inference.translation import Candidates, all_for, decide, search
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
 from hf_dual.processes import is_main_process, map_shared
-
-
-class Output(NamedTuple):
-    lang: str
-    sources: list[str]
-    references: list[str]
-    translations: list[str]
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,7 @@ class System:
     """One row of a results table: a pair with a decoding rule. The dicts are by direction, such as "en-de"."""
 
     name: str
-    num_beams: int
+    num_beams: int | None  # None for the output of another system
     alpha: dict[str, float | None]  # None is plain beam search
     scores: dict[str, Scores]
     gap_squared: float | None  # the mean over the test set; None for a pair without language models
@@ -51,6 +45,11 @@ class System:
         """The figures, and no text."""
         figures = asdict(replace(self, outputs={}, gaps=[]))
         return {name: value for name, value in figures.items() if name not in ("outputs", "gaps")}
+
+
+def given_system(name: str, direction: str, output: Output) -> System:
+    scores = score_translations(output.translations, output.references, output.lang)
+    return System(name, None, {direction: None}, {direction: scores}, None, {direction: None}, {direction: output}, [])
 
 
 def by_direction(pair: DualModel, pairs: Sequence[Pair]) -> list[tuple[Direction, list[str], list[str]]]:
@@ -76,15 +75,17 @@ def evaluate_pair(
     num_beams: int | None = None,
     engine: EngineChoice = AUTO,
     rules: Sequence[dict[str, Any]] = ({},),
+    tgt_lang: str | None = None,
 ) -> list[System]:
     """A row for plain beam search, and one on the same beams for each rule that `choose_weights` has weights for."""
-    texts = {one.label: Output(one.target_lang, xs, ys, []) for one, xs, ys in by_direction(pair, pairs)}
+    ways = [way for way in by_direction(pair, pairs) if not tgt_lang or way[0] is pair.translators(tgt_lang)[0]]
+    texts = {one.label: Output(one.target_lang, xs, ys, []) for one, xs, ys in ways}
     rows: dict[str, dict[str, Weights | None]] = {name: dict.fromkeys(texts)}
     for rule in rules:
         if any((weights := {label: choose_weights(pair, texts[label].lang, **rule) for label in texts}).values()):
             rows[f"{name} + dual inference" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")] = weights
     candidates = {}
-    for direction, sources, references in by_direction(pair, pairs):
+    for direction, sources, references in ways:
         warn_of_unsplit_words(references, direction.target_lang)
         used = [weight for weights in rows.values() if (weight := weights[direction.label])]
         keep = all_for(max(used, key=lambda weight: weight.lm_weight)) if used else "first"

@@ -1,20 +1,22 @@
 """Choosing the weights of dual inference on validation data.
 
-Each candidate is scored once. After that, trying a weight is an argmax and a sum of BLEU's sufficient statistics.
+Each candidate is scored once. After that, trying a weight is an argmax and a sum of the metric's sufficient statistics.
 """
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from hf_dual.evaluation.metrics import bleu_from_statistics, bleu_statistics
+from hf_dual.evaluation.measures import Measure, Output
 from hf_dual.evaluation.systems import by_direction, search_shared
 from hf_dual.inference.engines import AUTO, EngineChoice
-from hf_dual.inference.rules import Weights
+from hf_dual.inference.lists import CandidateList
+from hf_dual.inference.reranker import Beams, CandidateScorer
+from hf_dual.inference.rules import Hypothesis, Weights
 from hf_dual.inference.translation import Candidates, decide
 from hf_dual.models.pair import DualModel
 
@@ -26,62 +28,96 @@ _LM_WEIGHTS = [twentieths / 20 for twentieths in range(13)]
 _BONUSES = [fortieths / 40 for fortieths in range(17)]  # for each byte, since a character may be a whole word
 _FOLDS, _REPEATS = 5, 4
 _IMPOSSIBLE = -1e9  # in place of −∞, which a zero weight would turn into NaN
+_BLEU = Measure("bleu")
 
 
 class AlphaCurves(TypedDict):
-    """One direction's validation BLEU."""
+    """One direction's validation scores."""
 
     plain: float
     alphas: list[float]
     two_terms: list[float]
     tuned: list[float]  # with the chosen LM and length terms
     chosen: float | None
+    metric: NotRequired[str]  # BLEU, if it is missing
 
 
 def tune(
-    pair: DualModel, validation: Sequence[tuple[str, str]], two_term: bool = False, engine: EngineChoice = AUTO
+    pair: DualModel,
+    validation: Sequence[tuple[str, str]],
+    two_term: bool = False,
+    engine: EngineChoice = AUTO,
+    measure: Measure = _BLEU,
 ) -> dict[str, AlphaCurves]:
     """Put each direction's best weights into the pair's config."""
     stored, curves, keep = {}, {}, "all" if two_term else "all with LM"
     for direction, sources, references in by_direction(pair, validation):
         candidates = search_shared(pair, direction, sources, "tuning", keep=keep, engine=engine)
-        weights, curves[direction.label] = best_weights(candidates, references, direction.target_lang, two_term)
+        texts = references, direction.target_lang
+        weights, curves[direction.label] = best_weights(candidates, *texts, two_term, measure, sources)
         if weights:
             stored[direction.label] = weights.stored()
     pair.config.inference_weights = stored
     return curves
 
 
+def tune_for_lists(
+    pair: DualModel,
+    tgt_lang: str,
+    lists: Sequence[CandidateList],
+    two_term: bool,
+    engine: EngineChoice,
+    measure: Measure,
+) -> None:
+    """Put the best weights for reranking such lists into the pair's config. None may be empty."""
+    scorer, (sources, texts, references) = CandidateScorer(pair, tgt_lang, engine), zip(*lists, strict=True)
+    beams = scorer.complete(sources, [list(map(Hypothesis, some)) for some in texts], with_lm=not two_term)
+    lang, candidates = scorer.forward.target_lang, [[beam] for beam in beams]
+    weights, _ = best_weights(candidates, references, lang, two_term, measure, sources, is_own_beam=False)
+    assert weights is not None
+    pair.config.list_weights[scorer.forward.label] = weights.stored()
+
+
 def best_weights(
-    candidates: Sequence[Candidates], references: Sequence[str], lang: str, two_term: bool = False
+    candidates: Sequence[Candidates],
+    references: Sequence[str],
+    lang: str,
+    two_term: bool = False,
+    measure: Measure = _BLEU,
+    sources: Sequence[str] = (),
+    is_own_beam: bool = True,
 ) -> tuple[Weights | None, AlphaCurves]:
     """The weights to keep, or None for plain beam search, and what other α would have scored.
 
     The best of thousands of settings would mostly have been lucky. So the choice is a central one among the good
     settings, and a rule is judged by what such a choice scores on sentences that had no part in it.
     """
-    features, statistics = _tabulate(candidates, references, lang)
-    plain = float(bleu_from_statistics(statistics[:, 0].sum(axis=0)))
+    texts = Output(lang, list(sources or [""] * len(references)), list(references), [])
+    features, statistics = _tabulate(decide(candidates, None), texts, measure)
+    plain = float(measure.from_statistics(statistics[:, 0].sum(axis=0)))
     grids = [(_ALPHAS, [0.0], [0.0])]
     if not two_term:
         text = "".join(references)
         bonuses = [round(bonus * round(len(text.encode()) / max(1, len(text))), 3) for bonus in _BONUSES]
         grids.append((_ALPHAS, _LM_WEIGHTS if features[:, 0, 2].any() else [0.0], bonuses))
-    best, outcome, bar = None, "no weights beat it, so it stays", plain
+    best, outcome, bar = None, "no weights beat it, so it stays", measure.sign * plain if is_own_beam else -np.inf
     for grid in grids:
-        weights, fitted, held_out = _search(features, statistics, grid)
-        if held_out > bar and fitted > plain:
-            best, bar = weights, held_out
+        weights, fitted, held_out = _search(features, statistics, grid, measure)
+        if measure.sign * held_out > bar and (measure.sign * (fitted - plain) > 0 or not is_own_beam):
+            best, bar = weights, measure.sign * held_out
             outcome = f"{fitted:.2f} with the weights {weights}, and {held_out:.2f} under cross-validation"
-    logger.info(f"Validation BLEU into {lang}: {plain:.2f} with plain beam search; {outcome}.")
+    first = "plain beam search" if is_own_beam else "the first candidates"
+    logger.info(f"Validation {measure.label} into {lang}: {plain:.2f} with {first}; {outcome}.")
 
     def curve(rule: Weights) -> list[float]:
         picked = (_picked(features, statistics, replace(rule, alpha=alpha)) for alpha in _ALPHAS)
-        return [float(bleu_from_statistics(rows.sum(axis=0))) for rows in picked]
+        return [float(measure.from_statistics(rows.sum(axis=0))) for rows in picked]
 
     two_terms, tuned = curve(Weights(1)), curve(best or Weights(1))
     chosen = best.alpha if best else None
-    return best, AlphaCurves(plain=plain, alphas=_ALPHAS, two_terms=two_terms, tuned=tuned, chosen=chosen)
+    curves = AlphaCurves(plain=plain, alphas=_ALPHAS, two_terms=two_terms, tuned=tuned, chosen=chosen)
+    curves["metric"] = measure.label
+    return best, curves
 
 
 def _picked(features: np.ndarray, statistics: np.ndarray, weights: Weights) -> np.ndarray:
@@ -90,21 +126,24 @@ def _picked(features: np.ndarray, statistics: np.ndarray, weights: Weights) -> n
     return statistics[np.arange(len(features)), scores.argmax(axis=1)]
 
 
-def _tabulate(candidates: Sequence[Candidates], references: Sequence[str], lang: str) -> tuple[np.ndarray, np.ndarray]:
+def _tabulate(beams: Beams, texts: Output, measure: Measure) -> tuple[np.ndarray, np.ndarray]:
     """(sentences, candidates, 4 terms) and (sentences, candidates, statistics). A short list repeats its first."""
-    beams = decide(candidates, None)
-    width = max(map(len, beams))
-    features, statistics = [], []
-    for beam, reference in zip(beams, references, strict=True):
-        values = [[one.log_p_y_given_x or 0, one.log_p_x_given_y or 0, one.log_p_y or 0, len(one.text)] for one in beam]
-        counts = bleu_statistics([one.text for one in beam], reference, lang)
-        features.append(values + values[:1] * (width - len(beam)))
-        statistics.append(counts + counts[:1] * (width - len(beam)))
-    return np.maximum(np.array(features, dtype=float), _IMPOSSIBLE), np.array(statistics)
+    rows = [(x, y, one) for x, y, beam in zip(texts.sources, texts.references, beams, strict=True) for one in beam]
+    sources, references, hypotheses = map(list, zip(*rows, strict=True))
+    statistics = measure.statistics(Output(texts.lang, sources, references, [one.text for one in hypotheses]))
+    features = [[h.log_p_y_given_x or 0, h.log_p_x_given_y or 0, h.log_p_y or 0, len(h.text)] for h in hypotheses]
+    table = np.maximum(np.array(features, dtype=float), _IMPOSSIBLE)
+    table[[one.is_copy for one in hypotheses], :2] += 2 * _IMPOSSIBLE
+    sizes = np.array([len(beam) for beam in beams])[:, None]
+    places = np.arange(sizes.max())
+    index = sizes.cumsum(axis=0) - sizes + places * (places < sizes)
+    return table[index], statistics[index]
 
 
-def _search(features: np.ndarray, statistics: np.ndarray, grid: Sequence[list[float]]) -> tuple[Weights, float, float]:
-    """The grid's best weights, their BLEU, and the cross-validated BLEU of choosing so."""
+def _search(
+    features: np.ndarray, statistics: np.ndarray, grid: Sequence[list[float]], measure: Measure
+) -> tuple[Weights, float, float]:
+    """The grid's best weights, their score, and the cross-validated score of choosing so."""
     settings, shape = [Weights(*values) for values in product(*grid)], [len(axis) for axis in grid]
     random = np.random.default_rng(0)
     folds = np.stack([random.permutation(len(features)) % _FOLDS for _ in range(_REPEATS)])
@@ -114,20 +153,20 @@ def _search(features: np.ndarray, statistics: np.ndarray, grid: Sequence[list[fl
     whole = totals[:, 0].sum(axis=1)
 
     def choose(sums: np.ndarray) -> int:
-        return _central_best(bleu_from_statistics(sums).reshape(shape))
+        return _central_best(measure.sign * measure.from_statistics(sums).reshape(shape))
 
     held_out = [
-        bleu_from_statistics(
+        measure.from_statistics(
             sum(totals[choose(whole - totals[:, repeat, fold]), repeat, fold] for fold in range(_FOLDS))
         )
         for repeat in range(_REPEATS)
     ]
     chosen = choose(whole)
-    return settings[chosen], float(bleu_from_statistics(whole[chosen])), float(np.mean(held_out))
+    return settings[chosen], float(measure.from_statistics(whole[chosen])), float(np.mean(held_out))
 
 
-def _central_best(bleu: np.ndarray) -> int:
+def _central_best(scores: np.ndarray) -> int:
     """Of the best hundredth of the grid, the flat index of the setting nearest to their middle."""
-    best = np.argsort(-bleu, axis=None, kind="stable")[: max(1, bleu.size // 100)]
-    places = np.stack(np.unravel_index(best, bleu.shape), axis=1)
+    best = np.argsort(-scores, axis=None, kind="stable")[: max(1, scores.size // 100)]
+    places = np.stack(np.unravel_index(best, scores.shape), axis=1)
     return int(best[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()])

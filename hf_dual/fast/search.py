@@ -91,6 +91,8 @@ def best(scorer: CandidateScorer, sources: Sequence[str], beams: Beams, weights:
     """A term without weight is not computed. And since log P(x|y) ≤ 0, the reverse model, which costs most, need not
     see a candidate whose other terms are already below the best whole score.
     """
+    marked = scorer.with_copies_marked(sources, beams)
+    beams = [[one for one in beam if not one.is_copy] or beam for beam in marked]
     for name, weight in {"log_p_y_given_x": weights.alpha, "log_p_y": weights.lm_weight}.items():
         beams = scorer.fill(name, sources, beams) if weight else beams
     waiting = [sorted(beam, key=lambda hypothesis: -dual_score(hypothesis, weights)) for beam in beams]

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from hf_dual.choices import COMPUTE_TYPES, ENGINES
 from hf_dual.errors import InputError, require
 from hf_dual.models.direction import Direction
 from hf_dual.speed import fast_path
-
-ENGINES, COMPUTE_TYPES = ("auto", "transformers", "ctranslate2"), ("float32", "int8")
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from typing import Any
 
 from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
+from hf_dual.inference.copies import untranslated
 from hf_dual.inference.engines import EngineChoice
-from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, rank
+from hf_dual.inference.rules import Hypothesis, Weights, choose_list_weights, rank
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
 from hf_dual.speed import fast_path
@@ -23,18 +24,24 @@ class CandidateScorer:
     def __init__(self, pair: DualModel, tgt_lang: str, choice: EngineChoice) -> None:
         self.forward, self.reverse = pair.translators(tgt_lang)
         self.lm, self.batch_size = pair.language_model(self.forward.target_lang), choice.batch_size
-        self.engine = cache(choice.open)  # of either direction, opened when it is first needed
+        self.choice, self.engine = choice, cache(choice.open)  # of either direction, opened when it is first needed
 
     def score(self, direction: Direction, rows: Sequence[Pair]) -> list[float]:
         return self.engine(direction).score_examples(direction.encode(rows), self.batch_size)
 
     def complete(self, sources: Sequence[str], beams: Beams, with_lm: bool) -> Beams:
         beams = self.fill("log_p_x_given_y", sources, self.fill("log_p_y_given_x", sources, beams))
+        beams = self.with_copies_marked(sources, beams)
         return self.fill("log_p_y", sources, beams) if with_lm and self.lm else beams
 
     @fast_path("search")
     def best(self, sources: Sequence[str], beams: Beams, weights: Weights) -> list[Hypothesis]:
         return [rank(beam, weights)[0] for beam in self.complete(sources, beams, weights.lm_weight > 0)]
+
+    def with_copies_marked(self, sources: Sequence[str], beams: Beams) -> Beams:
+        rows = [(source, one.text) for source, beam in zip(sources, beams, strict=True) for one in beam]
+        found = iter(untranslated(self.forward, self.reverse, rows, self.choice))
+        return [[replace(one, is_copy=True) if next(found) else one for one in beam] for beam in beams]
 
     def fill(self, name: str, sources: Sequence[str], beams: Beams) -> Beams:
         by_source = list(zip(sources, beams, strict=True))
@@ -80,8 +87,7 @@ class DualReranker:
         engine: str = "auto",
         compute_type: str = "float32",
     ) -> None:
-        weights = choose_weights(model, tgt_lang, alpha, lm_weight, length_bonus, untuned=Weights(0.5))
-        assert weights is not None
+        weights = choose_list_weights(model, tgt_lang, alpha, lm_weight, length_bonus)
         self.alpha, self.lm_weight, self.length_bonus = weights.alpha, weights.lm_weight, weights.length_bonus
         self._scorer = partial(CandidateScorer, model, tgt_lang, EngineChoice(engine, compute_type))
 
@@ -114,7 +120,8 @@ class DualReranker:
             candidates: For each source, a list of its translations.
 
         Returns:
-            What `score` gives, with each candidate's weighted `score`, and best first.
+            What `score` gives, with each candidate's weighted `score`, and best first. A copy of the source
+            that should have been translated has `is_copy` set, and comes last.
 
         Example:
             >>> reranker.rerank(["The dog sleeps."], [["Die Katze schläft.", "Der Hund schläft."]])[0][0].text

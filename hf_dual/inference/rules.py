@@ -19,6 +19,7 @@ class Hypothesis:
     score: float | None = None
     log_p_y: float | None = None
     beam_rank: int | None = None  # 1 for the candidate that plain beam search takes
+    is_copy: bool = False  # of a source that should have been translated
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,16 @@ def dual_score(hypothesis: Hypothesis, weights: Weights) -> float:
 
 
 def rank(hypotheses: Sequence[Hypothesis], weights: Weights) -> list[Hypothesis]:
-    """Best `dual_score` first; equals keep their order."""
-    scored = [(dual_score(hypothesis, weights), hypothesis) for hypothesis in hypotheses]
-    return [replace(hypothesis, score=score) for score, hypothesis in sorted(scored, key=lambda entry: -entry[0])]
+    """Best `dual_score` first, but copies last: a reverse model loves them. Equals keep their order."""
+    scored = (replace(hypothesis, score=dual_score(hypothesis, weights)) for hypothesis in hypotheses)
+    return sorted(scored, key=lambda hypothesis: (hypothesis.is_copy, -(hypothesis.score or 0)))
 
 
 def hypothesis_record(hypothesis: Hypothesis, weights: Weights | None) -> dict[str, Any]:
     """With the terms that add up to its score, if it has one."""
     record = asdict(hypothesis)
-    for name in ("log_p_y", "beam_rank"):
-        if record[name] is None:
+    for name in ("log_p_y", "beam_rank", "is_copy"):
+        if record[name] is None or record[name] is False:
             del record[name]
     parts = terms(hypothesis, weights) if weights and hypothesis.score is not None else {}
     return {"translation_text": record.pop("text"), **record, **parts}
@@ -86,9 +87,10 @@ def choose_weights(
     length_bonus: float | None = None,
     dual: bool = True,
     untuned: Weights | None = None,
+    tuned: dict[str, dict[str, float]] | None = None,
 ) -> Weights | None:
     """With `alpha`, the given weights alone; without it, the tuned ones under any given. None is plain beam search."""
-    stored = (pair.config.inference_weights or {}).get(pair.config.direction(tgt_lang))
+    stored = (tuned or pair.config.inference_weights or {}).get(pair.config.direction(tgt_lang))
     given = {"alpha": alpha, "lm_weight": lm_weight, "length_bonus": length_bonus}
     chosen = {name: value for name, value in given.items() if value is not None}
     if not dual:
@@ -106,4 +108,14 @@ def choose_weights(
     weights = Weights(**{"alpha": 1.0} | chosen)
     if weights.lm_weight and not pair.lms:
         raise InputError("lm_weight needs language models, and this pair has none. Give alpha alone, or tune it again.")
+    return weights
+
+
+def choose_list_weights(
+    pair: DualModel, tgt_lang: str, alpha: float | None, lm_weight: float | None, length_bonus: float | None
+) -> Weights:
+    """For other systems' candidates: those tuned on such lists, or else those of the pair's own beams, or α = 0.5."""
+    tuned = pair.config.inference_weights | pair.config.list_weights
+    weights = choose_weights(pair, tgt_lang, alpha, lm_weight, length_bonus, untuned=Weights(0.5), tuned=tuned)
+    assert weights is not None
     return weights

@@ -25,7 +25,7 @@ from hf_dual.models import adapters
 from hf_dual.models.storage import ModelSource, load_model, load_tokenizer, locate, read_config
 
 Opened = tuple[Any, PreTrainedTokenizerBase]  # a model or an adapter, with its tokenizer
-DTYPES, DEVICE_MAPS = ("float32", "bfloat16", "float16"), ("auto", "balanced", "sequential")
+
 _WRITERS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
 

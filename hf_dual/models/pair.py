@@ -31,6 +31,7 @@ from hf_dual.models.storage import ModelSource, find_pair, read_config
 from hf_dual.speed import fast_path
 
 _HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only")
+_FROM_PIPELINE = {"config", "trust_remote_code", "code_revision", "_from_pipeline"}  # which change nothing
 _TERMS = ("log_p_y_given_x", "log_p_x_given_y", "log_p_x", "log_p_y")
 
 
@@ -191,12 +192,7 @@ class DualModel(PreTrainedModel):
         """
         download = {name: kwargs.pop(name) for name in _HUB_OPTIONS if name in kwargs}
         dtype, device_map = kwargs.pop("dtype", None) or "auto", kwargs.pop("device_map", None)
-        if unknown := kwargs.keys() - {
-            "config",
-            "trust_remote_code",
-            "code_revision",
-            "_from_pipeline",
-        }:  # `pipeline`'s
+        if unknown := kwargs.keys() - _FROM_PIPELINE:
             raise TypeError(f"DualModel.from_pretrained does not take {', '.join(sorted(unknown))}.")
         config = read_config(folder := find_pair(pretrained_model_name_or_path, **download))
         opened = layout.open_models(config, folder, Opener(None, dtype, device_map, saved_here=True))
@@ -284,9 +280,9 @@ class DualModel(PreTrainedModel):
     def with_language_models(self, lms: Sequence[LanguageModel]) -> Self:
         """A pair with these very directions, and with `lms` (source, target) or, if that is empty, none."""
         pair = type(self)(copy.deepcopy(self.config), self.xy, self.yx)._set_lms(lms)
-        if not lms:  # weights that were tuned with an LM term mean nothing without it
-            tuned = pair.config.inference_weights
-            pair.config.inference_weights = {way: tuned[way] for way in tuned if not tuned[way].get("lm_weight")}
+        for name in () if lms else ("inference_weights", "list_weights"):  # an LM term cannot just be left out
+            tuned = getattr(pair.config, name)
+            setattr(pair.config, name, {way: tuned[way] for way in tuned if not tuned[way].get("lm_weight")})
         return pair
 
     def trainable_copy(self) -> Self:
@@ -296,9 +292,8 @@ class DualModel(PreTrainedModel):
 
     def detach_lms(self) -> None:
         """Before the directions train: a language model that is one of them becomes a frozen copy."""
-        copies = {
-            model: copy.deepcopy(model) for model in {lm.model for lm in self.lms} & {self.xy.model, self.yx.model}
-        }
+        trained = {lm.model for lm in self.lms} & {self.xy.model, self.yx.model}
+        copies = {model: copy.deepcopy(model) for model in trained}
         self._set_lms([LanguageModel(copies[lm.model], lm.tokenizer) if lm.model in copies else lm for lm in self.lms])
 
     def score(self, pairs: Sequence[Pair]) -> list[dict[str, float]]:

@@ -68,7 +68,8 @@ def gap_distributions(gaps: Mapping[str, Sequence[float]]) -> bytes | None:
 def bleu_against_alpha(curves: Mapping[str, AlphaCurves]) -> bytes | None:
     if not curves:
         return None
-    figure, axes = _panels([f"Validation BLEU, {direction}" for direction in curves], "α; 1 is the forward model alone")
+    titles = [f"Validation {curve.get('metric', 'BLEU')}, {direction}" for direction, curve in curves.items()]
+    figure, axes = _panels(titles, "α; 1 is the forward model alone")
     for panel, curve in zip(axes.values(), curves.values(), strict=True):
         panel.axhline(curve["plain"], color="grey", linestyle="--", label="plain beam search")
         panel.plot(curve["alphas"], curve["two_terms"], marker=".", color=_colour(0), label="α alone")

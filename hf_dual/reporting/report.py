@@ -26,10 +26,11 @@ def run_report(
     `stages` has each one's first step and its logs, `curves` are those of tuning, and `shown` is how many changed
     translations are quoted.
     """
+    metric = next((curve.get("metric", "BLEU") for curve in curves.values()), "")
     pictures = {
         ("Learning curves", "learning-curves"): figures.learning_curves(stages),
         ("The duality gap", "gap"): figures.gap_distributions({plain.name: plain.gaps for plain, *_ in by_pair}),
-        ("BLEU against α", "alpha"): figures.bleu_against_alpha(curves),
+        (f"{metric} against α", "alpha"): figures.bleu_against_alpha(curves),
     }
     sections, files = ["## Scores", scores], {}
     for (title, name), picture in pictures.items():

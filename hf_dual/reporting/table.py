@@ -2,26 +2,30 @@
 
 from collections.abc import Sequence
 
+from hf_dual.evaluation.measures import Figure
 from hf_dual.evaluation.significance import LEVEL, Comparison
 from hf_dual.evaluation.systems import System
 from hf_dual.inference.rules import Weights
 
-_METRICS = {"bleu": "BLEU", "chrf": "chrF"}
+_SIGNED = {"bleu": "BLEU", "chrf": "chrF2", "chrf++": "chrF2++", "ter": "TER"}  # as sacrebleu calls them
 
 
 def format_table(comparison: Comparison) -> str:
     systems = comparison.systems
-    columns = [(direction, metric) for direction in systems[0].scores for metric in _METRICS]
-    header = ["", *(f"{_METRICS[metric]} {direction}" for direction, metric in columns)]
+    columns = [(direction, measure) for direction in systems[0].scores for measure in comparison.measures]
+    header = ["", *(f"{measure.label} {direction}" for direction, measure in columns)]
     scores, uncertainties = [[*header, "mean gap²", "decoding"]], [header]
-    for system in systems:
+    for system, figures in zip(systems, comparison.figures, strict=True):
         gap = "" if system.gap_squared is None else f"{system.gap_squared:.1f}"
-        values = (f"{getattr(system.scores[direction], metric):.2f}" for direction, metric in columns)
+        row = [figures[direction][measure.name] for direction, measure in columns]
+        digits = [2 if figure.signature else 4 for figure in row]  # a module's scores often lie between 0 and 1
+        values = (f"{figure.score:.{places}f}" for figure, places in zip(row, digits, strict=True))
         scores.append([system.name, *values, gap, _decoding(system, list(systems[0].scores))])
-        uncertainties.append([system.name, *(_uncertainty(system, *column) for column in columns)])
+        uncertainties.append([system.name, *map(_uncertainty, row, digits)])
     signatures = [
-        f"- {direction}: `BLEU|{scores.bleu_signature}`, `chrF2|{scores.chrf_signature}`"
-        for direction, scores in systems[0].scores.items()
+        f"- {direction}: "
+        + ", ".join(f"`{_SIGNED[name]}|{figure.signature}`" for name, figure in figures.items() if figure.signature)
+        for direction, figures in comparison.figures[0].items()
     ]
     heading = f"95% confidence intervals from {comparison.resamples:,} resamples of the sentences"
     if len(systems) > 1:
@@ -37,14 +41,14 @@ def format_table(comparison: Comparison) -> str:
 
 def _decoding(system: System, directions: Sequence[str]) -> str:
     weights = [system.weights[direction] for direction in directions]
-    if weights == [None, None]:
-        return f"beam {system.num_beams}"
-    return "beam {}, α {}, β {}".format(system.num_beams, *(Weights(**one) if one else "off" for one in weights))
+    if not any(weights):
+        return f"beam {system.num_beams}" if system.num_beams else "given"
+    rules = (f"{letter} {Weights(**one) if one else 'off'}" for letter, one in zip("αβ", weights, strict=False))
+    return ", ".join([f"beam {system.num_beams}", *rules])
 
 
-def _uncertainty(system: System, direction: str, metric: str) -> str:
-    interval, p = (getattr(system.uncertainty[direction], f"{metric}_{name}") for name in ("ci", "p"))
-    return f"± {interval:.2f}" + ("" if p is None else f", p {p:.3f}{'*' * (p < LEVEL)}")
+def _uncertainty(figure: Figure, places: int) -> str:
+    return f"± {figure.ci:.{places}f}" + ("" if figure.p is None else f", p {figure.p:.3f}{'*' * (figure.p < LEVEL)}")
 
 
 def _aligned(rows: list[list[str]]) -> str:

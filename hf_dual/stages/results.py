@@ -5,6 +5,7 @@ import logging
 
 from hf_dual.data import mixing
 from hf_dual.evaluation import tuning
+from hf_dual.evaluation.measures import load_measures
 from hf_dual.evaluation.significance import compare, verdicts
 from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.evaluation.systems import evaluate_pair
@@ -57,7 +58,8 @@ def tune(run: Run, pair: DualModel) -> None:
         if finding := swapped_sides(pair, run.corpora.validation, "the validation set"):
             logger.warning(note := f"{finding} Dual inference was not tuned on it.")
             run.state.note(note)
-        curves = {} if finding else tuning.tune(pair, run.corpora.validation, engine=run.engine)
+        measure = load_measures(run.arguments.metrics)[0]
+        curves = {} if finding else tuning.tune(pair, run.corpora.validation, engine=run.engine, measure=measure)
         run.state.record(**{step: pair.config.inference_weights, "alpha curves": curves})
     pair.config.inference_weights = run.state.entries[step]
 
@@ -79,7 +81,7 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     if not is_main_process():
         return
     systems = [system for own in rows.values() for system in own]
-    comparison = compare(systems, rows.get(CONTROL, systems)[0])
+    comparison = compare(systems, rows.get(CONTROL, systems)[0], run.arguments.metrics)
     split = "test" if run.corpora.test else "validation"
     notes = [f"Scores on {len(scored_on):,} {split} pairs, from one seed ({run.arguments.seed})."]
     notes[0] += " The p-values cover the choice of sentences, and not that of the seed."

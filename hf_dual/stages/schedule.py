@@ -73,9 +73,8 @@ def warm_start_arguments(run: Run, pair: DualModel, name: str = "warm_start") ->
     update, epochs = _on_pairs(run, pair.with_language_models([]), {})
     share = (1 - run.recipe.dual_share) * run.model.from_scratch
     steps, own = _or(run.stages.warm_start_steps, update.steps(share * epochs)), _optimiser(run, pair)
-    own |= dict.fromkeys(LAMBDAS, 0.0) | {
-        "learning_rate": _or(run.stages.warm_start_learning_rate, own["learning_rate"])
-    }
+    own["learning_rate"] = _or(run.stages.warm_start_learning_rate, own["learning_rate"])
+    own |= dict.fromkeys(LAMBDAS, 0.0)
     if run.given.get("metric_for_best_model", "").removeprefix("eval_") in (*WITH_LMS, *IN_SEMI):  # not measured here
         own |= {"metric_for_best_model": "bleu", "greater_is_better": True}
     return _arguments(run, name, update, steps, own)
@@ -87,9 +86,8 @@ def dual_arguments(
     """The recipe's phrases replace the duality term, unless the stage sets λ or `has_own_loss`, which may change it."""
     (update, epochs), recipe = _on_pairs(run, pair, overrides), run.recipe
     steps = _main_steps(run, overrides, update, recipe.dual_share * epochs)
-    own = _main_settings(
-        run, _optimiser(run, pair, recipe.dual_rate_share), overrides, steps // recipe.dual_warmup_parts
-    )
+    optimiser = _optimiser(run, pair, recipe.dual_rate_share)
+    own = _main_settings(run, optimiser, overrides, steps // recipe.dual_warmup_parts)
     own["data_seed"] = _or(run.arguments.data_seed, run.arguments.seed) + 1  # not the warm start's batches again
     if recipe.phrase_share and not (has_own_loss or LAMBDAS & overrides.keys()):
         own |= dict.fromkeys(LAMBDAS, 0.0) | {"phrase_share": run.given.get("phrase_share", recipe.phrase_share)}
@@ -127,9 +125,8 @@ def _optimiser(run: Run, pair: DualModel, rate_share: float = 1) -> dict[str, An
 
 def _main_settings(run: Run, optimiser: dict[str, Any], overrides: dict[str, Any], warmup: int) -> dict[str, Any]:
     """A stage that sets its own λ, as a control does, gets no phrases unless it asks for them too."""
-    own = {
-        name: run.given.get(name, value) for name, value in (optimiser | {"warmup_steps": min(warmup, 4000)}).items()
-    }
+    defaults = optimiser | {"warmup_steps": min(warmup, 4000)}
+    own = {name: run.given.get(name, value) for name, value in defaults.items()}
     own["phrase_share"] = 0.0 if LAMBDAS & overrides.keys() else run.arguments.phrase_share
     return own | {name: getattr(run.arguments, name) for name in LAMBDAS}
 
@@ -175,7 +172,7 @@ def _arguments(
     chosen |= own | {"max_steps": steps} | update.arguments(run.arguments.world_size)
     strategies = chosen["eval_strategy"], chosen.get("save_strategy")
     if keeps_best := "load_best_model_at_end" not in chosen and "no" not in strategies:
-        chosen.setdefault("metric_for_best_model", "bleu")
+        chosen.setdefault("metric_for_best_model", run.arguments.deciding_metric)
     try:
         arguments = type(run.arguments)(**chosen)
     except ValueError as error:

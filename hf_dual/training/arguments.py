@@ -8,7 +8,9 @@ from typing import Any
 from transformers import Seq2SeqTrainingArguments
 
 from hf_dual.aliases import with_released_arguments
+from hf_dual.choices import METRICS_HELP
 from hf_dual.errors import InputError, require
+from hf_dual.evaluation.measures import load_measures
 
 LAMBDAS = {"lambda_xy", "lambda_yx"}
 
@@ -36,6 +38,7 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
         phrase_share: The share of training pairs that are made anew, from phrases on which both directions agree.
         muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
         early_stopping_patience: End after so many evaluations in a row that are no better than the best before them.
+        metrics: Further metrics of each evaluation: "chrf++", "ter", or a module of `evaluate`.
 
     Example:
         >>> DualTrainingArguments("my-pair", lambda_xy=0.01, lambda_yx=0.01, max_steps=1000)
@@ -52,6 +55,7 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
     phrase_share: float = flag(0.0, "The share of the dual stage's pairs that are made anew, from aligned phrases.")
     muon: bool = flag(False, "Train the layers' matrices with Muon and the rest with AdamW, in place of --optim.")
     early_stopping_patience: int | None = flag(None, "End a stage after so many evaluations without a better score.")
+    metrics: list[str] | None = flag(None, METRICS_HELP)
 
     def __post_init__(self) -> None:
         require(self, "lambda_xy lambda_yx learning_rate", "a finite number, 0 or more")
@@ -69,7 +73,15 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
             raise InputError(f"FSDP does not work with {'muon' if self.muon else 'fp16'}. Leave one of them out.")
         if self.push_to_hub and self.hub_strategy in ("checkpoint", "all_checkpoints"):
             raise InputError("Only pairs are pushed, never an optimiser. Set hub_strategy to every_save or end.")
+        for measure in load_measures(self.metrics) if self.metrics else ():
+            judged_by = (self.metric_for_best_model or "").removeprefix("eval_")
+            if self.greater_is_better is None and judged_by in (measure.name + way for way in ("", "_xy", "_yx")):
+                self.greater_is_better = measure.sign > 0
         super().__post_init__()
+
+    @property
+    def deciding_metric(self) -> str:
+        return load_measures(self.metrics)[0].name
 
     @property
     def is_sharded(self) -> bool:

@@ -16,6 +16,7 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
+from hf_dual.evaluation.measures import Output, load_measures
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.evaluation.systems import by_direction
 from hf_dual.inference.translation import translate
@@ -55,6 +56,7 @@ class Validator:
     def predict(self, data: Any, prefix: str, options: dict[str, Any]) -> PredictionOutput:
         trainer, started, texts = self.trainer, time.perf_counter(), EvalPrediction({}, {}, inputs={})
         pairs = evaluation_pairs(open_corpus(data, self.request, "test"))
+        measures = load_measures(trainer.args.metrics) if trainer.args.metrics else []
         translating = partial(self._translate, options)
         with fast_paths(trainer.args.fast_paths), evaluating(trainer.model):
             terms = [row for row in map_shared(self._measure, pairs) if row]
@@ -65,7 +67,10 @@ class Validator:
                 texts.inputs[name], texts.predictions[name], texts.label_ids[name] = sources, translations, references
                 scores = score_translations(translations, references, direction.target_lang)
                 metrics |= {f"bleu_{name}": scores.bleu, f"chrf_{name}": scores.chrf}
-            metrics["bleu"] = (metrics["bleu_xy"] + metrics["bleu_yx"]) / 2
+                output = Output(direction.target_lang, sources, references, translations)
+                metrics |= {f"{measure.name}_{name}": measure.score(output) for measure in measures}
+            for name in ("bleu", *(measure.name for measure in measures)):
+                metrics[name] = (metrics[f"{name}_xy"] + metrics[f"{name}_yx"]) / 2
             for measure in self.extra_metrics:
                 metrics |= measure(texts, translating)
         metrics |= trainer.compute_metrics(texts) if trainer.compute_metrics else {}

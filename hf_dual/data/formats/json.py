@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from hf_dual.data.formats.records import read_records
-from hf_dual.data.request import Request, Row
+from hf_dual.data.request import Number, Request, Row
 from hf_dual.data.text import MAX_RECORD, first_characters, read_lines, read_text, too_long
 from hf_dual.errors import InputError
 
-_DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)  # a bare number stays as it is written
+_DECODER = json.JSONDecoder(strict=False, parse_int=Number, parse_float=Number)
 _ARRAY_START = re.compile(r"\s*\[(?=\s*[\[{\]])")
 _SPACE = re.compile(r"\s*")
 

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow
 from pyarrow import parquet
 
-from hf_dual.data.columns import column_picker
+from hf_dual.data.columns import column_picker, wide_row
 from hf_dual.data.request import Request, Row
 from hf_dual.data.text import MAX_RECORD, SURROGATE, open_bytes
 from hf_dual.errors import InputError
@@ -27,6 +27,7 @@ def read_records(records: Iterable[tuple[int, Any]], request: Request, where: st
     """
     pickers: dict[tuple[Any, ...], Callable[[Sequence[Any]], list[Any]]] = {}
     for number, record in records:
+        outer = record
         if isinstance(record, Mapping):
             if isinstance(nested := record.get("translation"), Mapping):
                 record = nested
@@ -40,7 +41,11 @@ def read_records(records: Iterable[tuple[int, Any]], request: Request, where: st
                 f"{where} {number}: expected an object with the keys {' and '.join(request.languages)}, or a list of "
                 f"{len(request.languages)} sentences, but found {str(record)[:60]!r}."
             )
-        yield tuple([_sentence(value, where, number) for value in values])
+        row = tuple([_sentence(value, where, number) for value in values])
+        if request.keeps_columns and isinstance(record, Mapping):
+            row = wide_row(row, pickers[keys], list(map(str, keys)), list(record.values()))
+            row.others |= {key: value for key, value in outer.items() if value is not record and outer is not record}
+        yield row
 
 
 def _sentence(value: Any, where: str, number: int) -> str:

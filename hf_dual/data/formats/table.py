@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from hf_dual.data.columns import column_picker, find_columns
+from hf_dual.data.columns import column_picker, find_columns, wide_row
 from hf_dual.data.formats.cells import Dialect, line_end, split_cells, uses_csv_quotes
 from hf_dual.data.languages import is_language_code, parse_tag
 from hf_dual.data.request import BARS, Request, Row
@@ -56,7 +56,8 @@ def open_table(path: Path, request: Request, is_csv: bool) -> Callable[[], Itera
                     f"{path}, line {number}: the row has {len(cells)} columns but line {line} has {len(first)}, "
                     f"split at {dialect.delimiter!r}. Repair the row, or check --delimiter and --quoting."
                 )
-            yield tuple(pick(cells))
+            row = tuple(pick(cells))
+            yield wide_row(row, pick, () if header is None else first, cells) if request.keeps_columns else row
 
     return read
 

@@ -47,7 +47,9 @@ class LineTranslator:
         rows = [(sentence, one) for sentence, beam in zip(sentences, beams, strict=True) for one in beam]
         finished: dict[Sentence, list[tuple[bool, Hypothesis]]] = {sentence: [] for sentence in sentences}
         for (sentence, one), text in zip(rows, self._placer.finished([(s, one.text) for s, one in rows]), strict=True):
-            finished[sentence].append((self.n_best > 1 and loops(sentence.text, one.text), replace(one, text=text)))
+            finished[sentence].append(
+                (self.n_best > 1 and (one.is_copy or loops(sentence.text, one.text)), replace(one, text=text))
+            )
         results, choices = [], enumerate(finished.values())
         for layout in layouts:
             own = dict(islice(choices, len(layout.sentences)))
@@ -98,7 +100,7 @@ class LineTranslator:
         return decide(search(self.pair, texts, self.tgt_lang, self.options.get("num_beams"), **options), self.weights)
 
     def _joined(self, layout: Layout, beams: list[list[tuple[bool, Hypothesis]]]) -> list[Hypothesis]:
-        """The best combinations of the sentences' candidates, each of which comes with whether it loops."""
+        """The best combinations of the sentences' candidates, each of which comes with whether it is faulty."""
         best: list[tuple[int, float, tuple[Hypothesis, ...]]] = [(0, 0.0, ())]
         for beam in beams:
             longer = [(n + loop, cost + _cost(one), (*some, one)) for n, cost, some in best for loop, one in beam]
@@ -115,4 +117,5 @@ def _whole(text: str, parts: Sequence[Hypothesis], weights: Weights | None) -> H
     columns = {name: [getattr(part, name) for part in parts] for name in _SUMMED}
     sums = {name: sum(values) for name, values in columns.items() if values and None not in values}
     whole = Hypothesis(text, **sums, beam_rank=max((part.beam_rank or 0 for part in parts), default=0) or None)
+    whole = replace(whole, is_copy=any(part.is_copy for part in parts))
     return replace(whole, score=dual_score(whole, weights)) if weights and "score" in sums else whole

@@ -13,9 +13,9 @@ from transformers import HfArgumentParser, Seq2SeqTrainingArguments
 from transformers.hf_argparser import string_to_bool
 
 from hf_dual.aliases import renamed
-from hf_dual.console import Once
 from hf_dual.data.request import ReaderSettings
 from hf_dual.errors import InputError
+from hf_dual.once import Once
 from hf_dual.stages.setup.settings import DataSettings, ModelSettings, StageSettings
 from hf_dual.training.arguments import DualTrainingArguments
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any
 
+from hf_dual.choices import DEVICE_MAPS, DTYPES
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.request import ReaderSettings
 from hf_dual.errors import InputError, require
 from hf_dual.models.config import DualConfig
-from hf_dual.models.opening import DEVICE_MAPS, DTYPES
 from hf_dual.training.arguments import flag
 
 TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")

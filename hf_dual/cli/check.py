@@ -1,0 +1,44 @@
+"""`hf-dual check`."""
+
+import logging
+from argparse import Namespace
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+from typing import cast
+
+from hf_dual.cli import options
+from hf_dual.data.mixing import chunks
+from hf_dual.data.request import Pair
+from hf_dual.errors import InputError
+from hf_dual.evaluation.swapped import warn_of_swapped_sides
+from hf_dual.files import writing_text
+from hf_dual.inference.checking import DualChecker
+from hf_dual.progress import progress_bar
+from hf_dual.reporting.check_page import CheckPage
+
+logger = logging.getLogger(__name__)
+
+
+def run(arguments: Namespace) -> None:
+    pair = options.load_pair(arguments.pair, arguments)
+    direction, _ = pair.translators(arguments.to)
+    engine = {name: getattr(arguments, name) for name in ("engine", "compute_type", "batch_size")}
+    checker, languages = DualChecker(pair, arguments.to, **engine), (direction.source_lang, direction.target_lang)
+    corpus = options.open_data(arguments, languages, wide=True)
+    if (total := corpus.check()) == 0:
+        raise InputError(f"{corpus.name} holds no sentence pairs.")
+    page, flags = CheckPage(Path(corpus.name).name, languages), Counter[str]()
+    with writing_text(Path(arguments.html).expanduser()) if arguments.html else nullcontext() as file:
+        for rows in chunks(progress_bar("checking", iterable=corpus, total=total, unit="pair"), 512):
+            pairs = cast(list[Pair], rows)
+            if not page.total:
+                warn_of_swapped_sides(pair, direction.oriented(pairs), corpus.name)
+            for row, finding in zip(rows, checker.findings(pairs), strict=True):
+                print(options.json_line(options.record(languages, row) | finding.as_json()))
+                page.add(finding)
+                flags.update(finding.flags)
+        if file:
+            page.write(file)
+    counts = ", ".join(f"{count:,} {flag}" for flag, count in flags.most_common())
+    logger.info(f"Flagged {page.flagged:,} of {page.total:,} lines{': ' * bool(counts)}{counts}.")

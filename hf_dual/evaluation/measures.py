@@ -1,0 +1,154 @@
+"""The metrics that `--metrics` can name: four of sacrebleu's, and any module of `evaluate`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from numbers import Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import evaluate
+import numpy as np
+from sacrebleu.metrics import CHRF, TER
+from sacrebleu.significance import PairedTest
+
+from hf_dual.data.filters import UNSPACED_LETTER
+from hf_dual.errors import InputError, first_line
+from hf_dual.evaluation.metrics import bleu_from_statistics, bleu_metric, bleu_statistics
+
+DEFAULT_METRICS = ("bleu", "chrf")
+_LABELS = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
+_LOWER, _ERROR_RATES = ":lower", ("ter", "wer", "cer", "character", "charcut_mt")
+
+
+class Output(NamedTuple):
+    lang: str
+    sources: list[str]
+    references: list[str]
+    translations: list[str]
+
+
+class Figure(NamedTuple):
+    """A score, half the width of its 95% confidence interval, and its p-value, which the baseline itself lacks."""
+
+    score: float
+    ci: float
+    p: float | None
+    signature: str
+
+
+class Measure:
+    """One of sacrebleu's metrics. A corpus's score follows from the sum of its sentences' `statistics`."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.label, self.sign = name, _LABELS.get(name, name), -1 if name in _ERROR_RATES else 1
+
+    def score(self, output: Output) -> float:
+        return self._metric(output).corpus_score(output.translations, None).score
+
+    def statistics(self, output: Output) -> np.ndarray:
+        if self.name == "bleu":
+            rows = zip(output.translations, output.references, strict=True)
+            return np.array([bleu_statistics([text], reference, output.lang)[0] for text, reference in rows])
+        return np.array(self._metric(output)._extract_corpus_statistics(output.translations, None))
+
+    def from_statistics(self, sums: np.ndarray) -> np.ndarray:
+        """For many sums, along the last axis."""
+        if self.name == "bleu":
+            return bleu_from_statistics(sums)
+        metric = self._metric(Output("", [], [""], []))
+        return np.apply_along_axis(lambda row: metric._compute_score_from_stats(row.tolist()).score, -1, sums)
+
+    def compare(self, outputs: Sequence[Output], resamples: int) -> list[Figure]:
+        """Each against the first, by the paired bootstrap (Koehn 2004)."""
+        metric = self._metric(outputs[0])
+        signature = str(metric.get_signature())
+        named: list[Any] = [(str(number), output.translations) for number, output in enumerate(outputs)]
+        _, results = PairedTest(named, {self.name: metric}, None, test_type="bs", n_samples=resamples)()
+        first, *others = column = list[Any](results.values())[1]
+        # Between equal outputs no resample exceeds the difference of 0, which sacrebleu reports as p = 0.001.
+        p_values = [None, *(1.0 if one.score == first.score else float(one.p_value) for one in others)]
+        return [Figure(float(one.score), float(one.ci), p, signature) for one, p in zip(column, p_values, strict=True)]
+
+    def _metric(self, output: Output) -> Any:
+        if self.name == "bleu":
+            return bleu_metric(output.lang, output.references)
+        if self.name == "ter":
+            is_unspaced = bool(np.mean([bool(UNSPACED_LETTER.search(one)) for one in output.references]) > 0.5)
+            return TER(normalized=is_unspaced, asian_support=is_unspaced, references=[output.references])
+        return CHRF(word_order=self.name.count("+"), references=[output.references])
+
+
+class ModuleMeasure(Measure):
+    """Its score is the module's own. Intervals, p-values and tuning go by the mean of its scores of the sentences."""
+
+    def __init__(self, given: str) -> None:
+        self.path = given.removesuffix(_LOWER)
+        super().__init__(Path(self.path).stem)
+        self.sign = -1 if given.endswith(_LOWER) else self.sign
+        with self._reporting(f"is none of {', '.join(_LABELS)}, and `evaluate` cannot load it"):
+            self.module = evaluate.load(str(Path(self.path).expanduser()), keep_in_memory=True)
+        self.score(Output("en", ["Ein Hund.", "Ja."], ["A dog.", "Yes."], ["A dog.", "No."]))  # so that it fails early
+
+    def score(self, output: Output) -> float:
+        return self._computed(output)[0]
+
+    def statistics(self, output: Output) -> np.ndarray:
+        _, scores = self._computed(output)
+        if scores is None:
+            scores = [self.score(Output(output.lang, [x], [r], [y])) for x, r, y in zip(*output[1:], strict=True)]
+        return np.stack([scores, np.ones(len(scores))], axis=1)
+
+    def from_statistics(self, sums: np.ndarray) -> np.ndarray:
+        return sums[..., 0] / np.maximum(sums[..., 1], 1)
+
+    def compare(self, outputs: Sequence[Output], resamples: int) -> list[Figure]:
+        scores = np.stack([self.statistics(output)[:, 0] for output in outputs])
+        draws = np.random.default_rng(12345).integers(scores.shape[1], size=(resamples, scores.shape[1]))
+        means, figures = [row[draws].mean(axis=1) for row in scores], list[Figure]()
+        for output, row, resampled in zip(outputs, scores, means, strict=True):
+            observed, gains = (row - scores[0]).mean(), resampled - means[0]
+            p = (np.sum(np.abs(gains - observed) >= abs(observed)) + 1) / (resamples + 1)
+            low, high = np.quantile(resampled, [0.025, 0.975])
+            figures.append(Figure(self.score(output), float(high - low) / 2, float(p) if figures else None, ""))
+        return figures
+
+    def _computed(self, output: Output) -> tuple[float, list[float] | None]:
+        """The corpus's score, and the sentences' if the module gives them."""
+        features = self.module.features[0] if isinstance(self.module.features, list) else self.module.features
+        is_nested = hasattr(features.get("references"), "feature")
+        texts = {"sources": output.sources, "predictions": output.translations}
+        inputs = {**texts, "references": [[one] if is_nested else one for one in output.references]}
+        with self._reporting("failed"):
+            result = self.module.compute(**{name: value for name, value in inputs.items() if name in features})
+        result = result if isinstance(result, dict) else {"score": result}
+        keys = [key for key in ("mean_score", "score", self.name, "scores", "f1", *result) if key in result]
+        whole = next((result[key] for key in keys if isinstance(result[key], Real)), None)
+        lists = (result[key] for key in keys if key in (self.name, "scores", "f1") or len(result) <= 2)
+        each = next((list(one) for one in lists if np.shape(one) == (len(output.translations),)), None)
+        if whole is None and each is None:
+            raise InputError(f"The metric {self.path} gives no score, only {', '.join(result)}.")
+        return float(np.mean(each or []) if whole is None else whole), each
+
+    @contextmanager
+    def _reporting(self, fault: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a module raises what it likes
+            raise InputError(f"The metric {self.path} {fault}: {first_line(error)}") from error
+
+
+def load_measures(names: Iterable[str] | None) -> list[Measure]:
+    """A name may be several with commas between them."""
+    listed = [names] if isinstance(names, str) else names or DEFAULT_METRICS
+    measures = list(dict.fromkeys(_load(name) for some in listed for name in some.split(",") if name))
+    if not measures or len({measure.name for measure in measures}) < len(measures):
+        raise InputError(f"--metrics needs one or more metrics of different names; it has {' '.join(listed)!r}.")
+    return measures
+
+
+@cache
+def _load(name: str) -> Measure:
+    if name.lower() not in _LABELS:
+        return ModuleMeasure(name)
+    return Measure(name) if name in _LABELS else _load(name.lower())
