@@ -78,7 +78,7 @@ def deleted(pair: DualModel, lang: str, data: str, aligned_with: str) -> None:
         for name in (data, aligned_with)
     )
     common = {word for word, _ in Counter(word.strip().lower() for _, y in more for word in y).most_common(30)}
-    whole, cut, lost = [], [], []
+    whole, cut, lost = [], [], list[int]()
     for (x, y), links in zip(rows, align(rows + more), strict=False):
         single = [(i, j) for i, j in links if sum(i == a or j == b for a, b in links) == 1]
         single = [(i, j) for i, j in single if len(word := y[j].strip()) > 3 and word.lower() not in common]

@@ -35,17 +35,16 @@ STOCK, REFERENCE = "stock generate, sorted batches", "dual inference, transforme
 
 
 def stock_generate(
-    pair: DualModel, lang: str, beams: int, batch_size: int, online: bool, sources: list[str]
+    pair: DualModel, lang: str, beams: int, batch_size: int, online: bool, sources: list[str], **given: Any
 ) -> list[str]:
     direction, _ = pair.translators(lang)
     model, tokenizer, prefixed = direction.model, direction.tokenizer, [direction.prefix + x for x in sources]
     lengths = [len(ids) for ids in tokenizer(prefixed).input_ids]
     outputs: dict[int, str] = {}
     for batch in chunks(sorted(range(len(sources)), key=lengths.__getitem__), batch_size):
-        options: dict[str, Any] = {"num_beams": beams, "max_length": 3 * lengths[batch[-1]] + 11}
+        options: dict[str, Any] = {"num_beams": beams, "max_length": 3 * lengths[batch[-1]] + 11, **given}
         if online:
-            processor = DualLogitsProcessor(pair, [sources[index] for index in batch], lang)
-            options |= {"logits_processor": [processor], "length_penalty": 0.0}
+            options["logits_processor"] = [DualLogitsProcessor(pair, [sources[index] for index in batch], lang)]
         inputs = tokenizer([prefixed[index] for index in batch], padding=True, return_tensors="pt")
         texts = tokenizer.batch_decode(model.generate(**inputs, **options), skip_special_tokens=True)
         outputs |= dict(zip(batch, texts, strict=True))
@@ -83,6 +82,13 @@ def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[
         "plain, transformers": ours(engine="transformers", dual=False),
         REFERENCE: ours(engine="transformers"),
     }
+    if arguments.online:
+        del rows["plain, transformers"]
+        return rows | {
+            "DualLogitsProcessor": partial(stock, True),
+            "stock generate, length_penalty 0": partial(stock, False, length_penalty=0.0),
+            "DualLogitsProcessor, length_penalty 0": partial(stock, True, length_penalty=0.0),
+        }
     if find_spec("ctranslate2") and isinstance(direction.model, MarianMTModel):
         rows |= {
             "bare CTranslate2": bare_ctranslate2(direction, arguments.num_beams),
@@ -90,8 +96,6 @@ def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[
             "dual inference, ctranslate2": ours(engine="ctranslate2"),
             "dual inference, ctranslate2 int8": ours(engine="ctranslate2", compute_type="int8"),
         }
-    if arguments.online:
-        rows["DualLogitsProcessor"] = partial(stock, True)
     return rows
 
 
@@ -105,7 +109,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--batch_size", type=int, default=16, help="Sentences in a batch of stock generate.")
     parser.add_argument("--sentences", type=int, help="Use only the first so many.")
     parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--online", action="store_true", help="Add DualLogitsProcessor, which is slow.")
+    parser.add_argument("--online", action="store_true", help="Measure DualLogitsProcessor, not CTranslate2.")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args(argv)
 

@@ -93,7 +93,7 @@ def test_what_counts_as_an_untranslated_copy(trained):
         "THE DOG SLEEPS.",
         "我们今天下午去公园散步。",
     ]
-    right = ["Angela Merkel", "Ursula von der Leyen", "iPhone 12 Pro", "42", "https://example.com/some/long/path", ""]
+    right = ["Angela Merkel", "Ursula von der Leyen", "user_name:first", "42", "https://example.com/some/long/path", ""]
     assert untranslated(trained.xy, trained.yx, [(x, x) for x in wrong + right], AUTO) == [True] * 5 + [False] * 6
     rows = [
         (ENGLISH[0], ENGLISH[0].lower()[:-1]),

@@ -157,7 +157,7 @@ def _search(
 
     held_out = [
         measure.from_statistics(
-            sum(totals[choose(whole - totals[:, repeat, fold]), repeat, fold] for fold in range(_FOLDS))
+            np.sum([totals[choose(whole - totals[:, repeat, fold]), repeat, fold] for fold in range(_FOLDS)], axis=0)
         )
         for repeat in range(_REPEATS)
     ]

@@ -56,6 +56,8 @@ def _is_running_text(text: str) -> bool:
     small, is_closed = [word for word in words if word.islower()], regex.search(r"\p{Sentence_Terminal}\W*$", text)
     if not _CASED.search(text) or text.isupper():
         return count_words(text) >= (3 if is_closed else 6)
+    if " " not in text.strip():  # such as an identifier
+        return False
     return (len(small) >= 2 and max(map(len, small)) > 3) or bool(small and is_closed and len(words) >= 3)
 
 

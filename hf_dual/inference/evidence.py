@@ -34,7 +34,8 @@ WEIGHTS = {
 THRESHOLDS = {"hallucination": 0.4, "omission": 0.25}
 
 _CONTENT_NATS = 5.0  # a word that costs less without the other sentence says little, and its loss counts less
-_MARKED, _SPAN_BAR = 0.5, 0.35  # the doubt above which a word is marked, and above which it adds to a span
+_SPAN_BAR = 0.35  # the doubt above which a word adds to a span
+_MARKED_SHARE, _MARKED_NATS = 0.7, 4.0  # a word is marked if it still costs so much of its nats, and so many
 _DENSE = {regex.compile(r"\p{Han}"): 3.0, regex.compile(r"[\p{Hangul}\p{Ethiopic}]"): 2.0}  # in Latin letters
 
 
@@ -44,15 +45,12 @@ class Side(NamedTuple):
     words: Words
     unexplained: np.ndarray  # the share of a word's nats that the other sentence does not save
     doubt: np.ndarray  # near 1 for a word that says much and gains nothing
+    marked: list[tuple[str, bool]]
     ending: float  # the nats of its last word and EOS
 
     @property
     def plain_words(self) -> list[str]:
         return _plain(self.words)
-
-    @property
-    def marked(self) -> list[tuple[str, bool]]:
-        return list(zip(self.words, (self.doubt > _MARKED).tolist(), strict=True))
 
 
 def judge(scorer: WordScorer, rows: Sequence[Pair]) -> list[Side]:
@@ -66,7 +64,9 @@ def judge(scorer: WordScorer, rows: Sequence[Pair]) -> list[Side]:
         gain, nats = np.maximum(with_source - without, 0)[:-1], -without[:-1]
         unexplained = 1 - np.minimum(gain / np.maximum(nats, 1), 1)
         doubt = np.exp(-gain) * np.minimum(nats / _CONTENT_NATS, 1)
-        sides.append(Side(words, counts * unexplained, counts * doubt, -with_source[-2:].sum()))
+        is_marked = (counts * unexplained > _MARKED_SHARE) & (-with_source[:-1] > _MARKED_NATS)
+        marked = list(zip(words, is_marked.tolist(), strict=True))
+        sides.append(Side(words, counts * unexplained, counts * doubt, marked, -with_source[-2:].sum()))
     return sides
 
 

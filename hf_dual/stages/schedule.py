@@ -166,7 +166,7 @@ def _arguments(
     shared = {key: value for key, value in run.given.items() if key not in _DUAL_STAGE_ONLY}
     if shared.get("load_best_model_at_end"):  # which requires that saves fall on evaluations
         defaults["save_steps"] = shared.get("eval_steps", interval)
-    chosen = defaults | shared | {"push_to_hub": False}  # the run pushes its final pair alone
+    chosen: dict[str, Any] = defaults | shared | {"push_to_hub": False}  # the run pushes its final pair alone
     chosen["output_dir"] = str(run.output_dir / CHECKPOINTS_FOLDER / name)
     chosen["run_name"] = f"{run.given['run_name']}-{name}" if "run_name" in run.given else name
     chosen |= own | {"max_steps": steps} | update.arguments(run.arguments.world_size)

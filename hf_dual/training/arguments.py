@@ -75,7 +75,9 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
             raise InputError("Only pairs are pushed, never an optimiser. Set hub_strategy to every_save or end.")
         for measure in load_measures(self.metrics) if self.metrics else ():
             judged_by = (self.metric_for_best_model or "").removeprefix("eval_")
-            if self.greater_is_better is None and judged_by in (measure.name + way for way in ("", "_xy", "_yx")):
+            if vars(self)["greater_is_better"] is None and judged_by in (
+                measure.name + way for way in ("", "_xy", "_yx")
+            ):
                 self.greater_is_better = measure.sign > 0
         super().__post_init__()
 

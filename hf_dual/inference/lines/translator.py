@@ -96,7 +96,7 @@ class LineTranslator:
     def _all(self, texts: list[str], no_repeat: int) -> Beams:
         if not texts:
             return []
-        options = {"keep": all_for(self.weights), "engine": self.engine, "no_repeat": no_repeat}
+        options: dict[str, Any] = {"keep": all_for(self.weights), "engine": self.engine, "no_repeat": no_repeat}
         return decide(search(self.pair, texts, self.tgt_lang, self.options.get("num_beams"), **options), self.weights)
 
     def _joined(self, layout: Layout, beams: list[list[tuple[bool, Hypothesis]]]) -> list[Hypothesis]:
@@ -115,7 +115,7 @@ def _cost(hypothesis: Hypothesis) -> float:
 def _whole(text: str, parts: Sequence[Hypothesis], weights: Weights | None) -> Hypothesis:
     """Its log-probabilities are the sums of the sentences', and its rank in the beam is their worst."""
     columns = {name: [getattr(part, name) for part in parts] for name in _SUMMED}
-    sums = {name: sum(values) for name, values in columns.items() if values and None not in values}
+    sums: dict[str, Any] = {name: sum(values) for name, values in columns.items() if values and None not in values}
     whole = Hypothesis(text, **sums, beam_rank=max((part.beam_rank or 0 for part in parts), default=0) or None)
     whole = replace(whole, is_copy=any(part.is_copy for part in parts))
     return replace(whole, score=dual_score(whole, weights)) if weights and "score" in sums else whole
