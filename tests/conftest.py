@@ -28,6 +28,7 @@ def pytest_collection_finish():
 
 
 def pytest_runtest_setup(item):
+    torch.set_num_threads(1)  # whatever the last test left, since the rounding depends on it
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA GPU")
 

@@ -136,4 +136,4 @@ def test_the_real_flan_t5_gets_the_sorbian_letters_and_keeps_what_it_knew():
     old, new = (DualModel.from_model(folder, **LANGUAGES, extend_for=text).xy for text in (None, SORBIAN))
     targets, known = [y for _, y in SORBIAN], [("Ein Hund.", "A dog.")]
     assert new.decode(new.encode_targets(targets)) == targets != old.decode(old.encode_targets(targets))
-    assert new.score(known) == pytest.approx(old.score(known), abs=0.05)
+    assert new.score(known) == pytest.approx(old.score(known), rel=0.03)  # the new letters take a little

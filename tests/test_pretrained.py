@@ -10,6 +10,7 @@ from pretrained import multilingual, opus_mt
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_dual import DualModel, InputError
+from hf_dual.inference.lines.translator import LineTranslator
 from hf_dual.inference.translation import translate
 from hf_dual.models.tags import find_tag
 
@@ -179,5 +180,5 @@ def test_the_readme_reranks_with_two_checkpoints(opus):
         code = code.replace(f"Helsinki-NLP/opus-mt-{name}", str(folder))
     *setup, last = code.strip().splitlines()
     exec("\n".join(setup), names := {})
-    ((best,),) = translate(names["pair"], ["The dog sleeps."], "de", alpha=0.6)
+    ((best,),) = LineTranslator(names["pair"], "de", alpha=0.6).translate(["The dog sleeps."])
     assert eval(last, names) == [{"translation_text": best.text}]

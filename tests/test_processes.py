@@ -23,7 +23,7 @@ from builders import (
 )
 from children import command, in_children, succeed_in_children
 
-from hf_dual import DualModel
+from hf_dual import DualModel, stages
 from hf_dual.data import batching
 from hf_dual.models.scorers import Scorer
 from hf_dual.stages import corpora
@@ -140,7 +140,7 @@ def noting_precision(*argv):
             )
         return forward(scorer, **inputs)
 
-    Scorer.forward = noted
+    Scorer.forward, stages.forecast = noted, lambda run, pair: None  # whose trial passes are no steps
     command(*argv)
 
 

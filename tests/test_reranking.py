@@ -89,7 +89,7 @@ def test_what_counts_as_an_untranslated_copy(trained):
     wrong = [
         ENGLISH[0],
         "Please restart the computer",
-        "Ein Hund rennt.",
+        "Ein Hund \x1f rennt.",
         "THE DOG SLEEPS.",
         "我们今天下午去公园散步。",
     ]

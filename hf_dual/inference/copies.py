@@ -36,7 +36,7 @@ def untranslated(there: Direction, back: Direction, rows: Sequence[Pair], choice
 def _words(text: str) -> tuple[list[str], Counter[str]]:
     """Those of letters, outside URLs and the like: as they are written, and counted without their case."""
     words = [word.lstrip() for word in split_words(masked(text, _FINDER.find(text)))]
-    words = [word for word in words if word[0].isalpha()]
+    words = [word for word in words if word[:1].isalpha()]
     return words, Counter(word.casefold() for word in words)
 
 
