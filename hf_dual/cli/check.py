@@ -29,8 +29,9 @@ def run(arguments: Namespace) -> None:
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     page, flags = CheckPage(Path(corpus.name).name, languages), Counter[str]()
-    with writing_text(Path(arguments.html).expanduser()) if arguments.html else nullcontext() as file:
-        for rows in chunks(progress_bar("checking", iterable=corpus, total=total, unit="pair"), 512):
+    html = writing_text(Path(arguments.html).expanduser()) if arguments.html else nullcontext()
+    with html as file, progress_bar("checking", total=total, unit="pair") as bar:
+        for rows in chunks(corpus, 512):
             pairs = cast(list[Pair], rows)
             if not page.total:
                 warn_of_swapped_sides(pair, direction.oriented(pairs), corpus.name)
@@ -38,6 +39,7 @@ def run(arguments: Namespace) -> None:
                 print(options.json_line(options.record(languages, row) | finding.as_json()))
                 page.add(finding)
                 flags.update(finding.flags)
+            bar.update(len(rows))
         if file:
             page.write(file)
     counts = ", ".join(f"{count:,} {flag}" for flag, count in flags.most_common())

@@ -37,4 +37,4 @@ def _parsed(record: Any, with_references: bool) -> CandidateList:
         if not isinstance(texts, list) or not all(isinstance(one, str) and not SURROGATE.search(one) for one in texts):
             wanted = "a list of texts" if key == "candidates" else "a text"
             raise InputError(f'"{key}" must be {wanted}, but it is {record[key]!a:.60}')
-    return CandidateList(*(record[key] for key in keys))
+    return CandidateList(record["source"].strip(), *(record[key] for key in keys[1:]))
