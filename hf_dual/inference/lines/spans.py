@@ -61,7 +61,7 @@ class SpanFinder:
 
     def __init__(self, patterns: str | Iterable[str] = ()) -> None:
         self.patterns = []
-        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        for pattern in patterns if isinstance(patterns, Iterable) and not isinstance(patterns, str) else [patterns]:
             try:
                 self.patterns.append(regex.compile(getattr(pattern, "pattern", pattern), getattr(pattern, "flags", 0)))
             except (regex.error, TypeError) as error:

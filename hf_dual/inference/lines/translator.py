@@ -31,7 +31,7 @@ class LineTranslator:
     ) -> None:
         translate(pair, [], tgt_lang, **options)  # a wrong option is reported now, not after the first input
         self.pair, self.tgt_lang, self.split, self.options = pair, tgt_lang, split, options
-        self.finder, self.n_best = SpanFinder(protect), options.get("n_best") or 1
+        self.finder, self.n_best = SpanFinder(protect or ()), options.get("n_best") or 1
         rule, engine = ("alpha", "lm_weight", "length_bonus", "dual"), ("engine", "compute_type", "batch_size")
         self.weights = choose_weights(pair, tgt_lang, **{name: options[name] for name in rule if name in options})
         self.engine = EngineChoice(**{name: options[name] for name in engine if name in options})
