@@ -139,18 +139,17 @@ def test_a_shared_prefix_is_in_a_tree_once():
 
 @pytest.mark.parametrize("family", ["nllb", "m2m100", "mbart", "mbart50", "t5", "tied-t5", "llm"])
 def test_every_family_converts_with_its_adapter(family, published, tmp_path):
-    config = peft.LoraConfig(r=2, init_lora_weights=False)
-    pair = DualModel.from_model(published(family), source_lang="en", target_lang="de", peft_config=config)
+    config, folder = peft.LoraConfig(r=2, init_lora_weights=False), published(family)
+    torch.manual_seed(0)
+    pair = DualModel.from_model(folder, source_lang="en", target_lang="de", peft_config=config)
     direction, rows = pair.eval().xy, [("A dog.", "Ein Hund."), ("The cat sleeps.", "Die Katze.")]
     engine, sources = CTRANSLATE2.open(direction), direction.encode_sources([x for x, _ in rows])
     assert engine is not direction
     assert engine.score_examples(direction.encode(rows)) == pytest.approx(direction.score(rows), abs=0.01)
     with direction.generating(max_new_tokens=6):
-        for beams in (1,) if family == "llm" else (1, 3):  # its untrained beams are cut off, and then differ
-            theirs, ours = (
-                direction.decode([beam[0].ids for beam in one.search(sources, beams)]) for one in (engine, direction)
-            )
-            assert theirs == ours
+        # Greedy, since an untrained model's beams are cut off at the limit, where the engines may choose differently.
+        theirs, ours = ([beam[0].ids for beam in one.search(sources, 1)] for one in (engine, direction))
+        assert direction.decode(theirs) == direction.decode(ours)
         for source, beam in zip(sources, engine.search(sources, 3), strict=True):
             assert beam[0].log_p in (
                 None,
