@@ -43,6 +43,11 @@ class Measure:
     def __init__(self, name: str) -> None:
         self.name, self.label, self.sign = name, _LABELS.get(name, name), -1 if name in _ERROR_RATES else 1
 
+    @property
+    def logged_names(self) -> tuple[str, str, str]:
+        """In an evaluation: the mean of both directions, and each of them."""
+        return self.name, f"{self.name}_xy", f"{self.name}_yx"
+
     def score(self, output: Output) -> float:
         return self._metric(output).corpus_score(output.translations, None).score
 
@@ -94,24 +99,29 @@ class ModuleMeasure(Measure):
         return self._computed(output)[0]
 
     def statistics(self, output: Output) -> np.ndarray:
-        _, scores = self._computed(output)
-        if scores is None:
-            scores = [self.score(Output(output.lang, [x], [r], [y])) for x, r, y in zip(*output[1:], strict=True)]
+        _, scores = self._with_sentences(output)
         return np.stack([scores, np.ones(len(scores))], axis=1)
 
     def from_statistics(self, sums: np.ndarray) -> np.ndarray:
         return sums[..., 0] / np.maximum(sums[..., 1], 1)
 
     def compare(self, outputs: Sequence[Output], resamples: int) -> list[Figure]:
-        scores = np.stack([self.statistics(output)[:, 0] for output in outputs])
+        wholes, by_sentence = zip(*map(self._with_sentences, outputs), strict=True)
+        scores = np.array(by_sentence, dtype=float)
         draws = np.random.default_rng(12345).integers(scores.shape[1], size=(resamples, scores.shape[1]))
         means, figures = [row[draws].mean(axis=1) for row in scores], list[Figure]()
-        for output, row, resampled in zip(outputs, scores, means, strict=True):
+        for whole, row, resampled in zip(wholes, scores, means, strict=True):
             observed, gains = (row - scores[0]).mean(), resampled - means[0]
             p = (np.sum(np.abs(gains - observed) >= abs(observed)) + 1) / (resamples + 1)
             low, high = np.quantile(resampled, [0.025, 0.975])
-            figures.append(Figure(self.score(output), float(high - low) / 2, float(p) if figures else None, ""))
+            figures.append(Figure(whole, float(high - low) / 2, float(p) if figures else None, ""))
         return figures
+
+    def _with_sentences(self, output: Output) -> tuple[float, list[float]]:
+        whole, each = self._computed(output)
+        if each is None:
+            each = [self.score(Output(output.lang, [x], [r], [y])) for x, r, y in zip(*output[1:], strict=True)]
+        return whole, each
 
     def _computed(self, output: Output) -> tuple[float, list[float] | None]:
         """The corpus's score, and the sentences' if the module gives them."""

@@ -10,7 +10,7 @@ from transformers import Seq2SeqTrainingArguments
 from hf_dual.aliases import with_released_arguments
 from hf_dual.choices import METRICS_HELP
 from hf_dual.errors import InputError, require
-from hf_dual.evaluation.measures import load_measures
+from hf_dual.evaluation.measures import Measure, load_measures
 
 LAMBDAS = {"lambda_xy", "lambda_yx"}
 
@@ -73,13 +73,16 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
             raise InputError(f"FSDP does not work with {'muon' if self.muon else 'fp16'}. Leave one of them out.")
         if self.push_to_hub and self.hub_strategy in ("checkpoint", "all_checkpoints"):
             raise InputError("Only pairs are pushed, never an optimiser. Set hub_strategy to every_save or end.")
-        for measure in load_measures(self.metrics) if self.metrics else ():
-            judged_by = (self.metric_for_best_model or "").removeprefix("eval_")
-            if vars(self)["greater_is_better"] is None and judged_by in (
-                measure.name + way for way in ("", "_xy", "_yx")
-            ):
+        judged_by = (self.metric_for_best_model or "").removeprefix("eval_")
+        for measure in self.measures:
+            if vars(self)["greater_is_better"] is None and judged_by in measure.logged_names:
                 self.greater_is_better = measure.sign > 0
         super().__post_init__()
+
+    @property
+    def measures(self) -> list[Measure]:
+        """Those that `metrics` names, if any."""
+        return load_measures(self.metrics) if self.metrics else []
 
     @property
     def deciding_metric(self) -> str:

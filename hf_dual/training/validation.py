@@ -16,7 +16,7 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
-from hf_dual.evaluation.measures import Output, load_measures
+from hf_dual.evaluation.measures import Output
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.evaluation.systems import by_direction
 from hf_dual.inference.translation import translate
@@ -56,7 +56,7 @@ class Validator:
     def predict(self, data: Any, prefix: str, options: dict[str, Any]) -> PredictionOutput:
         trainer, started, texts = self.trainer, time.perf_counter(), EvalPrediction({}, {}, inputs={})
         pairs = evaluation_pairs(open_corpus(data, self.request, "test"))
-        measures = load_measures(trainer.args.metrics) if trainer.args.metrics else []
+        measures = trainer.args.measures
         translating = partial(self._translate, options)
         with fast_paths(trainer.args.fast_paths), evaluating(trainer.model):
             terms = [row for row in map_shared(self._measure, pairs) if row]

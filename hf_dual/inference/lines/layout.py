@@ -11,7 +11,7 @@ import sentencex
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.languages import parse_tag
 from hf_dual.inference.lines.sentence import Sentence
-from hf_dual.inference.lines.spans import Kind, Span, SpanFinder, masked
+from hf_dual.inference.lines.spans import ENTITY, Kind, Span, SpanFinder, between, masked
 
 # No sentence goes on across one of these.
 _BLOCK_TAGS = {"blockquote", "br", "button", "caption", "dd", "div", "dt", "entry", "hr", "label", "li", "ol", "option"}
@@ -20,7 +20,6 @@ _BULLETS = regex.compile(r"(?:\s*(?:(?:[-*+–—>#]+|\(?(?:\d{1,3}(?:\.\d+)*[.)
 _BLOCK = regex.compile(r"[^\t\n]+")
 _LETTER, _SENTENCE_END = regex.compile(r"\p{L}"), regex.compile(r"[\p{Sentence_Terminal}…;።།].*\p{L}", regex.DOTALL)
 _GLUED = regex.compile(r"(?<=[!-~])[!-~]")
-_ENTITY = regex.compile(r"&#?\w+;")
 
 
 class Layout(NamedTuple):
@@ -43,7 +42,7 @@ def lay_out(line: str, language: str, finder: SpanFinder, split: bool = True) ->
     letters, starts = masked(line, spans), [span.start for span in spans]
     # To the splitter a placeholder looks like a name, and markup like spaces.
     text, code = masked(line, spans, word="X"), tag.language if (tag := parse_tag(language)) else language
-    is_markup = any(span.tag for span in spans) or bool(_ENTITY.search(line))
+    is_markup = any(span.tag for span in spans) or bool(ENTITY.search(line))
     copied, sentences, done = [], [], 0
     for block in _blocks(text, spans) if split else [(0, len(line))]:
         first = _BULLETS.match(text, *block).end()  # type: ignore[union-attr]
@@ -59,8 +58,7 @@ def lay_out(line: str, language: str, finder: SpanFinder, split: bool = True) ->
 
 
 def _blocks(text: str, spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
-    cuts = [0, *(cut for span in spans if span.tag in _BLOCK_TAGS for cut in span[:2]), len(text)]
-    for start, end in zip(cuts[::2], cuts[1::2], strict=True):
+    for start, end in between((span for span in spans if span.tag in _BLOCK_TAGS), 0, len(text)):
         yield from (match.span() for match in _BLOCK.finditer(text, start, end))
 
 

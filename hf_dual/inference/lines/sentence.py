@@ -10,13 +10,12 @@ from itertools import accumulate, count
 import regex
 
 from hf_dual.data.words import Words, split_words
-from hf_dual.inference.lines.spans import Kind, Span, SpanFinder, masked, paired
+from hf_dual.inference.lines.spans import ENTITY, Kind, Span, SpanFinder, between, masked, paired
 
 Range = tuple[int, int]  # of words; a point lies between two, and its range is empty
 
 _MOST_NESTED = 32
 _CLOSING = ".,;:!?)"  # no space goes before these
-_ENTITY = regex.compile(r"&#?\w+;")
 _FILLED_IN_ORDER = regex.compile(r"%(?![(%{]|\d+(?:\$|$)).+|\{(?:[:!].*)?\}")  # such as %s and {}, unlike %2$s
 
 
@@ -95,9 +94,8 @@ class Sentence:
     def _readable(self) -> tuple[str, list[int]]:
         """The model's input, and for each span how many characters other than spaces come before it."""
         names, offsets = iter(self.stand_ins), []
-        cuts = [0, *(cut for span in self.spans for cut in span[:2]), len(self.raw)]
-        text, *chunks = (self.raw[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
-        text, *chunks = (_ENTITY.sub(lambda found: html.unescape(found[0]), chunk) for chunk in (text, *chunks))
+        parts = (self.raw[start:end] for start, end in between(self.spans, 0, len(self.raw)))
+        text, *chunks = (ENTITY.sub(lambda found: html.unescape(found[0]), part) for part in parts)
         size, separates = len("".join(text.split())), False
         for span, chunk in zip(self.spans, chunks, strict=True):
             offsets.append(size)

@@ -25,6 +25,8 @@ class Span(NamedTuple):
     tag: str = ""  # a tag's name
 
 
+ENTITY = regex.compile(r"&#?\w+;")
+
 _CODE_TAGS = {"code", "codeph", "codeblock", "filepath", "kbd", "pre", "samp", "script", "style", "tt"}
 _VOID_TAGS = {"br", "hr", "img", "input", "wbr"}
 
@@ -107,6 +109,12 @@ def masked(line: str, spans: Iterable[Span], word: str = " ", point: str = " ", 
     return "".join(letters)
 
 
+def between(spans: Iterable[Span], start: int, end: int) -> list[tuple[int, int]]:
+    """The stretch before each span and the one after the last, from `start` to `end`."""
+    cuts = [start, *(cut for span in spans for cut in span[:2]), end]
+    return list(zip(cuts[::2], cuts[1::2], strict=True))
+
+
 def _span(match: regex.Match[str]) -> Span:
     if not (tag := (match["tag"] or "").lower()):
         return Span(*match.span(), Kind.POINT if match["point"] else Kind.WORD)
@@ -116,5 +124,5 @@ def _span(match: regex.Match[str]) -> Span:
 
 def _outside(tags: Sequence[Span], start: int, end: int) -> list[tuple[int, int]]:
     """The parts of a stretch that lie in no tag, so that a user's pattern cannot tear an element apart."""
-    cuts = [start, *(cut for tag in tags if tag.start < end and start < tag.end for cut in tag[:2]), end]
-    return [(a, b) for a, b in zip(cuts[::2], cuts[1::2], strict=True) if a < b]
+    crossed = (tag for tag in tags if tag.start < end and start < tag.end)
+    return [(a, b) for a, b in between(crossed, start, end) if a < b]

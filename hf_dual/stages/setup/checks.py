@@ -9,7 +9,6 @@ from transformers.integrations import get_reporting_integration_callbacks
 from transformers.utils import is_liger_kernel_available
 
 from hf_dual.errors import InputError, first_line
-from hf_dual.evaluation.measures import load_measures
 from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
 
 # What evaluations measure: always, with language models, and on monolingual text.
@@ -21,8 +20,7 @@ IN_SEMI = tuple(f"{name}_{way}" for name in _EACH_WAY for way in ("xy", "yx"))
 
 def check_arguments(args: DualTrainingArguments, has_own_metrics: bool) -> None:
     metrics = ALWAYS + WITH_LMS + IN_SEMI * isinstance(args, DualSemiArguments)
-    asked = load_measures(args.metrics) if args.metrics else ()
-    metrics += tuple(measure.name + way for measure in asked for way in ("", "_xy", "_yx"))
+    metrics += tuple(name for measure in args.measures for name in measure.logged_names)
     if (metric := args.metric_for_best_model) and metric.removeprefix("eval_") not in metrics and not has_own_metrics:
         remedy = f"Choose one of {', '.join(metrics)}, or give stages.start a compute_metrics."
         raise InputError(f"--metric_for_best_model {metric} is not measured. {remedy}")
