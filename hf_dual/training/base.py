@@ -24,7 +24,7 @@ from hf_dual.data.mixing import Rows
 from hf_dual.errors import AbandonedError, InputError
 from hf_dual.models.pair import DualModel
 from hf_dual.processes import check_joined, map_shared, on_main_process
-from hf_dual.speed import fast_paths
+from hf_dual.speed import fast_paths, reuse_freed_memory
 from hf_dual.training import callbacks
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.checkpoints import Checkpoints
@@ -125,6 +125,8 @@ class SentenceTrainer(Seq2SeqTrainer):
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """As the stock method, but SIGTERM and Ctrl-C end the current step and save a checkpoint first."""
         self.checkpoints = Checkpoints(self)
+        if self.args.fast_paths and self.args.device.type == "cpu":
+            reuse_freed_memory()
         try:
             with self.signals.deferred(), fast_paths(self.args.fast_paths):
                 return super().train(*args, **kwargs)
