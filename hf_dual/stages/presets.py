@@ -1,20 +1,20 @@
 """Model sizes, and the defaults that follow from a preset and the size of the corpus."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 
 # Multi30k's training set, on which the tiny preset was tuned; other sizes scale from it by a power law.
 _REFERENCE_TOKENS = 470_000
 FINE_TUNING_LEARNING_RATE, ADAPTER_LEARNING_RATE = 5e-5, 5e-4
-PHRASE_CORPORA = range(1000, 15_001)  # the pairs for which a new tiny Marian gets the recipe PHRASES
 
 
 @dataclass(frozen=True)
 class Recipe:
     """The defaults of the stages on pairs. These are those of dual supervised learning as it was published."""
 
+    length: float = 1.0  # a factor of the preset's epochs
     dual_share: float = 0.2  # of the translators' steps; the warm start has the rest
     dual_rate_share: float = 0.3  # of the warm start's learning rate
     dual_warmup_parts: int = 5  # the dual stage warms up for one of so many parts of its steps
@@ -26,7 +26,8 @@ class Recipe:
 
 
 PAPER = Recipe()
-PHRASES = Recipe(
+_FEW_PAIRS = Recipe(
+    length=2.0,  # with new pairs in every pass, the models go on learning
     dual_share=0.9,  # the warm start is short, since a few pairs are soon learnt by heart
     dual_rate_share=1.0,
     dual_warmup_parts=20,
@@ -36,6 +37,13 @@ PHRASES = Recipe(
     phrase_share=0.9,
     phrase_dropout=0.1,  # new pairs keep the models from learning by heart, so more would only slow them
 )
+_MORE_PAIRS = replace(_FEW_PAIRS, length=1.5, max_vocab_size=math.inf, phrase_share=0.5)
+PHRASE_RECIPES = {"small": _FEW_PAIRS, "medium": _MORE_PAIRS}
+
+
+def phrase_recipe(pairs: int) -> str | None:
+    """The name of the recipe for a new tiny Marian on so many pairs, if it is one with phrases."""
+    return None if not 1000 <= pairs <= 100_000 else "small" if pairs <= 15_000 else "medium"
 
 
 @dataclass(frozen=True)

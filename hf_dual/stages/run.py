@@ -21,7 +21,7 @@ from hf_dual.processes import is_main_process, on_every_process, on_main_process
 from hf_dual.reporting.card import MODEL_FLAGS
 from hf_dual.speed import Function, fast_paths
 from hf_dual.stages.corpora import Corpora, read_once
-from hf_dual.stages.presets import PAPER, PHRASE_CORPORA, PHRASES, PRESETS, Preset, Recipe
+from hf_dual.stages.presets import PAPER, PHRASE_RECIPES, PRESETS, Preset, Recipe, phrase_recipe
 from hf_dual.stages.setup.checks import check_arguments
 from hf_dual.stages.setup.flags import parse_flags
 from hf_dual.stages.setup.launch import check_launch, use_idle_cores
@@ -58,7 +58,7 @@ class Run:
     @property
     def recipe(self) -> Recipe:
         """It is settled when a run first starts."""
-        return PHRASES if self.state.entries.get("phrase_recipe") else PAPER
+        return PHRASE_RECIPES.get(self.state.entries.get("phrase_recipe", ""), PAPER)
 
     @property
     def engine(self) -> EngineChoice:
@@ -151,11 +151,11 @@ def start(
     reserved = on_main_process(repository.reserve) if arguments.push_to_hub else None
     is_paper = stages.paper_form or LAMBDAS & given.keys() or given.get("max_steps") == 0
     is_tiny_marian = model.from_scratch and preset == "tiny" and model.arch != "gru"
-    is_small = bool(data.corpora("train")) and mixing.size(corpora.train) in PHRASE_CORPORA
-    if is_small and model.from_scratch and preset == "base" and not model.preset:
+    recipe = phrase_recipe(mixing.size(corpora.train)) if data.corpora("train") else None
+    if recipe == "small" and model.from_scratch and preset == "base" and not model.preset:
         logger.warning("This corpus is small for the preset base. With --preset tiny it gets the phrase recipe.")
     names = {flag: " ".join(data.names(flag)) or None for flag in TEXT_FLAGS}
-    state.begin(corpora.digests, names, phrase_recipe=is_tiny_marian and is_small and not is_paper)
+    state.begin(corpora.digests, names, recipe if is_tiny_marian and not is_paper else None)
     parts = data, model, stages, given, arguments
     run = Run(*parts, languages, preset, output_dir, corpora, state, reserved, compute_metrics)
     if state.finished and not settings:

@@ -106,7 +106,8 @@ def _on_pairs(run: Run, pair: DualModel, overrides: dict[str, Any]) -> tuple[Upd
     """The update, and the epochs of the warm start and the dual stage together."""
     tokens = count_tokens(run.corpora.train, pair.xy.encode)
     update = plan_update(run, tokens, mixing.size(run.corpora.train), pair.scorers, overrides)
-    return update, _budget(run) * (run.preset.epochs(arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS)
+    epochs = run.recipe.length * run.preset.epochs(arch(pair), tokens) if run.data.train else _GENERATED_EPOCHS
+    return update, _budget(run) * epochs
 
 
 def _budget(run: Run) -> float:

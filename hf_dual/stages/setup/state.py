@@ -60,7 +60,7 @@ class RunState:
     def finished(self) -> bool:
         return self.entries.get("finished", False)
 
-    def begin(self, digests: dict[str, str], names: dict[str, str | None], phrase_recipe: bool = False) -> None:
+    def begin(self, digests: dict[str, str], names: dict[str, str | None], phrase_recipe: str | None = None) -> None:
         """Compare the text's content with the earlier run's, or else clear the way for a new one."""
         if self.continues and self.entries.get("phrase_recipe") and not phrase_recipe:
             if not self._fresh["overwrites"] and self.entries["texts"] == digests:
