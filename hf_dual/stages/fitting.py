@@ -23,6 +23,7 @@ from hf_dual.processes import on_main_process
 from hf_dual.stages import presets, pretrained, schedule
 from hf_dual.stages.run import Run, initial_folder, stage
 from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER, WARM_START
+from hf_dual.stages.trial import choose_precision
 from hf_dual.training.arguments import DualSemiArguments
 from hf_dual.training.base import SentenceTrainer
 from hf_dual.training.dual import DualSeq2SeqTrainer
@@ -37,6 +38,8 @@ _LOGS_FILE = "logs.json"
 @stage
 def initial_pair(run: Run) -> DualModel:
     """Open the models that the run's settings name, or else train a tokenizer and build two untrained ones.
+
+    Unless the settings give a precision, this also chooses bf16 for the run where that is faster.
 
     Args:
         run: From `start`.
@@ -62,7 +65,9 @@ def initial_pair(run: Run) -> DualModel:
     if settings.dropout is not None and not (settings.from_scratch or isinstance(run.arguments, DualSemiArguments)):
         set_dropout([pair.forward_model, pair.backward_model], settings.dropout)
     settings.describe(pair.config)
-    return pair if hasattr(pair, "hf_device_map") else pair.to(run.arguments.device)
+    pair = pair if hasattr(pair, "hf_device_map") else pair.to(run.arguments.device)
+    choose_precision(run, pair)
+    return pair
 
 
 @stage

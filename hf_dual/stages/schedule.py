@@ -164,6 +164,8 @@ def _arguments(
         "disable_tqdm": False,
         "ddp_find_unused_parameters": not run.model.from_scratch,  # M2M100, for one, drops whole layers
     }
+    if run.state.entries.get("bf16"):
+        defaults |= {"bf16": True, "use_cpu": run.arguments.device.type == "cpu"}
     shared = {key: value for key, value in run.given.items() if key not in _DUAL_STAGE_ONLY}
     if shared.get("load_best_model_at_end"):  # which requires that saves fall on evaluations
         defaults["save_steps"] = shared.get("eval_steps", interval)
