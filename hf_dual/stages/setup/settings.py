@@ -136,7 +136,7 @@ class StageSettings:
     warm_start_steps: int | None = flag(None, "Steps without the duality term; 0 by default for existing models.")
     warm_start_learning_rate: float | None = flag(None, "The warm start's peak learning rate.")
     control: bool = flag(False, "Also train as many steps on the real pairs alone, at λ = 0.")
-    paper_form: bool | None = flag(None, "DSL as published, also on a small corpus, where phrases are the default.")
+    paper_form: bool | None = flag(None, "DSL as published, also up to 100,000 pairs, where phrases are the default.")
     round_trip: bool | None = flag(None, "Go on from the pairs to the round trip, on the monolingual text.")
     round_trip_steps: int | None = flag(None, "Its steps.")
     budget: float | None = flag(None, "Multiplies the default steps of every stage: 0.5 halves them.")
