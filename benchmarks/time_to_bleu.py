@@ -95,8 +95,8 @@ def stock(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer
 def joeynmt(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer: Any, lang: str) -> float:
     references = [target for _, target in validation]
     goal = Goal(flags, lambda ids: score_translations(tokenizer.batch_decode(ids), references, lang).bleu)
-    texts = [[tokenizer(list(row)).input_ids for row in rows] for rows in (pairs, validation)]
-    with closing(joeynmt_validations(flags, *texts, _TINY.marian, _WARM_UP, _INTERVAL)) as validations:
+    train, dev = [[tokenizer(list(row)).input_ids for row in rows] for rows in (pairs, validation)]
+    with closing(joeynmt_validations(flags, train, dev, _TINY.marian, _WARM_UP, _INTERVAL)) as validations:
         for seconds, translations in validations:
             goal.seconds = seconds
             if goal.is_settled(translations):
@@ -115,14 +115,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags = parser.parse_args(argv)
     (pairs, tokenizer), languages = read(flags), (flags.source_lang, flags.target_lang)
     validation = evaluation_pairs(open_corpus(flags.validation, Request(languages), "validation"))[: flags.sentences]
-    back = [[(y, x) for x, y in rows] for rows in (pairs, validation)]
+    back, back_validation = [[(y, x) for x, y in rows] for rows in (pairs, validation)]
 
     own = ours(flags, pairs, validation, tokenizer)
     print(f"| | Seconds | Against hf_dual |\n|---|---|---|\n| hf_dual | {own:,.0f} | |", flush=True)
     peers = {"two stock trainers": stock} | ({"two JoeyNMT runs": joeynmt} if flags.joeynmt else {})
     for name, peer in peers.items():
         seconds = peer(flags, pairs, validation, tokenizer, flags.target_lang)
-        seconds += peer(flags, *back, tokenizer, flags.source_lang)
+        seconds += peer(flags, back, back_validation, tokenizer, flags.source_lang)
         print(f"| {name} | {seconds:,.0f} | {seconds / own:.1f} |", flush=True)
 
 

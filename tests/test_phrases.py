@@ -159,17 +159,14 @@ def test_what_a_small_corpus_gets(small, flags, stage, expected):
     assert plan([*small, *flags.split()], **stage) == expected
 
 
-@pytest.mark.parametrize(("pairs", "share", "length"), [(15_000, 0.9, 2), (15_001, 0.5, 1.5), (100_001, 0, 1)])
-def test_the_size_of_the_corpus_chooses_the_share_of_phrases_and_the_steps(small, pairs, share, length, monkeypatch):
-    monkeypatch.setattr(stages.run, "phrase_recipe", lambda _: stages.presets.phrase_recipe(pairs))
-
-    def planned(*flags):
-        run = stages.start([*small, *flags, "--overwrite_output_dir"])
-        pair = stages.initial_pair(run)
-        dual = stages.schedule.dual_arguments(run, pair, "dsl")
-        return dual.phrase_share, dual.max_steps + stages.schedule.warm_start_arguments(run, pair).max_steps
-
-    assert planned() == pytest.approx((share, length * planned("--paper_form")[1]), rel=0.01)
+def test_the_size_of_the_corpus_chooses_the_share_of_phrases_and_the_steps(small):
+    run = stages.start(small)
+    pair, plans = stages.initial_pair(run), []
+    for pairs in (999, 15_000, 15_001, 100_001):
+        run.state.entries["phrase_recipe"] = stages.presets.phrase_recipe(pairs)
+        warm, dual = stages.schedule.warm_start_arguments(run, pair), stages.schedule.dual_arguments(run, pair, "dsl")
+        plans.append((dual.phrase_share, warm.max_steps + dual.max_steps))
+    assert [(share, round(steps / plans[0][1], 1)) for share, steps in plans] == [(0, 1), (0.9, 2), (0.5, 1.5), (0, 1)]
 
 
 def test_a_trainer_of_ones_own_keeps_the_duality_term(small):

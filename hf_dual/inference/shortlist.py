@@ -34,7 +34,7 @@ def stored_shortlist(config: DualConfig, label: str) -> Shortlist | None:
     """That of the direction's tuned weights, unless someone has changed those since."""
     entries = dict(config.shortlists.get(label, {}))
     own = {name: entries.pop(name) for name in ("bonus", "margin") if name in entries}
-    is_valid = len(own) == 2 and own["margin"] >= 0 and entries == config.inference_weights.get(label)
+    is_valid = len(own) == 2 and own["margin"] >= 0 and entries == (config.inference_weights or {}).get(label)
     return Shortlist(**own) if is_valid else None
 
 
