@@ -29,11 +29,11 @@ def beams(number, seed):
     return [list(map(candidate, "abcdefghijkl")) for _ in range(number)]
 
 
-def test_a_fitted_shortlist_keeps_nine_winners_in_ten_of_new_beams():
+def test_a_fitted_shortlist_keeps_most_winners_of_new_beams():
     fitted, new = fit_shortlist(beams(500, seed=1), WEIGHTS), beams(500, seed=2)
     assert fitted.bonus == pytest.approx(0.2, abs=0.03)
     kept = [rank(fitted.of(beam), WEIGHTS)[0] == rank(beam, WEIGHTS)[0] for beam in new]
-    assert sum(kept) / 500 == pytest.approx(0.9, abs=0.05)
+    assert sum(kept) / 500 == pytest.approx(0.95, abs=0.03)
     assert sum(len(fitted.of(beam)) for beam in new) / 500 < 4
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from hf_dual.inference.rules import Hypothesis, Weights, dual_score, rank
 from hf_dual.models.config import DualConfig
 
-_WINNERS_KEPT = 0.9  # the others win narrowly, so that their runners-up are almost as good
+_WINNERS_KEPT = 0.95  # the others win narrowly, so that their runners-up are almost as good
 _LEAST_SENTENCES = 200  # from which that share can be trusted
 
 
