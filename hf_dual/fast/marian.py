@@ -79,11 +79,10 @@ def _attend(attention: Any, projections: list[Tensor], real: Tensor | None) -> T
     query, key, value = projections
     causal = real is None and query.shape[2] > 1
     if query.is_cpu and key.shape[2] <= _SHORT:
-        scores = key @ query.mT  # a column for each query, since a softmax over short rows is slow
-        seen = torch.ones(scores.shape[2:], dtype=torch.bool).triu() if causal else real if real is None else real.mT
-        mask = scores.new_zeros(()) if seen is None else torch.where(seen, 0.0, -torch.inf)
-        shares = torch.add(mask, scores, alpha=attention.scaling).softmax(dim=2)
-        mixed = _drop(attention, shares.mT).to(value.dtype) @ value
+        scores = (query @ key.mT).mul_(attention.scaling)
+        if (seen := torch.ones(scores.shape[2:], dtype=torch.bool).tril() if causal else real) is not None:
+            scores += torch.where(seen, 0.0, -torch.inf)
+        mixed = _drop(attention, scores.softmax(dim=-1)).to(value.dtype) @ value
     else:
         rate = attention.dropout if attention.training else 0.0
         with sdpa_kernel(_KERNELS) if query.is_cuda else nullcontext():

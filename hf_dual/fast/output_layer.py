@@ -4,7 +4,6 @@ The output layer is the largest matrix product of a small model, and its logits 
 architectures named here it works through the tokens in chunks; any other model goes through its own `forward`.
 """
 
-import math
 from typing import Any
 
 import torch
@@ -22,7 +21,6 @@ from hf_dual.models.scorers import IGNORED, LogProbs, Scorer
 _CHUNK_LOGITS = {True: 2**21, False: 2**26}
 _KEPT_LOGITS = {True: 2**24, False: 2**27}
 _LEAST_CHUNK_ROWS = 256  # with fewer, reading the weights takes longer than multiplying by them
-_LOG2_E = math.log2(math.e)
 
 
 def forward(scorer: Scorer, labels: Tensor, **inputs: Tensor) -> Any:
@@ -58,8 +56,7 @@ def token_log_probs(
 class _Logits(torch.autograd.Function):
     """Each row's logit at its target, and its log Σ exp, whose gradient is the softmax.
 
-    The softmax is never normalised. The backward pass scales the features instead, so only its matrix products have
-    the vocabulary's size.
+    The backward pass scales the features and not the softmax, so only its matrix products have the vocabulary's size.
     """
 
     @staticmethod
@@ -67,49 +64,40 @@ class _Logits(torch.autograd.Function):
         ctx: Any, features: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, training: bool
     ) -> tuple[Tensor, Tensor]:
         ctx.rows = max(_LEAST_CHUNK_ROWS, _CHUNK_LOGITS[features.is_cpu] // len(weight))
-        rows, kept = [], []
+        picked, log_sums, kept = [], [], []
         room = _KEPT_LOGITS[features.is_cpu] if training else 0
         for some_features, some_targets in zip(features.split(ctx.rows), targets.split(ctx.rows), strict=True):
-            logits = functional.linear(some_features, weight, bias).float()
-            picked = logits.gather(1, some_targets[:, None]).squeeze(1)
-            highest = _exponentiate(logits)
-            rows.append(torch.stack([picked, highest, logits.sum(dim=1)]))
-            if (room := room - logits.numel()) >= 0:
-                kept.append(logits.to(weight.dtype))
-        picked, highest, sums = torch.cat(rows, dim=1)
-        ctx.save_for_backward(features, weight, bias, targets, sums, *kept)
-        return picked.clone(), highest + sums.log()
+            logits = functional.linear(some_features, weight, bias)
+            probabilities = logits.softmax(dim=1, dtype=torch.float32)
+            picked.append(logits.gather(1, some_targets[:, None]).squeeze(1).float())
+            log_sums.append(logits.amax(dim=1).float() - probabilities.amax(dim=1).log())
+            if (room := room - probabilities.numel()) >= 0:
+                kept.append(probabilities.to(weight.dtype))
+        ctx.save_for_backward(features, weight, bias, targets, *kept)
+        return torch.cat(picked), torch.cat(log_sums)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, of_picked: Tensor, of_log_sums: Tensor) -> tuple[Tensor | None, ...]:
-        features, weight, bias, targets, sums, *kept = ctx.saved_tensors
+        features, weight, bias, targets, *kept = ctx.saved_tensors
         of_features = of_picked[:, None] * weight[targets]
         of_weight = of_picked.new_zeros(weight.shape).index_add_(0, targets, of_picked[:, None] * features.float())
         of_bias = of_picked.new_zeros(len(weight)).index_add_(0, targets, of_picked)
         for number, start in enumerate(range(0, len(features), ctx.rows)):
             rows = slice(start, start + ctx.rows)
-            some, scale = features[rows], (of_log_sums[rows] / sums[rows])[:, None]
+            some, scale = features[rows], of_log_sums[rows, None]
             if number < len(kept):
-                powers = kept[number]
+                probabilities = kept[number]
             else:
-                _exponentiate(powers := functional.linear(some, weight, bias).float())
-                powers = powers.to(weight.dtype)
-            of_features[rows] += scale * (powers @ weight)
+                probabilities = functional.linear(some, weight, bias).softmax(1, torch.float32).to(weight.dtype)
+            of_features[rows] += scale * (probabilities @ weight)
             if of_weight.dtype == weight.dtype:
-                of_weight.addmm_(powers.T, scale * some)
+                of_weight.addmm_(probabilities.T, scale * some)
             else:
-                of_weight += powers.T @ (scale * some).to(weight.dtype)
+                of_weight += probabilities.T @ (scale * some).to(weight.dtype)
             if ctx.needs_input_grad[2]:
-                of_bias += scale[:, 0].to(weight.dtype) @ powers
+                of_bias += scale[:, 0].to(weight.dtype) @ probabilities
         return of_features, of_weight, of_bias if ctx.needs_input_grad[2] else None, None, None
-
-
-def _exponentiate(logits: Tensor) -> Tensor:
-    """Gives each row's highest logit, and leaves exp(logit − highest) in their place. Base 2 is faster on a CPU."""
-    highest = logits.amax(dim=1)
-    torch.add(highest[:, None] * -_LOG2_E, logits, alpha=_LOG2_E, out=logits).exp2_()
-    return highest
 
 
 def _before_output_layer(
