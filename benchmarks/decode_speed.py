@@ -3,7 +3,7 @@
     python benchmarks/decode_speed.py PAIR --data DATA [--to LANG] [--online] [--json]
 
 A time is from text to text, with the models loaded and converted, and is the best of `--repeats`. The pair should be
-tuned, and not on DATA. Reranking is exact here; translate_command.py measures the shortlist.
+tuned, and not on DATA.
 """
 
 import argparse
@@ -73,7 +73,6 @@ def bare_ctranslate2(direction: Direction, beams: int) -> Decoder:
 
 def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[str, Decoder]:
     def ours(**options: Any) -> Decoder:
-        options["exact"] = True
         return lambda sources: [best.text for (best,) in translate(pair, sources, lang, arguments.num_beams, **options)]
 
     direction, _ = pair.translators(lang)

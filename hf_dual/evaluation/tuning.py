@@ -17,7 +17,6 @@ from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.lists import CandidateList
 from hf_dual.inference.reranker import Beams, CandidateScorer
 from hf_dual.inference.rules import Hypothesis, Weights
-from hf_dual.inference.shortlist import fit_shortlist
 from hf_dual.inference.translation import Candidates, decide
 from hf_dual.models.pair import DualModel
 
@@ -50,17 +49,15 @@ def tune(
     engine: EngineChoice = AUTO,
     measure: Measure = _BLEU,
 ) -> dict[str, AlphaCurves]:
-    """Put each direction's best weights into the pair's config, with the shortlist that makes them cheaper."""
-    stored, shortlists, curves, keep = {}, {}, {}, "all" if two_term else "all with LM"
+    """Put each direction's best weights into the pair's config."""
+    stored, curves, keep = {}, {}, "all" if two_term else "all with LM"
     for direction, sources, references in by_direction(pair, validation):
         candidates = search_shared(pair, direction, sources, "tuning", keep=keep, engine=engine)
         texts = references, direction.target_lang
         weights, curves[direction.label] = best_weights(candidates, *texts, two_term, measure, sources)
         if weights:
             stored[direction.label] = weights.stored()
-            if shortlist := fit_shortlist([beam for segments in candidates for beam in segments], weights):
-                shortlists[direction.label] = shortlist.stored(weights)
-    pair.config.inference_weights, pair.config.shortlists = stored, shortlists
+    pair.config.inference_weights = stored
     return curves
 
 

@@ -11,7 +11,6 @@ from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.reranker import Beams, CandidateScorer
 from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, rank
 from hf_dual.inference.segments import join_segments, split_to_fit
-from hf_dual.inference.shortlist import Shortlist, stored_shortlist
 from hf_dual.models import vocabulary
 from hf_dual.models.direction import BeamHypothesis, Direction
 from hf_dual.models.pair import DualModel
@@ -37,12 +36,10 @@ def search(
     engine: EngineChoice = AUTO,
     description: str | None = None,
     no_repeat: int = 0,
-    shortlist: Shortlist | None = None,
 ) -> list[Candidates]:
     """Each source's candidates. A `description` shows a progress bar.
 
     `keep` is the beam's "first", unscored; "all", with their scores; or the weights under which only the best is kept.
-    With a `shortlist`, that is the best of those on it.
     """
     if num_beams is not None and num_beams < 1:
         raise InputError(f"num_beams must be at least 1; it is {num_beams}.")
@@ -57,7 +54,7 @@ def search(
                 direction.encode_sources(texts), beam_size, engine.batch_size, bar.update, no_repeat
             )
             with gc_disabled():
-                results |= zip(texts, _kept(scorer, texts, found, keep, shortlist), strict=True)
+                results |= zip(texts, _kept(scorer, texts, found, keep), strict=True)
     return [[results[segment] for segment in some] for some in segments]
 
 
@@ -85,7 +82,6 @@ def translate(
     batch_size: int | None = None,
     engine: str = "auto",
     compute_type: str = "float32",
-    exact: bool = False,
 ) -> Beams:
     """For each source, in order, its best hypothesis, or up to `n_best` of them with their scores."""
     weights = choose_weights(pair, tgt_lang, alpha, lm_weight, length_bonus, dual)
@@ -96,9 +92,7 @@ def translate(
     choice = EngineChoice(engine, compute_type, batch_size=batch_size)
     run = partial(search, pair, sources, tgt_lang, beams, engine=choice)
     if n_best is None:
-        is_tuned = alpha is lm_weight is length_bonus is None
-        shortlist = stored_shortlist(pair.config, pair.config.direction(tgt_lang)) if is_tuned and not exact else None
-        return decide(run(keep=weights if weights and beams > 1 else "first", shortlist=shortlist), None)
+        return decide(run(keep=weights if weights and beams > 1 else "first"), None)
     candidates = run(keep=all_for(weights))
     return [hypotheses[:n_best] for hypotheses in decide(candidates, weights)]
 
@@ -122,20 +116,11 @@ def _segments(direction: Direction, sources: Sequence[str]) -> list[list[str]]:
     return segments
 
 
-def _kept(
-    scorer: CandidateScorer,
-    sources: list[str],
-    found: list[list[BeamHypothesis]],
-    keep: Keep,
-    shortlist: Shortlist | None,
-) -> Beams:
+def _kept(scorer: CandidateScorer, sources: list[str], found: list[list[BeamHypothesis]], keep: Keep) -> Beams:
     if keep == "first":
         return [[Hypothesis(text)] for text in scorer.forward.decode([beam[0].ids for beam in found])]
     beams = _hypotheses(scorer.forward, found)
     if isinstance(keep, Weights):
-        if shortlist:
-            beams = scorer.fill("log_p_y_given_x", sources, scorer.with_copies_marked(sources, beams))
-            beams = list(map(shortlist.of, beams))
         return [[best] for best in scorer.best(sources, beams, keep)]
     return scorer.complete(sources, beams, with_lm=keep == "all with LM")
 

@@ -35,7 +35,6 @@ def check_settings(settings: dict[str, Any]) -> None:
     checks: dict[str, Any] = {
         "inference_weights": _are_weights,
         "list_weights": _are_weights,
-        "shortlists": _are_weights,
         "language_tags": _are_tags,
         "prompts": lambda text: type(text) is str,
     }
@@ -83,10 +82,9 @@ class DualConfig(PreTrainedConfig):
     # By direction ("en-de"): "alpha" and perhaps "lm_weight" and "length_bonus". Without it, plain beam search.
     inference_weights: dict[str, dict[str, float]] | None = None
     list_weights: Any = None  # the same, for reranking the candidates of other systems
-    shortlists: Any = None  # by direction: a `Shortlist`, with the inference weights that it was fitted to
 
     def __post_init__(self, **kwargs: Any) -> None:
-        for name in ("language_tags", "inference_weights", "list_weights", "shortlists", "prompts", "bases"):
+        for name in ("language_tags", "inference_weights", "list_weights", "prompts", "bases"):
             setattr(self, name, getattr(self, name) or {})
         for name in ("adapters", "base_models", "licenses"):
             setattr(self, name, getattr(self, name) or [])

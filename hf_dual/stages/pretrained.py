@@ -43,8 +43,7 @@ def reopen(settings: PretrainedSettings, folder: Path, text: Text | None) -> Dua
     dtype = settings.dtype if settings.dtype and is_frozen else torch.float32
     saved = DualModel.from_pretrained(folder, dtype=dtype, device_map=settings.device_map)
     directions = Assembly(text).finished(saved.directions, _peft_config(settings))
-    for name in ("inference_weights", "list_weights", "shortlists"):  # of weights that are about to change
-        setattr(saved.config, name, {})
+    saved.config.inference_weights, saved.config.list_weights = {}, {}  # of weights that are about to change
     return DualModel(saved.config, *directions).with_language_models(saved.lms)
 
 

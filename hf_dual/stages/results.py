@@ -60,10 +60,8 @@ def tune(run: Run, pair: DualModel) -> None:
             run.state.note(note)
         measure = load_measures(run.arguments.metrics)[0]
         curves = {} if finding else tuning.tune(pair, run.corpora.validation, engine=run.engine, measure=measure)
-        tuned = {step: pair.config.inference_weights, f"{step} shortlists": pair.config.shortlists}
-        run.state.record(**tuned, **{"alpha curves": curves})
+        run.state.record(**{step: pair.config.inference_weights, "alpha curves": curves})
     pair.config.inference_weights = run.state.entries[step]
-    pair.config.shortlists = run.state.entries.get(f"{step} shortlists", {})
 
 
 @stage
