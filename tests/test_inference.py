@@ -6,7 +6,6 @@ from builders import ENGLISH, GERMAN, plain_lm_log_p, plain_log_p
 from transformers import pipeline
 
 from hf_dual import DualReranker, InputError
-from hf_dual.inference.loops import loops
 from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, dual_score
 from hf_dual.inference.segments import split_to_fit
 from hf_dual.inference.translation import translate
@@ -53,15 +52,13 @@ def test_the_reranker_takes_uneven_empty_and_overlong_candidates(trained):
 
 
 @pytest.mark.parametrize("lang", ["de", "en"])
-def test_no_dual_is_stock_beam_search_where_that_does_not_loop(pipe, lang):
+def test_no_dual_is_stock_beam_search(pipe, lang):
     direction = pipe.model.xy if lang == "de" else pipe.model.yx
-    expected = {}
+    expected = []
     for source in SOURCES[lang][:10]:
         output = direction.model.generate(**direction.tokenizer(source, return_tensors="pt"), num_beams=4)
-        if not loops(source, text := direction.tokenizer.decode(output[0], skip_special_tokens=True)):
-            expected[source] = text
-    assert len(expected) >= 5
-    assert texts(pipe(list(expected), tgt_lang=lang, no_dual=True)) == list(expected.values())
+        expected.append(direction.tokenizer.decode(output[0], skip_special_tokens=True))
+    assert texts(pipe(SOURCES[lang][:10], tgt_lang=lang, no_dual=True)) == expected
 
 
 @pytest.mark.parametrize(("lang", "alpha"), [("de", 0.3), ("en", 0.6)])
@@ -127,9 +124,9 @@ def test_wrong_pipeline_options_are_named(pipe, options, message):
         pipe(["A dog runs."], **options)
 
 
-def test_an_input_beyond_the_models_length_is_translated_in_pieces(trained, engine, caplog):
-    sources = [ENGLISH[0], " ".join(ENGLISH[:90]), ENGLISH[1], *ENGLISH[:90]]
-    first, long, last, *each = (best.text for (best,) in translate(trained, sources, "de", 1, engine=engine))
+def test_an_input_beyond_the_models_length_is_translated_in_pieces(pipe, caplog):
+    first, long, last = texts(pipe([ENGLISH[0], " ".join(ENGLISH[:90]), ENGLISH[1]], num_beams=1, no_split=True))
+    each = texts(pipe(ENGLISH[:90], num_beams=1))
     assert (first, long, last) == (each[0], " ".join(each), each[1])
     assert "translated in 90 pieces" in caplog.text
 
