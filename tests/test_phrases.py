@@ -169,6 +169,21 @@ def test_the_size_of_the_corpus_chooses_the_share_of_phrases_and_the_steps(small
     assert [(share, round(steps / plans[0][1], 1)) for share, steps in plans] == [(0, 1), (0.9, 2), (0.5, 1.5), (0, 1)]
 
 
+@pytest.mark.parametrize(
+    ("flags", "stage", "expected"),
+    [
+        ("", {}, (0.9, 0)),
+        ("--phrase_share 0.5", {}, (0.5, 0)),
+        ("--phrase_share 0.5", {"lambda_xy": 0.0, "lambda_yx": 0.0}, (0, 0)),
+        ("--paper_form", {}, (0, 0.01)),
+    ],
+)
+def test_the_round_trip_goes_on_with_the_loss_of_the_dual_stage(small, flags, stage, expected):
+    run = stages.start([*small, "--round_trip", "--source_mono", f"{small[1]}.en", *flags.split()])
+    args = stages.schedule.semi_arguments(stages.schedule.semi_run(run), stages.initial_pair(run), "a", 1000, **stage)
+    assert (args.phrase_share, args.lambda_xy) == expected
+
+
 def test_a_trainer_of_ones_own_keeps_the_duality_term(small):
     settings = []
 

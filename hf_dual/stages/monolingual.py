@@ -45,13 +45,13 @@ def train_semi(
     if not isinstance((run := schedule.semi_run(run)).arguments, DualSemiArguments):
         raise InputError("train_semi needs a run from stages.start(argv, monolingual=True).")
     trained, arguments = pair.trainable_copy(), renamed(arguments)
-    name = run.state.stage(name, arguments | trainer_setting(trainer_class))
+    name = run.state.stage(name, arguments | (own_trainer := trainer_setting(trainer_class)))
     tokens, sizes = schedule.monolingual_tokens(run, pair), []
     for rows, direction in zip(run.corpora.monolingual, pair.directions, strict=True):
         if rows is not None:
             warn_of_other_language(pair, direction, mixing.sample(rows))
             sizes.append(mixing.size(rows))
-    if (args := schedule.semi_arguments(run, pair, name, max(tokens), **arguments)) is None:
+    if (args := schedule.semi_arguments(run, pair, name, max(tokens), bool(own_trainer), **arguments)) is None:
         return trained
     if args.real_share == args.final_real_share == 1:
         if not (args.lambda_xy or args.lambda_yx or "metric_for_best_model" in run.given):

@@ -25,10 +25,11 @@ _DUAL_STAGE_ONLY = ("max_steps", "num_train_epochs", "learning_rate", "phrase_sh
 
 
 def semi_run(run: Run) -> Run:
-    """A run with `--round_trip` as `semi` would see it: without the flags of the dual stage, but with its λ."""
+    """A run with `--round_trip` as `semi` would see it: without the flags of the dual stage, but with its loss."""
     if not run.stages.round_trip:
         return run
-    given = {name: value for name, value in run.given.items() if name in LAMBDAS or name not in _DUAL_STAGE_ONLY}
+    kept = {*LAMBDAS, "phrase_share"}
+    given = {name: value for name, value in run.given.items() if name in kept or name not in _DUAL_STAGE_ONLY}
     given |= {} if run.stages.round_trip_steps is None else {"max_steps": run.stages.round_trip_steps}
     return replace(run, given=given, arguments=DualSemiArguments(**given))
 
@@ -83,23 +84,22 @@ def warm_start_arguments(run: Run, pair: DualModel, name: str = "warm_start") ->
 def dual_arguments(
     run: Run, pair: DualModel, name: str, has_own_loss: bool = False, /, **overrides: Any
 ) -> DualTrainingArguments | None:
-    """The recipe's phrases replace the duality term, unless the stage sets λ or `has_own_loss`, which may change it."""
     (update, epochs), recipe = _on_pairs(run, pair, overrides), run.recipe
     steps = _main_steps(run, overrides, update, recipe.dual_share * epochs)
     optimiser = _optimiser(run, pair, recipe.dual_rate_share)
     own = _main_settings(run, optimiser, overrides, steps // recipe.dual_warmup_parts)
     own["data_seed"] = _or(run.arguments.data_seed, run.arguments.seed) + 1  # not the warm start's batches again
-    if recipe.phrase_share and not (has_own_loss or LAMBDAS & overrides.keys()):
-        own |= dict.fromkeys(LAMBDAS, 0.0) | {"phrase_share": run.given.get("phrase_share", recipe.phrase_share)}
-    return _arguments(run, name, update, steps, own | overrides)
+    return _arguments(run, name, update, steps, own | _phrases(run, overrides, has_own_loss) | overrides)
 
 
-def semi_arguments(run: Run, pair: DualModel, name: str, tokens: float, **overrides: Any) -> Any:
+def semi_arguments(
+    run: Run, pair: DualModel, name: str, tokens: float, has_own_loss: bool = False, /, **overrides: Any
+) -> Any:
     """`tokens` is the size of the larger monolingual text. Every method gets the same steps, so that they compare."""
     update = plan_update(run, tokens, 0, pair.scorers, overrides)
     steps = _main_steps(run, overrides, update, presets.monolingual_epochs(tokens) * _budget(run))
     own = _main_settings(run, _optimiser(run, pair), overrides, steps // 20)
-    return _arguments(run, name, update, steps, own | overrides, evaluations=6)
+    return _arguments(run, name, update, steps, own | _phrases(run, overrides, has_own_loss) | overrides, evaluations=6)
 
 
 def _on_pairs(run: Run, pair: DualModel, overrides: dict[str, Any]) -> tuple[Update, float]:
@@ -130,6 +130,13 @@ def _main_settings(run: Run, optimiser: dict[str, Any], overrides: dict[str, Any
     own = {name: run.given.get(name, value) for name, value in defaults.items()}
     own["phrase_share"] = 0.0 if LAMBDAS & overrides.keys() else run.arguments.phrase_share
     return own | {name: getattr(run.arguments, name) for name in LAMBDAS}
+
+
+def _phrases(run: Run, overrides: dict[str, Any], has_own_loss: bool) -> dict[str, float]:
+    """The recipe's phrases replace the duality term, unless the stage sets λ or `has_own_loss`, which may change it."""
+    if not run.recipe.phrase_share or has_own_loss or LAMBDAS & overrides.keys():
+        return {}
+    return dict.fromkeys(LAMBDAS, 0.0) | {"phrase_share": run.given.get("phrase_share", run.recipe.phrase_share)}
 
 
 def _main_steps(run: Run, overrides: dict[str, Any], update: Update, epochs: float) -> int:
