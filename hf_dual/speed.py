@@ -1,8 +1,6 @@
 """The one switch between the plain code and the tuned code in `hf_dual/fast`, which gives the same results sooner."""
 
-import ctypes
 import gc
-import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
@@ -12,7 +10,6 @@ from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # of glibc's malloc.h
 _switched_off: list[None] = []  # an entry for each open `fast_paths(False)`, in any thread
 
 
@@ -61,9 +58,6 @@ def gc_disabled() -> Iterator[None]:
             gc.enable()
 
 
-@cache
+@fast_path("memory")
 def reuse_freed_memory() -> None:
-    """By default glibc hands a step's tensors back to the system, and the next step pays for each page again."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in {_M_MMAP_THRESHOLD: 2**25, _M_TOP_PAD: 2**26, _M_TRIM_THRESHOLD: 2**28}.items():
-            ctypes.CDLL(None).mallopt(option, size)
+    """Plain code leaves the allocator as it is."""

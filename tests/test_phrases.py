@@ -202,6 +202,10 @@ def test_a_run_keeps_the_recipe_that_it_began_with(small):
     stages.save_stage(run, pair := stages.initial_pair(run), "work")
     with pytest.raises(InputError, match="holds a run on phrases"):
         stages.start([*small, "--lm_steps", "0", "--lambda_xy", "0.01"])
+    named = stages.schedule.dual_arguments(run, pair, "dsl")
+    run.state.record(phrase_recipe=True)
+    unnamed = stages.schedule.dual_arguments(stages.start([*small, "--lm_steps", "0"]), pair, "dsl")
+    assert (unnamed.phrase_share, unnamed.max_steps) == (0.9, pytest.approx(named.max_steps / 2, abs=1))
     del run.state.entries["phrase_recipe"]  # as in a run of release 1429def
     run.state.record()
     dual = stages.schedule.dual_arguments(stages.start([*small, "--lm_steps", "0"]), pair, "dsl")

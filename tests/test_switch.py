@@ -35,7 +35,7 @@ def test_a_recipe_with_dropout_ends_alike(arch, corpus, tuned, tmp_path, monkeyp
     succeed("dsl", *corpus, *flags, "--no_fast_paths", "--output_dir", tmp_path / "plain")
     assert not tuned
     succeed("dsl", *corpus, *flags)
-    assert {"forward", "run_halves", "batcher", "tokenize", "score_distinct", "open"} <= tuned
+    assert {"forward", "run_halves", "batcher", "tokenize", "score_distinct", "open", "reuse_freed_memory"} <= tuned
     assert_close_pairs(tmp_path / "plain", tmp_path / "out")
 
 

@@ -3,33 +3,21 @@
 import logging
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from hf_dual.errors import InputError
 from hf_dual.models.config import DualConfig, check_languages
 from hf_dual.models.saving.ownership import saved_entries
+from hf_dual.settings.recipes import AssembleSettings, PretrainedSettings
 from hf_dual.stages import pretrained
 from hf_dual.stages.setup.flags import Parser
 from hf_dual.stages.setup.protection import check_replaceable
-from hf_dual.stages.setup.settings import PretrainedSettings
-from hf_dual.training.arguments import flag
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass
-class AssembleSettings:
-    output_dir: str | None = flag(None, "Where the pair goes.")
-    source_lang: str = flag("en", "The language of x.")
-    target_lang: str = flag("de", "The language of y.")
-    overwrite_output_dir: bool = flag(False, "Replace the pair in --output_dir.")
-
-
 def main(argv: Sequence[str]) -> None:
-    parser = Parser(
-        [AssembleSettings, PretrainedSettings], prog="hf-dual assemble", description=__doc__, allow_abbrev=False
-    )
+    parser = Parser("assemble", [AssembleSettings, PretrainedSettings])
     own, models = parser.parse_args_into_dataclasses(argv, look_for_args_file=False)
     if not (own.output_dir and (models.model or models.forward_model)):
         raise InputError("Give --output_dir, and --model or else --forward_model with --backward_model.")

@@ -14,7 +14,7 @@ from hf_dual.data.mixing import Rows, Stream
 from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
 from hf_dual.processes import is_main_process, on_main_process, process_count
-from hf_dual.stages.setup.settings import DataSettings
+from hf_dual.settings.recipes import DataSettings
 
 logger = logging.getLogger(__name__)
 

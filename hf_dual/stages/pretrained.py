@@ -16,7 +16,7 @@ from hf_dual.models.opening import Opener
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
 from hf_dual.models.storage import read_config
-from hf_dual.stages.setup.settings import PretrainedSettings
+from hf_dual.settings.recipes import PretrainedSettings
 
 _CHARACTER_ROWS = 1_000_000  # of each text, at most
 _PASSED_ON = "forward_prefix backward_prefix forward_prompt backward_prompt source_tag target_tag related_lang"

@@ -17,10 +17,10 @@ from hf_dual.processes import is_main_process, on_main_process
 from hf_dual.reporting.card import run_card
 from hf_dual.reporting.report import run_report
 from hf_dual.reporting.table import format_table
+from hf_dual.settings.recipes import TEXT_FLAGS
 from hf_dual.stages.corpora import GENERATED_NOTICE
 from hf_dual.stages.run import Run, stage
 from hf_dual.stages.setup.protection import STAGES_FOLDER, document_digests
-from hf_dual.stages.setup.settings import TEXT_FLAGS
 
 logger = logging.getLogger(__name__)
 

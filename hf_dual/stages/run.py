@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from pathlib import Path
 from typing import Any, cast
@@ -19,6 +19,7 @@ from hf_dual.models.saving.hub import Destination
 from hf_dual.models.storage import find_pair, read_config
 from hf_dual.processes import is_main_process, on_every_process, on_main_process
 from hf_dual.reporting.card import MODEL_FLAGS
+from hf_dual.settings.recipes import TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
 from hf_dual.speed import Function, fast_paths
 from hf_dual.stages.corpora import Corpora, read_once
 from hf_dual.stages.presets import PAPER, PHRASE_RECIPES, PRESETS, Preset, Recipe, phrase_recipe
@@ -26,7 +27,6 @@ from hf_dual.stages.setup.checks import check_arguments
 from hf_dual.stages.setup.flags import parse_flags
 from hf_dual.stages.setup.launch import check_launch, use_idle_cores
 from hf_dual.stages.setup.protection import check_inputs
-from hf_dual.stages.setup.settings import TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
 from hf_dual.stages.setup.state import RunState, binding_settings
 from hf_dual.training.arguments import LAMBDAS, DualSemiArguments, DualTrainingArguments
 
@@ -58,7 +58,9 @@ class Run:
     @property
     def recipe(self) -> Recipe:
         """It is settled when a run first starts."""
-        return PHRASE_RECIPES.get(self.state.entries.get("phrase_recipe", ""), PAPER)
+        if (name := self.state.entries.get("phrase_recipe")) is True:  # of a run from before the recipes had names
+            return replace(PHRASE_RECIPES["small"], length=1.0)
+        return PHRASE_RECIPES[name] if name else PAPER
 
     @property
     def engine(self) -> EngineChoice:

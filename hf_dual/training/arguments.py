@@ -1,27 +1,21 @@
 """The settings of a training."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from transformers import Seq2SeqTrainingArguments
 
 from hf_dual.aliases import with_released_arguments
-from hf_dual.choices import METRICS_HELP
 from hf_dual.errors import InputError, require
 from hf_dual.evaluation.measures import Measure, load_measures
+from hf_dual.settings.training import METHODS, SEARCHES, DualFlags, SemiFlags
 
 LAMBDAS = {"lambda_xy", "lambda_yx"}
 
 
-def flag(default: Any, help_text: str, **options: Any) -> Any:
-    """A field of a dataclass, with what `HfArgumentParser` needs to make it a flag."""
-    return field(default=default, metadata={"help": help_text, **options})
-
-
 @dataclass
-class DualTrainingArguments(Seq2SeqTrainingArguments):
+class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
     """`Seq2SeqTrainingArguments`, with the weights of the duality term and a token budget.
 
     `max_grad_norm` clips each direction by itself, and `label_smoothing_factor` smooths only the likelihoods.
@@ -43,19 +37,6 @@ class DualTrainingArguments(Seq2SeqTrainingArguments):
     Example:
         >>> DualTrainingArguments("my-pair", lambda_xy=0.01, lambda_yx=0.01, max_steps=1000)
     """
-
-    lambda_xy: float = flag(0.01, "Weight of the squared gap in the x→y model's loss.")
-    lambda_yx: float = flag(0.01, "Weight of the squared gap in the y→x model's loss.")
-    max_tokens_per_batch: int = flag(1500, "Most tokens on either side of one device's batch, padding included.")
-    per_device_train_batch_size: int = flag(4096, "Most sentences in one device's batch.")
-    per_device_eval_batch_size: int = flag(4096, "Most sentences that one device translates or scores at once.")
-    average_checkpoints: int = flag(1, "End on the mean of the weights at so many of the last steps.")
-    average_steps: float = flag(0.05, "How far apart those steps are: a number, or below 1 a share of all.")
-    fast_paths: bool = flag(True, "Use tuned code. With --no_fast_paths the results are the same, but come later.")
-    phrase_share: float = flag(0.0, "The share of the dual stage's pairs that are made anew, from aligned phrases.")
-    muon: bool = flag(False, "Train the layers' matrices with Muon and the rest with AdamW, in place of --optim.")
-    early_stopping_patience: int | None = flag(None, "End a stage after so many evaluations without a better score.")
-    metrics: list[str] | None = flag(None, METRICS_HELP)
 
     def __post_init__(self) -> None:
         require(self, "lambda_xy lambda_yx learning_rate", "a finite number, 0 or more")
@@ -100,12 +81,9 @@ def _launched_with_fsdp() -> bool:
     return os.environ.pop("ACCELERATE_USE_FSDP", "").lower() == "true"
 
 
-_METHODS, _SEARCHES = ("round-trip", "game", "back-translation"), ("sample", "greedy", "beam")
-
-
 @with_released_arguments
 @dataclass
-class DualSemiArguments(DualTrainingArguments):
+class DualSemiArguments(SemiFlags, DualTrainingArguments):
     """`DualTrainingArguments`, with the settings of learning from monolingual text. None is the method's own default.
 
     Args:
@@ -126,19 +104,6 @@ class DualSemiArguments(DualTrainingArguments):
         >>> DualSemiArguments("my-pair", method="game", num_samples=4, max_steps=1000)
     """
 
-    method: str = flag("round-trip", "back-translation is the one-shot baseline.", choices=_METHODS)
-    back_translation: str = flag(None, "How text is translated: greedy, or in the game sample.", choices=_SEARCHES)
-    num_samples: int = flag(None, "K, the translations of each sentence: 1, or in the game 2.")
-    back_translation_beams: int = flag(4, "The beam size of --back_translation beam; at least K is used.")
-    temperature: float = flag(0.5, "Of --back_translation sample.")
-    generation_batch_size: int = flag(2048, "Sentences of a language translated at once; by default 40 steps' worth.")
-    real_share: float = flag(None, "The share of steps on real pairs: 0.3, or in the game at first 0.4.")
-    final_real_share: float = flag(None, "That share at the last step: the same, or in the game half of it.")
-    ema_decay: float = flag(None, "Of the moving average of the weights that translates: 0.99.")
-    lm_reward_weight: float = flag(None, "a, the LM's part of the game's reward: 0.3, or in the paper 0.005.")
-    policy_weight: float = flag(1.0, "Multiplies the game's policy gradient.")
-    paper_update: bool = flag(False, "The game as published: beams, whole-sentence rewards and no baseline.")
-
     def __post_init__(self) -> None:
         game = self.method == "game"
         defaults = {
@@ -152,8 +117,8 @@ class DualSemiArguments(DualTrainingArguments):
         self.ema_decay = 1 if self.method == "back-translation" else self.ema_decay
         if self.final_real_share is None:
             self.final_real_share = self.real_share / 2 if game else self.real_share
-        require(self, "method", _METHODS)
-        require(self, "back_translation", _SEARCHES)
+        require(self, "method", METHODS)
+        require(self, "back_translation", SEARCHES)
         require(self, "real_share final_real_share ema_decay lm_reward_weight", "between 0 and 1")
         require(self, "num_samples back_translation_beams generation_batch_size temperature", "a finite number above 0")
         require(self, "policy_weight", "a finite number, 0 or more")

@@ -125,10 +125,10 @@ class SentenceTrainer(Seq2SeqTrainer):
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """As the stock method, but SIGTERM and Ctrl-C end the current step and save a checkpoint first."""
         self.checkpoints = Checkpoints(self)
-        if self.args.fast_paths and self.args.device.type == "cpu":
-            reuse_freed_memory()
         try:
             with self.signals.deferred(), fast_paths(self.args.fast_paths):
+                if self.args.device.type == "cpu":
+                    reuse_freed_memory()
                 return super().train(*args, **kwargs)
         finally:
             if self.shards:

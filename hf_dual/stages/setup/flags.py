@@ -9,38 +9,33 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
-from transformers import HfArgumentParser, Seq2SeqTrainingArguments
+from transformers import HfArgumentParser
 from transformers.hf_argparser import string_to_bool
 
 from hf_dual.aliases import renamed
 from hf_dual.data.request import ReaderSettings
 from hf_dual.errors import InputError
 from hf_dual.once import Once
-from hf_dual.stages.setup.settings import DataSettings, ModelSettings, StageSettings
+from hf_dual.settings.help import help_text
+from hf_dual.settings.recipes import DataSettings, ModelSettings, StageSettings
+from hf_dual.settings.training import SemiFlags
 from hf_dual.training.arguments import DualTrainingArguments
 
-# The stock training arguments that `--help` shows; the others work too.
-_SHOWN = {
-    "output_dir": "Where the pair goes. By default runs/SOURCE-TARGET.",
-    "max_steps": "Steps of the dual stage.",
-    "learning_rate": "The dual stage's peak learning rate.",
-    "seed": "Seed of the weights, the batches and dropout.",
-    "push_to_hub": "Upload the finished pair.",
-    "hub_model_id": "The repository, such as user/pair. By default it is named after --output_dir.",
-    "hub_private_repo": "Make the repository private.",
-    "hub_revision": "The branch to push to.",
-}
 _SEVERAL = ("train", "source_mono", "target_mono")
 _ONCE = {"validation", "test", "train_split", "validation_split", "test_split", "config"}
 _ONCE |= {setting.name for setting in fields(ReaderSettings)}
 
 
 class Parser(HfArgumentParser):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(self, command: str, groups: Sequence[type]) -> None:
+        super().__init__(groups, allow_abbrev=False)
+        self.command = command
         for action in self._actions:
             if action.type is string_to_bool:  # a switch whose default is None would otherwise need a value
                 action.nargs, action.const = "?", True
+
+    def format_help(self) -> str:
+        return help_text(self.command)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See --help.")
@@ -54,23 +49,14 @@ def parse_flags(
     `settings` are flags as Python values, which come before those of `argv`.
     """
     groups = (DataSettings, ModelSettings, StageSettings, training)
-    parser = Parser(
-        groups,
-        allow_abbrev=False,
-        usage="%(prog)s [--train DATA --source_lang en --target_lang de --output_dir DIR] [flags]",
-        epilog="Defaults follow the size of the corpus. The other flags of transformers' TrainingArguments work too.",
-        formatter_class=argparse.HelpFormatter,
-    )
-    parser.add_argument("--config", metavar="FILE.yaml", help="Flags as YAML keys; the command line overrides them.")
-    stock = {field.name for field in fields(Seq2SeqTrainingArguments)}
+    parser = Parser("semi" if issubclass(training, SemiFlags) else "dsl", groups)
+    parser.add_argument("--config")
     for action in parser._actions:
         if action.dest in _SEVERAL:
             action.__class__, action.nargs = argparse._ExtendAction, "+"
         elif action.dest in _ONCE:
             action.__class__ = Once
         action.default = argparse.SUPPRESS
-        if action.dest in stock:
-            action.help = _SHOWN.get(action.dest, argparse.SUPPRESS)
     if unknown := renamed(settings).keys() - {action.dest for action in parser._actions}:
         raise InputError(f"A run has no setting {min(unknown)}. They are the flags that --help lists.")
     given = vars(parser.parse_args(([] if settings else sys.argv[1:]) if argv is None else list(argv)))

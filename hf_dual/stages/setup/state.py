@@ -15,8 +15,8 @@ from hf_dual.files import CONFIG_FILE, STATE_FILE, discard, finish_cut_saves, re
 from hf_dual.models.config import DualConfig
 from hf_dual.models.saving.ownership import saved_entries
 from hf_dual.processes import on_main_process
+from hf_dual.settings.recipes import TEXT_FLAGS
 from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER, STAGES_FOLDER, check_replaceable
-from hf_dual.stages.setup.settings import TEXT_FLAGS
 from hf_dual.training.arguments import DualTrainingArguments
 
 _ALTERNATIVES = "choose another --output_dir, or give --overwrite_output_dir to start afresh"

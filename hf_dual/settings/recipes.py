@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from os import PathLike, fspath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hf_dual.choices import DEVICE_MAPS, DTYPES
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.request import ReaderSettings
 from hf_dual.errors import InputError, require
-from hf_dual.models.config import DualConfig
-from hf_dual.training.arguments import flag
+from hf_dual.settings import flag
+
+if TYPE_CHECKING:
+    from hf_dual.models.config import DualConfig
 
 TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")
 
@@ -94,10 +96,18 @@ class PretrainedSettings:
         require(self, "num_beams lora_r lora_alpha", "at least 1", "--")
         require(self, "lora_dropout", "in [0, 1)", "--")
 
-    def describe(self, config: DualConfig) -> None:
+    def describe(self, config: "DualConfig") -> None:
         """Put into a pair's config what these flags say of it."""
         config.num_beams = self.num_beams or config.num_beams
         config.licenses = [self.license] if self.license else config.licenses
+
+
+@dataclass
+class AssembleSettings:
+    output_dir: str | None = flag(None, "Where the pair goes.")
+    source_lang: str = flag("en", "The language of x.")
+    target_lang: str = flag("de", "The language of y.")
+    overwrite_output_dir: bool = flag(False, "Replace the pair in --output_dir.")
 
 
 @dataclass
