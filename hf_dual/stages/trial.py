@@ -11,6 +11,7 @@ from hf_dual.data.batching import token_batches
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import evaluating
 from hf_dual.processes import on_main_process
+from hf_dual.speed import reuse_freed_memory
 from hf_dual.stages import schedule
 from hf_dual.stages.run import Run
 from hf_dual.training.arguments import DualTrainingArguments
@@ -50,6 +51,8 @@ def seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArgument
     examples = [example for example in pair.encode(mixing.sample(run.corpora.train)) if example]
     if not examples:
         return 0
+    if pair.device.type == "cpu":
+        reuse_freed_memory()  # as training will
     lengths = [max(map(len, example[:4])) for example in examples]
     # Training may keep fewer activations than this does, so a run that saves memory gets a small batch.
     tokens = min(arguments.max_tokens_per_batch, 256 if arguments.activation_checkpointing else 8192)
