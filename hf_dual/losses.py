@@ -31,6 +31,17 @@ def duality_penalty(
     return lambda_xy * gap_xy**2 + lambda_yx * gap_yx**2
 
 
+def disagreement(attention_xy: Tensor, attention_yx: Tensor, is_x: Tensor, is_y: Tensor) -> Tensor:
+    """−Σ log P(attention, followed there and back, returns to the token that it left), over the tokens of x and of y.
+
+    The attentions are (sentences, y, x) and (sentences, x, y), and the masks mark what is no padding. The 0.001 bounds
+    the cost of a token that has no counterpart. This is a form of agreement-based training (Cheng et al., IJCAI 2016).
+    """
+    both = attention_xy * attention_yx.mT
+    of_y, of_x = ((both.sum(dim=other) + 1e-3).log() for other in (2, 1))
+    return -(of_y * is_y).sum(dim=1) - (of_x * is_x).sum(dim=1)
+
+
 def dual_cross_entropy(log_p_y_given_x: float, y_tokens: int, log_p_x_given_y: float, x_tokens: int) -> float:
     """|H(y|x) − H(x|y)| + (H(y|x) + H(x|y)) / 2, with each H in nats per token (Junczys-Dowmunt, WMT 2018).
 

@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     stages.save_stage(run, pair, "warm_start")
     pairs = {"warm start": pair}
 
-    if run.stages.control:  # as many steps on the real pairs alone: no duality term, and no phrases
+    if run.stages.control:  # as many steps on the real pairs alone: no duality term, phrases or agreement
         pairs["control"] = stages.train_dual(run, pair, "control", lambda_xy=0.0, lambda_yx=0.0)
         stages.save_stage(run, pairs["control"], "control")
 

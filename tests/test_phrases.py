@@ -184,6 +184,24 @@ def test_the_round_trip_goes_on_with_the_loss_of_the_dual_stage(small, flags, st
     assert (args.phrase_share, args.lambda_xy) == expected
 
 
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--max_steps 3000", 0.1),
+        ("--max_steps 2999", 0),
+        ("--max_steps 3000 --attention_agreement 0", 0),
+        ("--max_steps 3000 --paper_form", 0),
+        ("--paper_form --attention_agreement 0.2", 0.2),
+    ],
+)
+def test_only_a_long_enough_dual_stage_gets_attention_agreement(small, flags, expected):
+    run = stages.start([*small, *flags.split()])
+    pair, schedule = stages.initial_pair(run), stages.schedule
+    assert schedule.dual_arguments(run, pair, "dsl").attention_agreement == expected
+    control = schedule.dual_arguments(run, pair, "control", lambda_xy=0.0, lambda_yx=0.0)
+    assert control.attention_agreement == schedule.warm_start_arguments(run, pair).attention_agreement == 0
+
+
 def test_a_trainer_of_ones_own_keeps_the_duality_term(small):
     settings = []
 

@@ -32,6 +32,7 @@ class Decoder:
         # Each decoder layer's keys and values: of the source, and of the target so far.
         self.sources = [_project(layer.encoder_attn, "kv", source) for layer in self.decoder.layers]
         self.targets: list[list[Tensor]] = []
+        self.last_cross: list[Tensor] = []  # the queries, keys and values of the latest cross-attention
 
     def features(self, ids: Tensor) -> Tensor:
         earlier, self.targets = self.targets, []
@@ -43,7 +44,8 @@ class Decoder:
             self.targets.append(own)
             attended = _attend(layer.self_attn, [query, *own], None)
             target = layer.self_attn_layer_norm(target + _drop(layer, attended))
-            attended = _attend(layer.encoder_attn, _project(layer.encoder_attn, "q", target) + source, self.real)
+            self.last_cross = _project(layer.encoder_attn, "q", target) + source
+            attended = _attend(layer.encoder_attn, self.last_cross, self.real)
             target = _feed_forward(layer, layer.encoder_attn_layer_norm(target + _drop(layer, attended)))
         return target
 

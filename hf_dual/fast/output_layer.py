@@ -13,9 +13,10 @@ from torch.nn import functional
 from transformers import GPT2LMHeadModel, MarianMTModel, PreTrainedModel
 
 from hf_dual.fast.marian import Decoder
+from hf_dual.models.attention import mean_attention
 from hf_dual.models.backbones import is_stock_marian
 from hf_dual.models.gru import is_gru
-from hf_dual.models.scorers import IGNORED, LogProbs, Scorer
+from hf_dual.models.scorers import IGNORED, AttendedLogProbs, LogProbs, Scorer
 
 # On a CPU, and elsewhere. A CPU's chunk stays in its cache. Probabilities that are not kept are computed twice.
 _CHUNK_LOGITS = {True: 2**21, False: 2**26}
@@ -23,10 +24,20 @@ _KEPT_LOGITS = {True: 2**24, False: 2**27}
 _LEAST_CHUNK_ROWS = 256  # with fewer, reading the weights takes longer than multiplying by them
 
 
-def forward(scorer: Scorer, labels: Tensor, **inputs: Tensor) -> Any:
-    if (split := _before_output_layer(scorer.model, inputs)) is None:
+def forward(scorer: Scorer, labels: Tensor, with_attention: bool = False, **inputs: Tensor) -> Any:
+    if (model := scorer.model).training and is_stock_marian(model):
+        decoder = Decoder(model, inputs["input_ids"], mask := inputs["attention_mask"])
+        features = decoder.features(inputs["decoder_input_ids"])
+        scores = _log_probs(scorer, labels, features, model.lm_head.weight, model.final_logits_bias[0])
+        queries, keys, _ = decoder.last_cross
+        return AttendedLogProbs(*scores, mean_attention(queries, keys, mask)) if with_attention else scores
+    if with_attention or (split := _before_output_layer(model, inputs)) is None:
         return NotImplemented
-    (features, weight, bias), real = split, labels != IGNORED
+    return _log_probs(scorer, labels, *split)
+
+
+def _log_probs(scorer: Scorer, labels: Tensor, features: Tensor, weight: Tensor, bias: Tensor | None) -> LogProbs:
+    real = labels != IGNORED
     features = features[:, -labels.shape[1] :]  # without a prompt's
     # A GPU scores the padding too, since the host would have to wait for the number of real tokens.
     scored = real.flatten() if real.is_cpu else slice(None)
@@ -112,9 +123,6 @@ def _before_output_layer(
         annotations = model.encoder(inputs["input_ids"], mask).last_hidden_state
         features = decoder.features(inputs["decoder_input_ids"], annotations, mask)
         return features, decoder.embed_tokens.weight, decoder.output_bias
-    if model.training and is_stock_marian(model):
-        features = Decoder(model, inputs["input_ids"], inputs["attention_mask"]).features(inputs["decoder_input_ids"])
-        return features, model.lm_head.weight, model.final_logits_bias[0]
     if type(model) in (MarianMTModel, GPT2LMHeadModel) and type(model.lm_head) is torch.nn.Linear:
         bias = model.final_logits_bias[0] if type(model) is MarianMTModel else None
         return model.base_model(**inputs, use_cache=False).last_hidden_state, model.lm_head.weight, bias

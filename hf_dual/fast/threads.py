@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
@@ -17,7 +18,7 @@ from transformers import GPT2LMHeadModel, MarianMTModel
 from hf_dual.models.dropout import own_generator
 from hf_dual.models.gru import is_gru
 from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import LogProbs, Scorer
+from hf_dual.models.scorers import Scorer
 
 Result = TypeVar("Result")
 Job = Callable[[], Sequence[Tensor]]
@@ -49,14 +50,18 @@ def run_halves(pair: DualModel, batches: dict[str, Any], seeds: list[int]) -> An
     if len(names) % 2:  # the halves differ
         return NotImplemented
 
+    kinds: dict[str, Any] = {}  # of each output, which is a named tuple
+
     def half(direction: Any, seed: int) -> list[Tensor]:
         with torch.enable_grad(), own_generator(seed):
-            return [tensor for output in pair.run_half(direction, batches).values() for tensor in output]
+            outputs = pair.run_half(direction, batches)
+        kinds.update({name: type(output) for name, output in outputs.items()})
+        return [tensor for output in outputs.values() for tensor in output]
 
     parameters = [[weight for weight in one.parameters() if weight.requires_grad] for one in pair.directions]
     jobs = [partial(half, direction, seed) for direction, seed in zip(pair.directions, seeds, strict=True)]
-    flat = _SideBySide.apply(jobs, parameters, *parameters[0], *parameters[1])
-    return dict(zip(names, map(LogProbs, flat[::2], flat[1::2]), strict=True))
+    flat = iter(_SideBySide.apply(jobs, parameters, *parameters[0], *parameters[1]))
+    return {name: kinds[name](*islice(flat, len(kinds[name]._fields))) for name in names}
 
 
 class _SideBySide(torch.autograd.Function):

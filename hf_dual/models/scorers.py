@@ -18,6 +18,7 @@ from hf_dual.aliases import alias
 from hf_dual.data.batching import token_batches
 from hf_dual.errors import InputError
 from hf_dual.models import adapters
+from hf_dual.models.attention import mean_attention, recording
 from hf_dual.models.backbones import output_columns
 from hf_dual.models.tags import savable
 from hf_dual.speed import fast_path
@@ -45,6 +46,14 @@ class LogProbs(NamedTuple):
 
 
 setattr(LogProbs, "mean_log_p", alias("smoothing_term"))  # noqa: B010  (its released name)
+
+
+class AttendedLogProbs(NamedTuple):
+    """`LogProbs`, with each sentence's `mean_attention`."""
+
+    log_p: Tensor
+    smoothing_term: Tensor
+    attention: Tensor
 
 
 @contextmanager
@@ -94,8 +103,12 @@ class Scorer(nn.Module):
         return self.model if self.adapter is None else adapters.base_of(self.adapter)
 
     @fast_path("output_layer")
-    def forward(self, labels: Tensor, **inputs: Tensor) -> LogProbs:
+    def forward(self, labels: Tensor, with_attention: bool = False, **inputs: Tensor) -> LogProbs | AttendedLogProbs:
         """Teacher forcing on `labels` (batch, length), with the softmax and the sums in fp32."""
+        if with_attention:
+            with recording(self.model) as seen:
+                scores = self.forward(labels, False, **inputs)
+            return AttendedLogProbs(*scores[:2], mean_attention(seen[0], seen[1], inputs["attention_mask"]))
         log_probs = self.logits(labels.shape[1], **inputs)[..., : self.columns].float().log_softmax(dim=-1)
         tokens = log_probs.gather(2, labels.clamp(min=0)[..., None]).squeeze(2), log_probs.mean(dim=-1)
         return LogProbs(*(values.where(labels != IGNORED, 0).sum(dim=1) for values in tokens))

@@ -19,6 +19,7 @@ class DualFlags:
     average_steps: float = flag(0.05, "How far apart those steps are: a number, or below 1 a share of all.")
     fast_paths: bool = flag(True, "Use tuned code. With --no_fast_paths the results are the same, but come later.")
     phrase_share: float = flag(0.0, "The share of the dual stage's pairs that are made anew, from aligned phrases.")
+    attention_agreement: float = flag(0.0, "Weight of the term that makes the directions attend to the same links.")
     muon: bool = flag(False, "Train the layers' matrices with Muon and the rest with AdamW, in place of --optim.")
     early_stopping_patience: int | None = flag(None, "End a stage after so many evaluations without a better score.")
     metrics: list[str] | None = flag(None, METRICS_HELP)

@@ -28,6 +28,7 @@ from hf_dual.training.arguments import DualSemiArguments
 from hf_dual.training.base import SentenceTrainer
 from hf_dual.training.dual import DualSeq2SeqTrainer
 from hf_dual.training.language_model import LanguageModelTrainer
+from hf_dual.training.preparation import check_attention_is_comparable
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +65,8 @@ def initial_pair(run: Run) -> DualModel:
     # `train_semi` sets the rate itself, since its control keeps the pair's own.
     if settings.dropout is not None and not (settings.from_scratch or isinstance(run.arguments, DualSemiArguments)):
         set_dropout([pair.forward_model, pair.backward_model], settings.dropout)
+    if run.arguments.attention_agreement:
+        check_attention_is_comparable(pair)
     settings.describe(pair.config)
     pair = pair if hasattr(pair, "hf_device_map") else pair.to(run.arguments.device)
     choose_precision(run, pair)
@@ -127,7 +130,7 @@ def train_dual(
         name: The stage's name, under which it logs and resumes.
         trainer_class: A subclass of `DualSeq2SeqTrainer`, or anything that is called like one.
         **arguments: Any `DualTrainingArguments`, in place of the run's for this stage alone. A stage that is given a
-            λ here has no phrases, unless it is given `phrase_share` too.
+            λ here has no `phrase_share` or `attention_agreement`, unless it is given those too.
 
     Returns:
         The trained copy.
@@ -146,6 +149,8 @@ def train_dual(
             f"In the stage {name}, {args.phrase_share:.0%} of the pairs were made from phrases of the real ones, "
             f"and the loss {term}."
         )
+    if args and args.attention_agreement:
+        run.state.note(f"In the last two thirds of the stage {name}, the directions' attention was trained to agree.")
     fit_pair(run, trainer_class, trained, args)
     return trained
 

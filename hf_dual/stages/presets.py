@@ -8,6 +8,7 @@ from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 # Multi30k's training set, on which the tiny preset was tuned; other sizes scale from it by a power law.
 _REFERENCE_TOKENS = 470_000
 FINE_TUNING_LEARNING_RATE, ADAPTER_LEARNING_RATE = 5e-5, 5e-4
+AGREEMENT_STEPS = 3000  # it starts after a third, and a hard corpus needs 1,000 steps to have alignments
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Recipe:
     max_dropout: float = 1.0
     phrase_share: float = 0.0  # phrases take the place of the duality term
     phrase_dropout: float | None = None
+    attention_agreement: float = 0.0  # beside the phrases, in a dual stage of at least AGREEMENT_STEPS
 
 
 PAPER = Recipe()
@@ -36,8 +38,9 @@ _FEW_PAIRS = Recipe(
     max_dropout=0.2,
     phrase_share=0.9,
     phrase_dropout=0.1,  # new pairs keep the models from learning by heart, so more would only slow them
+    attention_agreement=0.1,
 )
-_MORE_PAIRS = replace(_FEW_PAIRS, length=1.5, max_vocab_size=math.inf, phrase_share=0.5)
+_MORE_PAIRS = replace(_FEW_PAIRS, length=1.5, max_vocab_size=math.inf, phrase_share=0.5, attention_agreement=0.0)
 PHRASE_RECIPES = {"small": _FEW_PAIRS, "medium": _MORE_PAIRS}
 
 

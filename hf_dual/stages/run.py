@@ -59,7 +59,7 @@ class Run:
     def recipe(self) -> Recipe:
         """It is settled when a run first starts."""
         if (name := self.state.entries.get("phrase_recipe")) is True:  # of a run from before the recipes had names
-            return replace(PHRASE_RECIPES["small"], length=1.0)
+            return replace(PHRASE_RECIPES["small"], length=1.0, attention_agreement=0.0)
         return PHRASE_RECIPES[name] if name else PAPER
 
     @property

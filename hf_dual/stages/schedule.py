@@ -21,7 +21,8 @@ from hf_dual.training.arguments import LAMBDAS, DualSemiArguments, DualTrainingA
 
 # The generated corpus is learnt long before the number of epochs that real text of its size needs.
 _GENERATED_EPOCHS, _GENERATED_LM_EPOCHS = 9, 2
-_DUAL_STAGE_ONLY = ("max_steps", "num_train_epochs", "learning_rate", "phrase_share", *LAMBDAS)
+_MUTUAL = "phrase_share", "attention_agreement"  # what a control goes without, besides λ
+_DUAL_STAGE_ONLY = ("max_steps", "num_train_epochs", "learning_rate", *_MUTUAL, *LAMBDAS)
 
 
 def semi_run(run: Run) -> Run:
@@ -89,7 +90,9 @@ def dual_arguments(
     optimiser = _optimiser(run, pair, recipe.dual_rate_share)
     own = _main_settings(run, optimiser, overrides, steps // recipe.dual_warmup_parts)
     own["data_seed"] = _or(run.arguments.data_seed, run.arguments.seed) + 1  # not the warm start's batches again
-    return _arguments(run, name, update, steps, own | _phrases(run, overrides, has_own_loss) | overrides)
+    if (phrases := _phrases(run, overrides, has_own_loss)) and steps >= presets.AGREEMENT_STEPS:
+        own["attention_agreement"] = run.given.get("attention_agreement", recipe.attention_agreement)
+    return _arguments(run, name, update, steps, own | phrases | overrides)
 
 
 def semi_arguments(
@@ -125,10 +128,10 @@ def _optimiser(run: Run, pair: DualModel, rate_share: float = 1) -> dict[str, An
 
 
 def _main_settings(run: Run, optimiser: dict[str, Any], overrides: dict[str, Any], warmup: int) -> dict[str, Any]:
-    """A stage that sets its own λ, as a control does, gets no phrases unless it asks for them too."""
+    """A stage that sets its own λ, as a control does, gets no phrases or agreement unless it asks for them too."""
     defaults = optimiser | {"warmup_steps": min(warmup, 4000)}
     own = {name: run.given.get(name, value) for name, value in defaults.items()}
-    own["phrase_share"] = 0.0 if LAMBDAS & overrides.keys() else run.arguments.phrase_share
+    own |= {name: 0.0 if LAMBDAS & overrides.keys() else getattr(run.arguments, name) for name in _MUTUAL}
     return own | {name: getattr(run.arguments, name) for name in LAMBDAS}
 
 

@@ -30,6 +30,7 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
         average_steps: How far apart those steps are: a number, or below 1 a share of all steps.
         fast_paths: Whether to use tuned code. Without it the results are the same, up to rounding.
         phrase_share: The share of training pairs that are made anew, from phrases on which both directions agree.
+        attention_agreement: The weight of the term that makes two Marians attend to the same links between words.
         muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
         early_stopping_patience: End after so many evaluations in a row that are no better than the best before them.
         metrics: Further metrics of each evaluation: "chrf++", "ter", or a module of `evaluate`.
@@ -39,7 +40,7 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
     """
 
     def __post_init__(self) -> None:
-        require(self, "lambda_xy lambda_yx learning_rate", "a finite number, 0 or more")
+        require(self, "lambda_xy lambda_yx attention_agreement learning_rate", "a finite number, 0 or more")
         require(self, "average_steps", "a finite number above 0")
         require(self, "seed", "between 0 and 4294967295")
         require(self, "label_smoothing_factor phrase_share", "in [0, 1)")

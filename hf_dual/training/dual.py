@@ -18,8 +18,9 @@ from hf_dual.data.batching import Batcher
 from hf_dual.data.loading import trainable_rows
 from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
-from hf_dual.losses import duality_gap, smoothed_nll
+from hf_dual.losses import disagreement, duality_gap, smoothed_nll
 from hf_dual.models.pair import DualModel, PairExample
+from hf_dual.models.scorers import IGNORED
 from hf_dual.models.storage import read_config
 from hf_dual.speed import fast_path
 from hf_dual.training import preparation
@@ -34,7 +35,8 @@ class DualOutput(ModelOutput):
     """What `compute_loss` gives with `return_outputs=True`. Each field has one value for each sentence, in nats.
 
     The directions' values, and the gap, carry gradients. A pair without language models has None for their values and
-    for the gap, and a step on monolingual text has only the last two fields.
+    for the gap. A step on monolingual text has only `log_p_reconstruction` and `loss`, and only a step that trains
+    for attention agreement has `disagreement`.
     """
 
     log_p_y_given_x: Tensor | None = None
@@ -45,6 +47,7 @@ class DualOutput(ModelOutput):
     gap_squared: Tensor | None = None
     log_p_reconstruction: Tensor | None = None
     loss: Tensor | None = None
+    disagreement: Tensor | None = None
 
 
 class DualSeq2SeqTrainer(SentenceTrainer):
@@ -96,6 +99,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             preparation.keep_trained_weights_exact(model)
             train_dataset = trainable_rows(train_dataset, request)
             preparation.warn_of_unknown_characters(model, train_dataset)
+            if args.attention_agreement:
+                preparation.check_attention_is_comparable(model)
         self.publisher, self.validator = Publisher(self), Validator(self, request)
         data = {"train_dataset": train_dataset, "eval_dataset": self.validator.read(eval_dataset)}
         helpers = {"callbacks": [*(callbacks or ()), self.publisher], "optimizers": optimizers}
@@ -115,6 +120,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             loss_xy = −log P(y|x) + λ_xy · gap²      moves only the x→y model
             loss_yx = −log P(x|y) + λ_yx · gap²      moves only the y→x model
 
+        After the first third of a training, `attention_agreement` times the `disagreement` is added, which moves both.
+
         Args:
             model: The pair, perhaps wrapped for several processes.
             inputs: A batch.
@@ -127,7 +134,11 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         Example:
             >>> loss, outputs = trainer.compute_loss(pair, pair.collate(pair.encode(pairs)), return_outputs=True)
         """
-        scores, args = model(**inputs), self.args
+        args, state = self.args, self.state
+        # Before the directions have found alignments, they would agree on a wrong one and keep it.
+        if agrees := args.attention_agreement and self.model.training and 3 * state.global_step >= state.max_steps:
+            inputs = inputs | {name: inputs[name] | {"with_attention": True} for name in ("xy", "yx")}
+        scores = model(**inputs)
         log_p_y_given_x, log_p_x_given_y = scores["xy"].log_p, scores["yx"].log_p
         loss_xy = smoothed_nll(log_p_y_given_x, scores["xy"].smoothing_term, args.label_smoothing_factor)
         loss_yx = smoothed_nll(log_p_x_given_y, scores["yx"].smoothing_term, args.label_smoothing_factor)
@@ -142,8 +153,13 @@ class DualSeq2SeqTrainer(SentenceTrainer):
                 gap_yx = duality_gap(log_p_x, log_p_y_given_x.detach(), log_p_y, log_p_x_given_y)
                 loss_xy = loss_xy + args.lambda_xy * self.duality_term(gap_xy)
                 loss_yx = loss_yx + args.lambda_yx * self.duality_term(gap_yx)
-        loss = loss_xy + loss_yx
-        outputs = DualOutput(log_p_y_given_x, log_p_x_given_y, log_p_x, log_p_y, gap, gap_squared, loss=loss)
+        loss, apart = loss_xy + loss_yx, None
+        if agrees:
+            is_x, is_y = inputs["yx"]["labels"] != IGNORED, inputs["xy"]["labels"] != IGNORED
+            apart = disagreement(scores["xy"].attention, scores["yx"].attention, is_x, is_y)
+            loss = loss + args.attention_agreement * apart
+        terms = log_p_y_given_x, log_p_x_given_y, log_p_x, log_p_y, gap, gap_squared
+        outputs = DualOutput(*terms, loss=loss, disagreement=apart)
         mean = self.mean_loss(outputs, num_items_in_batch)
         return (mean, outputs) if return_outputs else mean
 
@@ -187,7 +203,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
 
     def describe(self) -> str:
         phrases = f", {self.args.phrase_share:.0%} new pairs from phrases" * bool(self.args.phrase_share)
-        return f", λ {self.args.lambda_xy:g} and {self.args.lambda_yx:g}{phrases}"
+        agreement = f", attention agreement {self.args.attention_agreement:g}" * bool(self.args.attention_agreement)
+        return f", λ {self.args.lambda_xy:g} and {self.args.lambda_yx:g}{phrases}{agreement}"
 
     def load_weights(self, checkpoint: str) -> None:
         config = read_config(folder := Path(checkpoint))

@@ -3,6 +3,7 @@
 import logging
 
 from hf_dual.data import mixing
+from hf_dual.errors import InputError
 from hf_dual.models import vocabulary
 from hf_dual.models.pair import DualModel
 
@@ -20,6 +21,22 @@ def keep_trained_weights_exact(pair: DualModel) -> None:
                 weight.data = weight.data.float()
             if direction.adapter is None:
                 direction.float()
+
+
+def check_attention_is_comparable(pair: DualModel) -> None:
+    """What one direction reads must be, token for token, what the other writes."""
+    xy, yx = pair.directions
+    # OPUS-MT's tokenizer cuts sources and targets with two different models.
+    is_joint = xy.tokenizer.get_vocab() == yx.tokenizer.get_vocab() and not hasattr(xy.tokenizer, "spm_target")
+    if any(one.model.config.model_type != "marian" for one in (xy, yx)) or pair.config.shares_model:
+        obstacle = "two Marian models"
+    elif xy.prefix or yx.prefix or not is_joint:
+        obstacle = "one tokenizer for both languages and both directions, and no prefix"
+    elif xy.model.config.decoder_layerdrop or yx.model.config.decoder_layerdrop:
+        obstacle = "decoders that drop no layers"
+    else:
+        return
+    raise InputError(f"attention_agreement needs {obstacle}. Leave it out for this pair.")
 
 
 def warn_of_unknown_characters(pair: DualModel, rows: mixing.Rows) -> None:
