@@ -4,7 +4,8 @@
 
 All train the same new models on the same text, with the same precision and mean number of pairs in an update. Each has
 a process of its own, for its peak memory. They take turns of a few steps, so that a machine whose speed drifts treats
-them alike. A stock run has its text tokenised beforehand; the pair's two runs are added up.
+them alike. A stock run has its text tokenised beforehand, and the pair's two runs are added up. Our time includes its
+share of all that comes before a stage's first step, such as the LMs' scoring, over the default epochs of that stage.
 """
 
 import argparse
@@ -44,6 +45,7 @@ GROUP = 50
 DROPOUT = 0.1
 CONTENDERS = {
     "dsl": "DSL",
+    "phrases": "the phrase recipe, with Muon",
     "dsl_streamed": "DSL, LMs run in every step",
     "lambda_0": "λ = 0",
     "stock": "two stock trainers",
@@ -57,6 +59,7 @@ class Setup:
     pairs: list[Pair]
     folder: Path
     rows: int = 0  # the mean number of pairs in an update
+    tokens: int = 0  # of both sides of all pairs
 
     @property
     def preset(self) -> presets.Preset:
@@ -65,6 +68,16 @@ class Setup:
     @property
     def size(self) -> Any:
         return getattr(self.preset, self.flags.arch)
+
+    def recipe(self, name: str) -> presets.Recipe:
+        is_phrases = name == "phrases"
+        return (
+            presets.PHRASE_RECIPES[presets.phrase_recipe(len(self.pairs)) or "small"] if is_phrases else presets.PAPER
+        )
+
+    def epochs(self, name: str) -> float:
+        recipe = self.recipe(name)
+        return max(1, recipe.length * recipe.dual_share * self.preset.epochs(self.flags.arch, self.tokens / 2))
 
     def new_pair(self) -> DualModel:
         """The LMs are untrained, which costs the same."""
@@ -79,10 +92,22 @@ class Setup:
 class Clock(TrainerCallback):
     """After the warm-up it trains only when told to, and reports the seconds and the tokens of each turn."""
 
-    def __init__(self, line: Connection, warm_up: int) -> None:
-        self.line, self.until = line, warm_up
-        self.started, self.tokens = time.perf_counter(), 0
+    def __init__(self, line: Connection, setup: Setup, epochs: float) -> None:
+        self.line, self.until, self.setup, self.epochs = line, setup.flags.warm_up_steps, setup, epochs
+        self.started, self.tokens = 0.0, 0
         self.batches: list[int] = []  # the tokens of each that was made; a stock loader works one ahead
+        self.preparation = 0.0  # seconds for each epoch
+
+    def wait(self) -> None:
+        self.line.send(None)
+        self.line.recv()
+        self.started = time.perf_counter()
+
+    def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
+        self.preparation, self.started = (time.perf_counter() - self.started) / self.epochs, time.perf_counter()
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.preparation += 0 if state.global_step else time.perf_counter() - self.started
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.tokens += self.batches[state.global_step - 1]
@@ -91,18 +116,20 @@ class Clock(TrainerCallback):
                 torch.cuda.synchronize()
             resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
             memory = torch.cuda.max_memory_reserved() if on_gpu else resident
-            self.line.send((time.perf_counter() - self.started, self.tokens, memory))
+            seconds = time.perf_counter() - self.started + self.preparation * self.tokens / self.setup.tokens
+            self.line.send((seconds, self.tokens, memory))
             self.until += (steps := self.line.recv())
             control.should_training_stop = not steps
             self.started, self.tokens = time.perf_counter(), 0
 
 
 def train(setup: Setup, name: str, side: int, line: Connection) -> None:
-    flags, pair, clock = setup.flags, setup.new_pair(), Clock(line, setup.flags.warm_up_steps)
+    flags, pair, clock = setup.flags, setup.new_pair(), Clock(line, setup, setup.epochs(name))
     torch.backends.cuda.enable_cudnn_sdp(False)  # its planning for each new shape would slow the stock runs alone
     common = {
         "output_dir": str(setup.folder / f"{name}-{side}"),
         "max_steps": 10**6,
+        "optim": "adamw_torch_fused",
         "learning_rate": 1e-4,
         "label_smoothing_factor": 0.1,
         "weight_decay": 0.1,
@@ -134,7 +161,8 @@ def train(setup: Setup, name: str, side: int, line: Connection) -> None:
             [{"input_ids": source, "labels": target} for source, target in examples],
         )
     else:
-        weight = 0.0 if name == "lambda_0" else 0.01
+        weight = 0.01 * name.startswith("dsl")
+        common |= {"phrase_share": setup.recipe(name).phrase_share, "muon": name == "phrases"}
         args = DualTrainingArguments(
             max_tokens_per_batch=setup.preset.max_tokens_per_batch, lambda_xy=weight, lambda_yx=weight, **common
         )
@@ -144,6 +172,7 @@ def train(setup: Setup, name: str, side: int, line: Connection) -> None:
             trainer.real_steps = lambda: 0  # as if no pair came twice
     del pair
     trainer.add_callback(clock)
+    clock.wait()
     with redirect_stdout(sys.stderr):
         trainer.train()
 
@@ -157,6 +186,9 @@ def race(setup: Setup, names: list[str]) -> Iterator[tuple[str, float, int]]:
             context.Process(target=train, args=(setup, name, side, theirs), daemon=True).start()
             theirs.close()
     for line in lines.values():
+        line.recv()
+    for line in lines.values():  # one at a time, since what comes before the first step is timed
+        line.send(None)
         line.recv()
     turns: dict[tuple[str, int], list[Any]] = {run: [] for run in lines}
     turn = math.gcd(flags.steps, max(1, flags.steps // 10))
@@ -203,8 +235,8 @@ def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
     pair = setup.new_pair()
     examples = [example[:2] for example in pair.encode(pairs) if example]
     batches = token_batches([max(map(len, example)) for example in examples], setup.preset.max_tokens_per_batch)
-    setup = Setup(flags, pairs, folder, rows=round(len(examples) / len(batches)))
-    tokens = sum(len(x) + len(y) for x, y in examples) / len(examples)
+    setup = Setup(flags, pairs, folder, round(len(examples) / len(batches)), sum(len(x) + len(y) for x, y in examples))
+    tokens = setup.tokens / len(examples)
 
     speeds = {name: (speed, memory) for name, speed, memory in race(setup, flags.only)}
     if flags.joeynmt:

@@ -1,0 +1,130 @@
+"""How long it takes until both directions reach a validation BLEU: here, with stock trainers, and with JoeyNMT.
+
+    python benchmarks/time_to_bleu.py --train DATA --validation DATA --bleu 15 [--joeynmt PYTHON]
+
+All train tiny models of one size, with one vocabulary, at a rate that warms up and then stays. Ours has the optimiser
+and the phrases of its recipe for a small corpus. Greedy search is scored every 100 steps, which is not timed. The two
+runs of a peer are added up.
+"""
+
+import math
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from contextlib import closing, redirect_stdout
+from typing import Any
+
+from joeynmt_speed import joeynmt_validations
+from stock_baseline import parser_of, read, train_stock
+from transformers import TrainerCallback, set_seed
+
+from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments
+from hf_dual.console import command
+from hf_dual.data.corpus import open_corpus
+from hf_dual.data.loading import evaluation_pairs
+from hf_dual.data.request import Pair, Request
+from hf_dual.evaluation.metrics import score_translations
+from hf_dual.models.direction import Direction
+from hf_dual.stages.presets import PHRASE_RECIPES, PRESETS
+
+_INTERVAL, _WARM_UP, _MUON_WARM_UP = 100, 400, 100  # steps
+_TINY, _RECIPE = PRESETS["tiny"], PHRASE_RECIPES["small"]
+
+
+class Goal(TrainerCallback):
+    """Ends a training once `bleu(model)` is high enough, or its time is up."""
+
+    def __init__(self, flags: Namespace, bleu: Callable[[Any], float]) -> None:
+        self.flags, self.bleu, self.seconds, self.started = flags, bleu, 0.0, time.perf_counter()
+
+    def is_settled(self, translator: Any) -> bool:
+        score = self.bleu(translator)
+        print(f"{self.seconds:.0f} s: {score:.2f} BLEU", file=sys.stderr)
+        if score < self.flags.bleu and self.seconds > 60 * self.flags.minutes:
+            self.seconds = math.inf
+        return score >= self.flags.bleu or self.seconds == math.inf
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, **kwargs: Any) -> None:
+        if state.global_step % _INTERVAL == 0:
+            self.seconds += time.perf_counter() - self.started
+            control.should_training_stop = self.is_settled(model)
+            self.started = time.perf_counter()
+
+
+def bleu_of(direction: Direction, pairs: list[Pair], lang: str) -> float:
+    sources, references = map(list, zip(*pairs, strict=True))
+    return score_translations(direction.generate(sources), references, lang).bleu
+
+
+def ours(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer: Any) -> float:
+    set_seed(flags.seed)
+    xy, yx = ((_TINY.marian.build(tokenizer, _RECIPE.phrase_dropout or 0), tokenizer) for _ in range(2))
+    pair = DualModel.from_models(xy, yx, source_lang=flags.source_lang, target_lang=flags.target_lang)
+    goal = Goal(flags, lambda _: min(bleu_of(d, d.oriented(validation), d.target_lang) for d in pair.directions))
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        args = DualTrainingArguments(
+            folder,
+            max_steps=10**6,
+            lambda_xy=0,
+            lambda_yx=0,
+            phrase_share=_RECIPE.phrase_share,
+            muon=True,
+            learning_rate=_RECIPE.muon_learning_rate,
+            lr_scheduler_type="constant_with_warmup",
+            warmup_steps=_MUON_WARM_UP,
+            max_tokens_per_batch=_TINY.tokens_per_batch(sum(max(map(len, one)) for one in pair.xy.encode(pairs))),
+            adam_beta2=0.98,
+            weight_decay=0.1,
+            label_smoothing_factor=0.1,
+            save_strategy="no",
+            disable_tqdm=True,
+            seed=flags.seed,
+        )
+        DualSeq2SeqTrainer(pair, args, train_dataset=pairs, callbacks=[goal]).train()
+    return goal.seconds
+
+
+def stock(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer: Any, lang: str) -> float:
+    goal = Goal(flags, lambda model: bleu_of(Direction(model, tokenizer), validation, lang))
+    train_stock(flags, pairs, tokenizer, lambda step: min(1, step / _WARM_UP), goal)
+    return goal.seconds
+
+
+def joeynmt(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer: Any, lang: str) -> float:
+    references = [target for _, target in validation]
+    goal = Goal(flags, lambda ids: score_translations(tokenizer.batch_decode(ids), references, lang).bleu)
+    train, dev = [[tokenizer(list(row)).input_ids for row in rows] for rows in (pairs, validation)]
+    with closing(joeynmt_validations(flags, train, dev, _TINY.marian, _WARM_UP, _INTERVAL)) as validations:
+        for seconds, translations in validations:
+            goal.seconds = seconds
+            if goal.is_settled(translations):
+                break
+    return goal.seconds
+
+
+@command
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = parser_of(__doc__)
+    parser.add_argument("--validation", metavar="DATA", required=True)
+    parser.add_argument("--bleu", type=float, required=True, help="What each direction must reach.")
+    parser.add_argument("--sentences", type=int, default=300, help="Score only the first so many.")
+    parser.add_argument("--minutes", type=float, default=30, help="After which one training is given up.")
+    parser.add_argument("--joeynmt", metavar="PYTHON", help="Of an environment that has JoeyNMT.")
+    flags = parser.parse_args(argv)
+    (pairs, tokenizer), languages = read(flags), (flags.source_lang, flags.target_lang)
+    validation = evaluation_pairs(open_corpus(flags.validation, Request(languages), "validation"))[: flags.sentences]
+    back, back_validation = [[(y, x) for x, y in rows] for rows in (pairs, validation)]
+
+    own = ours(flags, pairs, validation, tokenizer)
+    print(f"| | Seconds | Against hf_dual |\n|---|---|---|\n| hf_dual | {own:,.0f} | |", flush=True)
+    peers = {"two stock trainers": stock} | ({"two JoeyNMT runs": joeynmt} if flags.joeynmt else {})
+    for name, peer in peers.items():
+        seconds = peer(flags, pairs, validation, tokenizer, flags.target_lang)
+        seconds += peer(flags, back, back_validation, tokenizer, flags.source_lang)
+        print(f"| {name} | {seconds:,.0f} | {seconds / own:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
