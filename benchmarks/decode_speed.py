@@ -80,7 +80,7 @@ def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[
     rows: dict[str, Decoder] = {
         STOCK: partial(stock, False),
         "plain, transformers": ours(engine="transformers", dual=False),
-        REFERENCE: ours(engine="transformers", exact=True),
+        REFERENCE: ours(engine="transformers"),
     }
     if arguments.online:
         del rows["plain, transformers"]
@@ -94,7 +94,6 @@ def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[
             "bare CTranslate2": bare_ctranslate2(direction, arguments.num_beams),
             "plain, ctranslate2": ours(engine="ctranslate2", dual=False),
             "dual inference, ctranslate2": ours(engine="ctranslate2"),
-            "dual inference, ctranslate2, exact": ours(engine="ctranslate2", exact=True),
             "dual inference, ctranslate2 int8": ours(engine="ctranslate2", compute_type="int8"),
         }
     return rows

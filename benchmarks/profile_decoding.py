@@ -1,6 +1,6 @@
 """Where the time of translating goes, with the models loaded: the search, each term of dual inference, and the rest.
 
-python benchmarks/profile_decoding.py PAIR --input FILE --to LANG [--exact]
+python benchmarks/profile_decoding.py PAIR --input FILE --to LANG
 """
 
 import argparse
@@ -28,7 +28,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--input", metavar="FILE", type=Path, required=True)
     parser.add_argument("--to", metavar="LANG", required=True)
     parser.add_argument("--sentences", type=int, default=3000, help="Use only the first so many.")
-    parser.add_argument("--exact", action="store_true")
     flags = parser.parse_args(argv)
     pair, lines = DualModel.from_pretrained(flags.pair), list(read_lines(flags.input, None))[: flags.sentences]
     seconds: dict[str, float] = dict.fromkeys(["search", *_PARTS.values()], 0.0)
@@ -51,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         patch.object(CandidateScorer, "fill", timed_fill),
     ):
         started = time.perf_counter()
-        translate(pair, lines, flags.to, exact=flags.exact)
+        translate(pair, lines, flags.to)
         seconds["the rest"] = time.perf_counter() - started - sum(seconds.values())
     print("| | Seconds | Candidates scored for a sentence |\n|---|---|---|")
     for part, spent in seconds.items():

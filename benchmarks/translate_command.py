@@ -35,7 +35,7 @@ for batch in (order[start : start + 16] for start in range(0, len(order), 16)):
     outputs |= zip(batch, tokenizer.batch_decode(ids, skip_special_tokens=True))
 print(*(outputs[index] for index in range(len(lines))), sep="\\n")
 """
-_FLAGS = {"plain beam search": ["--no_dual"], "dual inference": [], "exact dual inference": ["--exact"]}
+_FLAGS = {"plain beam search": ["--no_dual"], "dual inference": []}
 
 
 def run(*words: str) -> tuple[float, list[str]]:

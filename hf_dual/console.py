@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from hf_dual.errors import InputError, NonFiniteLossError, first_line
 from hf_dual.processes import is_main_process
-from hf_dual.terminal import write_utf8
+from hf_dual.terminal import tidying_on_sigterm, write_utf8
 
 Main = Callable[[Sequence[str] | None], None]
 
@@ -66,7 +66,8 @@ def command(main: Main) -> Callable[..., None]:
         transformers.logging.disable_progress_bar()  # it would draw one for each folder loaded or saved
         write_utf8()
         try:
-            main(argv)
+            with tidying_on_sigterm():
+                main(argv)
         except BrokenPipeError:  # the reader, such as `head`, has had enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(141)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from filelock import FileLock
+from xopen import xopen
 
 from hf_dual.errors import InputError
 
@@ -52,7 +53,7 @@ def replacing(folder: Path) -> Iterator[Path]:
 def finish_cut_saves(folder: Path) -> None:
     """Complete a `replacing` that was killed while it moved entries, and clear away one killed before that."""
     for scratch in folder.glob(f"{_SCRATCH}*"):
-        if (scratch / "lock").exists() and (scratch / "old").exists():
+        if scratch.is_dir() and {entry.name for entry in scratch.iterdir()} <= {"lock", "old", "partial", "whole"}:
             with FileLock(scratch / "lock"):  # waits for a writer that is still alive
                 if (scratch / "whole").exists():
                     _move_in(scratch, folder)
@@ -78,20 +79,30 @@ def creating(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def writing_text(path: Path) -> Iterator[TextIO]:
-    """A scratch file that takes the place of `path` once it is written. A pipe or a device is written directly."""
+    """A scratch file that takes the place of `path` once it is written, compressed if the name asks for that.
+
+    Until then it has no name, so a kill leaves nothing behind. A pipe or a device is written directly.
+    """
     if path.exists() and not path.is_file():
         with path.open("w", encoding="utf-8", newline="\n") as file:
             yield file
         return
-    (path := path.resolve()).parent.mkdir(parents=True, exist_ok=True)  # a link stays a link
-    with tempfile.TemporaryDirectory(prefix=f"_partial.{path.name[:40]}.", dir=path.parent) as folder:
-        with Path(folder, path.name).open("w", encoding="utf-8", newline="\n") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, file.name)
-        os.replace(file.name, path)
+    target = path.resolve()  # a link stays a link
+    target.parent.mkdir(parents=True, exist_ok=True)
+    whole = target.with_name(f"_partial.{target.name[:40]}{path.suffix.lower()}")
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=target.parent) as file:
+        yield file
+        file.seek(0)
+        try:
+            whole.unlink(missing_ok=True)
+            with xopen(whole, "wb", threads=0) as copy:
+                if target.exists():
+                    shutil.copymode(target, whole)
+                copy.writelines(line.encode() for line in file)
+            _sync(whole)
+            whole.replace(target)
+        finally:
+            whole.unlink(missing_ok=True)
 
 
 def discard(folder: Path) -> None:
@@ -120,7 +131,7 @@ def _writing(folder: Path) -> Iterator[None]:
     """torch, safetensors and tokenizers each report a full disk with an error of their own."""
     try:
         yield
-    except InputError:
+    except (InputError, AttributeError, LookupError, TypeError):  # which no disk causes
         raise
     except Exception as error:
         cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
@@ -139,8 +150,12 @@ def _flush(folder: Path) -> None:
             with suppress(OSError):  # some file systems have no modes
                 if path.suffix == ".safetensors":
                     path.chmod(folder.stat().st_mode & 0o666)
-            with suppress(PermissionError), path.open("rb+") as file:
-                os.fsync(file.fileno())
+            _sync(path)
+
+
+def _sync(path: Path) -> None:
+    with suppress(PermissionError), path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def checkpoints_in(output_dir: str | Path) -> list[Path]:

@@ -123,6 +123,10 @@ def write_aligned(prefix, pairs, languages=("en", "de")):
     return str(prefix)
 
 
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "_run.lock"}
+
+
 def size(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 

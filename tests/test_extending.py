@@ -70,7 +70,8 @@ class Huber(DualSeq2SeqTrainer):
 def test_a_copied_recipe_trains_and_evaluates_with_a_subclass(corpus, pair_folder, tmp_path):
     recipe = (ROOT / "recipes/dsl.py").read_text().replace('pair, "dsl")', 'pair, "dsl", trainer_class=Huber)')
     exec(HUBER + recipe, names := {"__name__": "copy", "torch": torch, "DualSeq2SeqTrainer": DualSeq2SeqTrainer})
-    flags = ["--init_from", pair_folder, "--max_steps", 2, "--lambda_xy", 1, "--label_smoothing_factor", 0]
+    flags = ["--init_from", pair_folder, "--max_steps", 2, "--lambda_xy", 1, "--lambda_yx", 0.01]
+    flags += ["--label_smoothing_factor", 0, "--load_best_model_at_end", "false"]
     names["main"]([*map(str, corpus + flags)])
     logs = json.loads((tmp_path / "out/_checkpoints/dsl/result/logs.json").read_text())
     scores = DualModel.from_pretrained(tmp_path / "out").score(SHORT)

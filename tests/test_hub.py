@@ -93,8 +93,8 @@ def test_the_model_card(hub, pushed, work):
     assert (first.metric_value, first.metric_args["signature"]) == (round(final["bleu"], 2), final["bleu_signature"])
     for part in (
         'model="tester/mine"',
-        "train (30 pairs)",
-        "| lambda_xy | `0.01` |",
+        "train (29 pairs)",
+        "| lambda_xy | `0.0` |",
         "2 steps of",
         "`prüf  daten (4 pairs)`",
         "ICML 2017",

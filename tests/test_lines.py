@@ -269,7 +269,7 @@ def test_a_looping_candidate_loses_and_if_all_loop_repetition_is_blocked(trained
             outcomes.add("none" if not sound else "first" if sound[0] == beam[0].text else "later")
             stuck += not sound
         assert translator.looping_lines == stuck
-        if len(outcomes) == 3:
+        if len(outcomes) == 3 and stuck:
             break
     assert outcomes == {"none", "first", "later"}
     trained.save_pretrained(tmp_path)
@@ -286,6 +286,3 @@ def test_files_in_and_out(pair_folder, write):
     assert output.read_text() == "old\n" and len(list(output.parent.iterdir())) == 3
     status, out, err = hf_dual(*command, "--input", source, "--output", output)
     assert (status, out, output.read_text()) == (0, "", succeed(*command, stdin=text)) and "5/5" in err
-    same = write("same.txt", text)
-    succeed(*command, "--input", same, "--output", same)
-    assert same.read_text() == output.read_text()

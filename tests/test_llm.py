@@ -111,7 +111,7 @@ def test_every_command_works_on_an_assembled_pair(published, tmp_path):
         ("nllb", ["--target_tag", "hsb_Latn"], "no tag for the language 'hsb_Latn'"),
         ("nllb", ["--related_lang", "cs"], "need none"),
         ("nllb", ["--lora_r", 4], "goes with --use_peft"),
-        ("opus", [], "cannot tell the two directions apart"),
+        ("opus", ["--target_lang", "fr"], "no token for the target language"),
         ("bert", [], "writes no text"),
     ],
 )

@@ -34,7 +34,7 @@ def without(package):
         pytest.param("--optim adamw_8bit", "bitsandbytes", marks=without("bitsandbytes")),
         ("--adam_beta1 2", "Invalid beta"),
         ("--lr_scheduler_type cosine_with_min_lr", "min_lr.*--lr_scheduler_kwargs"),
-        ("--neftune_noise_alpha 5", "not supported"),
+        ("--neftune_noise_alpha 5", "no effect"),
     ],
 )
 def test_a_flag_that_a_stage_would_trip_over_stops_the_run_at_once(flags, message, corpus, tmp_path):

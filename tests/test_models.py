@@ -43,7 +43,7 @@ def test_encoding_by_word_gives_the_tokenizers_own_ids(texts):
 def test_a_changed_tokenizer_is_not_encoded_by_word():
     changed = copy.deepcopy(tokenizer())
     changed.add_tokens(["ice cream"])
-    direction = Direction(new_pair().forward_model, changed)
+    direction = Direction(new_pair(sizes=[700] * 4).forward_model, changed)
     assert direction.encode_sources(["I eat ice cream."]) == changed(["I eat ice cream."]).input_ids
 
 

@@ -92,13 +92,13 @@ def test_the_commands_and_the_trainer_count_unknown_characters(published, tmp_pa
     succeed("assemble", "--model", published("t5"), *languages, "--output_dir", start := tmp_path / "start")
     translating = ["--to", "de", "--num_beams", 1]
     assert "does not know 3 characters (ě ř)" in hf_dual("translate", start, *translating, stdin="ěěr\nř\n")[2]
-    train(DualModel.from_pretrained(start), tmp_path, [("a", "ěě")], lambda_xy=0, lambda_yx=0)
-    assert "reads 2 characters (ě)" in caplog.text
+    train(DualModel.from_pretrained(start), tmp_path, [("a", "ěě"), *[("a", "a")] * 30], lambda_xy=0, lambda_yx=0)
+    assert "never write 2 characters (ě)" in caplog.text
 
     data = write_aligned(tmp_path / "data", [(x, "ěř " + y) for x, y in PAIRS[:9]], ("de", "hsb"))
     flags = ["--train", data, "--validation", data, "--max_steps", 1, "--lm_steps", 0, "--num_beams", 1]
     status, _, notes = hf_dual("dsl", "--init_from", start, *flags, "--output_dir", tmp_path / "out")
-    assert status == 0 and "18 characters (ě ř) of the training text as <unk>, so its vocabulary gets 2" in notes
+    assert status == 0 and "18 characters (ě ř) of the training text, so its vocabulary gets 2" in notes
     assert "does not know" not in hf_dual("translate", tmp_path / "out", *translating, stdin="ěř\n")[2]
 
 

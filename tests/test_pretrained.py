@@ -136,8 +136,10 @@ def test_an_opus_prefix_must_be_a_token_of_the_model(opus, tmp_path, caplog):
         DualModel.from_models(several, opus[1], **LANGUAGES, forward_prefix=">>de<< ")
     with pytest.raises(InputError, match="Leave the prefix out"):
         DualModel.from_models(*opus, **LANGUAGES, forward_prefix=">>deu<< ")
-    DualModel.from_models(several, opus[1], **LANGUAGES, backward_prefix="翻译: ")
-    assert "several target languages" in caplog.text and "a part becomes <unk>" in caplog.text
+    with pytest.raises(InputError, match="several target languages"):
+        DualModel.from_models(several, opus[1], **LANGUAGES, forward_prefix="Now: ")
+    assert DualModel.from_models(several, opus[1], **LANGUAGES, backward_prefix="翻译: ").xy.prefix == ">>deu<< "
+    assert "a part becomes <unk>" in caplog.text
 
 
 def test_tags_can_be_named_and_wrong_ones_are_refused(checkpoints, opus, tmp_path):

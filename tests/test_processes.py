@@ -87,7 +87,8 @@ def noting_reads(*argv):
 @pytest.mark.parametrize("streaming", [[], ["--streaming"]], ids=["in memory", "streamed"])
 def test_five_examples_on_two_ranks_finish_and_are_read_once(streaming, tmp_path):
     data, one = write_aligned(tmp_path / "five", PAIRS[:5]), write_aligned(tmp_path / "one", PAIRS[5:6])
-    argv = ["dsl", "--train", data, "--validation", one, "--test", data, "--source_mono", f"{one}.en", *streaming]
+    test = write_aligned(tmp_path / "test", PAIRS[6:11])
+    argv = ["dsl", "--train", data, "--validation", one, "--test", test, "--source_mono", f"{one}.en", *streaming]
     argv += [*QUICK, "--use_cpu", "--output_dir", tmp_path / "out"]
     main, other = succeed_in_children(noting_reads, *argv, count=2)
     assert "reads the corpus" in main and "reads the corpus" not in other

@@ -1,20 +1,15 @@
 """A run or a save replaces only what one wrote before."""
 
-import json
 import os
 import shutil
 import stat
 
 import pytest
-from builders import PAIRS, SHORT, fail, hf_dual, new_pair, same_weights, succeed, write_aligned
+from builders import PAIRS, SHORT, contents, fail, hf_dual, new_pair, same_weights, succeed, write_aligned
 
 from hf_dual import DualModel
 
 QUICK = ["--max_steps", 1, "--num_beams", 1]
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "_run.lock"}
 
 
 @pytest.fixture
@@ -110,12 +105,13 @@ def test_swapped_sides_get_a_warning_and_others_none(command, pair_folder, swapp
         assert status == 0 and ("look swapped" in notes) == warns
 
 
-def test_a_recipe_names_each_swapped_corpus_and_does_not_tune_on_one(swapped, data, pair_folder, tmp_path):
-    flags = ["--train", data, swapped, "--validation", swapped, "--test", swapped, "--output_dir", tmp_path / "out"]
-    status, table, notes = hf_dual("dsl", *flags, *QUICK, "--init_from", pair_folder)
-    assert status == 0 and f"sides of {swapped} look" in notes and f"sides of {data} look" not in notes
-    assert "the test set look swapped" in table and "was not tuned" in table
-    assert json.loads((tmp_path / "out/config.json").read_text())["inference_weights"] == {}
+@pytest.mark.parametrize("flag", ["--train", "--validation", "--test"])
+def test_a_recipe_refuses_a_swapped_corpus_before_it_trains(flag, swapped, pair_folder, tmp_path):
+    text = {name: write_aligned(tmp_path / name[2:], PAIRS[n : n + 9]) for name, n in (("--train", 10), ("--test", 20))}
+    flags = [word for entry in (text | {flag: swapped}).items() for word in entry]
+    message = fail("dsl", *flags, *QUICK, "--init_from", pair_folder, "--output_dir", tmp_path / "out")
+    assert "look swapped" in message and (swapped if flag == "--train" else flag[2:]) in message
+    assert not list(tmp_path.glob("out/*/*"))
 
 
 def test_monolingual_text_in_the_other_language_gets_a_warning(corpus, data, pair_folder):

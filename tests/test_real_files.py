@@ -195,8 +195,8 @@ def test_lines_with_three_bars(write, name, bars):
 
 
 def test_a_name_with_the_other_order_of_languages_is_pointed_out(write):
-    assert "has the other order" in hf_dual("data", write("news.de-en.tsv", as_tsv(TWO)))[2]
-    assert "warning" not in hf_dual("data", write("news.en-de.tsv", as_tsv(TWO)))[2]
+    assert "has the other order" in fail("data", write("news.de-en.tsv", as_tsv(TWO)))
+    assert TWO[0][0] in succeed("data", write("news.en-de.tsv", as_tsv(TWO)))
 
 
 def test_a_header_with_combining_accents(write):
@@ -221,18 +221,19 @@ def start(tmp_path, *flags):
 
 
 @pytest.mark.parametrize("streaming", [[], ["--streaming"]], ids=["in memory", "streamed"])
-def test_several_corpora_are_all_read_and_counted(streaming, data, write, tmp_path, caplog):
+def test_several_corpora_are_all_read_and_counted(streaming, write, tmp_path, caplog):
     caplog.set_level("INFO")
     a, b = write_aligned(tmp_path / "a", PAIRS[:30]), write("b.tsv", as_tsv(PAIRS[25:45]))
     config = write("run.yaml", f"train: {a}\ntrain: {b}\n")
     mono = ["--source_mono", f"{a}.en", "--source_mono", write("m.txt", "More text.\n")]
+    apart = ["--validation", write_aligned(tmp_path / "v", PAIRS[50:55]), "--test", tmp_path / "v"]
     for flags in (["--train", a, b], ["--train", a, "--train", b], ["--config", config], ["--train", a, b, a]):
-        corpora = start(tmp_path, *flags, *mono, *streaming, "--validation", data).corpora
+        corpora = start(tmp_path, *flags, *mono, *streaming, *apart).corpora
         assert sorted(mixing.shuffled(corpora.train, "1")) == sorted(PAIRS[:30] + PAIRS[25:45])
         assert mixing.size(corpora.monolingual[0]) == 31
     for count in (f"{a}: read 30 rows", f"{b}: read 20 rows", "give 50 rows in all", "give 31 rows in all"):
         assert count in caplog.text
-    corpora = start(tmp_path, "--train", a, b, "--deduplicate", *streaming, "--validation", data).corpora
+    corpora = start(tmp_path, "--train", a, b, "--deduplicate", *streaming, *apart).corpora
     assert sorted(mixing.shuffled(corpora.train, "1")) == sorted(PAIRS[:45])
 
 
@@ -254,5 +255,6 @@ def test_a_data_set_with_the_splits_of_flores(write, tmp_path):
     assert "It has dev, devtest" in (message := fail("dsl", "--train", folder)) and "--train_split" in message
     corpora = start(tmp_path, "--train", folder, "--train_split", "dev").corpora
     assert corpora.test == PAIRS[30:35] and set(corpora.train) < set(PAIRS[:30])
-    corpora = start(tmp_path, "--validation", folder, "--test", folder, "--test_split", "dev").corpora
+    train = write_aligned(tmp_path / "train", PAIRS[40:50])
+    corpora = start(tmp_path, "--train", train, "--validation", folder, "--test", folder, "--test_split", "dev").corpora
     assert corpora.validation == corpora.test == PAIRS[:30]

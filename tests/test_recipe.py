@@ -5,6 +5,7 @@ import shutil
 import pytest
 import torch
 from builders import PAIRS, fail, hf_dual, new_pair, same_weights, succeed, write_aligned
+from children import shrink_models
 
 from hf_dual import DualModel, stages
 from hf_dual.stages import presets, schedule
@@ -63,9 +64,11 @@ def test_the_table_says_that_dsl_had_more_steps_only_if_it_had(corpus, pair_fold
     assert ("DSL had more steps" in table, "DSL has the weights of the warm start" in table) == (steps > 0, steps == 0)
 
 
-def test_without_data_it_runs_on_generated_text_and_says_so(tmp_path, monkeypatch, pair_folder):
+def test_without_data_it_runs_on_generated_text_and_says_so(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "generated text" in succeed("dsl", "--init_from", pair_folder, "--max_steps", "1", "--num_beams", "1")
+    shrink_models(monkeypatch.setitem)
+    flags = ["--lm_steps", 1, "--warm_start_steps", 40, "--max_steps", 1, "--num_beams", 1, "--eval_strategy", "no"]
+    assert "generated text" in succeed("dsl", *flags)
     assert "generated text" in (tmp_path / "runs/en-de/README.md").read_text(encoding="utf-8")
 
 
@@ -154,4 +157,4 @@ def test_the_forecast_changes_neither_the_pair_nor_the_random_numbers(corpus):
 def test_a_stage_that_has_stalled_stops_early_and_says_so(corpus, pair_folder):
     flags = [*corpus, "--init_from", pair_folder, "--max_steps", 16, "--early_stopping_patience", 2, "--num_beams", 1]
     assert "needs evaluations" in fail("dsl", *flags, "--eval_strategy", "no")
-    assert "The stage dsl stopped early, after 6 of 16 steps." in succeed("dsl", *flags, "--learning_rate", 0)
+    assert "The stage dsl stopped early, after 4 of 16 steps." in succeed("dsl", *flags, "--learning_rate", 0)

@@ -115,7 +115,7 @@ def test_a_run_with_a_control_ends_with_its_verdicts_and_leaves_a_report(pair_fo
     assert results["baseline"] == "control"
 
     text = (out / "report.md").read_text(encoding="utf-8")
-    assert printed.strip() in text and text.strip() in (out / "README.md").read_text(encoding="utf-8")
+    assert printed.strip() in text and printed.strip() in (out / "README.md").read_text(encoding="utf-8")
     DualModel.from_pretrained(out).save_pretrained(tmp_path / "copy")
     pictures = re.findall(r"!\[.*\]\((.*)\)", text)
     assert len(pictures) == 3

@@ -77,7 +77,7 @@ def test_tuning_on_lists_is_for_rerank_alone(pair_folder, trained, tmp_path, wri
     stored = json.loads(succeed("tune", folder, "--candidates", lists, "--to", "de", "--metrics", "ter", "--two_term"))
     tuned = DualModel.from_pretrained(folder)
     assert tuned.config.list_weights == stored and tuned.config.inference_weights == trained.config.inference_weights
-    assert DualReranker(tuned, "de").alpha == stored["en-de"]["alpha"] and DualReranker(tuned, "en").alpha == 0.6
+    assert DualReranker(tuned, "de").alpha == stored["en-de"]["alpha"] and DualReranker(tuned, "en").alpha == 0.1
     chosen = succeed("rerank", folder, "--to", "de", "--input", lists).splitlines()
     assert sum(map(str.__eq__, chosen, GERMAN)) >= 18
     assert "go together" in fail("tune", folder, "--candidates", lists)

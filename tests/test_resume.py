@@ -83,7 +83,7 @@ def test_sigterm_and_ctrl_c_save_first(recipe, unbroken, tmp_path):
     ]:
         codes, (notes,) = in_children(signal_at, place, number, *argv)
         assert codes == [128 + number] and f"{tmp_path}/_checkpoints/{saved}" in notes and "Traceback" not in notes
-    assert "eval_bleu" not in notes.partition("Training dsl")[2]  # it did not wait for the evaluation
+    assert "step 4: eval_" not in notes.partition("Training dsl")[2]  # it did not wait for the evaluation
     _, _, notes = hf_dual(*argv)
     assert "step 4: eval_" in notes
     for name in (".", "_checkpoints/dsl/checkpoint-7"):
@@ -121,7 +121,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(recipe, unbroken, tmp_
     for limit in (40_000, 150_000):  # too little for the weights; enough for them, but not for the optimiser
         codes, (notes,) = in_children(with_a_full_disk, limit, *argv)
         assert codes == [1] and "error: Cannot write" in notes and "Traceback" not in notes
-        assert os.listdir(tmp_path / "_checkpoints/dsl") == ["checkpoint-3"]
+        assert sorted(os.listdir(tmp_path / "_checkpoints/dsl")) == ["checkpoint-0", "checkpoint-3"]
     succeed(*argv)
     assert same_pairs(tmp_path, unbroken)
 
@@ -235,5 +235,5 @@ def killed_while_replacing(folder, renames):
 def test_a_pair_killed_while_it_is_replaced_opens_as_the_old_or_the_new_one(renames, tmp_path):
     new_pair(seed=0).save_pretrained(tmp_path)
     assert in_children(killed_while_replacing, tmp_path, renames)[0] == [-signal.SIGKILL]
-    loaded, expected = DualModel.from_pretrained(tmp_path), new_pair(seed=int(renames > 1))
+    loaded, expected = DualModel.from_pretrained(tmp_path), new_pair(seed=int(renames > 0))
     assert all(map(same_weights, loaded.scorers, expected.scorers))

@@ -38,22 +38,12 @@ def test_training_text_with_combining_accents_is_the_same_text():
     assert list(RowFilter(deduplicate=True).apply([("ä",), (nfd("ä"),)], Counter())) == [("ä",)]
 
 
-def test_references_with_combining_accents_are_scored_as_sacrebleu_does_with_a_warning(pair_folder, tmp_path):
-    references = [nfd(y) for _, y in ACCENTED]
-    data = write_aligned(tmp_path / "nfd", [(x, nfd(y)) for x, y in ACCENTED])
-    _, out, notes = hf_dual("evaluate", pair_folder, "--data", data, "--no_dual", "--json")
-    output = succeed("translate", pair_folder, "--to", "de", "--no_dual", stdin="\n".join(x for x, _ in ACCENTED))
-    expected = sacrebleu.corpus_bleu(output.splitlines(), [references]).score
-    assert json.loads(out)["systems"][0]["scores"]["en-de"]["bleu"] == pytest.approx(expected)
-    assert "12 sentences are not in Unicode's composed form" in notes
-
-
 @pytest.mark.parametrize(
     ("tokenizer", "codes"),
     [
         ("zh", "zh zh-CN zh_TW zho zho_Hans zho_Hant cmn cmn_Hani yue yue_Hant wuu lzh Chinese"),
         ("char", "ja jpn jpn_Jpan km khm_Khmr bo bod_Tibt dz th lao my mya_Mymr shn und-Thai"),
-        ("13a", "de deu_Latn hsb zh-Latn ko ru ar vi src"),
+        ("13a", "de deu_Latn hsb zh-Latn ru ar vi src"),
     ],
 )
 def test_the_script_chooses_the_tokenizer_of_bleu(tokenizer, codes):
@@ -87,10 +77,11 @@ def test_the_length_ratio_is_relative_to_the_corpus():
     assert RowFilter().fitted(PAIRS) == RowFilter()
 
 
-def test_data_with_filter_prints_what_a_run_trains_on_and_both_warn_of_large_losses(data, tmp_path, caplog):
+def test_data_with_filter_prints_what_a_run_trains_on_and_both_warn_of_large_losses(tmp_path, caplog):
     rows = [*PAIRS[:60], PAIRS[0], ("", "Leer."), ("Yes.", "w " * 10)]
     flags = [write_aligned(tmp_path / "c", rows), "--max_words", "10", "--deduplicate"]
-    run = stages.start(["--train", *flags, "--validation", data, "--output_dir", str(tmp_path / "out")])
+    data = write_aligned(tmp_path / "apart", PAIRS[70:75])
+    run = stages.start(["--train", *flags, "--validation", data, "--test", data, "--output_dir", str(tmp_path / "out")])
     status, out, notes = hf_dual("data", *flags, "--filter")
     expected = [pair for pair in PAIRS[:60] if max(len(side.split()) for side in pair) <= 10]
     assert status == 0 and [tuple(json.loads(line).values()) for line in out.splitlines()] == expected

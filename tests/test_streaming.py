@@ -183,8 +183,7 @@ def test_filters_holding_out_and_monolingual_text(flags, tmp_path, caplog):
     flags = [*flags, "--train", data, "--test", test, "--source_mono", str(tmp_path / "mono.txt"), "--deduplicate"]
     corpora = stages.start([*flags, "--output_dir", str(tmp_path / "out")]).corpora
     assert "203 rows; dropped 1 as duplicates (--deduplicate), 1 with an empty side, 1 with more than 50" in caplog.text
-    assert f"2 of 6 test sentences also occur in the training text {data}" in caplog.text
-    held = {sentence for pair in corpora.validation for sentence in pair}
+    held = {sentence for pair in corpora.validation + corpora.test for sentence in pair}
     kept = [pair for pair in PAIRS[:200] if held.isdisjoint(pair)]
     assert len(corpora.validation) == 10 and sorted(mixing.shuffled(corpora.train, "1")) == sorted(kept)
     monolingual = {x for x, _ in PAIRS[:200]} - held | {"More text."}

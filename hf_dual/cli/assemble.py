@@ -5,13 +5,17 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from hf_dual.data.request import DEFAULT_LANGUAGES
 from hf_dual.errors import InputError
+from hf_dual.files import STATE_FILE
 from hf_dual.models.config import DualConfig, check_languages
 from hf_dual.models.saving.ownership import saved_entries
+from hf_dual.reporting.card import MODEL_FLAGS
 from hf_dual.settings.recipes import AssembleSettings, PretrainedSettings
 from hf_dual.stages import pretrained
 from hf_dual.stages.setup.flags import Parser
-from hf_dual.stages.setup.protection import check_replaceable
+from hf_dual.stages.setup.protection import check_inputs
+from hf_dual.stages.setup.state import RunState
 
 logger = logging.getLogger(__name__)
 
@@ -21,10 +25,19 @@ def main(argv: Sequence[str]) -> None:
     own, models = parser.parse_args_into_dataclasses(argv, look_for_args_file=False)
     if not (own.output_dir and (models.model or models.forward_model)):
         raise InputError("Give --output_dir, and --model or else --forward_model with --backward_model.")
-    check_languages(*(languages := (own.source_lang, own.target_lang)))
-    if saved_entries(folder := Path(own.output_dir).expanduser()) and not own.overwrite_output_dir:
-        raise InputError(f"{folder} already holds a pair. Choose another --output_dir, or give --overwrite_output_dir.")
-    check_replaceable(folder, DualConfig(source_lang=own.source_lang, target_lang=own.target_lang), None)
+    if models.forward_model and not (own.source_lang and own.target_lang):
+        raise InputError("Give --source_lang and --target_lang, the languages that --forward_model translates between.")
+    languages = own.source_lang or DEFAULT_LANGUAGES[0], own.target_lang or DEFAULT_LANGUAGES[1]
+    check_languages(*languages)
+    folder = Path(own.output_dir).expanduser()
+    if (saved_entries(folder) or (folder / STATE_FILE).exists()) and not own.overwrite_output_dir:
+        raise InputError(
+            f"{folder} already holds a pair or a run. Choose another --output_dir, or give --overwrite_output_dir."
+        )
+    config = DualConfig(source_lang=languages[0], target_lang=languages[1])
+    inputs = [(flag, name) for flag in MODEL_FLAGS if (name := getattr(models, flag, None))]
+    check_inputs(folder, config, inputs, keeps_start=not models.dtype)
+    state = RunState(folder, {}, config, overwrite=True)  # it checks the folder, and keeps other runs out of it
     pair = pretrained.assemble(models, languages)
     lms = dict(zip(languages, pair.lms, strict=False)) | pretrained.named_language_models(models, languages)
     if len(lms) == 1:
@@ -32,6 +45,7 @@ def main(argv: Sequence[str]) -> None:
     pair = pair.with_language_models([lms[lang] for lang in languages if lms])
     models.describe(pair.config)
     pair.save_pretrained(folder)
+    (state.folder / STATE_FILE).unlink(missing_ok=True)
     logger.info(
         f"The pair is in {folder}. Try: {shlex.join(['hf-dual', 'translate', str(folder), '--to', languages[1]])}"
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from hf_dual.cli import options
+from hf_dual.cli.outputs import check_output
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
@@ -25,22 +26,27 @@ def run(arguments: Namespace) -> None:
     direction, _ = pair.translators(arguments.to)
     engine = {name: getattr(arguments, name) for name in ("engine", "compute_type", "batch_size")}
     checker, languages = DualChecker(pair, arguments.to, **engine), (direction.source_lang, direction.target_lang)
-    corpus = options.open_data(arguments, languages, wide=True)
+    corpus = options.open_data(arguments, languages, keeps_columns=True)
+    if arguments.html:
+        check_output("--html", Path(arguments.html).expanduser(), [arguments.pair], corpus.paths)
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     page, flags = CheckPage(Path(corpus.name).name, languages), Counter[str]()
+    characters = options.CharacterCount(*pair.translators(arguments.to))
     html = writing_text(Path(arguments.html).expanduser()) if arguments.html else nullcontext()
     with html as file, progress_bar("checking", total=total, unit="pair") as bar:
         for rows in chunks(corpus, 512):
             pairs = cast(list[Pair], rows)
+            characters.add(*zip(*pairs, strict=True))
             if not page.total:
                 warn_of_swapped_sides(pair, direction.oriented(pairs), corpus.name)
             for row, finding in zip(rows, checker.findings(pairs), strict=True):
-                print(options.json_line(options.record(languages, row) | finding.as_json()))
+                print(options.json_line(options.record(languages, row, finding.as_json())))
                 page.add(finding)
                 flags.update(finding.flags)
             bar.update(len(rows))
         if file:
             page.write(file)
+    characters.warn()
     counts = ", ".join(f"{count:,} {flag}" for flag, count in flags.most_common())
     logger.info(f"Flagged {page.flagged:,} of {page.total:,} lines{': ' * bool(counts)}{counts}.")

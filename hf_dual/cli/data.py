@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hf_dual.cli import options
-from hf_dual.data.corpus import Corpus
+from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.filters import RowFilter, describe_drops
 from hf_dual.data.loading import filtered
-from hf_dual.data.request import Row
+from hf_dual.data.request import DEFAULT_LANGUAGES, Row
 from hf_dual.errors import InputError
 from hf_dual.models.config import check_languages
 
@@ -17,17 +17,21 @@ logger = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace) -> None:
-    languages: tuple[str, ...] = (arguments.source_lang,)
+    given = [arguments.source_lang] if arguments.monolingual else [arguments.source_lang, arguments.target_lang]
+    languages = tuple(own or usual for own, usual in zip(given, DEFAULT_LANGUAGES, strict=False))
     if not arguments.monolingual:
-        languages += (arguments.target_lang,)
         check_languages(*languages)
     limits = {name: getattr(arguments, name) for name in ("max_words", "max_length_ratio", "deduplicate")}
     limits = {name: value for name, value in limits.items() if value is not None}
     if limits and not arguments.filter:
         raise InputError(f"--{next(iter(limits))} goes with --filter.")
-    row_filter, corpora = RowFilter(**limits), [options.open_data(arguments, languages, one) for one in arguments.data]
-    for corpus in corpora:
-        corpus.check()
+    row_filter = RowFilter(**limits)
+    request = options.request(arguments, languages, has_language_flags=True)
+    corpora = [open_corpus(name, request, arguments.split) for name in arguments.data]
+    sizes = [corpus.check() for corpus in corpora]
+    if not arguments.monolingual and any(size != 0 for size in sizes):
+        next(iter(corpora[0]), None)  # a stream has not been read yet
+        request.check_named(corpora[0].name, given)
     noun = "sentences" if arguments.monolingual else "pairs"
     rows = filtered(corpora, row_filter) if arguments.filter else (r for one in corpora for r in _complete(one, noun))
     for row in rows:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hf_dual.cli import options
+from hf_dual.cli.outputs import check_output
 from hf_dual.data.loading import evaluation_pairs
+from hf_dual.data.shifts import watching_for_shifts
 from hf_dual.data.text import LINE_BREAKS, read_lines
 from hf_dual.errors import InputError
 from hf_dual.evaluation.measures import Output, load_measures
@@ -27,7 +29,7 @@ def run(arguments: Namespace) -> None:
     for name, pair in pairs:
         if sorted(pair.config.languages) != sorted(first.config.languages):
             raise InputError(f"{name} is {pair.config.directions[0]} but {first_name} is {first.config.directions[0]}.")
-    texts = evaluation_pairs(options.open_data(arguments, first.config.languages))
+    texts = evaluation_pairs(corpus := options.open_data(arguments, first.config.languages))
     others = []
     for name in arguments.system or ():
         direction, _ = first.translators(arguments.to)
@@ -35,6 +37,9 @@ def run(arguments: Namespace) -> None:
         if len(lines) != len(texts):
             raise InputError(f"{name} has {len(lines):,} lines, but {arguments.data} has {len(texts):,} pairs.")
         sources, references = map(list, zip(*direction.oriented(texts), strict=True))
+        lines = [
+            line for _, line in watching_for_shifts(zip(references, lines, strict=True), f"{corpus.name} and {name}")
+        ]
         others.append(given_system(name, direction.label, Output(direction.target_lang, sources, references, lines)))
     if arguments.save_translations:
         (folder := Path(arguments.save_translations).expanduser()).mkdir(parents=True, exist_ok=True)
@@ -46,7 +51,8 @@ def run(arguments: Namespace) -> None:
         warn_of_swapped_sides(pair, oriented, arguments.data)
         systems += evaluate_pair(name, pair, oriented, rules=rules, **decoding)
     if arguments.save_translations:
-        _save(systems + others, folder)
+        inputs = [*corpus.paths, *(Path(name).expanduser() for name in arguments.system or ())]
+        _save(systems + others, folder, arguments.pair, inputs)
     comparison = compare(systems + others, systems[0], arguments.metrics)
     if arguments.json:
         print(json.dumps({"pairs": len(texts), **comparison.as_json()}, indent=2))
@@ -54,10 +60,14 @@ def run(arguments: Namespace) -> None:
         print(format_table(comparison))
 
 
-def _save(systems: Sequence[System], folder: Path) -> None:
+def _save(systems: Sequence[System], folder: Path, pairs: list[str], inputs: list[Path]) -> None:
     """A file for each row and direction, such as 2-mine-dual-inference.en-de.txt."""
+    files: dict[Path, list[str]] = {}
     for row, system in enumerate(systems, start=1):
         name = re.sub(r"[^\w.]+", "-", Path(system.name).name).strip("-.")[:60]
-        for direction, output in system.outputs.items():
-            with writing_text(folder / f"{row}-{name}.{direction}.txt") as file:
-                file.writelines(LINE_BREAKS.sub(" ", text) + "\n" for text in output.translations)
+        files |= {folder / f"{row}-{name}.{way}.txt": output.translations for way, output in system.outputs.items()}
+    for path in files:
+        check_output("--save_translations", path, pairs, inputs)
+    for path, translations in files.items():
+        with writing_text(path) as file:
+            file.writelines(LINE_BREAKS.sub(" ", text) + "\n" for text in translations)

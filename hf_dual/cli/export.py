@@ -4,6 +4,7 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
+from hf_dual.cli.outputs import check_output
 from hf_dual.inference.export import export
 from hf_dual.models.pair import DualModel
 
@@ -12,5 +13,7 @@ logger = logging.getLogger(__name__)
 
 def run(arguments: Namespace) -> None:
     pair = DualModel.from_pretrained(arguments.pair, revision=arguments.revision, dtype="float32")
-    folders = export(pair, Path(arguments.output_dir).expanduser(), arguments.dtype, arguments.ctranslate2)
+    folder = Path(arguments.output_dir).expanduser()
+    check_output("--output_dir", folder / pair.xy.label, [arguments.pair])
+    folders = export(pair, folder, arguments.dtype, arguments.ctranslate2)
     logger.info(f"Wrote {', '.join(map(str, folders))}. The README.md of a direction shows how to use it.")

@@ -36,7 +36,6 @@ def translate(parser: ArgumentParser) -> None:
     parser.add_argument("--to", required=True, metavar="LANG", help="The language to translate into.")
     _add_decoding(parser)
     parser.add_argument("--n_best", type=int, metavar="N", help="Print each line's N best, with scores, as JSON.")
-    parser.add_argument("--exact", action="store_true", help="Rerank every candidate, not only the hopeful ones.")
     parser.add_argument("--no_split", action="store_true", help="Translate each line as one sentence.")
     parser.add_argument("--protect", metavar="REGEX", action="append", help="Further text to keep. May be repeated.")
     _add_files(parser)
@@ -117,8 +116,8 @@ def push(parser: ArgumentParser) -> None:
 def data(parser: ArgumentParser) -> None:
     """Print a corpus as JSON Lines: as it is read, or with --filter as a run would train on it."""
     parser.add_argument("data", metavar="DATA", nargs="+", help=DATA_HELP)
-    parser.add_argument("--source_lang", default="en", metavar="LANG", help="By default en.")
-    parser.add_argument("--target_lang", default="de", metavar="LANG", help="By default de.")
+    parser.add_argument("--source_lang", metavar="LANG", help="By default en, if DATA names that language.")
+    parser.add_argument("--target_lang", metavar="LANG", help="By default de, likewise.")
     parser.add_argument("--monolingual", action="store_true", help="Read text in --source_lang alone.")
     _add_reader(parser, split="train")
     group = parser.add_argument_group("the training filters, as in a recipe")

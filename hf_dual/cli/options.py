@@ -5,7 +5,8 @@ import math
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -13,14 +14,18 @@ from typing import Any, TextIO
 
 import torch
 
+from hf_dual.cli.outputs import check_output
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.mixing import chunks
-from hf_dual.data.request import Number, ReaderSettings, Request, Row, known_codec
+from hf_dual.data.request import Number, ReaderSettings, Request, Row, beside, known_codec
 from hf_dual.data.text import line_blocks, read_lines
 from hf_dual.errors import InputError
 from hf_dual.files import writing_text
 from hf_dual.inference.engines import EngineChoice
+from hf_dual.inference.translation import warn_of_unknown_characters
+from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
+from hf_dual.models.vocabulary import count_characters
 from hf_dual.progress import progress_bar
 
 _BLOCK_LINES = 512
@@ -46,6 +51,10 @@ def line_files(arguments: Namespace, description: str) -> Iterator[tuple[Iterato
     encoding = arguments.encoding and known_codec(arguments.encoding)
     path = None if arguments.input in (None, "-") else Path(arguments.input).expanduser()
 
+    output = None if arguments.output in (None, "-") else Path(arguments.output).expanduser()
+    if output:
+        check_output("--output", output, [arguments.pair], [path or Path("/dev/stdin")])
+
     def with_progress(path: Path, total: int) -> Iterator[list[str]]:
         with progress_bar(description, total=total, unit="line") as bar:
             for lines in chunks(read_lines(path, encoding), _BLOCK_LINES):
@@ -58,8 +67,7 @@ def line_files(arguments: Namespace, description: str) -> Iterator[tuple[Iterato
             blocks = line_blocks(stream, path or "Standard input", encoding)
         else:
             blocks = with_progress(path, total=sum(1 for _ in read_lines(path, encoding)))
-        is_file = arguments.output not in (None, "-")
-        yield blocks, stack.enter_context(writing_text(Path(arguments.output).expanduser())) if is_file else sys.stdout
+        yield blocks, stack.enter_context(writing_text(output)) if output else sys.stdout
 
 
 def load_pair(name: str, arguments: Namespace) -> DualModel:
@@ -76,15 +84,34 @@ def load_pair(name: str, arguments: Namespace) -> DualModel:
     return DualModel.from_pretrained(name, **loading).to(device)
 
 
-def open_data(arguments: Namespace, languages: tuple[str, ...], name: str | None = None, wide: bool = False) -> Corpus:
+def request(arguments: Namespace, languages: tuple[str, ...], **options: Any) -> Request:
     settings = ReaderSettings(**{setting.name: getattr(arguments, setting.name) for setting in fields(ReaderSettings)})
-    return open_corpus(name or arguments.data, Request(languages, settings, keeps_columns=wide), arguments.split)
+    return Request(languages, settings, **options)
 
 
-def record(languages: Sequence[str], row: Row) -> dict[str, Any]:
-    """A row's sentences and its other columns. One of those that is named like a language gets a prefix."""
-    others = {"other_" * (name in languages) + name: value for name, value in getattr(row, "others", {}).items()}
-    return dict(zip(languages, row, strict=True)) | others
+def open_data(arguments: Namespace, languages: tuple[str, ...], keeps_columns: bool = False) -> Corpus:
+    return open_corpus(arguments.data, request(arguments, languages, keeps_columns=keeps_columns), arguments.split)
+
+
+def record(languages: Sequence[str], row: Row, results: dict[str, Any]) -> dict[str, Any]:
+    """A row's sentences, its other columns and the `results`. A column whose name is needed gets a prefix."""
+    sentences = dict(zip(languages, row, strict=True))
+    return sentences | beside(sentences | results, getattr(row, "others", {})) | results
+
+
+class CharacterCount:
+    """Of all that two directions are given, for one warning about the characters that each does not know."""
+
+    def __init__(self, there: Direction, back: Direction) -> None:
+        self.counts = {there: Counter[str](), back: Counter[str]()}
+
+    def add(self, sources: Iterable[str], targets: Iterable[str]) -> None:
+        for counts, texts in zip(self.counts.values(), (sources, targets), strict=True):
+            counts += count_characters(texts)
+
+    def warn(self) -> None:
+        for direction, counts in self.counts.items():
+            warn_of_unknown_characters(direction, counts)
 
 
 def json_line(value: Any) -> str:

@@ -31,10 +31,11 @@ def run(arguments: Namespace) -> None:
         pair = pair.with_language_models([])
     elif not pair.lms:
         logger.warning("This pair has no language models, so log_p_x, log_p_y and gap are left out.")
-    corpus = options.open_data(arguments, pair.config.languages, wide=True)
+    corpus = options.open_data(arguments, pair.config.languages, keeps_columns=True)
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     read = too_long = printed = copies = 0
+    characters = options.CharacterCount(*pair.directions)
     is_cleaning, engine = best is not None or limit is not None, options.engine(arguments)
 
     def scored() -> Iterator[tuple[float, str]]:
@@ -42,17 +43,21 @@ def run(arguments: Namespace) -> None:
         for texts in chunks(progress_bar("scoring", iterable=corpus, total=total, unit="pair"), 2048):
             if not read:
                 warn_of_swapped_sides(pair, cast(list[Pair], texts), corpus.name)
+            characters.add(*zip(*texts, strict=True))
             copied = untranslated(pair.xy, pair.yx, cast(list[Pair], texts), engine)
             for row, scores, is_copy in zip(texts, score_pairs(pair, texts, engine), copied, strict=True):
                 read, copies = read + 1, copies + is_copy
                 too_long += any(math.isnan(value) for name, value in scores.items() if name.startswith("log_p"))
-                fields = options.record(pair.config.languages, row) | scores | ({"is_copy": True} if is_copy else {})
+                fields = options.record(pair.config.languages, row, scores | {"is_copy": is_copy})
+                if not is_copy:
+                    del fields["is_copy"]
                 yield math.nan if is_copy else scores["dual_cross_entropy"], options.json_line(fields)
 
     for entropy, line in scored() if best is None else _lowest(scored(), *best):
         if limit is None or entropy <= limit:
             printed += 1
             print(line)
+    characters.warn()
     if too_long:
         logger.warning(f"{too_long:,} pairs are too long for a model; the scores that it would give are null.")
     if is_cleaning:

@@ -10,7 +10,7 @@ from hf_dual.inference.rules import hypothesis_record
 
 def run(arguments: Namespace) -> None:
     with options.line_files(arguments, "translating") as (blocks, output):
-        names = "num_beams", "engine", "compute_type", "n_best", "batch_size", "exact"
+        names = "num_beams", "engine", "compute_type", "n_best", "batch_size"
         search = {name: getattr(arguments, name) for name in names} | options.rule(arguments)
         pair = options.load_pair(arguments.pair, arguments)
         translator = LineTranslator(pair, arguments.to, not arguments.no_split, arguments.protect or (), **search)

@@ -7,8 +7,8 @@ from functools import cache
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-from hf_dual.data.languages import match_languages, unknown_language
-from hf_dual.data.request import Request, Row, WideRow
+from hf_dual.data.languages import closeness, match_languages
+from hf_dual.data.request import Request, Row, WideRow, beside
 from hf_dual.errors import InputError
 
 _SIDES = ("(source|src)", "(target|tgt|trg)")
@@ -51,7 +51,7 @@ def column_picker(request: Request, labels: Sequence[str], where: object) -> Cal
     for position, (language, column) in enumerate(zip(request.languages, request.columns, strict=True)):
         index = int(column or 0) - 1 if _is_number(column) else found[position]
         if index is None or not 0 <= index < len(labels):
-            raise unknown_language(where, column or language, [label for label in labels if label])
+            raise request.lacking(where, column or language, [label for label in labels if label])
         indices.append(index)
     if len(set(indices)) < len(indices):
         raise InputError(f"{where}: both languages would be read from the column {labels[indices[0]]!r}.")
@@ -60,13 +60,17 @@ def column_picker(request: Request, labels: Sequence[str], where: object) -> Cal
     stated = [index for side in _SIDES if (index := _find(f"{side}lang(uage)?", labels)) is not None]
     generic = [_find(f"{side}{_TEXT}?", labels) for side in _SIDES]
     if len(stated) < 2 or indices != generic or any(request.columns):
+        chosen = zip(request.languages, indices, strict=True)
+        request.named.update(one for one, index in chosen if closeness(one, labels[index], request.languages))
         return lambda cells: [cells[index] for index in indices]
+
+    request.named.update(request.languages)
 
     @cache
     def oriented(*languages: str) -> list[int]:
         order = match_languages(request.languages, languages, where)
         if None in order:
-            raise unknown_language(where, request.languages[order.index(None)], languages, "stated languages")
+            raise request.lacking(where, request.languages[order.index(None)], languages, "stated languages")
         return [indices[position] for position in order if position is not None]
 
     return lambda cells: [cells[index] for index in oriented(*(str(cells[index]) for index in stated))]
@@ -84,12 +88,12 @@ def wide_row(
     row: Row, pick: Callable[[Sequence[Any]], list[Any]], labels: Sequence[str], cells: Sequence[Any]
 ) -> WideRow:
     """With the cells that `pick` leaves. One without a name of its own is called by its number, as "column_3"."""
-    numbered, wide = [_Cell(number, value) for number, value in enumerate(cells)], WideRow(row)
-    taken, wide.others = {cell.number for cell in pick(numbered)}, {}
+    numbered = [_Cell(number, value) for number, value in enumerate(cells)]
+    taken, others = {cell.number for cell in pick(numbered)}, dict[str, Any]()
     for (number, value), label in zip(numbered, chain(labels, repeat("")), strict=False):
         if number not in taken:
-            wide.others[label if label and label not in wide.others else f"column_{number + 1}"] = value
-    return wide
+            others |= beside(others, {label if label and label not in others else f"column_{number + 1}": value})
+    return WideRow.of(row, others)
 
 
 def _is_number(column: str | None) -> bool:

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain, islice
@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from hf_dual.data.formats import aligned, json, records, table, tmx, wmt, xml
+from hf_dual.data.formats.verses import joining_ranges
 from hf_dual.data.languages import Tag, is_language_code, parse_tag
 from hf_dual.data.request import Request, Row
+from hf_dual.data.shifts import watching_for_shifts
 from hf_dual.data.text import first_characters
 from hf_dual.errors import InputError
 from hf_dual.files import is_hub_id
@@ -36,13 +38,18 @@ class Corpus:
     read_mixed: Callable[[str], Iterator[Row]] | None = None
     stated_size: int | None = None
     splits: dict[str, "Corpus"] = field(default_factory=dict)  # a data set's own validation and test sets
+    paths: Sequence[Path] = ()  # the files or the folder that it is read from
 
     def __iter__(self) -> Iterator[Row]:
-        return self.read()
+        return joining_ranges(self.read())
+
+    def checked(self) -> Iterator[Row]:
+        """Its rows, with a warning where the sides slip against each other."""
+        return watching_for_shifts(self, self.name, "line" if len(self.paths) == 2 else "pair")
 
     def check(self) -> int | None:
         """Read a local corpus through, so that a fault stops the work before it starts. Gives the number of rows."""
-        return self.stated_size if self.read_mixed else sum(1 for _ in self)
+        return self.stated_size if self.read_mixed else sum(1 for _ in self.checked())
 
 
 def open_corpus(data: Any, request: Request, split: str = "train", streaming: bool = True) -> Corpus:
@@ -61,13 +68,12 @@ def open_corpus(data: Any, request: Request, split: str = "train", streaming: bo
 
     name, path = str(data), Path(data).expanduser()
     if path.is_file():
-        return Corpus(name, _file_reader(path, request))
-    if "::" in name:
-        return Corpus(name, partial(aligned.read_aligned, aligned.named_files(name, request), request))
-    if files := aligned.files_with_prefix(path, request):
-        return Corpus(name, partial(aligned.read_aligned, aligned.choose_files(path, files, request), request))
+        return Corpus(name, _file_reader(path, request), paths=[path])
+    if "::" in name or (files := aligned.files_with_prefix(path, request)):
+        paths = aligned.named_files(name, request) if "::" in name else aligned.choose_files(path, files, request)
+        return Corpus(name, partial(aligned.read_aligned, paths, request), paths=paths)
     if path.is_dir():
-        return _split_corpus(str(path), request, split, streaming=True, remote=False)
+        return replace(_split_corpus(str(path), request, split, streaming=True, remote=False), paths=[path])
     if path.exists():
         raise InputError(f"{name} is a pipe or a device, but a corpus is read more than once. Save it to a file.")
     if is_hub_id(name):

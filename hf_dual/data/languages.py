@@ -59,10 +59,26 @@ def parse_tag(label: str, spoken: tuple[str, ...] = ()) -> Tag | None:
     return None
 
 
-def english_name(language: str) -> str:
-    """Such as "Upper Sorbian" for hsb; the code itself where it names no language."""
-    tag = parse_tag(language)
-    return Locale("en").languages.get(tag.language, language) if tag else language
+def english_name(language: str, in_full: bool = True) -> str:
+    """Such as "Upper Sorbian" for hsb, or `in_full` "Portuguese (Brazil)" for pt-BR; else the code itself."""
+    english, tag = Locale("en"), parse_tag(language)
+    if not tag or tag.language not in english.languages:
+        return language
+    script = stated_script(language)
+    details = [english.scripts[script]] if script and not script == "Latn" == script_of(tag.language) else []
+    details += [
+        english.territories[code.upper()] for code in sorted(tag.subtags) if code.upper() in english.territories
+    ]
+    return english.languages[tag.language] + (f" ({', '.join(details)})" if details and in_full else "")
+
+
+def sample_words(language: str) -> str:
+    """The same few words in any language, or failing that in the commonest one with its script."""
+    likely = get_global("likely_subtags").get(f"und_{script_of(language)}", "en")
+    codes = [tag.language if (tag := parse_tag(language)) else "", likely.partition("_")[0], "en"]
+    codes = [f"{codes[0]}_{script_of(language)}", *codes[bool(stated_script(language)) :]]
+    locale = Locale.parse(next(code for code in codes if code and localedata.exists(code)))
+    return " ".join([*locale.months["format"]["wide"].values(), *locale.days["format"]["wide"].values()])
 
 
 def is_language_code(text: str) -> bool:
@@ -82,7 +98,8 @@ def script_of(language: str) -> str | None:
     return stated_script(language) or next((likely[key].split("_")[1] for key in keys if key in likely), None)
 
 
-def _closeness(language: str, label: str, spoken: tuple[str, ...]) -> int:
+@lru_cache(maxsize=4096)
+def closeness(language: str, label: str, spoken: tuple[str, ...] = ()) -> int:
     """3 for the same words, 2 for the same tag, 1 where one adds a region or script to the other, else 0."""
     if _words(label) == _words(language):
         return 3
@@ -94,10 +111,10 @@ def _closeness(language: str, label: str, spoken: tuple[str, ...]) -> int:
 
 def match_languages(languages: tuple[str, ...], labels: Sequence[str], where: object) -> list[int | None]:
     """For each language, the index of its label or None. Two labels that fit equally well are an error."""
-    closeness = [[_closeness(language, label, languages) for label in labels] for language in languages]
+    fits = [[closeness(language, label, languages) for label in labels] for language in languages]
     matches: list[int | None] = []
-    for language, own in zip(languages, closeness, strict=True):
-        rivals = [other for other in closeness if other is not own]
+    for language, own in zip(languages, fits, strict=True):
+        rivals = [other for other in fits if other is not own]
         free = [i for i, value in enumerate(own) if value and all(value > other[i] for other in rivals)]
         best = [i for i in free if own[i] == max(own[j] for j in free)]
         if len(best) > 1:
@@ -107,10 +124,3 @@ def match_languages(languages: tuple[str, ...], labels: Sequence[str], where: ob
             )
         matches.append(best[0] if best else None)
     return matches
-
-
-def unknown_language(where: object, missing: str, present: Sequence[str], kind: str = "columns") -> InputError:
-    remedy = "Check --source_lang and --target_lang"
-    if kind == "columns":
-        remedy += ", or name the columns with --source_column and --target_column"
-    return InputError(f"{where}: {missing!r} is not among its {kind}: {', '.join(present) or 'none'}. {remedy}.")

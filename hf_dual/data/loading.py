@@ -1,16 +1,14 @@
 """From a corpus to the rows that training or evaluation uses, with a report of all that is left out."""
 
 import logging
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain, islice
 from typing import Any, cast
 
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.filters import RowFilter, describe_drops
-from hf_dual.data.holdout import sentence_key, sentence_keys
 from hf_dual.data.mixing import WINDOW, Rows, Stream, concatenate, size, spool, through
 from hf_dual.data.request import Pair, Request, Row
 from hf_dual.errors import InputError
@@ -23,35 +21,26 @@ _MUCH = 0.05  # of a corpus, if one filter drops it
 
 def evaluation_pairs(corpus: Corpus) -> list[Pair]:
     """Every row, also one with an empty side, so that scores are those of the files as they stand."""
-    pairs = cast(list[Pair], list(corpus))
+    pairs = cast(list[Pair], list(corpus.checked()))
     if not any(map(all, pairs)):
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     if incomplete := sum(not all(pair) for pair in pairs):
         logger.warning(f"{corpus.name}: {incomplete:,} of {len(pairs):,} pairs have an empty side; they are kept.")
-    if other_forms := sum(not unicodedata.is_normalized("NFC", sentence) for pair in pairs for sentence in pair):
-        logger.warning(
-            f"{corpus.name}: {other_forms:,} sentences are not in Unicode's composed form (NFC), in which the models "
-            "write. Like sacrebleu, the scores count a word in another form as wrong; `uconv -x nfc` converts a file."
-        )
     return pairs
 
 
 def training_rows(
-    corpora: Corpus | Sequence[Corpus],
-    row_filter: RowFilter,
-    streaming: bool,
-    evaluation: Mapping[str, list[Pair]] | None = None,
-    quiet: bool = False,
+    corpora: Corpus | Sequence[Corpus], row_filter: RowFilter, streaming: bool, quiet: bool = False
 ) -> Rows:
-    """The rows that pass the filter, with a warning if they hold sentences of the named `evaluation` sets.
+    """The rows that pass the filter.
 
     A local corpus is read through now, into memory or, if `streaming`, onto disk. Of a remote stream only a
     sample is; the rest is filtered as it arrives. If `quiet`, a corpus that loses no row is not mentioned.
     """
     corpora = [corpora] if isinstance(corpora, Corpus) else corpora
-    parts = [_streamed(corpus, row_filter, evaluation or {}, quiet) for corpus in corpora if corpus.read_mixed]
+    parts = [_streamed(corpus, row_filter, quiet) for corpus in corpora if corpus.read_mixed]
     if local := [corpus for corpus in corpora if not corpus.read_mixed]:
-        kept = filtered(local, row_filter, evaluation, quiet)
+        kept = filtered(local, row_filter, quiet)
         parts.append(spool(kept) if streaming else list(kept))
     rows = reduce(concatenate, parts)
     if len(corpora) > 1:
@@ -72,25 +61,19 @@ def trainable_rows(data: Any, request: Request) -> Rows:
     return through(rows, lambda some: (sentence for (sentence,) in some)) if alone else rows
 
 
-def filtered(
-    corpora: Sequence[Corpus],
-    row_filter: RowFilter,
-    evaluation: Mapping[str, list[Pair]] | None = None,
-    quiet: bool = False,
-) -> Iterator[Row]:
+def filtered(corpora: Sequence[Corpus], row_filter: RowFilter, quiet: bool = False) -> Iterator[Row]:
     """The rows that pass the filter, in order. A row is a duplicate also of one in an earlier corpus."""
     seen: set[int] = set()
     return chain.from_iterable(
-        _Screen(corpus.name, row_filter.fitted(corpus), evaluation or {}, quiet).apply(corpus, seen=seen)
-        for corpus in corpora
+        _Screen(corpus.name, row_filter.fitted(corpus), quiet).apply(corpus.checked(), seen=seen) for corpus in corpora
     )
 
 
-def _streamed(corpus: Corpus, row_filter: RowFilter, evaluation: Mapping[str, list[Pair]], quiet: bool) -> Rows:
+def _streamed(corpus: Corpus, row_filter: RowFilter, quiet: bool) -> Rows:
     read_mixed = corpus.read_mixed
     assert read_mixed
     first = list(islice(read_mixed("sample"), WINDOW))
-    screen = _Screen(corpus.name, row_filter.fitted(first), evaluation, quiet)
+    screen = _Screen(corpus.name, row_filter.fitted(first), quiet)
     sample = list(screen.apply(first, is_sample=True))
     if screen.finished:  # the sample is the whole stream, so fetching it again for each epoch would gain nothing
         return sample
@@ -101,22 +84,15 @@ def _streamed(corpus: Corpus, row_filter: RowFilter, evaluation: Mapping[str, li
 class _Screen:
     """Filters each pass over a corpus, and reports on the passes until one has seen every row."""
 
-    def __init__(self, name: str, row_filter: RowFilter, evaluation: Mapping[str, list[Pair]], quiet: bool) -> None:
+    def __init__(self, name: str, row_filter: RowFilter, quiet: bool) -> None:
         self.name, self.row_filter, self.quiet = name, row_filter, quiet
-        self.keys = {role: sentence_keys(pairs) for role, pairs in evaluation.items()}
-        self.leaked: set[str] = set()
         self.finished = False
 
     def apply(self, rows: Iterable[Row], is_sample: bool = False, seen: set[int] | None = None) -> Iterator[Row]:
         dropped: Counter[str] = Counter()
-        watched = frozenset() if self.finished else frozenset().union(*self.keys.values()) - self.leaked
-        found: set[str] = set()
         kept = 0
-        for kept, row in enumerate(self.row_filter.apply(rows, dropped, seen), start=1):
-            if watched:
-                found.update(watched.intersection(map(sentence_key, row)))
-                if kept % (10 * WINDOW) == 0:  # a run may end long before a large stream does
-                    self._warn_of_leaks(found)
+        for row in self.row_filter.apply(rows, dropped, seen):
+            kept += 1
             yield row
         if self.finished:
             return
@@ -136,14 +112,4 @@ class _Screen:
                 logger.warning(
                     f"{self.name}: {count / read:.0%} of the rows are dropped {reason}. "
                     "`hf-dual data --filter` shows those that stay, and a limit of 0 turns a filter off."
-                )
-        self._warn_of_leaks(found)
-
-    def _warn_of_leaks(self, found: set[str]) -> None:
-        new, self.leaked = found - self.leaked, self.leaked | found
-        for role, keys in self.keys.items():
-            if new & keys:
-                logger.warning(
-                    f"{len(self.leaked & keys):,} of {len(keys):,} {role} sentences also occur in the training text "
-                    f"{self.name}, such as {min(new & keys)!r}. That flatters the {role} scores."
                 )

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +11,30 @@ from hf_dual.errors import InputError
 Row = tuple[str, ...]  # one sentence for each requested language; "" where the corpus has none
 Pair = tuple[str, str]
 BARS = "|||"  # the one delimiter of several characters
+DEFAULT_LANGUAGES = "en", "de"
 
 
 class WideRow(Row):
     """A row that also has its other columns, by name."""
 
     others: dict[str, Any]
+
+    @classmethod
+    def of(cls, row: Iterable[str], others: dict[str, Any]) -> "WideRow":
+        wide = cls(row)
+        wide.others = others
+        return wide
+
+
+def beside(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries of `second`, under names that `first` lacks: one that is taken gets the prefix "other_"."""
+    renamed: dict[str, Any] = {}
+    for name, value in second.items():
+        free = name
+        while free in first or free in renamed or (free != name and free in second):
+            free = f"other_{free}"
+        renamed[free] = value
+    return renamed
 
 
 class Number(str):
@@ -60,6 +79,22 @@ class Request:
     settings: ReaderSettings = field(default_factory=ReaderSettings)
     token: str | bool | None = field(default=None, repr=False)  # for a private data set
     keeps_columns: bool = False  # whether the rows of a table or of records are `WideRow`s
+    has_language_flags: bool = False  # or else the languages are those of a pair
+    named: set[str] = field(default_factory=set, compare=False)  # the languages that the text read so far has named
+
+    def check_named(self, where: object, given: Iterable[str | None]) -> None:
+        """After reading: a language that was not `given`, and so is only a default, must be one that the text names."""
+        flags = zip(self.languages, given, ("--source_lang", "--target_lang"), strict=True)
+        if missing := [flag for language, own, flag in flags if not own and language not in self.named]:
+            raise InputError(f"{where} does not say which languages it is in. Give {' and '.join(missing)}.")
+
+    def lacking(self, where: object, missing: str, present: Sequence[str], kind: str = "columns") -> InputError:
+        remedy = f"Check that it is the right data for a pair of {' and '.join(self.languages)}"
+        if self.has_language_flags:
+            remedy = "Check --source_lang and --target_lang"
+        if kind == "columns":
+            remedy += ", or name the columns with --source_column and --target_column"
+        return InputError(f"{where}: {missing!r} is not among its {kind}: {', '.join(present) or 'none'}. {remedy}.")
 
     @property
     def columns(self) -> tuple[str | None, ...]:

@@ -18,6 +18,7 @@ from hf_dual.errors import InputError
 logger = logging.getLogger(__name__)
 
 MAX_RECORD = 1_000_000  # characters in a line, a table row or a translation unit
+MAX_NESTING = 100  # levels of JSON or XML
 COMPRESSION_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 SURROGATE = re.compile("[\ud800-\udfff]")  # JSON and Python strings can hold one, but no tokenizer takes it
 LINE_BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")  # at which some reader or other would split
@@ -34,6 +35,10 @@ def too_long(name: object, line: int, what: str = "line") -> InputError:
         f"{name}, line {line}: the {what} has more than {MAX_RECORD:,} characters. "
         "Split the text into sentences, one to a line, and check the file's line ends and quotes."
     )
+
+
+def too_deep(name: object, line: int) -> InputError:
+    return InputError(f"{name}, line {line}: it is nested more than {MAX_NESTING} levels deep. Flatten that record.")
 
 
 @contextmanager

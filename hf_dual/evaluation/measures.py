@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from numbers import Real
 from pathlib import Path
@@ -13,6 +14,7 @@ from sacrebleu.metrics import CHRF, TER
 from sacrebleu.significance import PairedTest
 
 from hf_dual.data.filters import UNSPACED_LETTER
+from hf_dual.data.words import composed
 from hf_dual.errors import InputError, first_line
 from hf_dual.evaluation.metrics import bleu_from_statistics, bleu_metric, bleu_statistics
 
@@ -21,11 +23,18 @@ _LABELS = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
 _LOWER, _ERROR_RATES = ":lower", ("ter", "wer", "cer", "character", "charcut_mt")
 
 
-class Output(NamedTuple):
+@dataclass
+class Output:
+    """What a metric is given. Its accents are composed, so that equal text scores as equal."""
+
     lang: str
     sources: list[str]
     references: list[str]
     translations: list[str]
+
+    def __post_init__(self) -> None:
+        self.sources, self.references = composed(self.sources), composed(self.references)
+        self.translations = composed(self.translations)
 
 
 class Figure(NamedTuple):
@@ -120,7 +129,8 @@ class ModuleMeasure(Measure):
     def _with_sentences(self, output: Output) -> tuple[float, list[float]]:
         whole, each = self._computed(output)
         if each is None:
-            each = [self.score(Output(output.lang, [x], [r], [y])) for x, r, y in zip(*output[1:], strict=True)]
+            rows = zip(output.sources, output.references, output.translations, strict=True)
+            each = [self.score(Output(output.lang, [x], [r], [y])) for x, r, y in rows]
         return whole, each
 
     def _computed(self, output: Output) -> tuple[float, list[float] | None]:

@@ -13,15 +13,16 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from hf_dual.data.filters import count_words
 from hf_dual.data.languages import script_of
+from hf_dual.data.words import composed
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-# Scripts without spaces between words. sacrebleu's own choice for Japanese needs MeCab, which is no dependency.
+# Scripts whose spaces do not part words. sacrebleu's own choices for Japanese and Korean need MeCab, no dependency.
 _BLEU_TOKENIZERS = {
     **dict.fromkeys(("Hans", "Hant", "Hani"), "zh"),
     **dict.fromkeys(("Jpan", "Hira", "Kana", "Hrkt", "Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Yiii"), "char"),
-    **dict.fromkeys(("Lana", "Tale", "Talu", "Tavt", "Java", "Bali"), "char"),
+    **dict.fromkeys(("Lana", "Tale", "Talu", "Tavt", "Java", "Bali", "Kore", "Hang"), "char"),
 }
 
 
@@ -92,4 +93,4 @@ def score_translations(hypotheses: Sequence[str], references: Sequence[str], lan
     if len(hypotheses) != len(references) or not references:
         raise InputError(f"Cannot score {len(hypotheses)} translations against {len(references)} references.")
     metric = TranslationQuality(keep_in_memory=True)
-    return Scores(**metric.compute(predictions=list(hypotheses), references=list(references), lang=lang))
+    return Scores(**metric.compute(predictions=composed(hypotheses), references=composed(references), lang=lang))

@@ -1,4 +1,4 @@
-"""Scoring a pair on a test set, with plain beam search and with dual inference."""
+"""Scoring what a pair ships on a test set, with plain beam search and with dual inference."""
 
 import math
 from collections.abc import Sequence
@@ -6,15 +6,22 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.evaluation.measures import Output
 from hf_dual.evaluation.metrics import Scores, score_translations, warn_of_unsplit_words
 from hf_dual.inference.engines import AUTO, EngineChoice
+from hf_dual.inference.lines.translator import LineTranslator
+from hf_dual.inference.reranker import Beams
 from hf_dual.inference.rules import Weights, choose_weights
-from hf_dual.inference.translation import Candidates, all_for, decide, search
+from hf_dual.inference.translation import Candidates, Keep, all_for, decide, search, warn_of_unknown_characters
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
+from hf_dual.models.vocabulary import count_characters
 from hf_dual.processes import is_main_process, map_shared
+from hf_dual.progress import progress_bar
+
+_BLOCK_LINES = 512
 
 
 @dataclass(frozen=True)
@@ -58,13 +65,45 @@ def by_direction(pair: DualModel, pairs: Sequence[Pair]) -> list[tuple[Direction
     return [(pair.xy, xs, ys), (pair.yx, ys, xs)]
 
 
-def search_shared(
-    pair: DualModel, direction: Direction, sources: Sequence[str], title: str, **options: Any
-) -> Sequence[Candidates]:
-    """`search`, with every process doing its share."""
-    description = f"{title}, {direction.label}" if is_main_process() else None
-    work = partial(search, pair, tgt_lang=direction.target_lang, description=description, **options)
-    return map_shared(work, sources)
+class _SharingTranslator(LineTranslator):
+    """What `hf-dual translate` runs, except that the translators of several rules search each sentence only once."""
+
+    found: dict[str, Candidates]
+    keep: Keep
+
+    def best(self, sentences: list[str]) -> Beams:
+        new = [text for text in sentences if text not in self.found]
+        beams = search(self.pair, new, self.tgt_lang, self.options["num_beams"], keep=self.keep, engine=self.engine)
+        self.found.update(zip(new, beams, strict=True))
+        return [beam[:1] for beam in decide([self.found[text] for text in sentences], self.weights)]
+
+
+def _translations(
+    pair: DualModel,
+    tgt_lang: str,
+    rules: list[Weights | None],
+    title: str,
+    options: dict[str, Any],
+    lines: Sequence[str],
+) -> list[tuple[str, ...]]:
+    """Each line's translation under each of the `rules`."""
+    used = [weights for weights in rules if weights]
+    keep = all_for(max(used, key=lambda weights: weights.lm_weight)) if used else "first"
+    translators = [
+        _SharingTranslator(pair, tgt_lang, **options, **asdict(weights) if weights else {"dual": False})
+        for weights in rules
+    ]
+    results: list[tuple[str, ...]] = []
+    with progress_bar(title if is_main_process() else None, total=len(lines), unit="line", leave=False) as bar:
+        for some in chunks(lines, _BLOCK_LINES):
+            found: dict[str, Candidates] = {}
+            columns = []
+            for translator in translators:
+                translator.found, translator.keep = found, keep
+                columns.append([ranked[0].text for ranked in translator.translate(some)])
+            results += zip(*columns, strict=True)
+            bar.update(len(some))
+    return results
 
 
 def evaluate_pair(
@@ -84,18 +123,21 @@ def evaluate_pair(
     for rule in rules:
         if any((weights := {label: choose_weights(pair, texts[label].lang, **rule) for label in texts}).values()):
             rows[f"{name} + dual inference" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")] = weights
-    candidates = {}
+    options = {"num_beams": num_beams, "engine": engine.engine, "compute_type": engine.compute_type}
+    options["batch_size"] = engine.batch_size
+    translated = {}
     for direction, sources, references in ways:
         warn_of_unsplit_words(references, direction.target_lang)
-        used = [weight for weights in rows.values() if (weight := weights[direction.label])]
-        keep = all_for(max(used, key=lambda weight: weight.lm_weight)) if used else "first"
-        options = {"num_beams": num_beams, "keep": keep, "engine": engine}
-        candidates[direction.label] = search_shared(pair, direction, sources, f"evaluating {name}", **options)
+        warn_of_unknown_characters(direction, count_characters(sources))
+        own = [weights[direction.label] for weights in rows.values()]
+        work = partial(
+            _translations, pair, direction.target_lang, own, f"evaluating {name}, {direction.label}", options
+        )
+        translated[direction.label] = dict(zip(rows, zip(*map_shared(work, sources), strict=True), strict=True))
     gaps = [row["gap"] for row in map_shared(pair.score, pairs) if not math.isnan(row["gap"])] if pair.lms else []
 
     def system(title: str, weights: dict[str, Weights | None]) -> System:
-        best = {way: [beam[0].text for beam in decide(candidates[way], weights[way])] for way in texts}
-        outputs = {way: texts[way]._replace(translations=best[way]) for way in texts}
+        outputs = {way: replace(texts[way], translations=list(translated[way][title])) for way in texts}
         return System(
             title,
             num_beams or pair.config.num_beams,

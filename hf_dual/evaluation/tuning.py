@@ -6,20 +6,21 @@ Each candidate is scored once. After that, trying a weight is an argmax and a su
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from hf_dual.evaluation.margins import tune_pruning
 from hf_dual.evaluation.measures import Measure, Output
-from hf_dual.evaluation.systems import by_direction, search_shared
+from hf_dual.evaluation.systems import by_direction
 from hf_dual.inference.engines import AUTO, EngineChoice
 from hf_dual.inference.lists import CandidateList
 from hf_dual.inference.reranker import Beams, CandidateScorer
-from hf_dual.inference.rules import Hypothesis, Weights
-from hf_dual.inference.translation import Candidates, decide
+from hf_dual.inference.rules import Hypothesis, Weights, with_fragments_marked
+from hf_dual.inference.translation import Candidates, decide, search
 from hf_dual.models.pair import DualModel
+from hf_dual.processes import is_main_process, map_shared
 
 logger = logging.getLogger(__name__)
 
@@ -50,14 +51,16 @@ def tune(
     engine: EngineChoice = AUTO,
     measure: Measure = _BLEU,
 ) -> dict[str, AlphaCurves]:
-    """Put each direction's best weights, and the pruning that suits them, into the pair's config."""
-    stored, curves, keep = {}, {}, "all" if two_term else "all with LM"
+    """Put each direction's best weights into the pair's config."""
+    stored, curves = {}, {}
+    searching = partial(search, pair, keep="all" if two_term else "all with LM", engine=engine)
     for direction, sources, references in by_direction(pair, validation):
-        candidates = search_shared(pair, direction, sources, "tuning", keep=keep, engine=engine)
+        title = f"tuning, {direction.label}" if is_main_process() else None
+        candidates = map_shared(partial(searching, tgt_lang=direction.target_lang, description=title), sources)
         texts = references, direction.target_lang
         weights, curves[direction.label] = best_weights(candidates, *texts, two_term, measure, sources)
         if weights:
-            stored[direction.label] = (tune_pruning(decide(candidates, None), weights) or weights).stored()
+            stored[direction.label] = weights.stored()
     pair.config.inference_weights = stored
     return curves
 
@@ -73,7 +76,7 @@ def tune_for_lists(
     """Put the best weights for reranking such lists into the pair's config. None may be empty."""
     scorer, (sources, texts, references) = CandidateScorer(pair, tgt_lang, engine), zip(*lists, strict=True)
     beams = scorer.complete(sources, [list(map(Hypothesis, some)) for some in texts], with_lm=not two_term)
-    lang, candidates = scorer.forward.target_lang, [[beam] for beam in beams]
+    lang, candidates = scorer.forward.target_lang, [[with_fragments_marked(beam)] for beam in beams]
     weights, _ = best_weights(candidates, references, lang, two_term, measure, sources, is_own_beam=False)
     assert weights is not None
     pair.config.list_weights[scorer.forward.label] = weights.stored()
@@ -132,9 +135,10 @@ def _tabulate(beams: Beams, texts: Output, measure: Measure) -> tuple[np.ndarray
     rows = [(x, y, one) for x, y, beam in zip(texts.sources, texts.references, beams, strict=True) for one in beam]
     sources, references, hypotheses = map(list, zip(*rows, strict=True))
     statistics = measure.statistics(Output(texts.lang, sources, references, [one.text for one in hypotheses]))
-    features = [[h.log_p_y_given_x or 0, h.log_p_x_given_y or 0, h.log_p_y or 0, len(h.text)] for h in hypotheses]
+    features = [[h.log_p_y_given_x or 0, h.log_p_x_given_y or 0, h.log_p_y or 0, h.length] for h in hypotheses]
     table = np.maximum(np.array(features, dtype=float), _IMPOSSIBLE)
-    table[[one.is_copy for one in hypotheses], :2] += 2 * _IMPOSSIBLE
+    table[[one.is_copy for one in hypotheses], :2] += 4 * _IMPOSSIBLE
+    table[[one.is_fragment for one in hypotheses], :2] += 2 * _IMPOSSIBLE
     sizes = np.array([len(beam) for beam in beams])[:, None]
     places = np.arange(sizes.max())
     index = sizes.cumsum(axis=0) - sizes + places * (places < sizes)

@@ -3,16 +3,18 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from functools import cache, partial
 from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from hf_dual.data.batching import token_batches
-from hf_dual.errors import InputError, first_line
+from hf_dual.errors import InputError
 from hf_dual.fast.prompted_engine import PromptedEngine
 from hf_dual.fast.search import altering_settings
 from hf_dual.inference.engines import EngineChoice
+from hf_dual.models.backbones import is_dispatched
 from hf_dual.models.direction import BeamHypothesis, Direction, Tally
 from hf_dual.models.scorers import Example
 from hf_dual.models.tags import savable
@@ -32,19 +34,27 @@ _STOCK_MODULES = ("torch.nn.", "transformers.")
 
 def open(choice: EngineChoice, direction: Direction) -> Any:
     """`auto` takes CTranslate2 on a CPU alone, since its GPU build may need other CUDA libraries than torch's."""
-    is_worth_it = direction.model.device.type == "cpu" and direction.model.num_parameters() < _MOST_PARAMETERS
+    is_worth_it = direction.device.type == "cpu" and direction.model.num_parameters() < _MOST_PARAMETERS
     if not choice.demands_ctranslate2 and (choice.engine == "transformers" or not is_worth_it):
         return NotImplemented
     if (obstacle := _obstacle(direction) or _unusual_search(direction)) and choice.demands_ctranslate2:
         raise InputError(f"The ctranslate2 engine cannot be used: {obstacle}")
     if obstacle:
         return NotImplemented
-    try:
-        return (CTranslate2Engine if direction.is_encoder_decoder else PromptedEngine)(direction, choice)
-    except (NotImplementedError, KeyError, AttributeError, ValueError) as error:  # a variant that its loader lacks
-        if choice.demands_ctranslate2:
-            raise InputError(f"CTranslate2 cannot convert {direction.model_name}: {first_line(error)}") from error
-        return NotImplemented
+    if not direction.is_encoder_decoder:
+        return PromptedEngine(direction, cache(partial(_converted, direction, choice)))
+    model = _converted(direction, choice)
+    return NotImplemented if model is None else CTranslate2Engine(direction, model)
+
+
+def _converted(direction: Direction, choice: EngineChoice) -> Any:
+    """None if CTranslate2 cannot run it and was not demanded."""
+    from hf_dual.fast.conversion import converted  # which imports the optional package
+
+    model = converted(direction, choice.compute_type, choice.caches)
+    if isinstance(model, InputError) and choice.demands_ctranslate2:
+        raise model
+    return None if isinstance(model, InputError) else model
 
 
 def write_converted(direction: Direction, folder: Path) -> None:
@@ -53,8 +63,9 @@ def write_converted(direction: Direction, folder: Path) -> None:
         raise InputError(f"CTranslate2 cannot be used: {obstacle}")
     from hf_dual.fast.conversion import write
 
-    tokens = {id_: token for token, id_ in all_tokens(direction.tokenizer).items()}
-    write(direction, folder, lambda id_: tokens.get(id_, f"<unused-{id_}>"))
+    read = all_tokens(direction.tokenizer)
+    written = direction.tokenizer.target_encoder if getattr(direction.tokenizer, "separate_vocabs", False) else read
+    write(direction, folder, [{id_: token for token, id_ in side.items()} for side in (read, written)])
     savable(direction.tokenizer).save_pretrained(folder)
 
 
@@ -69,6 +80,7 @@ def _obstacle(direction: Direction) -> str | None:
     if hasattr(config, "decoder_attention_heads"):
         unusual += ["activation_function"] * (config.activation_function not in ("relu", "gelu", "swish", "silu"))
         unusual += ["decoder_attention_heads"] * (config.decoder_attention_heads != config.encoder_attention_heads)
+    unusual += ["device_map"] * is_dispatched(model)
     is_changed = any(not type(part).__module__.startswith(_STOCK_MODULES) for part in direction.base.modules())
     unusual += ["own modules"] * is_changed + [f"device {model.device}"] * (model.device.type not in ("cpu", "cuda"))
     return f"it cannot follow this model's {unusual[0]}. Use the transformers engine." if unusual else None
@@ -81,17 +93,16 @@ def _unusual_search(direction: Direction) -> str | None:
 
 
 class CTranslate2Engine:
-    def __init__(self, direction: Direction, choice: EngineChoice) -> None:
-        from hf_dual.fast.conversion import converted
+    def __init__(self, direction: Direction, model: Any) -> None:
 
-        device, generation = direction.model.device, direction.model.generation_config
+        device, generation = direction.device, direction.model.generation_config
         self.direction, self.eos, self._limit = direction, direction.eos, direction.length_limit
         self.tag = direction.prompt[1:]  # CTranslate2 is given it as the start of every translation
         self.scale = 1 if device.type == "cpu" else _GPU_FACTOR
         self.banned = [_tokens(ids) for ids in generation.bad_words_ids or () if ids != [self.eos]]
         self.length_penalty = 1.0 if generation.length_penalty is None else generation.length_penalty
         self.stops_early = generation.early_stopping is True
-        self.model = converted(direction, choice.compute_type, choice.caches)
+        self.model = model
 
     def score_examples(self, examples: Sequence[Example], max_rows: int | None = None) -> list[float]:
         fitting = [example for example in examples if self.direction.fits(example)]

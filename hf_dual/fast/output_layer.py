@@ -15,7 +15,7 @@ from transformers import GPT2LMHeadModel, MarianMTModel, PreTrainedModel
 from hf_dual.fast.marian import Decoder
 from hf_dual.fast.softmax import softmax
 from hf_dual.models.attention import mean_attention
-from hf_dual.models.backbones import is_stock_marian
+from hf_dual.models.backbones import is_dispatched, is_stock_marian
 from hf_dual.models.gru import is_gru
 from hf_dual.models.scorers import IGNORED, AttendedLogProbs, LogProbs, Scorer
 
@@ -32,7 +32,7 @@ def forward(scorer: Scorer, labels: Tensor, with_attention: bool = False, **inpu
         scores = _log_probs(scorer, labels, features, model.lm_head.weight, model.final_logits_bias[0])
         queries, keys, _ = decoder.last_cross
         return AttendedLogProbs(*scores, mean_attention(queries, keys, mask)) if with_attention else scores
-    if with_attention or (split := _before_output_layer(model, inputs)) is None:
+    if with_attention or is_dispatched(model) or (split := _before_output_layer(model, inputs)) is None:
         return NotImplemented
     return _log_probs(scorer, labels, *split)
 
@@ -82,14 +82,17 @@ class _Logits(torch.autograd.Function):
             chunks.append((chunk.picked, chunk.log_sums))
             if (room := room - chunk.terms.numel()) >= 0:
                 kept += chunk.terms.to(weight.dtype), chunk.sums
-        ctx.save_for_backward(features, weight, bias, targets, *kept)
         picked, log_sums = map(torch.cat, zip(*chunks, strict=True))
+        ctx.save_for_backward(features, weight, bias, targets, picked - log_sums, *kept)
         return picked, log_sums
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, of_picked: Tensor, of_log_sums: Tensor) -> tuple[Tensor | None, ...]:
-        features, weight, bias, targets, *kept = ctx.saved_tensors
+        features, weight, bias, targets, log_probs, *kept = ctx.saved_tensors
+        # A target's two gradients nearly cancel where it is probable. So they are added here, before any rounding.
+        if is_half := weight.element_size() < 4:
+            of_picked = of_picked + of_log_sums * log_probs.exp()
         of_features = of_picked[:, None] * weight[targets]
         of_weight = of_picked.new_zeros(weight.shape).index_add_(0, targets, of_picked[:, None] * features.float())
         of_bias = of_picked.new_zeros(len(weight)).index_add_(0, targets, of_picked)
@@ -101,6 +104,8 @@ class _Logits(torch.autograd.Function):
                 scale = scale / sums[:, None]
             else:
                 terms = functional.linear(some, weight, bias).softmax(1, torch.float32).to(weight.dtype)
+            if is_half:
+                terms = terms.scatter(1, targets[rows, None], 0)
             of_features[rows] += scale * (terms @ weight)
             if of_weight.dtype == weight.dtype:
                 of_weight.addmm_(terms.T, scale * some)

@@ -13,6 +13,7 @@ from transformers import GPT2LMHeadModel, PreTrainedModel
 
 from hf_dual.data.batching import token_batches
 from hf_dual.fast.softmax import softmax
+from hf_dual.models.backbones import is_dispatched
 from hf_dual.models.scorers import Example, LanguageModel
 
 _TREE_NODES = 64  # attention within a tree is quadratic
@@ -31,7 +32,7 @@ class Tree:
 def score_distinct(lm: LanguageModel, examples: list[Example], max_rows: int | None) -> Any:
     """For a GPT-2, which honours a four-dimensional mask and position ids. Growing trees would keep a GPU waiting."""
     model = lm.model
-    is_plain = type(model) is GPT2LMHeadModel and type(model.lm_head) is torch.nn.Linear
+    is_plain = type(model) is GPT2LMHeadModel and type(model.lm_head) is torch.nn.Linear and not is_dispatched(model)
     if not (is_plain and model.config._attn_implementation in ("sdpa", "eager") and model.device.type == "cpu"):
         return NotImplemented
     sentences = [tuple(example.target) for example in examples]

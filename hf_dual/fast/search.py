@@ -85,7 +85,7 @@ def beam_search(direction: Direction, sources: list[list[int]], num_beams: int) 
 
 def sample_batch(direction: Direction, sources: list[list[int]], draw: Draw, hurried: bool) -> Any:
     """For a stock Marian. Unlike `generate`, it drops the rows that have ended, and seldom waits for a GPU."""
-    model, eos, device = direction.model, direction.tokenizer.eos_token_id, direction.model.device
+    model, eos, device = direction.model, direction.tokenizer.eos_token_id, direction.device
     if not is_stock_marian(model) or altering_settings(direction) or model.generation_config.bad_words_ids:
         return NotImplemented
     decoder = Decoder(model, **direction.collate_sources(sources, device))

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from transformers import GPT2LMHeadModel, MarianMTModel
 
+from hf_dual.models.backbones import is_dispatched
 from hf_dual.models.dropout import own_generator
 from hf_dual.models.gru import is_gru
 from hf_dual.models.pair import DualModel
@@ -28,7 +29,8 @@ def map_batches(
     scorer: Scorer, work: Callable[[list[Any]], Any], items: Sequence[Any], batches: list[list[int]]
 ) -> Any:
     known_safe = type(scorer.model) in (MarianMTModel, GPT2LMHeadModel) or is_gru(scorer.model)
-    if len(batches) < 2 or not known_safe or scorer.model.device.type != "cpu" or torch.is_autocast_enabled("cpu"):
+    known_safe = known_safe and not is_dispatched(scorer.model)
+    if len(batches) < 2 or not known_safe or scorer.device.type != "cpu" or torch.is_autocast_enabled("cpu"):
         return NotImplemented
     # Batches are taken from the end, where the longest are, and None stops a thread.
     waiting, results = [None, None, *batches], dict[int, Any]()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.request import Pair
 from hf_dual.data.text import SURROGATE
+from hf_dual.data.words import composed
 from hf_dual.errors import InputError
 from hf_dual.inference import evidence
 from hf_dual.inference.copies import untranslated
@@ -17,6 +18,7 @@ from hf_dual.inference.numbers import changed_numbers
 from hf_dual.inference.word_scores import WordScorer
 from hf_dual.models.pair import DualModel
 
+_HUGE = 10_000  # characters
 Marked = list[tuple[str, bool]]  # words, each with the space before it, and whether the other sentence lacks them
 
 
@@ -93,6 +95,20 @@ class DualChecker:
         Example:
             >>> checker.findings([("The old dog sleeps.", "Der Hund schläft.")])[0].source
         """
+        rows = list(zip(composed(x for x, _ in rows), composed(y for _, y in rows), strict=True))
+        are_huge = [self._is_huge(row) for row in rows]
+        judged = iter(self._judged([row for row, is_huge in zip(rows, are_huge, strict=True) if not is_huge]))
+        return [
+            Finding([(x, False)], [(y, False)], None, None, ["too_long"]) if is_huge else next(judged)
+            for (x, y), is_huge in zip(rows, are_huge, strict=True)
+        ]
+
+    def _is_huge(self, row: Pair) -> bool:
+        """Whether it is a whole document that no model can read, and that the other checks would take long over."""
+        forward = self._directions[0]
+        return max(map(len, row)) > _HUGE and not forward.fits(forward.encode([row])[0])
+
+    def _judged(self, rows: Sequence[Pair]) -> list[Finding]:
         forward, reverse = (WordScorer(direction, self._choice) for direction in self._directions)
         sides = evidence.judge(reverse, [(y, x) for x, y in rows]), evidence.judge(forward, rows)
         findings = []

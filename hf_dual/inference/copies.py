@@ -8,7 +8,7 @@ import regex
 
 from hf_dual.data.filters import count_words
 from hf_dual.data.request import Pair
-from hf_dual.data.words import split_words
+from hf_dual.data.words import composed, split_words
 from hf_dual.inference.engines import EngineChoice
 from hf_dual.inference.lines.spans import SpanFinder, masked
 from hf_dual.models.direction import Direction
@@ -23,6 +23,7 @@ def untranslated(there: Direction, back: Direction, rows: Sequence[Pair], choice
     Running text always should. Anything shorter should if the pair has another wording that gives the source back:
     "Munich" returns from "München", whereas a name stays as it is, or is garbled and does not return.
     """
+    rows = list(zip(composed(x for x, _ in rows), composed(y for _, y in rows), strict=True))
     copies = {source for source, text in rows if _is_same(source, text)}
     short = sorted(source for source in copies if not _is_running_text(source))
     worded = dict(zip(short, _greedy(there, short, choice), strict=True))
@@ -42,7 +43,8 @@ def _words(text: str) -> tuple[list[str], Counter[str]]:
 
 def _is_same(source: str, text: str) -> bool:
     """In a list of names only the small words between them change, so those are counted by themselves too."""
-    if len(source) > 40 and sum(word in text for word in source.split()) < 0.3 * source.count(" "):
+    start = source[:1000]
+    if len(source) > 40 and sum(word in text for word in start.split()) < 0.3 * start.count(" "):
         return source.casefold() == text.casefold()  # the quick answer for nearly every real translation
     (words, ours), (_, theirs) = _words(source), _words(text)
     small = [word.casefold() in theirs for word in words if word.islower()]

@@ -25,7 +25,7 @@ def export(pair: DualModel, folder: Path, dtype: str = "float32", ctranslate2: b
         raise InputError("The GRU is hf_dual's own model, so it cannot be exported. Use it with hf_dual installed.")
     names = [f"{start}{label}" for start in ["", "ct2-"][: 1 + ctranslate2] for label in pair.config.directions]
     if taken := [folder / name for name in names if (folder / name).exists()]:
-        raise InputError(f"{taken[0]} exists already. Remove it, or choose another --output_dir.")
+        raise InputError(f"{taken[0]} exists already. Choose another --output_dir.")
     with replacing(folder) as scratch:
         for direction in pair.directions:
             if ctranslate2:

@@ -17,7 +17,7 @@ from hf_dual.models.pair import DualModel
 
 TASK = "dual-translation"
 _WEIGHTS = ("alpha", "lm_weight", "length_bonus")
-_SEARCH = ("num_beams", *_WEIGHTS, "no_dual", "exact", "n_best", "batch_size", "engine", "compute_type")
+_SEARCH = ("num_beams", *_WEIGHTS, "no_dual", "n_best", "batch_size", "engine", "compute_type")
 _OPTIONS = ("tgt_lang", "src_lang", *_SEARCH, "no_split", "protect")
 _CHUNK = 1024  # lines that are sorted by length together
 
@@ -30,7 +30,6 @@ class DualTranslationPipeline(Pipeline):
     alpha, lm_weight, length_bonus: the weights of dual inference; by default the tuned ones.
     engine, compute_type: "auto", "transformers" or "ctranslate2"; and for the last, "float32" or "int8".
     no_dual:            True for plain beam search.
-    exact:              True to rerank every candidate, not only the hopeful ones.
     n_best:             give a list of up to so many hypotheses for each input, with their scores.
     batch_size:         most sentences decoded at once; by default a token budget decides.
     no_split:           True to translate each input as one sentence.

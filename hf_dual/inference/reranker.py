@@ -10,7 +10,7 @@ from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
 from hf_dual.inference.copies import untranslated
 from hf_dual.inference.engines import EngineChoice
-from hf_dual.inference.rules import Hypothesis, Weights, choose_list_weights, rank
+from hf_dual.inference.rules import Hypothesis, Weights, choose_list_weights, rank, with_fragments_marked
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
 from hf_dual.speed import fast_path
@@ -65,8 +65,8 @@ class DualReranker:
     Args:
         model: The pair.
         tgt_lang: The language of the candidates.
-        alpha: The weight of log P(y|x), against 1 − α for log P(x|y). Without it, the pair's tuned weights for that
-            direction apply, or α = 0.5 if it has none.
+        alpha: The weight of log P(y|x), against 1 − α for log P(x|y). Without it, the weights that the pair has tuned
+            on such lists apply, or α = 0.1 if it has none, and a fragment comes after the whole translations.
         lm_weight: The weight of the language model's log P̂(y).
         length_bonus: What is added for each character of a candidate.
         engine: "auto", "transformers" or "ctranslate2".
@@ -89,6 +89,7 @@ class DualReranker:
     ) -> None:
         weights = choose_list_weights(model, tgt_lang, alpha, lm_weight, length_bonus)
         self.alpha, self.lm_weight, self.length_bonus = weights.alpha, weights.lm_weight, weights.length_bonus
+        self._finds_fragments = alpha is None
         self._scorer = partial(CandidateScorer, model, tgt_lang, EngineChoice(engine, compute_type))
 
     def score(self, sources: Sequence[str], candidates: Sequence[Sequence[str]]) -> Beams:
@@ -127,4 +128,5 @@ class DualReranker:
             >>> reranker.rerank(["The dog sleeps."], [["Die Katze schläft.", "Der Hund schläft."]])[0][0].text
         """
         weights = Weights(self.alpha, self.lm_weight, self.length_bonus)
-        return [rank(hypotheses, weights) for hypotheses in self.score(sources, candidates)]
+        lists = self.score(sources, candidates)
+        return [rank(with_fragments_marked(some) if self._finds_fragments else some, weights) for some in lists]

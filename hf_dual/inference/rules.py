@@ -8,6 +8,8 @@ from typing import Any
 from hf_dual.errors import InputError, require
 from hf_dual.models.pair import DualModel
 
+_FRAGMENT_LENGTH, _FRAGMENT_NATS = 0.8, 5.0
+
 
 @dataclass(frozen=True)
 class Hypothesis:
@@ -20,6 +22,12 @@ class Hypothesis:
     log_p_y: float | None = None
     beam_rank: int | None = None  # 1 for the candidate that plain beam search takes
     is_copy: bool = False  # of a source that should have been translated
+    is_fragment: bool = False  # beside another candidate in its list
+
+    @property
+    def length(self) -> int:
+        """In characters, however its accents are stored."""
+        return len(unicodedata.normalize("NFC", self.text))
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ def terms(hypothesis: Hypothesis, weights: Weights) -> dict[str, float]:
         "forward_term": (weights.alpha, hypothesis.log_p_y_given_x),
         "reverse_term": (1 - weights.alpha, hypothesis.log_p_x_given_y),
         "lm_term": (weights.lm_weight, hypothesis.log_p_y),
-        "length_term": (weights.length_bonus, len(unicodedata.normalize("NFC", hypothesis.text))),
+        "length_term": (weights.length_bonus, hypothesis.length),
     }
     return {name: weight * value if weight and value else 0.0 for name, (weight, value) in products.items()}
 
@@ -64,15 +72,24 @@ def dual_score(hypothesis: Hypothesis, weights: Weights) -> float:
 
 
 def rank(hypotheses: Sequence[Hypothesis], weights: Weights) -> list[Hypothesis]:
-    """Best `dual_score` first, but copies last: a reverse model loves them. Equals keep their order."""
+    """Best `dual_score` first, but fragments after those and copies last. Equals keep their order."""
     scored = (replace(hypothesis, score=dual_score(hypothesis, weights)) for hypothesis in hypotheses)
-    return sorted(scored, key=lambda hypothesis: (hypothesis.is_copy, -(hypothesis.score or 0)))
+    return sorted(scored, key=lambda one: (one.is_copy, one.is_fragment, -(one.score or 0)))
+
+
+def with_fragments_marked(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
+    """Those that are clearly shorter than the candidate which gives the source back best, and clearly worse at that."""
+    if not (translations := [one for one in hypotheses if not one.is_copy]):
+        return list(hypotheses)
+    fullest = max(translations, key=lambda one: one.log_p_x_given_y or 0)
+    length, log_p = _FRAGMENT_LENGTH * fullest.length, (fullest.log_p_x_given_y or 0) - _FRAGMENT_NATS
+    return [replace(one, is_fragment=one.length < length and (one.log_p_x_given_y or 0) < log_p) for one in hypotheses]
 
 
 def hypothesis_record(hypothesis: Hypothesis, weights: Weights | None) -> dict[str, Any]:
     """With the terms that add up to its score, if it has one."""
     record = asdict(hypothesis)
-    for name in ("log_p_y", "beam_rank", "is_copy"):
+    for name in ("log_p_y", "beam_rank", "is_copy", "is_fragment"):
         if record[name] is None or record[name] is False:
             del record[name]
     parts = terms(hypothesis, weights) if weights and hypothesis.score is not None else {}
@@ -90,7 +107,7 @@ def choose_weights(
     tuned: dict[str, dict[str, float]] | None = None,
 ) -> Weights | None:
     """With `alpha`, the given weights alone; without it, the tuned ones under any given. None is plain beam search."""
-    stored = (tuned or pair.config.inference_weights or {}).get(pair.config.direction(tgt_lang))
+    stored = ((pair.config.inference_weights if tuned is None else tuned) or {}).get(pair.config.direction(tgt_lang))
     given = {"alpha": alpha, "lm_weight": lm_weight, "length_bonus": length_bonus}
     chosen = {name: value for name, value in given.items() if value is not None}
     if not dual:
@@ -114,8 +131,12 @@ def choose_weights(
 def choose_list_weights(
     pair: DualModel, tgt_lang: str, alpha: float | None, lm_weight: float | None, length_bonus: float | None
 ) -> Weights:
-    """For other systems' candidates: those tuned on such lists, or else those of the pair's own beams, or α = 0.5."""
-    tuned = pair.config.inference_weights | pair.config.list_weights
-    weights = choose_weights(pair, tgt_lang, alpha, lm_weight, length_bonus, untuned=Weights(0.5), tuned=tuned)
+    """For other systems' candidates: those tuned on such lists, or else mostly the reverse direction's opinion.
+
+    The weights of the pair's own beams will not do. The forward direction charges so much for each word that it would
+    not have chosen itself that it prefers a fragment to a person's translation.
+    """
+    tuned = pair.config.list_weights
+    weights = choose_weights(pair, tgt_lang, alpha, lm_weight, length_bonus, untuned=Weights(0.1), tuned=tuned)
     assert weights is not None
     return weights

@@ -27,7 +27,7 @@ def sample(
         draw = Draw([seeds[index] for index in indices], direction.length_limit(some[-1]), temperature, direction)
         return sample_batch(direction, some, draw, hurried)
 
-    budget = _CPU_TOKENS if direction.model.device.type == "cpu" else _ACCELERATOR_TOKENS
+    budget = _CPU_TOKENS if direction.device.type == "cpu" else _ACCELERATOR_TOKENS
     samples: dict[int, list[int]] = {}
     with evaluating(direction):
         # `generate` keeps a whole batch going for its one longest sample, so the few long ones are drawn again apart.
@@ -45,7 +45,7 @@ class Draw:
         self.temperature = temperature
         if temperature:
             uniform = np.stack([np.random.default_rng(list(seed)).random(steps) for seed in seeds])
-            self.uniform = torch.tensor(uniform).float().clamp(1e-7, 1 - 1e-6).to(direction.model.device)
+            self.uniform = torch.tensor(uniform).float().clamp(1e-7, 1 - 1e-6).to(direction.device)
 
     def tokens(self, scores: Tensor, step: int, rows: Tensor | slice) -> Tensor:
         """(rows, 1)"""

@@ -1,6 +1,7 @@
 """From sentences to ranked translations: what translating lines, validation and evaluation all call."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Literal
@@ -8,7 +9,6 @@ from typing import Literal
 from hf_dual.data.mixing import chunks
 from hf_dual.errors import InputError
 from hf_dual.inference.engines import AUTO, EngineChoice
-from hf_dual.inference.pruning import Pruning
 from hf_dual.inference.reranker import Beams, CandidateScorer
 from hf_dual.inference.rules import Hypothesis, Weights, choose_weights, rank
 from hf_dual.inference.segments import join_segments, split_to_fit
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 # For each segment of one input, its hypotheses in the beam's order. A blank input has none, most others have one.
 Candidates = list[list[Hypothesis]]
-Keep = Literal["first", "all", "all with LM"] | Weights | Pruning
+Keep = Literal["first", "all", "all with LM"] | Weights
 
 _CHUNK = 2048  # distinct sentences that are searched and scored together
 
@@ -83,29 +83,23 @@ def translate(
     batch_size: int | None = None,
     engine: str = "auto",
     compute_type: str = "float32",
-    exact: bool = False,
 ) -> Beams:
-    """For each source, in order, its best hypothesis, or up to `n_best` of them with their scores.
-
-    Under the pair's tuned weights the best one is found with its tuned `Pruning`, unless it must be `exact`.
-    """
+    """For each source, in order, its best hypothesis, or up to `n_best` of them with their scores."""
     weights = choose_weights(pair, tgt_lang, alpha, lm_weight, length_bonus, dual)
     beams = pair.config.num_beams if num_beams is None else num_beams
     if n_best is not None and not 1 <= n_best <= beams:
         raise InputError(f"n_best must be between 1 and num_beams ({beams}); it is {n_best}.")
-    _warn_of_unknown_characters(pair.translators(tgt_lang)[0], sources)
+    warn_of_unknown_characters(pair.translators(tgt_lang)[0], vocabulary.count_characters(sources))
     choice = EngineChoice(engine, compute_type, batch_size=batch_size)
     run = partial(search, pair, sources, tgt_lang, beams, engine=choice)
     if n_best is None:
-        stored = {} if exact else pair.config.inference_weights.get(pair.config.direction(tgt_lang), {})
-        keep: Keep = (Pruning.from_stored(weights, stored) or weights) if weights and beams > 1 else "first"
-        return decide(run(keep=keep), None)
+        return decide(run(keep=weights if weights and beams > 1 else "first"), None)
     candidates = run(keep=all_for(weights))
     return [hypotheses[:n_best] for hypotheses in decide(candidates, weights)]
 
 
-def _warn_of_unknown_characters(direction: Direction, sources: Sequence[str]) -> None:
-    if unknown := vocabulary.unknown_characters(direction.tokenizer, vocabulary.count_characters(sources)):
+def warn_of_unknown_characters(direction: Direction, characters: Counter[str]) -> None:
+    if unknown := vocabulary.unknown_characters(direction.tokenizer, characters):
         logger.warning(f"{direction.label} does not know {vocabulary.listed(unknown)} of the input, and reads <unk>.")
 
 
@@ -127,8 +121,6 @@ def _kept(scorer: CandidateScorer, sources: list[str], found: list[list[BeamHypo
     if keep == "first":
         return [[Hypothesis(text)] for text in scorer.forward.decode([beam[0].ids for beam in found])]
     beams = _hypotheses(scorer.forward, found)
-    if isinstance(keep, Pruning):
-        return [[best] for best in keep.best(scorer, sources, beams)]
     if isinstance(keep, Weights):
         return [[best] for best in scorer.best(sources, beams, keep)]
     return scorer.complete(sources, beams, with_lm=keep == "all with LM")

@@ -5,6 +5,8 @@ bare base are three modules that need no switching, and the weights are in memor
 """
 
 import copy
+import json
+import re
 import warnings
 from pathlib import Path
 from types import ModuleType
@@ -15,11 +17,13 @@ from safetensors.torch import load_file
 from transformers import PreTrainedModel
 
 from hf_dual.errors import InputError, first_line
+from hf_dual.models.backbones import T5_FAMILY
 
 Adapter = Any  # a `peft.PeftModel`
 Copied = TypeVar("Copied")
 
 ADAPTER_CONFIG, _ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+_PEFT_START, _WRAPPERS = "base_model.model.", re.compile(r"\.(base_layer|token_adapter|original_module)(?=\.)")
 _PROJECTIONS = ["q_proj", "v_proj"]  # for Marian, M2M100 and mBART, which peft has no default for
 _HARMLESS_STARTS = (True, False, "gaussian", "orthogonal")  # the others rewrite the base
 
@@ -43,7 +47,38 @@ def sharing(frozen: list[PreTrainedModel], original: Copied, whole: bool = False
 
 
 def adapt(base: PreTrainedModel, config: Any, new_tokens: list[int] | None = None) -> Adapter:
-    """A trainable adapter on `base`, which is frozen. It also trains the embeddings of the `new_tokens`."""
+    """A new, trainable adapter on `base`, which is frozen. It also trains the embeddings of the `new_tokens`."""
+    _check_config(config := copy.deepcopy(config))
+    if (saved := config.modules_to_save or []) and (holder := [name for name in saved if name.endswith("shared")]):
+        # No layer calls the module `shared`, so those that have its weight are trained in its place.
+        weight = base.get_input_embeddings().weight
+        names = [name.removesuffix(".weight") for name, own in embeddings_of(base).items() if own is weight]
+        users = [name.rpartition(".")[2] for name in names if not name.endswith("shared")]
+        config.modules_to_save = [name for name in dict.fromkeys([*saved, *users]) if name not in holder]
+    return _adapted(base, config, new_tokens)
+
+
+def on_grown_base(adapter: Adapter, rows: torch.Tensor, new_tokens: list[int]) -> Adapter:
+    """The same adapter, after its base has got the `new_tokens`. `rows` has the former id that each row comes from."""
+    peft, config = import_peft(), copy.deepcopy(adapter.peft_config["default"])
+    moved = {old: new for new, old in enumerate(rows.tolist()) if new not in new_tokens}
+    if isinstance(trained := config.trainable_token_indices, dict):
+        config.trainable_token_indices = {name: [*map(moved.get, ids), *new_tokens] for name, ids in trained.items()}
+    elif trained:
+        config.trainable_token_indices = [*map(moved.get, trained), *new_tokens]
+    grown = _adapted(base_of(adapter), config, new_tokens)
+    old, new = (peft.get_peft_model_state_dict(one, save_embedding_layers=False) for one in (adapter, grown))
+    for name, weight in old.items():
+        if "trainable_tokens" in name:
+            weight = torch.cat([weight, new[name][len(weight) :]])
+        elif weight.shape != new[name].shape:
+            weight = weight.index_select(list(new[name].shape).index(len(rows)), rows.to(weight.device))
+        new[name] = weight
+    _set_weights(grown, new)
+    return grown
+
+
+def _adapted(base: PreTrainedModel, config: Any, new_tokens: list[int] | None = None) -> Adapter:
     peft, config, view = import_peft(), copy.deepcopy(config), sharing([base], base)
     _check_config(config)
     if not config.target_modules and base.config.model_type not in peft.LoraModel.target_module_mapping:
@@ -67,8 +102,22 @@ def adapt(base: PreTrainedModel, config: Any, new_tokens: list[int] | None = Non
         ) from error
     for weight in adapter.parameters():
         weight.data = weight.data.float() if weight.requires_grad else weight.data
+    for module in adapter.modules():
+        if isinstance(module, peft.utils.ModulesToSaveWrapper) and base.dtype != torch.float32:
+            module.register_forward_pre_hook(_to_trained_precision)
+            module.register_forward_hook(_to_frozen_precision)
     object.__setattr__(adapter, "frozen_base", base.requires_grad_(False))  # which makes it no submodule
     return adapter.train(base.training)
+
+
+def _to_trained_precision(wrapper: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """peft casts what goes through a LoRA layer, but not what goes through a module that is trained whole."""
+    dtype = next(wrapper.modules_to_save.parameters()).dtype
+    return tuple(one.to(dtype) if torch.is_tensor(one) and one.is_floating_point() else one for one in inputs)
+
+
+def _to_frozen_precision(wrapper: Any, inputs: Any, output: Any) -> Any:
+    return output.to(next(wrapper.original_module.parameters()).dtype) if torch.is_tensor(output) else output
 
 
 def base_of(adapter: Adapter) -> PreTrainedModel:
@@ -86,13 +135,30 @@ def base_of(adapter: Adapter) -> PreTrainedModel:
 def merged(adapter: Adapter) -> PreTrainedModel:
     """A plain fp32 model on the CPU, with weights of its own."""
     own = copy.deepcopy(adapter, {id(base_of(adapter)): None}).to("cpu", torch.float32)
-    for layer in own.modules():
-        if hasattr(layer, "lora_A") and layer.get_base_layer().weight.shape[0] == own.config.vocab_size:
-            inner = layer.get_base_layer()  # an embedding or an output layer, whose twin must not get its changes
-            inner.weight, own.config.tie_word_embeddings = torch.nn.Parameter(inner.weight.clone()), False
+    layers = [layer for layer in own.modules() if hasattr(layer, "lora_A")]
+    for inner in (layer.get_base_layer() for layer in layers):
+        if inner.weight.shape[0] == own.config.get_text_config().vocab_size:
+            # An embedding or an output layer, whose twin must not get its changes.
+            inner.weight = torch.nn.Parameter(inner.weight.clone())
     model = own.merge_and_unload()
     vars(model).pop("peft_config", None)
+    _settle_ties(model)
     return model
+
+
+def _settle_ties(model: PreTrainedModel) -> None:
+    """Make the embeddings and the config agree on what is one weight, or saving would leave out a changed one."""
+    halves = [model.get_encoder(), model.get_decoder()] if model.config.is_encoder_decoder else []
+    *inputs, whole = (half.get_input_embeddings() for half in (*halves, model))
+    whole.weight = (inputs or [whole])[0].weight  # an encoder-decoder only holds this one, and reads the halves'
+    for layer in (*inputs, model.get_output_embeddings()):
+        if layer.weight.equal(whole.weight):
+            layer.weight = whole.weight
+        else:
+            model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
+    if not model.config.tie_word_embeddings and model.config.model_type not in T5_FAMILY:  # which then ties none
+        for layer in (*inputs, model.get_output_embeddings()):
+            layer.weight = torch.nn.Parameter(layer.weight.clone())
 
 
 def save_adapter(adapter: Adapter, folder: Path, base_name: str) -> None:
@@ -107,22 +173,56 @@ def open_adapter(base: PreTrainedModel, folder: Path) -> Adapter:
         config = import_peft().PeftConfig.from_pretrained(str(folder))
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(f"Cannot load the adapter {folder}: {first_line(error)}") from error
-    load_adapter_weights(adapter := adapt(base, config), folder)
+    load_adapter_weights(adapter := _adapted(base, config), folder)
     return adapter
 
 
+def stored_embeddings(folder: Path, base: PreTrainedModel) -> dict[str, torch.Tensor]:
+    """By their names in `base`, the embeddings and the output layer that an adapter holds, if they are not the base's.
+
+    peft stores them where the base had been resized, as it is for a new language. It may also have trained them whole.
+    """
+    saved = {_WRAPPERS.sub("", name).removeprefix(_PEFT_START): one for name, one in _read(folder).items()}
+    own = embeddings_of(base)
+    found = {name: saved[name] for name in own if name in saved}
+    is_resized = any(weight.shape != own[name].shape for name, weight in found.items())
+    trained = json.loads((folder / ADAPTER_CONFIG).read_bytes()).get("modules_to_save") or ()
+    frozen = {name: one for name, one in found.items() if not any(map(name.removesuffix(".weight").endswith, trained))}
+    if is_resized:
+        return {
+            name: one for name, one in found.items() if name not in frozen
+        } | frozen  # of tied ones, the last counts
+    return {} if all(one.to(own[name]).equal(own[name]) for name, one in frozen.items()) else frozen
+
+
 def load_adapter_weights(adapter: Adapter, folder: Path) -> None:
-    """peft itself only warns of a weight that is missing, and leaves it as it was."""
-    peft = import_peft()
+    """peft itself only warns of a weight that is missing, and leaves it as it was. It drops one that has no place."""
+    saved, needed = _read(folder), import_peft().get_peft_model_state_dict(adapter, save_embedding_layers=False)
+    of_the_base = {_PEFT_START + name for name in embeddings_of(base_of(adapter))}
+    wrong = [name for name in needed if name not in saved or saved[name].shape != needed[name].shape]
+    wrong += [name for name in saved if name not in needed and _WRAPPERS.sub("", name) not in of_the_base]
+    if wrong:
+        raise InputError(f"The adapter {folder} is damaged, or belongs to another base: {wrong[0]} does not fit.")
+    _set_weights(adapter, {name: saved[name] for name in needed})
+
+
+def embeddings_of(model: PreTrainedModel) -> dict[str, torch.Tensor]:
+    halves = [model.get_encoder(), model.get_decoder()] if model.config.is_encoder_decoder else []
+    layers = [model.get_output_embeddings(), *(part.get_input_embeddings() for part in (model, *halves))]
+    modules = model.named_modules(remove_duplicate=False)
+    return {f"{name}.weight": module.weight for name, module in modules if module in layers}
+
+
+def _read(folder: Path) -> dict[str, torch.Tensor]:
     try:
-        saved = load_file(folder / _ADAPTER_WEIGHTS)
+        return load_file(folder / _ADAPTER_WEIGHTS)
     except Exception as error:  # safetensors has an error class of its own
         raise InputError(f"Cannot load the adapter {folder}: {first_line(error)}") from error
-    needed = peft.get_peft_model_state_dict(adapter, save_embedding_layers=False)
-    if wrong := [name for name in needed if name not in saved or saved[name].shape != needed[name].shape]:
-        raise InputError(f"The adapter {folder} is damaged, or belongs to another base: {wrong[0]} does not fit.")
+
+
+def _set_weights(adapter: Adapter, weights: dict[str, torch.Tensor]) -> None:
     with warnings.catch_warnings(action="ignore"):
-        peft.set_peft_model_state_dict(adapter, {name: saved[name] for name in needed})
+        import_peft().set_peft_model_state_dict(adapter, weights)
 
 
 def _check_config(config: Any) -> None:

@@ -14,6 +14,7 @@ from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
 from hf_dual.models import adapters, tags, vocabulary
+from hf_dual.models.backbones import T5_FAMILY
 from hf_dual.models.config import DualConfig
 from hf_dual.models.direction import Direction
 from hf_dual.models.opening import Opened
@@ -22,7 +23,6 @@ from hf_dual.models.scorers import LanguageModel, evaluating
 
 logger = logging.getLogger(__name__)
 
-_ROLES = ("text", "text_target")
 _RELATED_PAIRS = 8  # on which each of a model's languages is tried
 
 
@@ -50,6 +50,7 @@ class Side(NamedTuple):
     prefix: str = ""
     prompt: str | None = None
     tags: tuple[str | None, str | None] = (None, None)
+    uses_chat: bool = True
 
 
 @dataclass
@@ -87,6 +88,8 @@ class Assembly:
             known = one.tokenizer.get_vocab()
             ids = sorted({known[token] for token in self.new_tokens if token in known})
             directions[number] = one.with_model(adapters.adapt(one.model, peft_config, ids), one.tokenizer)
+        for one in directions:
+            one.is_extended = self.text is not None
         return directions
 
     def _missing_tags(self, model: Any, tokenizer: Any, side: Side) -> list[str]:
@@ -114,21 +117,29 @@ class Assembly:
     def _with_characters(self, directions: Sequence[Direction]) -> list[Direction]:
         assert self.text is not None
         grown = {}
-        for model in dict.fromkeys(direction.model for direction in directions):
-            first, *_ = users = [direction for direction in directions if direction.model is model]
-            unknown = Counter[str]()
+        for base in dict.fromkeys(direction.base for direction in directions):
+            first, *_ = users = [direction for direction in directions if direction.base is base]
+            lost = Counter[str]()
             for one in users:
-                sides = zip(one.oriented([self.text.characters])[0], _ROLES, strict=True)
-                unknown |= sum((vocabulary.unknown_characters(one.tokenizer, *side) for side in sides), Counter())
-            finding = f"{first.model_name} would read {vocabulary.listed(unknown)} of the training text as <unk>"
-            if unknown and first.adapter is None and vocabulary.can_grow(first.tokenizer):
-                grown[model] = vocabulary.add_characters(model, first.tokenizer, unknown)
-                self.new_tokens += grown[model].get_vocab().keys() - first.tokenizer.get_vocab().keys()
-                logger.info(f"{finding}, so its vocabulary gets {len(unknown):,} more.")
-            elif unknown:
-                cause = "its tokenizer cannot grow" if first.adapter is None else "the base of an adapter cannot grow"
-                logger.warning(f"{finding}, and will never write them, since {cause}.")
-        return [one.with_model(one.model, grown[one.model]) if one.model in grown else one for one in directions]
+                read, written = one.oriented([self.text.characters])[0]
+                lost |= vocabulary.unknown_characters(one.tokenizer, read)
+                lost |= vocabulary.unwritable_characters(one.tokenizer, written)
+            finding = f"{first.model_name} cannot read or write {vocabulary.listed(lost)} of the training text"
+            tokenizer = first.tokenizer
+            if lost and vocabulary.can_grow(tokenizer):
+                tokenizer, rows = vocabulary.add_characters(base, tokenizer, lost)
+                new = sorted(tokenizer.get_vocab().keys() - first.tokenizer.get_vocab().keys())
+                self.new_tokens += new
+                for one in users:
+                    ids = tokenizer.convert_tokens_to_ids(new)
+                    model = base if one.adapter is None else adapters.on_grown_base(one.adapter, rows, ids)
+                    grown[one] = one.with_model(model, tokenizer)
+                logger.info(f"{finding}, so its vocabulary gets {len(new):,} more.")
+            if lost := vocabulary.unwritable_characters(tokenizer, lost):
+                logger.warning(
+                    f"{first.model_name} will never write {vocabulary.listed(lost)}: its tokenizer cannot grow."
+                )
+        return [grown.get(one, one) for one in directions]
 
 
 def own_language_models(directions: Sequence[Direction]) -> list[LanguageModel | None]:
@@ -140,14 +151,23 @@ def own_language_models(directions: Sequence[Direction]) -> list[LanguageModel |
 def shared_prefixes(opened: Opened, languages: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
     """The `options` of a pair on one model, with the prefixes that T5 was trained with, if it is given none."""
     (model, tokenizer), names = opened, ("forward_prefix", "backward_prefix")
-    if isinstance(tokenizer, MarianTokenizer) and not all(map(options.get, names)):
+    if all(map(options.get, names)) or tags.target_tokens(tokenizer):
+        return options
+    if isinstance(tokenizer, MarianTokenizer):
         raise InputError(
             f"{model.name_or_path} is an OPUS-MT model, which cannot tell the two directions apart by itself. Give a "
-            "forward_model and a backward_model, or for a multilingual one both prefixes, such as '>>deu<< '."
+            "forward_model and a backward_model."
         )
-    if model.config.model_type not in ("t5", "mt5", "umt5"):
+    if model.config.model_type not in T5_FAMILY:
         return options
-    usual = ("translate {} to {}: ".format(*map(english_name, way)) for way in (languages, languages[::-1]))
+
+    def prefixes(in_full: bool) -> list[str]:
+        there, back = (english_name(language, in_full) for language in languages)
+        return [f"translate {there} to {back}: ", f"translate {back} to {there}: "]
+
+    # The first T5s know a few prefixes by heart, and would take a region's name for the start of the sentence.
+    learnt = {task.get("prefix") for task in (getattr(model.config, "task_specific_params", None) or {}).values()}
+    usual = prefixes(in_full=learnt.isdisjoint(prefixes(in_full=False)))
     return options | {name: options.get(name) or prefix for name, prefix in zip(names, usual, strict=True)}
 
 
@@ -165,13 +185,14 @@ def _direction(model: Any, tokenizer: Any, side: Side) -> Direction:
     if not model.config.is_encoder_decoder:
         if side.prefix:
             raise InputError(f"{name} is a decoder-only model. Give it a {flag}_prompt in place of {flag}_prefix.")
-        template = whole_prompt(tokenizer, side.prompt, side.languages)
+        template = whole_prompt(tokenizer, side.prompt, side.languages, side.uses_chat)
         return PromptedDirection(model, tokenizer, template, side.languages, side.name)
     if side.prompt is not None:
         raise InputError(f"{name} is an encoder-decoder model. Give it a {flag}_prefix in place of {flag}_prompt.")
     wanted = [tag or language for tag, language in zip(side.tags, side.languages, strict=True)]
-    direction = Direction(model, tokenizer, side.prefix, side.languages, wanted, side.name)
-    tags.check_prefix(direction.tokenizer, side.prefix, name)
+    prefix = side.prefix or tags.target_prefix(tokenizer, side.languages[1], name, f"{flag}_prefix")
+    direction = Direction(model, tokenizer, prefix, side.languages, wanted, side.name)
+    tags.check_prefix(direction.tokenizer, prefix, name)
     return direction
 
 
@@ -183,7 +204,7 @@ def _most_probable(direction: Direction, new: int, known: dict[str, int], pairs:
     """The tag that, in the place of the `new` one, makes these pairs most probable."""
     if not (examples := [one for one in direction.encode(direction.oriented(pairs)) if direction.fits(one)]):
         raise InputError("No training pair shows which language the new one is like. Give related_lang.")
-    batch = {name: tensor.to(direction.model.device) for name, tensor in direction.collate(examples).items()}
+    batch = {name: tensor.to(direction.device) for name, tensor in direction.collate(examples).items()}
 
     def log_p(tag: str) -> float:
         swapped = {name: batch[name].where(batch[name] != new, known[tag]) for name in batch if name.endswith("ids")}

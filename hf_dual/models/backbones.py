@@ -10,6 +10,7 @@ from hf_dual.models.gru import GruDecoderConfig, GruEncoderConfig, is_gru
 from hf_dual.models.tokenizer import MAX_POSITIONS
 
 EXCLUDED_LOGIT = -1e4  # exp() of it is exactly 0, yet it is finite in fp16
+T5_FAMILY = ("t5", "mt5", "umt5")
 _STOCK_MODULES = ("torch.nn.modules.", "transformers.activations", "transformers.models.marian.")
 
 
@@ -110,6 +111,11 @@ def output_columns(model: PreTrainedModel) -> int | None:
     """The size of the vocabulary without `<pad>`, for a Marian model that gives `<pad>` no probability."""
     excludes = isinstance(model, MarianMTModel) and model.final_logits_bias[0, -1] <= EXCLUDED_LOGIT / 2
     return model.final_logits_bias.shape[1] - 1 if excludes else None
+
+
+def is_dispatched(model: PreTrainedModel) -> bool:
+    """Whether accelerate's hooks fetch its weights or move its activations, as under a `device_map`."""
+    return any(hasattr(part, "_hf_hook") for part in model.modules())
 
 
 def is_stock_marian(model: PreTrainedModel) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 
 from hf_dual.aliases import alias
+from hf_dual.data.languages import closeness
 from hf_dual.errors import InputError
 
 FORMAT_VERSION = 2  # the newest; a pair of two whole encoder-decoder models is saved as 1
@@ -37,6 +38,7 @@ def check_settings(settings: dict[str, Any]) -> None:
         "list_weights": _are_weights,
         "language_tags": _are_tags,
         "prompts": lambda text: type(text) is str,
+        "license_details": lambda text: type(text) is str,
     }
     checks["bases"] = lambda name: name in (there, back) or re.fullmatch(FROZEN + "[0-9a-f]+", str(name))
     for name in ("adapters", "base_models", "licenses"):
@@ -74,17 +76,18 @@ class DualConfig(PreTrainedConfig):
     adapters: Any = None  # the parts whose own folder has an adapter for those weights
     base_models: Any = None  # for the card: the Hub ids that the models come from
     licenses: Any = None
+    license_details: Any = None  # the `license_name` and the `license_link` of a licence that the Hub has no id for
     has_language_models: bool = False
     shares_model: bool = False  # whether both directions are views of one model
     preset: str | None = None  # that a recipe built the translators from; None for models that a user brought
     num_beams: int = 12
     beam_size = alias("num_beams")  # its released name, which a saved config keeps
-    # By direction ("en-de"): "alpha", and perhaps the other weights and a `Pruning`'s. Without it, plain beam search.
+    # By direction ("en-de"): "alpha", and perhaps the other weights. Without it, plain beam search.
     inference_weights: dict[str, dict[str, float]] | None = None
     list_weights: Any = None  # the same, for reranking the candidates of other systems
 
     def __post_init__(self, **kwargs: Any) -> None:
-        for name in ("language_tags", "inference_weights", "list_weights", "prompts", "bases"):
+        for name in ("language_tags", "inference_weights", "list_weights", "prompts", "bases", "license_details"):
             setattr(self, name, getattr(self, name) or {})
         for name in ("adapters", "base_models", "licenses"):
             setattr(self, name, getattr(self, name) or [])
@@ -115,10 +118,10 @@ class DualConfig(PreTrainedConfig):
         return list(dict.fromkeys([*(self.bases.get(name, name) for name in self.folders), *self.adapters]))
 
     def direction(self, tgt_lang: str) -> str:
-        """The label of the direction into `tgt_lang`, such as "en-de"."""
-        for language, label in zip(self.languages[::-1], self.directions, strict=True):
-            if str(tgt_lang).lower() == language.lower():
-                return label
+        """The label of the direction into `tgt_lang`, such as "en-de". de-DE and deu also name the language de."""
+        fits = [closeness(language, str(tgt_lang)) for language in self.languages[::-1]]
+        if fits[0] != fits[1]:
+            return self.directions[fits.index(max(fits))]
         raise InputError(
             f"This pair translates into {self.target_lang!r} or {self.source_lang!r}, not into {tgt_lang!r}."
         )

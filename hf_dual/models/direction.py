@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -19,6 +20,7 @@ from transformers import (
 from transformers.models.marian.modeling_marian import MarianSinusoidalPositionalEmbedding
 
 from hf_dual.data.batching import token_batches
+from hf_dual.data.languages import sample_words
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.data.text import LINE_BREAKS
@@ -62,6 +64,7 @@ class Direction(Scorer):
     """
 
     is_encoder_decoder = True
+    is_extended = False  # whether it has been given the characters of its training text
 
     def __init__(
         self,
@@ -83,10 +86,10 @@ class Direction(Scorer):
         self.name, self.prefix, (self.source_lang, self.target_lang) = name, prefix, languages
         self.label = "-".join(languages)  # as people see it: in tables, and as a folder
         self.trained_steps = 0  # by the stages of a run, which is where the next one's learning curve starts
-        self.max_new_tokens: int | None = None  # a limit of `generating`, below each sentence's own
+        self.max_new_tokens: int | None = None  # the limit of `generating`, in place of each sentence's own
         wanted = (tags or languages) if hasattr(tokenizer, "src_lang") else ()
         self.tags = [find_tag(tokenizer, language, self.model_name) for language in wanted]
-        self.tag_options: dict[str, int | None] = {}
+        self.tag_options: dict[str, Any] = {}
         starts = getattr(model.config, "decoder_start_token_id", None), model.generation_config.decoder_start_token_id
         # What the decoder is given before it predicts: its start token, and perhaps the target's tag.
         self.prompt = [next((token for token in starts if token is not None), tokenizer.eos_token_id)]
@@ -94,6 +97,7 @@ class Direction(Scorer):
             self.tokenizer = copy.deepcopy(tokenizer)  # the other direction may have been given the same one
             self.tag_options = tag_options(model, self.tokenizer, *self.tags)
             self.prompt = [token for token in self.tag_options.values() if token is not None]
+            self.check_embedded([self.prompt])
             model.generation_config.update(**self.tag_options)  # for whoever calls the model's own `generate`
         # `from_pretrained` makes these tables trainable, yet `save_pretrained` leaves them out.
         for module in model.modules():
@@ -156,7 +160,8 @@ class Direction(Scorer):
     def collate(self, examples: Sequence[Example]) -> Batch:
         # Padding follows the last token and the decoder is causal, so the decoder needs no mask.
         targets = pad([target for _, target in examples], IGNORED)
-        before = targets[:, :-1].where(targets[:, :-1] != IGNORED, self.pad)
+        # It is the start token, since the source's `<pad>` may not be in the target's vocabulary.
+        before = targets[:, :-1].where(targets[:, :-1] != IGNORED, self.prompt[0])
         return {
             **self.collate_sources([source for source, _ in examples]),
             "decoder_input_ids": torch.cat([torch.tensor(self.prompt).expand(len(targets), -1), before], dim=1),
@@ -165,8 +170,14 @@ class Direction(Scorer):
 
     def length_limit(self, source: list[int]) -> int:
         """The most tokens of a translation, with EOS. Each sentence has its own, so its batch makes no difference."""
-        own = min(3 * len(source) + 10, self.max_length - 1) - len(self.prompt) + 1
-        return min(own, self.max_new_tokens or own)
+        own = max(3, self.tokens_per_token) * len(source) + 11 - len(self.prompt)
+        return min(self.max_new_tokens or own, self.max_length - len(self.prompt))
+
+    @cached_property
+    def tokens_per_token(self) -> int:
+        """Twice what a token of the source becomes, which is many in a script that the tokenizer spells out."""
+        source, target = (sample_words(language) for language in (self.source_lang, self.target_lang))
+        return 2 * len(self.token_ids([target], "text_target")[0]) // len(self.token_ids([source])[0])
 
     def search_batches(
         self, sources: Sequence[list[int]], beams: int, tokens: int, max_rows: int | None
@@ -195,7 +206,7 @@ class Direction(Scorer):
 
     @fast_path("search")
     def search_tokens(self, num_beams: int) -> int:
-        return _CPU_TOKENS if self.model.device.type == "cpu" else _ACCELERATOR_TOKENS
+        return _CPU_TOKENS if self.device.type == "cpu" else _ACCELERATOR_TOKENS
 
     @fast_path("search")
     def beam_search(self, sources: list[list[int]], num_beams: int) -> list[BeamHypothesis]:
@@ -209,7 +220,7 @@ class Direction(Scorer):
 
         At its `length_limit` a sentence is left only EOS, before the `processor` sees the scores.
         """
-        device, eos = self.model.device, self.eos
+        device, eos = self.device, self.eos
         start = self.output_start(max(map(len, sources)))
         limits = [self.length_limit(ids) for ids in sources]
         lasts = torch.tensor(limits, device=device).repeat_interleave(options.get("num_beams", 1))[:, None] - 1

@@ -1,5 +1,6 @@
 """Opening the models that a pair is made from: whole ones of any family, or adapters with their bases."""
 
+import copy
 import json
 import os
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from hf_dual.errors import InputError, first_line
 from hf_dual.files import is_hub_id
 from hf_dual.models import adapters
 from hf_dual.models.storage import ModelSource, load_model, load_tokenizer, locate, read_config
+from hf_dual.models.vocabulary import copy_embeddings
 
 Opened = tuple[Any, PreTrainedTokenizerBase]  # a model or an adapter, with its tokenizer
 
@@ -38,6 +40,7 @@ class Opener:
     device_map: Any = None
     saved_here: bool = False  # see `load_model`
     _loaded: dict[str, Opened] = field(default_factory=dict)
+    _resized: list[tuple[PreTrainedModel, dict[str, torch.Tensor], PreTrainedModel]] = field(default_factory=list)
 
     def open(self, source: ModelSource, auto_class: Any = None, once: bool = False) -> Opened:
         """With `once`, the same name gives the same model again. By default the config decides on the class."""
@@ -100,25 +103,54 @@ class Opener:
             base, tokenizer = self.whole(named, auto_class)
         except InputError as error:
             raise InputError(f"The base of the adapter {folder} is not to be had. {error}") from error
+        if embeddings := adapters.stored_embeddings(folder, base):
+            base = self._with_embeddings(base, embeddings)
         has_tokenizer = (folder / "tokenizer_config.json").exists()
         return adapters.open_adapter(base, folder), load_tokenizer(folder) if has_tokenizer else tokenizer
+
+    def _with_embeddings(self, base: PreTrainedModel, embeddings: dict[str, torch.Tensor]) -> PreTrainedModel:
+        """A model that shares all other weights with `base`. Adapters with the same embeddings get the same one."""
+        for known, weights, model in self._resized:
+            if (
+                known is base
+                and weights.keys() == embeddings.keys()
+                and all(map(torch.equal, weights.values(), embeddings.values()))
+            ):
+                return model
+        own = [base.get_parameter(name) for name in adapters.embeddings_of(base)]
+        model = copy.deepcopy(base, {id(one): one for one in base.parameters() if not any(one is mine for mine in own)})
+        size = len(next(iter(embeddings.values())))
+        copy_embeddings(model, dict.fromkeys(range(len(own[0]), size), 0), size)
+        for name, weight in embeddings.items():
+            model.get_parameter(name).data.copy_(weight)
+        self._resized.append((base, embeddings, model))
+        return model
 
 
 def is_spread(model: PreTrainedModel) -> bool:
     """Whether a `device_map` has put it on several devices, from which it cannot be moved."""
-    return len(set(getattr(model, "hf_device_map", {}).values())) > 1
+    places = set(getattr(model, "hf_device_map", {}).values())
+    return len(places) > 1 or "disk" in places
 
 
-def origins(names: Sequence[str], token: str | bool | None) -> tuple[list[str], list[str]]:
-    """For a card: the Hub ids that these models come from, and their licences. A folder's own card may name both."""
-    ids, licences = list[str](), list[str]()
+def origins(names: Sequence[str], token: str | bool | None) -> tuple[list[str], list[str], dict[str, str]]:
+    """For a card: the Hub ids that these models come from, their licences, and the name and the link of an own one.
+
+    A folder's own card may give all of them.
+    """
+    ids, licences, details = list[str](), list[str](), dict[str, str]()
     for name in filter(None, dict.fromkeys(names)):
         data = ModelCardData()
         with suppress(Exception):  # a model needs no card
             data = ModelCard.load(cached_file(name, "README.md", token=token), ignore_metadata_errors=True).data
         ids += [name] if is_hub_id(name) else filter(is_hub_id, _as_list(data.base_model))
         licences += _as_list(data.license)
-    return list(dict.fromkeys(ids)), list(dict.fromkeys(licences))
+        own = {key: str(data[key]) for key in ("license_name", "license_link") if data.get(key)}
+        if "://" not in own.get("license_link", "://"):  # a file of that repository, which the pair does not have
+            file = own.pop("license_link")
+            own |= {"license_link": f"https://huggingface.co/{name}/blob/main/{file}"} if is_hub_id(name) else {}
+        details = details or own
+    return list(dict.fromkeys(ids)), list(dict.fromkeys(licences)), details
 
 
 def _as_list(entry: Any) -> list[str]:

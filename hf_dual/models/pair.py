@@ -93,6 +93,7 @@ class DualModel(PreTrainedModel):
         token: str | bool | None = None,
         forward_prompt: str | None = None,
         backward_prompt: str | None = None,
+        no_chat_template: bool | None = None,
         peft_config: Any = None,
         extend_for: Iterable[Pair] | Text | None = None,
         related_lang: str | None = None,
@@ -119,6 +120,7 @@ class DualModel(PreTrainedModel):
             token: A Hub token, for private models.
             forward_prompt: What a decoder-only `forward_model` is asked, with `{source}` for the sentence.
             backward_prompt: The same for `backward_model`.
+            no_chat_template: Whether it reads the prompt as it is, and not as a message in its chat template.
             peft_config: A `peft.LoraConfig`. Each direction then trains an adapter of its own, on a frozen base.
             extend_for: The `(x, y)` training pairs. The models get the characters and tags that they lack for them.
             related_lang: The language whose tag a new one starts as; by default the one that fits those pairs best.
@@ -134,8 +136,8 @@ class DualModel(PreTrainedModel):
         check_languages(*(languages := (source_lang, target_lang)))
         opener, tags = Opener(token, dtype or torch.float32, device_map), (source_tag, target_tag)
         opened = [opener.open(model, once=peft_config is not None) for model in (forward_model, backward_model)]
-        sides = [Side("xy", languages, forward_prefix, forward_prompt, tags)]
-        sides += [Side("yx", languages[::-1], backward_prefix, backward_prompt, tags[::-1])]
+        sides = [Side("xy", languages, forward_prefix, forward_prompt, tags, not no_chat_template)]
+        sides += [Side("yx", languages[::-1], backward_prefix, backward_prompt, tags[::-1], not no_chat_template)]
         text = extend_for if extend_for is None or isinstance(extend_for, Text) else Text.of(extend_for)
         assembly = Assembly(text, related_lang)
         xy, yx = assembly.finished(assembly.directions(opened, sides), peft_config)
@@ -148,10 +150,12 @@ class DualModel(PreTrainedModel):
         if lms.count(None) == 1:
             raise InputError("Give both source_lm and target_lm, or neither: the duality gap needs the two.")
         config = DualConfig(source_lang=source_lang, target_lang=target_lang)
-        config.forward_prefix, config.backward_prefix = forward_prefix, backward_prefix
+        config.forward_prefix, config.backward_prefix = xy.prefix, yx.prefix
         config.language_tags = {direction.label: direction.tags for direction in (xy, yx) if direction.tags}
         config.prompts = {one.label: one.template for one in (xy, yx) if isinstance(one, PromptedDirection)}
-        config.base_models, config.licenses = origins([xy.base.name_or_path, yx.base.name_or_path], token)
+        config.base_models, config.licenses, config.license_details = origins(
+            [xy.base.name_or_path, yx.base.name_or_path], token
+        )
         return cls(config, xy, yx)._set_lms([lm for lm in lms if lm])
 
     @classmethod
@@ -204,7 +208,8 @@ class DualModel(PreTrainedModel):
     def save_pretrained(self, save_directory: str | os.PathLike[str], is_main_process: bool = True) -> None:
         """Write `config.json`, a model card and the folders of the models, all or nothing.
 
-        Files that an earlier pair did not put there stay; one whose name is needed gets the suffix `.orig`.
+        Files that an earlier pair did not put there stay; one whose name is needed gets the suffix `.orig`, and so
+        does an edited model card. The report and the scores of another pair go with that pair.
 
         Args:
             save_directory: The folder, which is made if need be.
@@ -213,10 +218,16 @@ class DualModel(PreTrainedModel):
         Example:
             >>> pair.save_pretrained("my-pair")
         """
-        if is_main_process:
-            with ownership.tidying(destination := Path(save_directory)), replacing(destination) as folder:
-                self.write_parts(folder, destination)
-                ownership.keep_foreign_files(destination, folder)
+        if not is_main_process:
+            return
+        destination = Path(save_directory)
+        is_new = self.card is None or self.card != card.read_card(destination)[0]
+        replaces_another = is_new and ownership.saved_entries(destination)
+        with ownership.tidying(destination), replacing(destination) as folder:
+            self.write_parts(folder, destination)
+            ownership.keep_foreign_files(destination, folder)
+        if replaces_another:
+            ownership.forget_run(destination)
 
     def write_parts(self, folder: Path, destination: Path | None = None) -> None:
         """Into a scratch `folder`. Weights that lie near its `destination` already are not written again."""
@@ -260,6 +271,10 @@ class DualModel(PreTrainedModel):
     backward_model = property(lambda self: self.yx.model, doc="The transformers model of `yx`.")
     source_lm = property(lambda self: self.lms[0].model if self.lms else None, doc="That of P̂(x), or None.")
     target_lm = property(lambda self: self.lms[1].model if self.lms else None, doc="That of P̂(y), or None.")
+
+    @property
+    def device(self) -> torch.device:
+        return self.xy.device
 
     @property
     def directions(self) -> tuple[Direction, Direction]:

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
@@ -21,26 +22,61 @@ _FOR_CHAT = "Translate this {source_lang} text into {target_lang}. Answer with t
 _FOR_PLAIN = "Translate this from {source_lang} to {target_lang}:\n{source_lang}: {source}\n{target_lang}:"
 
 
-def whole_prompt(tokenizer: PreTrainedTokenizerBase, prompt: str | None, languages: Sequence[str]) -> str:
-    """All that the model reads, around `SOURCE`. A pair stores it, since a chat template may hold today's date."""
-    prompt = (_FOR_CHAT if tokenizer.chat_template else _FOR_PLAIN) if prompt is None else prompt
+# The settings that suit a chat would sample, and punish every name that is copied from the source.
+_OF_A_CHAT = "temperature top_p top_k top_h min_p typical_p epsilon_cutoff eta_cutoff repetition_penalty"
+_ANSWER = "{answer}"
+
+
+def whole_prompt(
+    tokenizer: PreTrainedTokenizerBase, prompt: str | None, languages: Sequence[str], uses_chat: bool = True
+) -> str:
+    """All that the model reads, around `SOURCE`. A pair stores it, since a chat template may hold today's date.
+
+    A prompt that has special tokens of its own, or that the chat template refuses, is read as it is.
+    """
+    is_own, special = prompt is not None, _special_tokens(tokenizer)
+    uses_chat = uses_chat and bool(tokenizer.chat_template)
+    prompt = (_FOR_CHAT if uses_chat else _FOR_PLAIN) if prompt is None else prompt
     for name, code in zip(("{source_lang}", "{target_lang}"), languages, strict=True):
         prompt = prompt.replace(name, english_name(code))
     if prompt.count(SOURCE) != 1:
         raise InputError(f"A prompt must hold {SOURCE} once, where the sentence goes. This one is {prompt!r}.")
-    if tokenizer.chat_template:
-        return _chat(tokenizer, prompt)
+    if uses_chat and not any(token in prompt for token in special):
+        try:
+            question, answered = _chat(tokenizer, prompt, () if is_own else languages)
+            # Llama 2's template leaves the space before the answer to the answer.
+            return question + " " * (answered.partition(_ANSWER)[0].endswith(" ") and not question.endswith(" "))
+        except InputError:
+            if not is_own:
+                raise
     starts_itself = tokenizer.bos_token and tokenizer("a").input_ids[0] == tokenizer.bos_token_id
-    return (tokenizer.bos_token if starts_itself else "") + prompt
+    start = tokenizer.bos_token if starts_itself and not prompt.startswith(tokenizer.bos_token) else ""
+    return start + prompt + " " * bool(tokenizer.chat_template and not prompt.endswith(("\n", " ", *special)))
 
 
-def _chat(tokenizer: PreTrainedTokenizerBase, question: str, *answer: str) -> str:
-    turns = [{"role": "user", "content": question}, *({"role": "assistant", "content": text} for text in answer)]
-    try:
-        options = {"add_generation_prompt": not answer, "enable_thinking": False}
-        return tokenizer.apply_chat_template(turns, tokenize=False, **options)
-    except Exception as error:  # a template raises what it likes
-        raise InputError(f"The chat template of {tokenizer.name_or_path} failed: {first_line(error)}") from error
+def _special_tokens(tokenizer: PreTrainedTokenizerBase) -> list[str]:
+    return [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+
+
+def _chat(tokenizer: PreTrainedTokenizerBase, question: str, languages: Sequence[str]) -> tuple[str, str]:
+    """The chat up to the answer, and through `_ANSWER`. TranslateGemma takes no question, but the two `languages`."""
+    contents: list[Any] = [question]
+    if languages:
+        contents += [
+            [{"type": "text", "source_lang_code": languages[0], "target_lang_code": languages[1], "text": SOURCE}]
+        ]
+    faults = []
+    for content in contents:
+        turns = [{"role": "user", "content": content}, {"role": "assistant", "content": _ANSWER}]
+        render = partial(tokenizer.apply_chat_template, tokenize=False, enable_thinking=False)
+        try:
+            return render(turns[:1], add_generation_prompt=True), render(turns)
+        except Exception as error:  # a template raises what it likes
+            faults.append(first_line(error))
+    raise InputError(
+        f"The chat template of {tokenizer.name_or_path} failed: {faults[0]} "
+        "Give forward_prompt and backward_prompt, which the model then reads as they are."
+    )
 
 
 class PromptedDirection(Direction):
@@ -59,17 +95,19 @@ class PromptedDirection(Direction):
         self.max_source_length = self.max_length // 2
         # A space belongs to the word after it, so one at the end of the prompt goes to the translation.
         self.before, _, self.after = template.rstrip(" ").partition(SOURCE)
-        special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        special = _special_tokens(tokenizer)
         self._special = re.compile("|".join(re.escape(token) for token in special if len(token) > 1) or "(?!)")
         is_open = not tokenizer.chat_template and not template.endswith(("\n", *special))
         self._space = " " * (is_open or template.endswith(" "))
+        generation = self.model.generation_config
+        listed = generation.eos_token_id if isinstance(generation.eos_token_id, list) else []
         if tokenizer.chat_template:  # a turn may end on another token than EOS
-            ending = self._special.search(_chat(tokenizer, "?", SOURCE).partition(SOURCE)[2])
-            self.eos = tokenizer.convert_tokens_to_ids(ending[0]) if ending else self.eos
-        # The settings that suit a chat would sample, and punish every name that is copied from the source.
-        neutral = {"do_sample": False, "temperature": None, "top_p": None, "top_k": None, "repetition_penalty": None}
-        self.model.generation_config.update(**neutral)
-        self.tag_options = {"eos_token_id": self.eos, "pad_token_id": self.pad}
+            with suppress(InputError):
+                ending = self._special.search(_chat(tokenizer, "?", languages)[1].partition(_ANSWER)[2])
+                self.eos = tokenizer.convert_tokens_to_ids(ending[0]) if ending else self.eos
+        self.stops = list(dict.fromkeys([*listed, self.eos]))
+        generation.update(do_sample=False, **dict.fromkeys(_OF_A_CHAT.split()))
+        self.tag_options = {"eos_token_id": self.stops if listed else self.eos, "pad_token_id": self.pad}
 
     def with_model(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Self:
         return type(self)(model, tokenizer, self.template, (self.source_lang, self.target_lang), self.name)
@@ -115,9 +153,8 @@ class PromptedDirection(Direction):
         return self.model(**inputs, **saving, use_cache=False).logits[:, -length:]
 
     def length_limit(self, source: list[int]) -> int:
-        """An LLM may need many more tokens for one language than for another."""
-        own = min(5 * (len(source) - self._prompt_length) + 10, self.max_length - len(source))
-        return max(1, min(own, self.max_new_tokens or own))
+        own = max(5, self.tokens_per_token) * (len(source) - self._prompt_length) + 10
+        return max(1, min(self.max_new_tokens or own, self.max_length - len(source)))
 
     def output_start(self, longest_source: int) -> int:
         return longest_source
@@ -126,7 +163,7 @@ class PromptedDirection(Direction):
         self, sources: list[list[int]], processor: Processor | None = None, most: int | None = None, **options: Any
     ) -> list[list[int]]:
         """The chance of a line break goes to EOS, and neither may come first."""
-        blank, breaking = (torch.tensor(ids, dtype=torch.long, device=self.model.device) for ids in self.line_ends)
+        blank, breaking = (torch.tensor(ids, dtype=torch.long, device=self.device) for ids in self.line_ends)
 
         def one_line(done: Tensor, scores: Tensor) -> Tensor:
             ending, scores = scores[:, blank].logsumexp(dim=1), scores.index_fill(1, blank, -torch.inf)
@@ -142,7 +179,7 @@ class PromptedDirection(Direction):
         """The tokens that end a line and add no text to it, and those that have text before their line break."""
         texts = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
         lines = {token: text.partition("\n")[0].strip() for token, text in enumerate(texts) if "\n" in text}
-        blank = {self.eos, self.tokenizer.eos_token_id, *(token for token in lines if not lines[token])}
+        blank = {*self.stops, self.tokenizer.eos_token_id, *(token for token in lines if not lines[token])}
         return sorted(blank), [token for token in lines if lines[token]]
 
     @cached_property
@@ -155,4 +192,5 @@ class PromptedDirection(Direction):
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
         options = {"add_special_tokens": False, "split_special_tokens": False, "verbose": False}
-        return self.tokenizer(texts, **options)["input_ids"] if texts else []
+        self.check_embedded(encoded := self.tokenizer(texts, **options)["input_ids"] if texts else [])
+        return encoded

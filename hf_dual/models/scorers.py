@@ -93,9 +93,21 @@ class Scorer(nn.Module):
             raise InputError(f"The tokenizer of {self.model_name} has no EOS token.")
         self.eos: int = tokenizer.eos_token_id
         self.columns = output_columns(model)
-        self.vocab_size: int = max(len(tokenizer), getattr(model.config, "vocab_size", None) or 0)
+        config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
+        self.vocab_size: int = max(len(tokenizer), getattr(config, "vocab_size", None) or 0)
+        self._embedded = getattr(model.get_input_embeddings(), "num_embeddings", math.inf)
         stated = tokenizer.model_max_length if tokenizer.model_max_length < 10**6 else _DEFAULT_POSITIONS
-        self.max_length: int = getattr(model.config, "max_position_embeddings", None) or stated
+        self.max_length: int = getattr(config, "max_position_embeddings", None) or stated
+
+    @property
+    def device(self) -> torch.device:
+        """Where its inputs go. Weights that are offloaded only seem to be on the meta device."""
+        if (device := self.model.device).type != "meta":
+            return device
+        hooks = (getattr(part, "_hf_hook", None) for part in self.model.modules())
+        return torch.device(
+            next((at for hook in hooks if (at := getattr(hook, "execution_device", None)) is not None), "cpu")
+        )
 
     @property
     def base(self) -> PreTrainedModel:
@@ -144,7 +156,7 @@ class Scorer(nn.Module):
     @fast_path("prefix_tree")
     def score_distinct(self, examples: list[Example], max_rows: int | None) -> list[float]:
         def score_batch(some: list[Example]) -> list[float]:
-            return self(**{name: t.to(self.model.device) for name, t in self.collate(some).items()}).log_p.tolist()
+            return self(**{name: t.to(self.device) for name, t in self.collate(some).items()}).log_p.tolist()
 
         lengths = [max(map(len, example)) for example in examples]
         return self.map_batches(score_batch, examples, token_batches(lengths, self.scoring_tokens, max_rows))
@@ -153,7 +165,7 @@ class Scorer(nn.Module):
         """The log-probability of each token of each target. All examples must fit."""
 
         def score_batch(some: list[Example]) -> list[list[float]]:
-            inputs = {name: tensor.to(self.model.device) for name, tensor in self.collate(some).items()}
+            inputs = {name: tensor.to(self.device) for name, tensor in self.collate(some).items()}
             labels = inputs.pop("labels")
             log_probs = self.logits(labels.shape[1], **inputs)[..., : self.columns].float().log_softmax(dim=-1)
             picked = log_probs.gather(2, labels.clamp(min=0)[..., None]).squeeze(2).cpu()
@@ -176,7 +188,7 @@ class Scorer(nn.Module):
     @property
     def scoring_tokens(self) -> int:
         """In one batch: on a CPU few enough to stay in its cache, and anywhere few enough for their logits to fit."""
-        return min(_CPU_SCORING_TOKENS if self.model.device.type == "cpu" else 16_384, _MAX_LOGITS // self.vocab_size)
+        return min(_CPU_SCORING_TOKENS if self.device.type == "cpu" else 16_384, _MAX_LOGITS // self.vocab_size)
 
     def save_pretrained(self, folder: str | os.PathLike[str], model: PreTrainedModel = None, **options: Any) -> None:
         """`model` is saved in place of its own: the base, or the two merged."""
@@ -194,7 +206,18 @@ class Scorer(nn.Module):
         for token in self._unsplittable:
             texts = [text.replace(token, f"{token[0]} {token[1:]}") for text in texts]
         encoded = self.tokenize(texts, role, special) if texts else []
+        self.check_embedded(encoded)
         return [[*ids, last] if eos and ids[-1:] != [last] else ids for ids in encoded]
+
+    def check_embedded(self, encoded: Sequence[Sequence[int]]) -> None:
+        """Some published tokenizers have tokens beyond the embeddings, which does no harm until one is used."""
+        if self.vocab_size <= self._embedded or getattr(self.tokenizer, "separate_vocabs", False):
+            return
+        if (last := max(chain.from_iterable(encoded), default=0)) >= self._embedded:
+            raise InputError(
+                f"{self.model_name} has no embedding for the token {self.tokenizer.convert_ids_to_tokens(last)!r} of "
+                "its tokenizer. After adding tokens, call the model's resize_token_embeddings and save it again."
+            )
 
     @fast_path("tokenizing")
     def tokenize(self, texts: list[str], role: str, special: bool) -> list[list[int]]:

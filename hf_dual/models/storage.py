@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,7 +24,7 @@ def find_pair(name: str | os.PathLike[str], **hub_options: Any) -> Path:
     """The folder `name`, or else a download of the Hub repository `name`."""
     path = Path(name).expanduser()
     if path.is_dir():
-        if not (path / CONFIG_FILE).exists():
+        with suppress(OSError):  # somebody else's folder, which may be whole all the same
             finish_cut_saves(path)
         return path
     if not is_hub_id(str(name)):

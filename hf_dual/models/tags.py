@@ -5,7 +5,6 @@ import difflib
 import logging
 import re
 from collections.abc import Sequence
-from typing import cast
 
 from transformers import M2M100Tokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
@@ -15,9 +14,11 @@ from hf_dual.errors import InputError
 logger = logging.getLogger(__name__)
 
 _TARGET_TOKEN = re.compile(r">>[^<>\s]+<<")
+_EITHER_TOKEN = re.compile(r">>([^<>\s]+)<<|<2([a-z]{2,3}(?:[_-]\w+)*)>")
 _TAG = re.compile(r"[a-z]{2,3}_([A-Z][a-z]{3}|[A-Z]{2})|__[a-z]{2,3}__")  # as in NLLB, mBART and M2M100
-# Groups of languages for which CLDR names no usual member, each with the member that models have; and Bokmål back.
-_STAND_INS = {"no": "nb", "nb": "no", "ps": "pbt", "qu": "quy", "ff": "fuv"}
+# Groups of languages for which CLDR names no usual member, each with the member that models have; and those back.
+_STAND_INS = {"no": "nb", "nb": "no", "ps": "pbt", "pbt": "ps", "qu": "quy", "ff": "fuv", "fuv": "ff"}
+_OWN_CODES = {"ns": "nso"}  # of M2M100
 
 
 def find_tag(tokenizer: PreTrainedTokenizerBase, language: str, model_name: str) -> str:
@@ -32,12 +33,13 @@ def choose_tag(tags: list[str], language: str, model_name: str, flags: str = "so
         return language
     fitting, script = _naming(language, tags), script_of(language)
     in_script = [tag for tag in fitting if stated_script(tag) in (script, None)]
-    is_explicit = bool(fitting) and script != script_of(cast(Tag, parse_tag(language)).language)
+    is_explicit = bool(fitting) and script != script_of(_parsed(language).language)
     if fitting and not in_script and (is_explicit or stated_script(language)):
         raise InputError(
             f"{model_name} has {language!r} only in another script, as {' and '.join(fitting)}. "
             f"To use that all the same, give it as {flags}."
         )
+    in_script = [tag for tag in in_script if stated_script(tag) == script and is_explicit] or in_script
     if len(fitting := _closest(language, in_script or fitting)) > 1:
         raise InputError(
             f"{model_name} has several tags for the language {language!r}. Give {flags} one of {', '.join(fitting)}."
@@ -70,6 +72,24 @@ def missing_target_tokens(tokenizer: PreTrainedTokenizerBase, prefix: str, langu
     return given if known and not _naming(language, known) else []
 
 
+def target_tokens(tokenizer: PreTrainedTokenizerBase) -> dict[str, str]:
+    """By their codes, if the source chooses among several targets: by >>deu<< in OPUS-MT, or by <2de> in MADLAD."""
+    tokens = [] if hasattr(tokenizer, "src_lang") else [token for token in tokenizer.get_vocab() if token[-1:] in "<>"]
+    known = {found[1] or found[2]: token for token in sorted(tokens) if (found := _EITHER_TOKEN.fullmatch(token))}
+    return known if len(known) > 1 else {}
+
+
+def target_prefix(tokenizer: PreTrainedTokenizerBase, language: str, model_name: str, flag: str) -> str:
+    if not (known := target_tokens(tokenizer)):
+        return ""
+    if fitting := _naming(language, list(known)):
+        return f"{known[choose_tag(fitting, language, model_name, flag)]} "
+    raise InputError(
+        f"{model_name} has no token for the target language {language!r}. Give {flag} one of its {len(known)} tokens, "
+        f"such as '{min(known.values())} '."
+    )
+
+
 def savable(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
     """M2M100's and mBART's tokenizers do not load with a language that they were not published with."""
     added = _added_tags(tokenizer) if hasattr(tokenizer, "lang_code_to_id") else {}
@@ -90,27 +110,29 @@ def check_prefix(tokenizer: PreTrainedTokenizerBase, prefix: str, model_name: st
         similar = _naming(code, known) or difflib.get_close_matches(code, known, cutoff=0)
         raise InputError(f"{model_name} has no >>{code}<< token. Did you mean >>{'<< or >>'.join(similar[:3])}<<?")
     if len(known) > 1 and not given:
-        logger.warning(f"{model_name} has several target languages. Choose one by a prefix such as >>{min(known)}<<.")
+        raise InputError(f"{model_name} has several target languages. Choose one by a prefix such as >>{min(known)}<<.")
     if prefix and tokenizer.unk_token_id in tokenizer(prefix, add_special_tokens=False).input_ids:
         logger.warning(f"{model_name} cannot read all of the prefix {prefix!r}: a part becomes {tokenizer.unk_token}.")
 
 
 def _naming(language: str, tags: Sequence[str]) -> list[str]:
     """The tags of that language, in any script and region; failing that, those of the language that stands for it."""
-    if not (wanted := parse_tag(language)):
-        return []
-    found = {tag: parsed.language for tag in tags if (parsed := parse_tag(tag))}
+    wanted, found = _parsed(language), {tag: _parsed(tag).language for tag in tags}
     code = wanted.language if wanted.language in found.values() else _STAND_INS.get(wanted.language)
     return [tag for tag in found if found[tag] == code]
+
+
+def _parsed(code: str) -> Tag:
+    """Here any word is a language's code, also one too rare to be taken for that in a table's header."""
+    language, *subtags = re.split("[-_]", code.lower())
+    return parse_tag(code) or Tag(_OWN_CODES.get(language, language), frozenset(subtags))
 
 
 def _closest(language: str, tags: list[str]) -> list[str]:
     """Those with the very code, then those that differ least in their regions: fa is pes_Arab, and fa-AF prs_Arab."""
 
     def distance(tag: str) -> tuple[int, bool]:
-        own, wanted = (
-            {subtag for subtag in cast(Tag, parse_tag(one)).subtags if len(subtag) < 4} for one in (tag, language)
-        )
+        own, wanted = ({subtag for subtag in _parsed(one).subtags if len(subtag) < 4} for one in (tag, language))
         return len(own ^ wanted), tag[:3].lower() != language[:3].lower()
 
     return [tag for tag in tags if distance(tag) == min(map(distance, tags))]

@@ -5,6 +5,7 @@
 """
 
 import atexit
+import base64
 import json
 import shutil
 import tempfile
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from sentencepiece import sentencepiece_model_pb2
+from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2, set_min_log_level
 from transformers import M2M100Tokenizer, MarianTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.models.storage import load_tokenizer
@@ -35,6 +36,17 @@ def unknown_characters(tokenizer: PreTrainedTokenizerBase, counts: Counter[str],
     return Counter(
         {one: counts[one] for one, own in zip(characters, tokens, strict=True) if tokenizer.unk_token in own}
     )
+
+
+def unwritable_characters(tokenizer: PreTrainedTokenizerBase, counts: Counter[str]) -> Counter[str]:
+    """Those that do not come back from a target's tokens: the unknown ones, and those that the normaliser rewrites."""
+    characters = [one for one in counts if one.strip("▁").strip() and unicodedata.category(one) != "Cc"]
+    if not characters:
+        return Counter()
+    # Between digits, which no accent combines with.
+    encoded = tokenizer(text_target=[f"1{one}1" for one in characters], add_special_tokens=False).input_ids
+    decoded = tokenizer.batch_decode(encoded, skip_special_tokens=True)
+    return Counter({one: counts[one] for one, text in zip(characters, decoded, strict=True) if one not in text})
 
 
 def count_characters(texts: Iterable[str]) -> Counter[str]:
@@ -56,20 +68,22 @@ def can_grow(tokenizer: PreTrainedTokenizerBase) -> bool:
 
 def add_characters(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, characters: Iterable[str]
-) -> PreTrainedTokenizerBase:
-    """A tokenizer that has them. The model grows in place; each embedding starts as its letter's without the accent."""
-    pieces = sorted({piece for one in characters for piece in unicodedata.normalize("NFKC", one) if piece.strip()})
-    folder, old = _saved(tokenizer), all_tokens(tokenizer)
+) -> tuple[PreTrainedTokenizerBase, torch.Tensor]:
+    """A tokenizer that has them and leaves them as they are, and the `copy_embeddings` of the model, grown in place.
+
+    Each embedding starts as that of the character's plainest form, such as e for ě and 2 for ².
+    """
+    pieces, folder, old = sorted(characters), _saved(tokenizer), all_tokens(tokenizer)
     new = [piece for piece in pieces if piece not in old]
     if tokenizer.is_fast:
-        _add_to_backend(folder / "tokenizer.json", new, old)
+        _add_to_backend(folder / "tokenizer.json", new, old, pieces)
     else:
         _add_to_sentencepiece(folder, pieces)
         _add_to_table(folder, new)
     grown = load_tokenizer(folder)
-    origins = {piece: old.get(unicodedata.normalize("NFD", piece)[0], tokenizer.unk_token_id) for piece in new} | old
-    copy_embeddings(model, {id_: origins[token] for token, id_ in all_tokens(grown).items() if token in origins})
-    return grown
+    origins = {piece: old.get(unicodedata.normalize("NFKD", piece)[0], tokenizer.unk_token_id) for piece in new} | old
+    ids = {id_: origins[token] for token, id_ in all_tokens(grown).items() if token in origins}
+    return grown, copy_embeddings(model, ids)
 
 
 def add_tag(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, token: str) -> PreTrainedTokenizerBase:
@@ -87,13 +101,18 @@ def add_tag(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, token: s
 
 
 @torch.no_grad()
-def copy_embeddings(model: PreTrainedModel, origins: dict[int, int]) -> None:
-    """Give each id the rows of its origin. `resize_token_embeddings` would tie flan-T5's output layer to its input."""
+def copy_embeddings(model: PreTrainedModel, origins: dict[int, int], kept: int | None = None) -> torch.Tensor:
+    """Give each id the rows of its origin, and return the origin of every row. Of those, only so many are `kept`.
+
+    `resize_token_embeddings` would tie flan-T5's output layer to its input.
+    """
+    config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
     origins = {id_: origin for id_, origin in origins.items() if id_ != origin}
-    halves = model, model.get_encoder(), model.get_decoder()
+    halves = [model, model.get_encoder(), model.get_decoder()] if model.config.is_encoder_decoder else [model]
     weights = {half.get_input_embeddings().weight for half in halves} | {model.get_output_embeddings().weight}
-    rows = torch.arange(max(size := model.config.vocab_size, max(origins, default=0) + 1)).clamp(max=size - 1)
+    rows = torch.arange(max(size := config.vocab_size, max(origins, default=0) + 1)).clamp(max=size - 1)
     rows[list(origins)] = torch.tensor(list(origins.values()), dtype=torch.long)
+    rows = rows[:kept]
     for weight in weights:
         weight.data = weight.data[rows]
     for module in model.modules():
@@ -101,8 +120,9 @@ def copy_embeddings(model: PreTrainedModel, origins: dict[int, int]) -> None:
             setattr(module, "out_features" if isinstance(module, torch.nn.Linear) else "num_embeddings", len(rows))
     if hasattr(model, "final_logits_bias"):
         model.final_logits_bias = model.final_logits_bias[:, rows]
-    model.config.update({name: len(rows) for name in ("vocab_size", "decoder_vocab_size") if name in model.config})
+    config.update({name: len(rows) for name in ("vocab_size", "decoder_vocab_size") if name in config})
     vars(model)["has_grown"] = True  # so its name on the Hub no longer stands for it
+    return rows
 
 
 def all_tokens(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
@@ -122,9 +142,16 @@ def _editing(path: Path) -> Iterator[Any]:
     path.write_text(json.dumps(content))
 
 
-def _add_to_backend(path: Path, new: list[str], old: dict[str, int]) -> None:
+def _add_to_backend(path: Path, new: list[str], old: dict[str, int], kept: list[str]) -> None:
     """The added tokens after the model's own join it first, which keeps their ids."""
     with _editing(path) as backend:
+        normaliser = backend["normalizer"] or {}
+        for step in normaliser.get("normalizers", [normaliser]):
+            if step.get("precompiled_charsmap"):
+                rules = _sparing(base64.b64decode(step["precompiled_charsmap"]), kept)
+                step["precompiled_charsmap"] = base64.b64encode(rules).decode()
+            elif step.get("type") in ("NFKC", "Nmt"):
+                step["type"] = "NFC"
         vocab = backend["model"]["vocab"]
         tokens = [token for token in sorted(old, key=old.__getitem__) if old[token] >= len(vocab)] + new
         if isinstance(vocab, dict):
@@ -134,11 +161,24 @@ def _add_to_backend(path: Path, new: list[str], old: dict[str, int]) -> None:
             vocab += [[token, lowest] for token in tokens]
 
 
+def _sparing(rules: bytes, kept: list[str]) -> bytes:
+    """SentencePiece's compiled `rules` of normalisation, less those that rewrite one of the `kept` characters."""
+    spec = sentencepiece_model_pb2.NormalizerSpec  # type: ignore[attr-defined]
+    listed = dict(SentencePieceNormalizer(normalizer_spec=spec(precompiled_charsmap=rules)).Decompile())
+    if not (rewritten := listed.keys() & kept):
+        return rules
+    set_min_log_level(2)
+    spared = SentencePieceNormalizer(norm_map=[rule for rule in listed.items() if rewritten.isdisjoint(rule[0])])
+    return spec.FromString(spared.serialized_normalizer_spec()).precompiled_charsmap
+
+
 def _add_to_sentencepiece(folder: Path, pieces: list[str]) -> None:
     for path in (*folder.glob("*.spm"), *folder.glob("*.model")):
         proto = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())  # type: ignore[attr-defined]
         known, lowest = {one.piece for one in proto.pieces}, min(one.score for one in proto.pieces)
         proto.pieces.extend(proto.SentencePiece(piece=one, score=lowest) for one in pieces if one not in known)
+        if rules := proto.normalizer_spec.precompiled_charsmap:
+            proto.normalizer_spec.precompiled_charsmap = _sparing(rules, pieces)
         path.write_bytes(proto.SerializeToString())
 
 

@@ -1,4 +1,4 @@
-"""The model card of a finished run. It may be published, so it names no local folder and no token."""
+"""The model card of a finished run. It may be published, so it has no sentence of the text, no folder and no token."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from huggingface_hub import EvalResult
 from hf_dual.evaluation.systems import System
 from hf_dual.files import is_hub_id
 from hf_dual.models.config import DualConfig
-from hf_dual.models.saving.card import model_card
+from hf_dual.models.saving.card import model_card, without_folders
 
 MODEL_FLAGS = ("init_from", "model", "forward_model", "backward_model", "source_lm", "target_lm")
 
@@ -22,7 +22,7 @@ def run_card(
     own = "from the training data" if "train" in texts else "generated"
     data = {flag: ", ".join(map(_public, texts[flag])) if flag in texts else own for flag in sizes | texts}
     data |= {flag: f"{data[flag]} ({size:,} pairs)" for flag, size in sizes.items()}
-    shown = {name: value for name, value in settings.items() if value not in (None, "")}
+    shown = {name: without_folders(name, str(value)) for name, value in settings.items() if value not in (None, "")}
     shown |= {flag: _public(name) for flag, name in models.items()}
     sections = [report, "## Data", _table(data), "## Settings", _table(shown)]
 
@@ -48,7 +48,7 @@ def run_card(
         base_model=_hub_ids(list(models.values())),
         metrics=["bleu", "chrf"],
         model_name=f"{config.directions[0]} pair",
-        eval_results=results,
+        eval_results=results if split == "test" else None,  # the Hub shows these without the report's remarks
     )
 
 

@@ -1,4 +1,4 @@
-"""The report of a finished run: Markdown and its pictures. The model card shows it too."""
+"""The report of a finished run: Markdown and its pictures. The model card shows all of it but the quotations."""
 
 import html
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from hf_dual.reporting import figures
 
 # What Markdown, or a page's formula renderer, could act on.
 _ENTITIES = {mark: f"&#{ord(mark)};" for mark in "\\`*_~[]{}|$#@"}
+_CHANGES = "## What dual inference changed"
 _LONGEST = 400  # characters of a sentence that are shown
 
 
@@ -19,12 +20,11 @@ class Report(NamedTuple):
 
 
 def run_report(
-    scores: str, by_pair: Sequence[Sequence[System]], stages: dict[str, Any], curves: dict[str, Any], shown: int
+    scores: str, by_pair: Sequence[Sequence[System]], stages: dict[str, Any], curves: dict[str, Any]
 ) -> Report:
-    """`by_pair` has each pair's row for plain beam search, and perhaps one for dual inference.
+    """It quotes no sentence. `by_pair` has each pair's row for plain beam search, and perhaps one for dual inference.
 
-    `stages` has each one's first step and its logs, `curves` are those of tuning, and `shown` is how many changed
-    translations are quoted.
+    `stages` has each one's first step and its logs, and `curves` are those of tuning.
     """
     metric = next((curve.get("metric", "BLEU") for curve in curves.values()), "")
     pictures = {
@@ -37,11 +37,16 @@ def run_report(
         if picture:
             files[path := f"{FIGURES_FOLDER}/{name}.png"] = picture
             sections += [f"## {title}", f"![{title}]({path})"]
-    plain, *reranked = by_pair[-1]
+    return Report(with_changes("\n\n".join(sections), by_pair[-1], shown=0), files)
+
+
+def with_changes(report: str, rows: Sequence[System], shown: int) -> str:
+    """Ending on what dual inference changed in one pair's `rows`, with `shown` translations of each direction."""
+    plain, *reranked = rows
+    sections = [report.partition(_CHANGES)[0].rstrip()]
     if reranked:
-        sections.append("## What dual inference changed")
-        sections += [_changes(plain, reranked[0], way, shown) for way in plain.outputs]
-    return Report("\n\n".join(sections), files)
+        sections += [_CHANGES, *(_changes(plain, reranked[0], way, shown) for way in plain.outputs)]
+    return "\n\n".join(sections)
 
 
 def as_text(sentence: str) -> str:
@@ -52,8 +57,8 @@ def as_text(sentence: str) -> str:
 
 def _changes(plain: System, reranked: System, direction: str, shown: int) -> str:
     """The first ones, so that they are not picked to flatter."""
-    _, sources, references, before = plain.outputs[direction]
-    rows = zip(sources, before, reranked.outputs[direction].translations, references, strict=True)
+    before, sources = plain.outputs[direction], plain.outputs[direction].sources
+    rows = zip(sources, before.translations, reranked.outputs[direction].translations, before.references, strict=True)
     changed = [row for row in rows if row[1] != row[2]]
     summary = f"{direction}: {len(changed):,} of {len(sources):,} translations."
     if not changed[:shown]:

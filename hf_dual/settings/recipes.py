@@ -20,12 +20,14 @@ TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")
 class DataSettings(ReaderSettings):
     train: str | None = flag(None, "Training pairs: one corpus or several. By default, generated English–German.")
     validation: str | None = flag(None, "Pairs for monitoring and tuning. By default the data set's own, or held out.")
-    test: str | None = flag(None, "Pairs for the final table. By default the data set's own, or the validation set.")
+    test: str | None = flag(None, "Pairs for the final table. By default the data set's own, or held out.")
     train_split: str | None = flag(None, "The split of a data set that --train reads. By default train.")
     validation_split: str | None = flag(None, "The same for --validation: validation, val, valid or dev.")
     test_split: str | None = flag(None, "The same for --test: test or devtest.")
-    source_lang: str | None = flag(None, "The language of x. By default that of --init_from, or en.")
-    target_lang: str | None = flag(None, "The language of y. By default that of --init_from, or de.")
+    source_lang: str | None = flag(
+        None, "The language of x. By default that of --init_from, or en if --train names it."
+    )
+    target_lang: str | None = flag(None, "The language of y. Likewise, or de.")
     source_mono: str | None = flag(None, "Source-language text, in one file or several: for LMs and for `semi`.")
     target_mono: str | None = flag(None, "The same in the target language.")
     max_words: int = flag(50, "Drop training pairs with more words on a side; 0 keeps all.")
@@ -62,10 +64,11 @@ class PretrainedSettings:
     backward_prefix: str = flag("", "The same for y→x.")
     forward_prompt: str | None = flag(None, "What a decoder-only model is asked for x→y; {source} is the sentence.")
     backward_prompt: str | None = flag(None, "The same for y→x.")
+    no_chat_template: bool | None = flag(None, "Let it read the prompt as it is, and not as a message in a chat.")
     source_tag: str | None = flag(None, "A multilingual model's tag for the source language, if not the usual one.")
     target_tag: str | None = flag(None, "The same for the target language, such as zho_Hant.")
     related_lang: str | None = flag(None, "In training, a new tag starts as this language's. By default the best fit.")
-    source_lm: str | None = flag(None, "A causal LM for the source language. By default the LLM itself, or a new one.")
+    source_lm: str | None = flag(None, "A causal LM for the source language. An LLM serves as its own.")
     target_lm: str | None = flag(None, "The same for the target language.")
     use_peft: bool | None = flag(None, "Freeze the models, and train a LoRA adapter for each direction.")
     lora_r: int | None = flag(None, "The adapters' rank: 16.")
@@ -89,7 +92,9 @@ class PretrainedSettings:
             raise InputError("Give both --forward_model and --backward_model, or neither.")
         given = [name for name, value in vars(self).items() if value not in (None, "", False)]
         for name in given:
-            if name.endswith(("_prefix", "_prompt", "_tag", "related_lang")) and not (self.model or self.forward_model):
+            if name.endswith(("_prefix", "_prompt", "_tag", "_lang", "_template")) and not (
+                self.model or self.forward_model
+            ):
                 raise InputError(f"--{name} goes with --model, or with --forward_model and --backward_model.")
             if name.startswith(("lora_", "use_rslora", "use_dora")) and not self.use_peft:
                 raise InputError(f"--{name} goes with --use_peft.")
@@ -99,14 +104,15 @@ class PretrainedSettings:
     def describe(self, config: "DualConfig") -> None:
         """Put into a pair's config what these flags say of it."""
         config.num_beams = self.num_beams or config.num_beams
-        config.licenses = [self.license] if self.license else config.licenses
+        if self.license and config.licenses != [self.license]:
+            config.licenses, config.license_details = [self.license], {}
 
 
 @dataclass
 class AssembleSettings:
     output_dir: str | None = flag(None, "Where the pair goes.")
-    source_lang: str = flag("en", "The language of x.")
-    target_lang: str = flag("de", "The language of y.")
+    source_lang: str | None = flag(None, "The language of x. With --model, by default en.")
+    target_lang: str | None = flag(None, "The language of y. With --model, by default de.")
     overwrite_output_dir: bool = flag(False, "Replace the pair in --output_dir.")
 
 
@@ -150,7 +156,7 @@ class StageSettings:
     round_trip: bool | None = flag(None, "Go on from the pairs to the round trip, on the monolingual text.")
     round_trip_steps: int | None = flag(None, "Its steps.")
     budget: float | None = flag(None, "Multiplies the default steps of every stage: 0.5 halves them.")
-    report_sentences: int = flag(5, "Test sentences quoted in the report and the model card, for each direction.")
+    report_sentences: int = flag(5, "Test sentences that the local report quotes, for each direction.")
     overwrite_output_dir: bool = flag(False, "Start afresh, and replace the run in --output_dir.")
 
     def __post_init__(self) -> None:

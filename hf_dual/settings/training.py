@@ -10,7 +10,7 @@ METHODS, SEARCHES = ("round-trip", "game", "back-translation"), ("sample", "gree
 
 @dataclass
 class DualFlags:
-    lambda_xy: float = flag(0.01, "Weight of the squared gap in the x→y model's loss.")
+    lambda_xy: float = flag(0.01, "Weight of the squared gap in the x→y model's loss. For pretrained models, 0.")
     lambda_yx: float = flag(0.01, "Weight of the squared gap in the y→x model's loss.")
     max_tokens_per_batch: int = flag(1500, "Most tokens on either side of one device's batch, padding included.")
     per_device_train_batch_size: int = flag(4096, "Most sentences in one device's batch.")

@@ -5,7 +5,7 @@ from hf_dual.stages.fitting import initial_pair, train_dual, warm_start, with_la
 from hf_dual.stages.forecast import forecast
 from hf_dual.stages.monolingual import train_semi
 from hf_dual.stages.results import finish, save_stage, tune
-from hf_dual.stages.run import start
+from hf_dual.stages.starting import start
 
 __all__ = [
     "command",

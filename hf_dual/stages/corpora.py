@@ -1,8 +1,9 @@
 """All the text of a run, read and checked before anything is trained."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import cast
 
 from hf_dual.data import mixing
@@ -36,16 +37,18 @@ class Corpora:
     monolingual: list[Rows | None]
     digests: dict[str, str]  # by flag
     samples: dict[str, list[Pair]]  # of each training corpus, by its name
+    held_out: list[str]  # "validation" and "test", where they were taken from the training pairs
+    notes: list[str]  # what the scores have to be read with
 
 
-def read_once(settings: DataSettings, languages: tuple[str, str], token: str | None) -> Corpora:
+def read_once(settings: DataSettings, request: Request, version: int, known: Sequence[str | None]) -> Corpora:
     """The main process reads the text. The others get the evaluation sets, and of the rest its size and a sample."""
     if process_count() == 1:
-        return read_corpora(settings, languages, token)
+        return read_corpora(settings, request, version, known)
     whole: list[Corpora] = []
 
     def read() -> Corpora:
-        whole.append(corpora := read_corpora(settings, languages, token))
+        whole.append(corpora := read_corpora(settings, request, version, known))
         alone: list[Rows | None] = [rows and mixing.summary(rows) for rows in corpora.monolingual]
         source, target = map(mixing.summary, corpora.texts)
         return replace(corpora, train=mixing.summary(corpora.train), texts=(source, target), monolingual=alone)
@@ -54,8 +57,9 @@ def read_once(settings: DataSettings, languages: tuple[str, str], token: str | N
     return whole[0] if is_main_process() else summary
 
 
-def read_corpora(settings: DataSettings, languages: tuple[str, str], token: str | None = None) -> Corpora:
-    request, split = Request(languages, settings, token), settings.train_split or "train"
+def read_corpora(settings: DataSettings, request: Request, version: int, known: Sequence[str | None]) -> Corpora:
+    """`version` is that of the run's state. Of the two languages, the pairs must name any that is not `known`."""
+    languages, split = request.languages, settings.train_split or "train"
     parts = [open_corpus(one, request, split, settings.streaming) for one in settings.corpora("train")]
     parts = parts or [_generated(languages)]
     name = " + ".join(part.name for part in parts)
@@ -68,37 +72,80 @@ def read_corpora(settings: DataSettings, languages: tuple[str, str], token: str 
     evaluation = {role: evaluation_pairs(part) for role, part in own.items()}
 
     row_filter = settings.row_filter()
-    train = training_rows(parts, row_filter, settings.streaming, evaluation)
+    train = training_rows(parts, row_filter, settings.streaming)
+    request.check_named(name, known)
     samples = {part.name: cast(list[Pair], list(islice(part, _SAMPLED))) for part in parts}
     digests = {role: mixing.digest(rows) for role, rows in {"train": train, **evaluation}.items()}
     if isinstance(train, Stream) and train.size is None:
         logger.warning(f"{name} does not state its size, so the default steps assume {mixing.size(train):,} pairs.")
-    validation, held_out = evaluation.get("validation"), frozenset[str]()
-    if validation is None:
-        validation, train = hold_out(train, max(1, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * mixing.size(train)))))
-        if not mixing.sample(train):
-            raise InputError(f"{name} has too few different sentences to hold some out. Give --validation.")
-        held_out = sentence_keys(validation)
-        logger.info(f"Held out {len(validation):,} pairs for validation, and all that share a sentence with them.")
-
+    train, sets, unseen = (_set_apart if version > 1 else _set_apart_in_version_1)(train, evaluation, name)
+    held_out = [role for role in sets if sets[role] is not evaluation.get(role)]
     alone: list[Rows | None] = [None, None]
 
     def text(side: int, flag: str) -> Rows:
         sentences = mixing.through(train, lambda pairs: (pair[side] for pair in pairs))
         if not settings.names(flag):
             return sentences
-        own_request = Request((languages[side],), replace(settings, dataset_config=None), token)
+        own_request = replace(request, languages=(languages[side],), settings=replace(settings, dataset_config=None))
         extra = [open_corpus(one, own_request, "train", settings.streaming) for one in settings.corpora(flag)]
-        rows = training_rows(extra, row_filter, settings.streaming, evaluation)
+        rows = training_rows(extra, row_filter, settings.streaming)
         digests[flag] = mixing.digest(rows)
-        alone[side] = rows = mixing.through(without(rows, held_out), lambda some: (sentence for (sentence,) in some))
+        alone[side] = rows = mixing.through(without(rows, unseen), lambda some: (sentence for (sentence,) in some))
         return mixing.concatenate(sentences, rows)
 
     texts = text(0, "source_mono"), text(1, "target_mono")
-    return Corpora(train, validation, evaluation.get("test"), texts, alone, digests, samples)
+    notes = []
+    validated = sentence_keys(sets["validation"])
+    if seen := sum(validated.issuperset(sentence_keys([pair])) for pair in sets.get("test", ()) if all(pair)):
+        notes.append(
+            f"{seen:,} of the test pairs are validation pairs too, which chose the checkpoints and the weights."
+        )
+    return Corpora(train, sets["validation"], sets.get("test"), texts, alone, digests, samples, held_out, notes)
 
 
-def _generated(languages: tuple[str, str]) -> Corpus:
+def _set_apart(
+    train: Rows, given: dict[str, list[Pair]], name: str
+) -> tuple[Rows, dict[str, list[Pair]], frozenset[str]]:
+    """The training pairs, the evaluation sets by role, and the keys of the sentences that nothing may train on."""
+    sets, count = {}, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * mixing.size(train)))
+    for role, own in given.items():
+        rest = without(train, sentence_keys(own))
+        if not mixing.sample(rest):
+            if count:
+                logger.warning(f"The {role} set holds all of {name}, so a {role} set is held out in its place.")
+            elif role == "validation":  # a trial on a handful of pairs, which has no test set to flatter
+                sets[role] = own
+            continue
+        if left_out := mixing.size(train) - mixing.size(rest):
+            logger.info(f"Left out {left_out:,} training pairs that share a sentence with the {role} set.")
+        sets[role], train = own, rest
+    if "validation" not in sets:
+        sets["validation"], train = _hold_out(train, max(1, count), "validation", name)
+    if "test" not in sets and count:
+        sets["test"], train = _hold_out(train, count, "test", name)
+    return train, sets, sentence_keys(chain(*sets.values()))
+
+
+def _set_apart_in_version_1(
+    train: Rows, given: dict[str, list[Pair]], name: str
+) -> tuple[Rows, dict[str, list[Pair]], frozenset[str]]:
+    """A run that has begun must go on with the same batches."""
+    if "validation" in given:
+        return train, given, frozenset()
+    count = max(1, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * mixing.size(train))))
+    validation, train = _hold_out(train, count, "validation", name)
+    return train, given | {"validation": validation}, sentence_keys(validation)
+
+
+def _hold_out(train: Rows, count: int, role: str, name: str) -> tuple[list[Pair], Rows]:
+    held, rest = hold_out(train, count)
+    if not mixing.sample(rest):
+        raise InputError(f"{name} has too few different sentences to hold some out. Give --{role}, with other pairs.")
+    logger.info(f"Held out {len(held):,} pairs as the {role} set, and all that share a sentence with them.")
+    return held, rest
+
+
+def _generated(languages: tuple[str, ...]) -> Corpus:
     if sorted(languages) != ["de", "en"]:
         raise InputError(f"The built-in corpus is English–German. For {'–'.join(languages)}, give --train.")
     logger.info(GENERATED_NOTICE)

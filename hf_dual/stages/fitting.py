@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from transformers import PreTrainedTokenizerBase, set_seed
 from transformers.trainer import OPTIMIZER_NAME
 
 from hf_dual.data import mixing
-from hf_dual.evaluation.swapped import warn_of_swapped_sides
+from hf_dual.errors import InputError
+from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.files import checkpoints_in, creating
 from hf_dual.models.assembly import Text
 from hf_dual.models.dropout import set_dropout
@@ -21,14 +23,16 @@ from hf_dual.models.storage import load_tokenizer
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.processes import on_main_process
 from hf_dual.stages import presets, pretrained, schedule
+from hf_dual.stages.fallback import START
+from hf_dual.stages.precision import choose_precision
 from hf_dual.stages.run import Run, initial_folder, stage
-from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER, WARM_START
-from hf_dual.stages.trial import choose_precision
+from hf_dual.stages.setup.own_code import code_digest
+from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER, STAGES_FOLDER, WARM_START
 from hf_dual.training.arguments import AGREEMENT_START, DualSemiArguments
 from hf_dual.training.base import SentenceTrainer
 from hf_dual.training.dual import DualSeq2SeqTrainer
 from hf_dual.training.language_model import LanguageModelTrainer
-from hf_dual.training.preparation import check_attention_is_comparable
+from hf_dual.training.preparation import check_attention_is_comparable, check_precision
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +44,7 @@ _LOGS_FILE = "logs.json"
 def initial_pair(run: Run) -> DualModel:
     """Open the models that the run's settings name, or else train a tokenizer and build two untrained ones.
 
-    Unless the settings give a precision, this also chooses bf16 for the run where that is faster.
+    Unless the settings give a precision, this also chooses bf16 for the run where that suits it.
 
     Args:
         run: From `start`.
@@ -53,10 +57,10 @@ def initial_pair(run: Run) -> DualModel:
     """
     if (settings := run.model).from_scratch:
         pair = _new_pair(run)
+    elif run.state.version == 1 and (begun := on_main_process(lambda: _pair_of_the_run(run))):
+        pair = pretrained.reopen(settings, begun, Text.of([]))  # with the vocabulary and the prompts of its release
     else:
-        grows = run.state.entries.get("grows_vocabulary")
         text = on_main_process(lambda: pretrained.training_text(run.corpora.train, run.corpora.monolingual))
-        text = text if grows else Text.of([])
         set_seed(run.arguments.seed)  # for the adapters
         if settings.init_from:
             pair = pretrained.reopen(settings, initial_folder(settings, run.arguments), text)
@@ -65,10 +69,16 @@ def initial_pair(run: Run) -> DualModel:
     # `train_semi` sets the rate itself, since its control keeps the pair's own.
     if settings.dropout is not None and not (settings.from_scratch or isinstance(run.arguments, DualSemiArguments)):
         set_dropout([pair.forward_model, pair.backward_model], settings.dropout)
+    check_precision(pair, run.arguments.mixed_precision == "fp16")
     if run.arguments.attention_agreement:
         check_attention_is_comparable(pair)
     settings.describe(pair.config)
     pair = pair if hasattr(pair, "hf_device_map") else pair.to(run.arguments.device)
+    if not settings.from_scratch:
+        run.kept[START] = pair.with_language_models(pair.lms)
+        pair.config.inference_weights, pair.config.list_weights = {}, {}  # of weights that are about to change
+        if not run.state.continues:
+            _check_sides(run, pair)
     choose_precision(run, pair)
     return pair
 
@@ -108,13 +118,13 @@ def warm_start(run: Run, pair: DualModel, *, trainer_class: Any = DualSeq2SeqTra
     Example:
         >>> stages.warm_start(run, pair)
     """
-    if not run.model.from_scratch:
-        _check_sides(run, pair)
-    arguments = schedule.warm_start_arguments(run, pair, run.state.stage(WARM_START, trainer_setting(trainer_class)))
-    if arguments is not None:
+    name = run.state.stage(WARM_START, trainer_setting(trainer_class), own_code(run, trainer_class))
+    if (arguments := schedule.warm_start_arguments(run, pair, name)) is not None:
         pair.detach_lms()
-    fit_pair(run, trainer_class, pair.with_language_models([]), arguments)
-    if run.model.from_scratch:  # only now do its scores say something
+        if START in run.kept:
+            run.kept[START] = run.kept[START].trainable_copy()
+    fit_pair(run, trainer_class, pair.with_language_models([]), arguments, is_untrained=run.model.from_scratch)
+    if run.model.from_scratch and run.state.version > 1:  # only now do its scores say something
         _check_sides(run, pair)
 
 
@@ -139,7 +149,7 @@ def train_dual(
         >>> control = stages.train_dual(run, pair, "control", lambda_xy=0.0, lambda_yx=0.0)
     """
     own_trainer, trained = trainer_setting(trainer_class), pair.trainable_copy()
-    name = run.state.stage(name, arguments | own_trainer)
+    name = run.state.stage(name, arguments | own_trainer, own_code(run, trainer_class))
     args = schedule.dual_arguments(run, pair, name, bool(own_trainer), **arguments)
     if args and args.phrase_share:
         term = "had the duality term too" if args.lambda_xy or args.lambda_yx else "had no duality term (λ = 0)"
@@ -161,12 +171,22 @@ def trainer_setting(trainer_class: Any) -> dict[str, str]:
     return {} if kind.__module__.startswith("hf_dual.training") else {"trainer_class": kind.__name__}
 
 
-def fit_pair(run: Run, trainer_class: Any, pair: DualModel, arguments: Any, **options: Any) -> None:
+def own_code(run: Run, trainer_class: Any) -> str | None:
+    """A digest of the user's code that a stage runs, if there is any."""
+    is_own = trainer_setting(trainer_class) or isinstance(trainer_class, partial) or run.compute_metrics
+    return code_digest(trainer_class, run.compute_metrics) if is_own else None
+
+
+def fit_pair(
+    run: Run, trainer_class: Any, pair: DualModel, arguments: Any, is_untrained: bool = False, **options: Any
+) -> None:
     if arguments is None:
         return
     options |= {"compute_metrics": run.compute_metrics} if run.compute_metrics else {}
     data = {"train_dataset": run.corpora.train, "eval_dataset": run.corpora.validation}
-    fit(run, trainer := trainer_class(pair, arguments, **data, **options))
+    trainer = trainer_class(pair, arguments, **data, **options)
+    trainer.evaluates_first |= arguments.load_best_model_at_end and not is_untrained
+    fit(run, trainer)
     name = Path(arguments.output_dir).name
     steps = max((int(row["step"]) for row in run.logs.get(name, ())), default=0)
     run.first_steps[name] = pair.xy.trained_steps
@@ -212,8 +232,18 @@ def fit(run: Run, trainer: SentenceTrainer) -> None:
 
 
 def _check_sides(run: Run, pair: DualModel) -> None:
-    for name, pairs in {**run.corpora.samples, "the validation set": run.corpora.validation}.items():
-        warn_of_swapped_sides(pair, pairs, name)
+    sets = {"the validation set": run.corpora.validation, "the test set": run.corpora.test or []}
+    for name, pairs in (run.corpora.samples | sets).items():
+        if finding := swapped_sides(pair, pairs, name):
+            raise InputError(finding)
+
+
+def _pair_of_the_run(run: Run) -> Path | None:
+    """The starting pair as the run has saved it, or else a checkpoint of its warm start."""
+    if f"saving {WARM_START}" in run.state.entries and (saved := run.output_dir / STAGES_FOLDER / WARM_START).exists():
+        return saved
+    has_begun = WARM_START in run.state.entries["stages"]
+    return next(iter(checkpoints_in(run.output_dir / CHECKPOINTS_FOLDER / WARM_START)), None) if has_begun else None
 
 
 def _new_tokenizer(run: Run) -> PreTrainedTokenizerBase:
@@ -257,7 +287,8 @@ def _new_pair(run: Run) -> DualModel:
 
 def _train_language_model(run: Run, lang: str, tokenizer: PreTrainedTokenizerBase, trainer_class: Any) -> LanguageModel:
     side = run.languages.index(lang)
-    name, text = run.state.stage(f"lm-{lang}", trainer_setting(trainer_class)), run.corpora.texts[side]
+    name = run.state.stage(f"lm-{lang}", trainer_setting(trainer_class), own_code(run, trainer_class))
+    text = run.corpora.texts[side]
     set_seed(run.arguments.seed)
     lm = LanguageModel(run.preset.lm.build(tokenizer, _dropout(run, "gpt2", tokenizer)), tokenizer)
     if arguments := schedule.lm_arguments(run, lm, text, name):

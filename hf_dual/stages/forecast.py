@@ -1,15 +1,19 @@
 """How long a run will train, from its planned steps and the time of one trial batch."""
 
 import logging
+import time
 
 import torch
+from accelerate.utils import send_to_device
 from tqdm import tqdm
 
+from hf_dual.data import mixing
+from hf_dual.data.batching import token_batches
 from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import LanguageModel
+from hf_dual.models.scorers import LanguageModel, evaluating
+from hf_dual.speed import reuse_freed_memory
 from hf_dual.stages import schedule
 from hf_dual.stages.run import Run, stage
-from hf_dual.stages.trial import seconds_per_token
 from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
 
 logger = logging.getLogger(__name__)
@@ -54,3 +58,28 @@ def _planned(run: Run, pair: DualModel) -> list[tuple[float, DualTrainingArgumen
         arguments = schedule.semi_arguments(semi, pair, "semi", max(schedule.monolingual_tokens(run, pair)))
         planned += [(1, arguments)] * run.stages.control + [(_SEMI_COST, arguments)]
     return [(cost, arguments) for cost, arguments in planned if arguments]
+
+
+def seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArguments, dtype: torch.dtype | None) -> float:
+    """Under the mixed precision `dtype`. The weights, their gradients and the random numbers stay as they were."""
+    examples = [example for example in pair.encode(mixing.sample(run.corpora.train)) if example]
+    if not examples:
+        return 0
+    reuse_freed_memory(pair.device)  # as training will
+    lengths = [max(map(len, example[:4])) for example in examples]
+    # Training may keep fewer activations than this does, so a run that saves memory gets a small batch.
+    tokens = min(arguments.max_tokens_per_batch, 256 if arguments.activation_checkpointing else 8192)
+    rows = (batches := token_batches(lengths, tokens, arguments.per_device_train_batch_size))[len(batches) // 2]
+    inputs, times = send_to_device(pair.collate([examples[row] for row in rows]), pair.device), list[float]()
+    weights = [weight for weight in pair.parameters() if weight.requires_grad]
+    mixed = torch.autocast(pair.device.type, dtype, enabled=dtype is not None)
+    with evaluating(pair), torch.enable_grad(), torch.random.fork_rng([pair.device] * (pair.device.type == "cuda")):
+        pair.train()
+        while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first pass is slow
+            started = time.perf_counter()
+            with mixed:
+                loss = torch.cat([scores.log_p for scores in pair(**inputs).values()]).sum()
+            torch.autograd.grad(loss, weights, allow_unused=True)
+            loss.item()  # which waits for a GPU
+            times.append(time.perf_counter() - started)
+    return min(times) / (len(rows) * lengths[rows[-1]])

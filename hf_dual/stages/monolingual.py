@@ -10,7 +10,7 @@ from hf_dual.evaluation.swapped import warn_of_other_language
 from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
 from hf_dual.stages import presets, schedule
-from hf_dual.stages.fitting import fit_pair, trainer_setting
+from hf_dual.stages.fitting import fit_pair, own_code, trainer_setting
 from hf_dual.stages.run import Run, stage
 from hf_dual.training.arguments import DualSemiArguments
 from hf_dual.training.semi import DualSemiTrainer
@@ -45,7 +45,9 @@ def train_semi(
     if not isinstance((run := schedule.semi_run(run)).arguments, DualSemiArguments):
         raise InputError("train_semi needs a run from stages.start(argv, monolingual=True).")
     trained, arguments = pair.trainable_copy(), renamed(arguments)
-    name = run.state.stage(name, arguments | (own_trainer := trainer_setting(trainer_class)))
+    name = run.state.stage(
+        name, arguments | (own_trainer := trainer_setting(trainer_class)), own_code(run, trainer_class)
+    )
     tokens, sizes = schedule.monolingual_tokens(run, pair), []
     for rows, direction in zip(run.corpora.monolingual, pair.directions, strict=True):
         if rows is not None:

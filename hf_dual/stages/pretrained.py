@@ -27,6 +27,7 @@ def assemble(
 ) -> DualModel:
     """From `--model`, or from `--forward_model` and `--backward_model`. With `text`, it is to be trained on that."""
     options = {name: getattr(settings, name) for name in _PASSED_ON.split()}
+    options["no_chat_template"] = settings.no_chat_template
     options |= {"source_lang": languages[0], "target_lang": languages[1], "token": token, "extend_for": text}
     options |= {"peft_config": _peft_config(settings), "device_map": settings.device_map}
     names = settings.model or settings.forward_model, settings.model or settings.backward_model
@@ -43,7 +44,6 @@ def reopen(settings: PretrainedSettings, folder: Path, text: Text | None) -> Dua
     dtype = settings.dtype if settings.dtype and is_frozen else torch.float32
     saved = DualModel.from_pretrained(folder, dtype=dtype, device_map=settings.device_map)
     directions = Assembly(text).finished(saved.directions, _peft_config(settings))
-    saved.config.inference_weights, saved.config.list_weights = {}, {}  # of weights that are about to change
     return DualModel(saved.config, *directions).with_language_models(saved.lms)
 
 

@@ -7,20 +7,21 @@ from hf_dual.data import mixing
 from hf_dual.evaluation import tuning
 from hf_dual.evaluation.measures import load_measures
 from hf_dual.evaluation.significance import compare, verdicts
-from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.evaluation.systems import evaluate_pair
 from hf_dual.files import discard, replacing
 from hf_dual.models.pair import DualModel
 from hf_dual.models.saving.card import REPORT_FILE, RESULTS_FILE
-from hf_dual.models.saving.ownership import foreign_files, keep_foreign_files, saved_entries, tidying
+from hf_dual.models.saving.layout import fingerprint
+from hf_dual.models.saving.ownership import document_digests, foreign_files, keep_foreign_files, saved_entries, tidying
 from hf_dual.processes import is_main_process, on_main_process
 from hf_dual.reporting.card import run_card
-from hf_dual.reporting.report import run_report
+from hf_dual.reporting.report import run_report, with_changes
 from hf_dual.reporting.table import format_table
 from hf_dual.settings.recipes import TEXT_FLAGS
 from hf_dual.stages.corpora import GENERATED_NOTICE
+from hf_dual.stages.fallback import START, better_start
 from hf_dual.stages.run import Run, stage
-from hf_dual.stages.setup.protection import STAGES_FOLDER, document_digests
+from hf_dual.stages.setup.protection import STAGES_FOLDER
 
 logger = logging.getLogger(__name__)
 
@@ -54,19 +55,19 @@ def tune(run: Run, pair: DualModel) -> None:
     Example:
         >>> stages.tune(run, pair)
     """
-    if (step := run.state.stage("tuning", {})) not in run.state.entries:
-        if finding := swapped_sides(pair, run.corpora.validation, "the validation set"):
-            logger.warning(note := f"{finding} Dual inference was not tuned on it.")
-            run.state.note(note)
+    step, weights = run.state.stage("tuning", {}), [fingerprint(scorer.model) for scorer in pair.scorers]
+    if run.state.entries.get(f"{step} of") != weights:
         measure = load_measures(run.arguments.metrics)[0]
-        curves = {} if finding else tuning.tune(pair, run.corpora.validation, engine=run.engine, measure=measure)
-        run.state.record(**{step: pair.config.inference_weights, "alpha curves": curves})
+        curves = tuning.tune(pair, run.corpora.validation, engine=run.engine, measure=measure)
+        run.state.record(**{step: pair.config.inference_weights, f"{step} of": weights, "alpha curves": curves})
     pair.config.inference_weights = run.state.entries[step]
 
 
 @stage
 def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     """Score some pairs, save the last as the output folder with a report, print the table, and push if asked.
+
+    If the run started from existing models, and those validate better than the last pair, they are saved in its place.
 
     Args:
         run: From `start`.
@@ -78,17 +79,24 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     *_, final = pairs.values()
     scored_on = run.corpora.test or run.corpora.validation
     rows = {name: evaluate_pair(name, pair, scored_on, engine=run.engine) for name, pair in pairs.items()}
+    *earlier, (trained, *reranked) = rows.values()
+    curves, last = run.state.entries.get("alpha curves", {}), next(reversed(pairs))
+    notes = list(run.corpora.notes)
+    if better := better_start(run, final, last):
+        final, curves = better.pair, {}
+        rows[START] = evaluate_pair(START, final, scored_on, engine=run.engine)
+        notes.append(better.note)
     if not is_main_process():
         return
     systems = [system for own in rows.values() for system in own]
     comparison = compare(systems, rows.get(CONTROL, systems)[0], run.arguments.metrics)
     split = "test" if run.corpora.test else "validation"
-    notes = [f"Scores on {len(scored_on):,} {split} pairs, from one seed ({run.arguments.seed})."]
+    notes.insert(0, f"Scores on {len(scored_on):,} {split} pairs, from one seed ({run.arguments.seed}).")
     notes[0] += " The p-values cover the choice of sentences, and not that of the seed."
     if not run.corpora.test:
         notes.append("These same pairs chose the checkpoints and the weights, which flatters them; give --test.")
-    first, last = next(iter(pairs)), next(reversed(pairs))
-    if first != last and _same_translators(pairs[first], final):
+    first = next(iter(pairs))
+    if first != last and _same_translators(pairs[first], pairs[last]):
         notes.append(f"{last} has the weights of the {first}: it had no steps, or none that were kept.")
     elif CONTROL not in pairs:
         notes.append(f"{last} had more steps than the warm start; give --control to see what it adds itself.")
@@ -96,17 +104,14 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     is_stale = CONTROL not in pairs and f"saving {CONTROL}" not in run.state.entries
     if is_stale and not foreign_files(old, [entry.name for entry in old.glob("*")], saved_entries(old)):
         discard(old)
-    if run.corpora.test and (finding := swapped_sides(final, run.corpora.test, "the test set")):
-        notes.append(finding)
     notes += run.state.entries.get("notes", [])
     if not run.data.train:
         notes.append(GENERATED_NOTICE)
-    *earlier, (trained, *reranked) = rows.values()
     ending = verdicts(rows[CONTROL][0], trained, next(iter(reranked), None)) if rows.get(CONTROL) in earlier else []
     summary = "\n\n".join([format_table(comparison), "\n".join(notes), *ending])
-    curves = run.state.entries.get("alpha curves", {})
     stages = {name: (first, run.logs.get(name, [])) for name, first in run.first_steps.items()}
-    report = run_report(summary, list(rows.values()), stages, curves, run.stages.report_sentences)
+    report = run_report(summary, list(rows.values()), stages, curves)
+    local_report = with_changes(report.text, [*rows.values()][-1], run.stages.report_sentences)
     texts = {flag: names for flag in TEXT_FLAGS if (names := run.data.names(flag))}
     sizes = {role: mixing.size(some) for role in TEXT_FLAGS[:3] if (some := getattr(run.corpora, role))}
     settings = run.state.entries["settings"] | {f"stage {name}": text for name, text in run.schedules.items()}
@@ -119,8 +124,9 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     with tidying(run.output_dir), replacing(run.output_dir) as folder:
         final.write_parts(folder, run.output_dir)
         (folder / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
-        (folder / REPORT_FILE).write_text(report.text + "\n", encoding="utf-8")
+        (folder / REPORT_FILE).write_text(local_report + "\n", encoding="utf-8")
         run.state.entries |= {"report": summary, "finished": True, "documents": document_digests(folder)}
+        run.state.entries |= {"report_sentences": run.stages.report_sentences, "recipe": run.recipe_digest}
         keep_foreign_files(run.output_dir, folder)
         run.state.write(folder)
     run.announce()

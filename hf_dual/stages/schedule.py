@@ -56,7 +56,13 @@ def monolingual_tokens(run: Run, pair: DualModel) -> list[float]:
 def languages_to_model(run: Run, pair: DualModel) -> list[str]:
     """Those for which the run has to train a language model."""
     is_game = getattr(run.arguments, "method", None) == "game"
-    if run.stages.lm_steps == 0 and not (run.arguments.lambda_xy or run.arguments.lambda_yx or is_game):
+    stages, only_read = run.stages, not (run.stages.round_trip or isinstance(run.arguments, DualSemiArguments))
+    is_wanted = (
+        pair.config.preset or stages.lm_steps or stages.retrain_lms or run.model.source_lm or run.model.target_lm
+    )
+    is_wanted = is_wanted or (only_read and any(rows is not None for rows in run.corpora.monolingual))
+    is_needed = run.arguments.lambda_xy or run.arguments.lambda_yx or is_game
+    if not is_needed and (stages.lm_steps == 0 or not is_wanted):
         return []
     named = zip(run.languages, (run.model.source_lm, run.model.target_lm), strict=True)
     return [lang for lang, name in named if not name and (run.stages.retrain_lms or not pair.lms)]

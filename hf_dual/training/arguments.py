@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
+from typing import Any
 
 from transformers import Seq2SeqTrainingArguments
 
@@ -15,6 +16,53 @@ from hf_dual.settings.training import METHODS, SEARCHES, DualFlags, SemiFlags
 LAMBDAS = {"lambda_xy", "lambda_yx"}
 # Of a training's steps. Before the directions have found alignments, they would agree on a wrong one and keep it.
 AGREEMENT_START = Fraction(1, 3)
+
+# transformers' arguments that have no effect here, by the reason. Each has the values that ask for nothing else than
+# what happens anyway.
+WITHOUT_EFFECT: dict[str, dict[str, tuple[Any, ...]]] = {
+    "the trainer makes its own batches, from text and by a budget of tokens": {
+        "dataloader_drop_last": (False,),
+        "dataloader_in_order": (True,),
+        "dataloader_multiprocessing_context": (None,),
+        "dataloader_num_workers": (0,),
+        "dataloader_persistent_workers": (False,),
+        "dataloader_pin_memory": (True, False),
+        "dataloader_prefetch_factor": (None,),
+        "include_num_input_tokens_seen": ("no", False),
+        "label_names": (None,),
+        "length_column_name": ("length",),
+        "remove_unused_columns": (True, False),
+        "sortish_sampler": (False,),
+        "train_sampling_strategy": ("random", "group_by_length"),
+    },
+    "an evaluation always scores and translates, in the training's precision, and keeps no logits": {
+        "batch_eval_metrics": (False,),
+        "bf16_full_eval": (False,),
+        "eval_accumulation_steps": (None,),
+        "eval_do_concat_batches": (True,),
+        "eval_use_gather_object": (False,),
+        "fp16_full_eval": (False,),
+        "include_for_metrics": ([], ["inputs"]),
+        "predict_with_generate": (False, True),
+        "prediction_loss_only": (False,),
+    },
+    "a pair is two models, each with its own settings": {
+        "generation_config": (None,),
+        "liger_kernel_config": (None,),
+        "neftune_noise_alpha": (None,),
+        "parallelism_config": (None,),
+        "use_cache": (False,),
+        "use_liger_kernel": (False,),
+    },
+    "the loss is a mean over all processes' sentences, and a loss that is not finite ends the training": {
+        "average_tokens_across_devices": (True, False),
+        "logging_nan_inf_filter": (True, False),
+    },
+    "the main process alone saves, and waits for each push": {
+        "hub_always_push": (False, True),
+        "save_on_each_node": (False,),
+    },
+}
 
 
 @dataclass
@@ -54,6 +102,9 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
                 raise InputError(
                     f"{name} is not supported for dual training; leave it out, of accelerate's config too."
                 )
+        for reason, harmless in WITHOUT_EFFECT.items():
+            if asked := [name for name, values in harmless.items() if getattr(self, name, values[0]) not in values]:
+                raise InputError(f"{asked[0]} would have no effect, since {reason}. Leave it out.")
         if self.is_sharded and (self.muon or self.fp16):
             raise InputError(f"FSDP does not work with {'muon' if self.muon else 'fp16'}. Leave one of them out.")
         if self.push_to_hub and self.hub_strategy in ("checkpoint", "all_checkpoints"):

@@ -58,6 +58,8 @@ class SentenceTrainer(Seq2SeqTrainer):
         if args.n_gpu > 1:
             logger.warning("Training on one GPU. To use them all, start the script with `accelerate launch`.")
             args._n_gpu = 1  # DataParallel would leave the language models on the first GPU
+        if args.ddp_find_unused_parameters is None:  # or a process that drops a layer would leave the others waiting
+            args.ddp_find_unused_parameters = True
         args.fsdp_plugin_args = None  # see `callbacks.Shards`
         args.logging_nan_inf_filter = False  # it would wait for the GPU in every step, and NaN ends a training anyway
         args.max_grad_norm = args.max_grad_norm if args.max_grad_norm > 0 else math.inf  # so that norms are logged

@@ -22,6 +22,7 @@ from hf_dual.losses import disagreement, duality_gap, smoothed_nll
 from hf_dual.models.pair import DualModel, PairExample
 from hf_dual.models.scorers import IGNORED
 from hf_dual.models.storage import read_config
+from hf_dual.processes import on_main_process
 from hf_dual.speed import fast_path
 from hf_dual.training import preparation
 from hf_dual.training.arguments import AGREEMENT_START, DualTrainingArguments
@@ -98,7 +99,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             model.detach_lms()
             preparation.keep_trained_weights_exact(model)
             train_dataset = trainable_rows(train_dataset, request)
-            preparation.warn_of_unknown_characters(model, train_dataset)
+            preparation.check_precision(model, args.mixed_precision == "fp16")
+            on_main_process(lambda: preparation.check_characters(model, train_dataset))
             if args.attention_agreement:
                 preparation.check_attention_is_comparable(model)
         self.publisher, self.validator = Publisher(self), Validator(self, request)

@@ -3,11 +3,15 @@
 import logging
 
 from hf_dual.data import mixing
+from hf_dual.data.words import composed
 from hf_dual.errors import InputError
 from hf_dual.models import vocabulary
+from hf_dual.models.backbones import T5_FAMILY
 from hf_dual.models.pair import DualModel
 
 logger = logging.getLogger(__name__)
+
+_MOST_SPOILT = 0.05  # of the targets; any corpus has a stray symbol in a few
 
 
 def keep_trained_weights_exact(pair: DualModel) -> None:
@@ -39,15 +43,25 @@ def check_attention_is_comparable(pair: DualModel) -> None:
     raise InputError(f"attention_agreement needs {obstacle}. Leave it out for this pair.")
 
 
-def warn_of_unknown_characters(pair: DualModel, rows: mixing.Rows) -> None:
-    """From a sample. A stream is not read for this."""
-    if isinstance(rows, mixing.Stream):
-        return
-    counts = vocabulary.count_characters(sentence for row in mixing.sample(rows) for sentence in row)
-    for direction in pair.directions:
-        unknown = vocabulary.unknown_characters(direction.tokenizer, counts)
-        if unknown := unknown & vocabulary.unknown_characters(direction.tokenizer, counts, "text_target"):
-            logger.warning(
-                f"{direction.label} reads {vocabulary.listed(unknown)} in a sample of the training pairs as <unk>, "
-                "and can never write them. To add them, give the pairs to DualModel.from_models as extend_for."
+def check_precision(pair: DualModel, is_fp16: bool) -> None:
+    for direction in pair.directions if is_fp16 else ():
+        if direction.model.config.model_type in T5_FAMILY:
+            raise InputError(
+                f"{direction.model_name} is a T5, whose activations overflow in fp16. Give bf16, or neither."
             )
+
+
+def check_characters(pair: DualModel, rows: mixing.Rows) -> None:
+    """A direction must not be taught to write `<unk>` in their place. It goes by a sample, and reads no stream."""
+    sample = [] if isinstance(rows, mixing.Stream) else mixing.sample(rows)
+    for direction in (one for one in pair.directions if not one.is_extended):
+        targets = composed(target for _, target in direction.oriented(sample))
+        lost = vocabulary.unwritable_characters(direction.tokenizer, vocabulary.count_characters(targets))
+        finding = (
+            f"{direction.label} can never write {vocabulary.listed(lost)} of a sample of the training pairs. "
+            "To add them, give the pairs to DualModel.from_models as extend_for."
+        )
+        if sum(not lost.keys().isdisjoint(target) for target in targets) > _MOST_SPOILT * len(targets):
+            raise InputError(finding)
+        if lost:
+            logger.warning(finding)

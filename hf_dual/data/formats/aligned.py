@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
-from hf_dual.data.languages import match_languages, parse_tag, unknown_language
+from hf_dual.data.languages import match_languages, parse_tag
 from hf_dual.data.request import Request, Row
 from hf_dual.data.text import COMPRESSION_SUFFIXES, first_characters, read_lines
 from hf_dual.errors import InputError
@@ -41,11 +41,12 @@ def choose_files(prefix: Path, files: dict[Path, str], request: Request) -> list
     chosen = []
     for language, index in zip(request.languages, match_languages(request.languages, suffixes, prefix), strict=True):
         if index is None:
-            raise unknown_language(f"{prefix}.{language} does not exist; {prefix}", language, suffixes, "languages")
+            raise request.lacking(f"{prefix}.{language} does not exist; {prefix}", language, suffixes, "languages")
         paths = [path for path, suffix in files.items() if suffix == suffixes[index]]
         if len(paths) > 1:
             raise InputError(f"Both {paths[0]} and {paths[1]} exist. Move the one that is not meant.")
         chosen.append(paths[0])
+    request.named.update(request.languages)
     return chosen
 
 
@@ -66,7 +67,20 @@ def named_files(name: str, request: Request) -> list[Path]:
     )
     if (*second, *first) == request.languages and first and second:
         raise InputError(f"{name} has the {first[0]} file first, but the source is {second[0]}. Swap the two.")
+    named = zip(request.languages, (first, second), strict=True)
+    request.named.update(language for language, own in named if language in own)
     return paths
+
+
+def advice_for_folder(folder: Path, request: Request) -> str:
+    """How to give two of its files, if their names have the languages, as those of FLORES do."""
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    fitting = [
+        [path for path in files if any(_names(part, language) for part in path.name.split("."))]
+        for language in request.languages
+    ]
+    example = f", such as {'::'.join(str(own[0]) for own in fitting)}" if all(fitting) else ""
+    return f"For line-aligned files, give their common prefix, or name both as SOURCE_FILE::TARGET_FILE{example}."
 
 
 def _names(label: str, language: str) -> bool:

@@ -12,9 +12,10 @@ from typing import Any
 
 import datasets
 
+from hf_dual.data.formats.aligned import advice_for_folder
 from hf_dual.data.formats.records import BATCH_ROWS, arrow_records, read_records
 from hf_dual.data.formats.row_groups import by_row_group
-from hf_dual.data.languages import match_languages, unknown_language
+from hf_dual.data.languages import match_languages
 from hf_dual.data.mixing import WINDOW
 from hf_dual.data.request import Request, Row
 from hf_dual.errors import InputError, first_line
@@ -34,11 +35,12 @@ def _reporting(name: str, request: Request) -> Iterator[None]:
         raise
     except Exception as error:
         if Path(name).is_dir():
-            raise InputError(f"Cannot read the folder {name}: {first_line(error.__cause__ or error)}") from error
+            cause, advice = first_line(error.__cause__ or error), advice_for_folder(Path(name), request)
+            raise InputError(f"Cannot read the folder {name}: {cause} {advice}") from error
         files = " and ".join(f"{name}.{language}" for language in request.languages)
         raise InputError(
             f"{name} does not exist, nor {files}, and there is no Hub data set of that name to be read: "
-            f"{first_line(error)} A private one needs a token (`hf auth login`, HF_TOKEN or --hub_token)."
+            f"{first_line(error)} A private one needs a token (`hf auth login`, or HF_TOKEN)."
         ) from error
 
 
@@ -48,10 +50,7 @@ def load_splits(name: str, request: Request, streaming: bool) -> dict[str, Any]:
         options = {"token": request.token, **_choose_config(name, request)}
         builder = datasets.load_dataset_builder(name, **options)
         if builder.name == "text" and len(request.languages) == 2:
-            raise InputError(
-                f"{name} holds plain text files. Give the common prefix of two, such as {name}/train, "
-                "or SOURCE_FILE::TARGET_FILE."
-            )
+            raise InputError(f"{name} holds plain text files. {advice_for_folder(Path(name), request)}")
         if Path(name).is_dir() and builder.config.name == "default":
             files = {str(split): list(map(Path, own)) for split, own in builder.config.data_files.items()}
             _warn_of_other_files(Path(name, options.get("data_dir", "")), [p for own in files.values() for p in own])
@@ -80,7 +79,7 @@ def _warn_of_other_files(folder: Path, read: Sequence[Path]) -> None:
         listed = ", ".join(others[:10]) + (f" and {len(others) - 10:,} more" if others[10:] else "")
         logger.warning(
             f"{folder}: left out {listed}. A folder's files are read if they have one format and, as soon as one has "
-            "train, validation or test in its name, all do. To train on these too, name each after --train."
+            "train, validation or test in its name, all do. To read another, give it by its own name."
         )
 
 
@@ -132,12 +131,13 @@ def _choose_config(name: str, request: Request) -> dict[str, Any]:
             raise InputError(f"{name} has no config {wanted!r}. It has {', '.join(configs)}.")
         return {"name": wanted}
     if config := _matching(configs, request, name):
+        request.named.update(request.languages if config == "-".join(request.languages) else ())
         return {"name": config}
     folders = [path.name for path in Path(name).iterdir() if path.is_dir()] if Path(name).is_dir() else []
     if configs == ["default"] and (folder := _matching(folders, request, name)):  # the layout without its README
         return {"data_dir": folder}
     if len(configs) > 1 and "default" not in configs:
-        error = unknown_language(name, "-".join(request.languages), configs, "configs")
+        error = request.lacking(name, "-".join(request.languages), configs, "configs")
         raise InputError(f"{error} Or give --dataset_config.")
     return {}
 

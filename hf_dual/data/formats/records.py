@@ -13,7 +13,7 @@ import pyarrow
 from pyarrow import parquet
 
 from hf_dual.data.columns import column_picker, wide_row
-from hf_dual.data.request import Request, Row
+from hf_dual.data.request import Request, Row, beside
 from hf_dual.data.text import MAX_RECORD, SURROGATE, open_bytes
 from hf_dual.errors import InputError
 
@@ -44,7 +44,8 @@ def read_records(records: Iterable[tuple[int, Any]], request: Request, where: st
         row = tuple([_sentence(value, where, number) for value in values])
         if request.keeps_columns and isinstance(record, Mapping):
             row = wide_row(row, pickers[keys], list(map(str, keys)), list(record.values()))
-            row.others |= {key: value for key, value in outer.items() if value is not record and outer is not record}
+            around = {key: value for key, value in outer.items() if value is not record and outer is not record}
+            row.others |= beside(row.others, around)
         yield row
 
 

@@ -24,7 +24,6 @@ _NOT_A_SENTENCE = re.compile(
     r"^[\W\d_]*$|^\S*\d\S*$|https?://|www\.|\.org\b|\bCC[- ]?(BY|0)|©|attribution", re.IGNORECASE
 )
 _BARS = re.compile(r"(^| )\|{3}( |$)|^[^|]+\|{3}[^|]+$")
-_SWAP_COLUMNS = "--source_column 2 --target_column 1"
 _NAME_COLUMNS = "Add a header with the language codes, or give --source_column and --target_column as numbers."
 
 
@@ -126,8 +125,10 @@ def _labels_of_stated_languages(sample: Sample, request: Request) -> list[str] |
     rows = [cells for _, cells in sample if len(cells) > 1]
     columns = list(zip(*rows, strict=False))
     codes = [index for index, cells in enumerate(columns) if all(map(is_language_code, cells))]
+    if len(codes) != 2 or len(request.languages) != 2 or any(request.columns):
+        return None
     texts = [index for index, cells in enumerate(columns) if index not in codes and _is_prose(cells, len(columns) > 4)]
-    if len(codes) != 2 or len(texts) != 2 or len(request.languages) != 2 or any(request.columns):
+    if len(texts) != 2:
         return None
     names = dict(zip(codes + texts, ("sourceLang", "targetLang", "source", "target"), strict=True))
     return [names.get(index, "") for index in range(len(columns))]
@@ -176,15 +177,21 @@ def _headerless_picker(sample: Sample, request: Request, path: Path) -> Callable
             raise InputError(
                 f"{path}, line {line}: it has no known header and {len(first)} columns: {first}. {_NAME_COLUMNS}"
             )
+    parts = re.split(r"[._ ]", path.name)
+    if wanted == 2 and "-".join(reversed(request.languages)) in parts:
+        raise InputError(
+            f"{path} has no header, and its name has the other order of the languages. If its columns do too, give "
+            "--source_column 2 --target_column 1, and otherwise --source_column 1 --target_column 2."
+        )
+    request.named.update(request.languages if "-".join(request.languages) in parts else ())
     reading = " and ".join(f"column {index + 1} as {lang}" for index, lang in enumerate(request.languages))
     logger.info(f"{path} has no header, so reading {reading}. Its first row is {first[:wanted]}.")
-    if wanted == 2 and "-".join(reversed(request.languages)) in re.split(r"[._ ]", path.name):
-        logger.warning(f"{path}: its name has the other order. To read it that way, give {_SWAP_COLUMNS}.")
     return lambda cells: list(cells[:wanted])
 
 
 def _is_prose(cells: Sequence[str], is_extra: bool) -> bool:
     """Whether a column holds sentences, and not ids, scores, labels or an attribution."""
+    cells = [cell for cell in cells if cell]
     if sum(not _NOT_A_SENTENCE.search(cell) for cell in cells) <= len(cells) / 2:
         return False
     if not is_extra:

@@ -8,8 +8,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from hf_dual.data.formats.xml import Record
-from hf_dual.data.languages import match_languages, unknown_language
-from hf_dual.data.request import Request, Row
+from hf_dual.data.languages import match_languages
+from hf_dual.data.request import Request, Row, WideRow, beside
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ _SPACE, _WORD_END = "\1", "\2"
 def read_tmx(units: Iterable[Record], path: Path, request: Request) -> Iterator[Row]:
     """One row for each unit. A language that a unit lacks is an empty side; one that all units lack is an error."""
     wanted = tuple(column or language for column, language in zip(request.columns, request.languages, strict=True))
+    request.named.update(wanted)
     present: set[str] = set()
     found: set[str] = set()
     unused = 0
@@ -42,12 +43,22 @@ def read_tmx(units: Iterable[Record], path: Path, request: Request) -> Iterator[
         variants = _variants(unit, f"{path}, line {line}")
         chosen = [variants.get(label) or [""] for label in labels(*variants)]
         unused += sum(len(texts) - 1 for texts in chosen)
-        yield tuple(texts[0] for texts in chosen)
+        row = tuple(texts[0] for texts in chosen)
+        yield WideRow.of(row, _details(unit)) if request.keeps_columns else row
     for language in wanted:
         if present and language not in found:
-            raise unknown_language(path, language, sorted(present), "languages")
+            raise request.lacking(path, language, sorted(present), "languages")
     if unused:
         logger.warning(f"{path}: of several variants in one language the first is read, which leaves out {unused:,}.")
+
+
+def _details(unit: Element) -> dict[str, str]:
+    """Its attributes, such as the id `tuid`, with its notes and properties."""
+    details = dict(unit.attrib)
+    for child in unit:
+        if child.tag in ("note", "prop"):
+            details |= beside(details, {child.get("type", child.tag): child.text or ""})
+    return details
 
 
 def _variants(unit: Element, where: str) -> dict[str, list[str]]:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hf_dual.data.formats.xml import Record
-from hf_dual.data.languages import match_languages, unknown_language
-from hf_dual.data.request import Request, Row
+from hf_dual.data.languages import match_languages
+from hf_dual.data.request import Request, Row, WideRow
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ def read_wmt(segments: Iterable[Record], path: Path, request: Request) -> Iterat
     seen: dict[_Version, None] = {}
     used: list[dict[_Version, None]] = [{} for _ in request.languages]
     incomplete = 0
-    for document in _documents(segments, path):
+    request.named.update(request.languages)
+    for name, document in _documents(segments, path):
         seen |= dict.fromkeys(document)
         chosen = _choose([version for version in seen if version in document], request, path)
         if len(chosen) < len(request.languages):
@@ -33,11 +34,12 @@ def read_wmt(segments: Iterable[Record], path: Path, request: Request) -> Iterat
         for own, version in zip(used, chosen, strict=True):
             own[version] = None
         for number in dict.fromkeys(number for version in chosen for number in document[version]):
-            yield tuple(document[version].get(number, "") for version in chosen)
+            row = tuple(document[version].get(number, "") for version in chosen)
+            yield WideRow.of(row, {"doc": name, "seg": number}) if request.keeps_columns else row
 
     if not all(used):
         wanted = " with ".join(map(_describe, map(_Version, request.languages, request.columns)))
-        raise unknown_language(path, wanted, list(map(_describe, seen)), "texts")
+        raise request.lacking(path, wanted, list(map(_describe, seen)), "texts")
     if incomplete:
         logger.warning(f"{path}: left out {incomplete:,} documents that lack {' or '.join(request.languages)}.")
     for own, column, flag in zip(used, request.columns, ("--source_column", "--target_column"), strict=False):
@@ -48,9 +50,9 @@ def read_wmt(segments: Iterable[Record], path: Path, request: Request) -> Iterat
             logger.warning(f"{path} has several references; reading {' and '.join(map(_describe, own))}.{remedy}")
 
 
-def _documents(segments: Iterable[Record], path: Path) -> Iterator[dict[_Version, dict[str, str]]]:
-    """Each version's texts by id. Systems' outputs, in <hyp>, are passed over."""
-    for _, records in groupby(segments, lambda record: [one for one in record.ancestors if one.tag == "doc"]):
+def _documents(segments: Iterable[Record], path: Path) -> Iterator[tuple[str | None, dict[_Version, dict[str, str]]]]:
+    """Each one's id, and each of its versions' texts by id. Systems' outputs, in <hyp>, are passed over."""
+    for docs, records in groupby(segments, lambda record: [one for one in record.ancestors if one.tag == "doc"]):
         document: dict[_Version, dict[str, str]] = {}
         for line, segment, ancestors in records:
             for holder in (one for one in ancestors if one.tag in ("src", "ref")):
@@ -59,7 +61,7 @@ def _documents(segments: Iterable[Record], path: Path) -> Iterator[dict[_Version
                 if (number := segment.get("id", str(len(texts) + 1))) in texts:
                     raise InputError(f"{path}, line {line}: this text has two segments with the id {number}.")
                 texts[number] = "".join(segment.itertext()).strip()
-        yield document
+        yield docs[0].get("id") if docs else None, document
 
 
 def _choose(versions: list[_Version], request: Request, path: Path) -> list[_Version]:

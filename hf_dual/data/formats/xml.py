@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from hf_dual.data.text import MAX_RECORD, open_bytes, read_text, too_long
+from hf_dual.data.text import MAX_NESTING, MAX_RECORD, open_bytes, read_text, too_deep, too_long
 from hf_dual.errors import InputError
 
 _RECORDS = {"tmx": "tu", "dataset": "seg"}  # the element that is held whole, by the root element of each known kind
@@ -54,6 +54,8 @@ class _Parser:
         name, attributes = _local(name), {_local(key): value for key, value in attributes.items()}
         if (root := self.ancestors[0].tag if self.ancestors else name) not in _RECORDS:
             raise InputError(f"{self.path} is XML of the kind <{name}>, which is not supported. Export it as TMX.")
+        if len(self.ancestors) + self.depth >= MAX_NESTING:
+            raise too_deep(self.path, self.parser.CurrentLineNumber)
         if not self.depth and name != _RECORDS[root]:
             self.ancestors.append(Element(name, attributes))
             return

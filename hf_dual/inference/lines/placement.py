@@ -73,8 +73,10 @@ class Placer:
 def _losses(scorer: WordScorer, rows: Sequence[tuple[Words, Range, Words]]) -> list[np.ndarray]:
     """From 0 to 1, how much each written word suffers when a range of the given words is left out."""
     whole = scorer.score([("".join(given), written) for given, _, written in rows])
-    cut = scorer.score([(_without(given, *gap), written) for given, gap, written in rows])
-    return [1 - np.exp(-np.maximum(a - b, 0)[:-1] / _NATS) for a, b in zip(whole, cut, strict=True)]
+    fitting = [row for row, scores in zip(rows, whole, strict=True) if not np.isnan(scores[0])]
+    cut = iter(scorer.score([(_without(given, *gap), written) for given, gap, written in fitting]))
+    drops = (scores if np.isnan(scores[0]) else scores - next(cut) for scores in whole)
+    return [1 - np.exp(-np.maximum(drop, 0)[:-1] / _NATS) for drop in drops]
 
 
 def _without(words: Words, start: int, end: int) -> str:
@@ -138,5 +140,6 @@ def _arranged(parent: Mark, room: Range, options: dict[Mark, list[Range]]) -> di
             choice = gap, (min(max(wanted[0][0], gap[0]), gap[1]), min(max(wanted[0][1], gap[0]), gap[1]))
         gap, places[mark] = choice
         gaps[gaps.index(gap) : gaps.index(gap) + 1] = (gap[0], places[mark][0]), (places[mark][1], gap[1])
+        gaps = list(dict.fromkeys(gaps))  # each point at a word's edge leaves the same empty gap
         places |= _arranged(mark, places[mark], options)
     return places

@@ -112,6 +112,8 @@ class Sentence:
     def _tree(self, offsets: list[int]) -> Mark:
         ends = list(accumulate(len("".join(word.split())) for word in self.words))
         visible, pairs = masked(self.raw, self.spans, word="x", point="x", tag="\0"), paired(self.spans)
+        shown = [at for at, character in enumerate(visible) if character != "\0"] if self.spans else []
+        letters = visible.replace("\0", "")
         steps = dict.fromkeys(pairs, 1) | dict.fromkeys(pairs.values(), -1)
         if max(accumulate(steps[index] for index in sorted(steps)), default=0) > _MOST_NESTED:
             pairs = {}  # each tag is then a point, and they keep their order
@@ -125,7 +127,8 @@ class Sentence:
                     words = start, bisect_left(ends, offsets[closing]) + 1
                     yield Mark(opening, words, ending, list(children(index + 1, closing)))
                 elif span.kind is not Kind.WORD or not self.stand_ins:
-                    left, right = visible[: span.start].rstrip("\0")[-1:], visible[last.end :].lstrip("\0")[:1]
+                    before, after = bisect_left(shown, span.start), bisect_left(shown, last.end)
+                    left, right = letters[max(0, before - 1) : before], letters[after : after + 1]
                     is_word, is_half = span.kind is Kind.WORD, span is last and span.kind in (Kind.OPEN, Kind.CLOSE)
                     series = "tags" if is_half else "values" if is_word and _FILLED_IN_ORDER.fullmatch(text) else ""
                     spaces = is_word or not left.strip(), is_word or right.strip() in _CLOSING

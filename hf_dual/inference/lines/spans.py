@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -41,14 +42,16 @@ _IN_ADDRESS = rf"(?:(?!{UNSPACED_LETTER.pattern})[\w+%-])"
 _EMAIL = rf"(?<!{_IN_ADDRESS}){_IN_ADDRESS}++(?:\.{_IN_ADDRESS}++){{0,9}}@{_IN_ADDRESS}++(?:\.{_IN_ADDRESS}++)+"
 # There is no flag " ", for the sake of "5% discount", and the look-ahead spares "100%ig".
 _PRINTF = r"(?!(?<=\d)%\p{L}{2})%(?:\d+\$|\(\w+\))?[-+#0]*\d*(?:\.\d+)?(?:hh?|ll?|z)?[sdifuxXeEgGcr@]|%%|(?<!\d)%\d+"
+# To a fixed depth, since a recursive pattern would try a line of unclosed braces anew from each of them.
+_BRACES = r"\{(?:[^{}\n]++|" * 12 + "(?!)" + r")*+\}" * 12
 _WORDS = (
     r"(?P<ticks>`++).{1,1000}?(?<!`)(?P=ticks)(?!`)",
     f"<(?:{_EMAIL}|{_URL})>|{_EMAIL}|{_URL}",
-    r"[$%#]?(?P<braces>\{(?:[^{}\n]++|(?&braces))*+\})",
+    f"[$%#]?{_BRACES}",
     _PRINTF,
 )
 _POINTS = (
-    r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<[?!][a-zA-Z][^<>]*+>",
+    r"<!--(?:(?!<!--).)*?-->|<!\[CDATA\[(?:(?!<!\[CDATA\[).)*?\]\]>|<[?!][a-zA-Z][^<>]*+>",
     r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[#*\d]\ufe0f?\u20e3)\X)+",
     # The entities of letters, quotes and & are not here: the model reads them as their characters.
     r"&(?!(?:amp|quot|apos|[lr][sd]quo|#0*3[49]|#x27|szlig|\w(?:acute|grave|uml|circ|tilde|cedil));)#?\w++;",
@@ -118,8 +121,13 @@ def between(spans: Iterable[Span], start: int, end: int) -> list[tuple[int, int]
 def _span(match: regex.Match[str]) -> Span:
     if not (tag := (match["tag"] or "").lower()):
         return Span(*match.span(), Kind.POINT if match["point"] else Kind.WORD)
-    is_empty = match[0].endswith("/>") or (tag in _VOID_TAGS and f"</{match['tag']}>" not in match.string)
+    is_empty = match[0].endswith("/>") or (tag in _VOID_TAGS and not _closes(match.string, match["tag"]))
     return Span(*match.span(), Kind.CLOSE if match["end"] else Kind.POINT if is_empty else Kind.OPEN, tag)
+
+
+@lru_cache(maxsize=16)
+def _closes(line: str, tag: str) -> bool:
+    return f"</{tag}>" in line
 
 
 def _outside(tags: Sequence[Span], start: int, end: int) -> list[tuple[int, int]]:

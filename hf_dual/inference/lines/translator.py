@@ -57,6 +57,10 @@ class LineTranslator:
             results.append(self._joined(layout, list(own.values())))
         return results
 
+    def best(self, sentences: list[str]) -> Beams:
+        """The `n_best` of each sentence as the model reads it, whether or not they are sound."""
+        return translate(self.pair, sentences, self.tgt_lang, **self.options)
+
     def warn_of_loops(self) -> None:
         if self.looping_lines:
             logger.warning(
@@ -70,7 +74,7 @@ class LineTranslator:
         A sentence whose winner is sound, as nearly all are, is searched once. One of which no candidate keeps the
         stand-ins is replaced in the list by itself without them.
         """
-        beams = translate(self.pair, [one.text for one in sentences], self.tgt_lang, **self.options)
+        beams = self.best([one.text for one in sentences])
 
         def faults(index: int, hypothesis: Hypothesis) -> tuple[bool, bool]:
             return not sentences[index].is_kept_by(hypothesis.text), loops(sentences[index].text, hypothesis.text)

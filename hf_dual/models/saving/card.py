@@ -16,9 +16,32 @@ SIGNATURE = "saved by hf_dual"  # by which a later save knows a card that it may
 PLACEHOLDER = "FOLDER_OR_ID_OF_THIS_PAIR"  # an upload puts the repository's id in its place
 
 
+# Cards that were saved before version 0.5 have the report's quotations, and their settings may name folders.
+_QUOTATIONS = re.compile(
+    r"( These are the first\.)?\s*<table>\s*<tr><th>Source</th><th>Plain beam search</th>.*?</table>", re.DOTALL
+)
+_SETTINGS = re.compile(r"^## Settings\s.*?(?=^## |\Z)", re.DOTALL | re.MULTILINE)
+_SETTING = re.compile(r"^(\| (\w+) \| `)(.*)(?=` \|\s*$)", re.MULTILINE)
+_NO_PATHS = ("init_from", "model", "_model", "_lm", "_prefix", "_prompt", "_revision", "_column", "delimiter")
+
+
+def without_folders(name: str, value: str) -> str:
+    """A setting's value, with each path in it cut down to its last part."""
+    return value if name.endswith(_NO_PATHS) else re.sub(r"""[^'",]*[/\\](?=[^'",/\\])""", "", value)
+
+
+def publishable(card: str) -> str:
+    """Without the sentences and the local folders that a run may have put there. Other text stays as it is."""
+
+    def cleaned(section: re.Match[str]) -> str:
+        return _SETTING.sub(lambda row: row[1] + without_folders(row[2], row[3]), section[0])
+
+    return _SETTINGS.sub(cleaned, _QUOTATIONS.sub("", card))
+
+
 def read_card(folder: Path) -> tuple[str | None, dict[str, bytes]]:
-    """The card in `folder`, if there is one, and the report's pictures that it shows, by their paths in it."""
-    card = path.read_text("utf-8", "replace") if (path := folder / CARD_FILE).is_file() else None
+    """The `publishable` card in `folder`, if there is one, and the pictures that it shows, by their paths in it."""
+    card = publishable(path.read_text("utf-8", "replace")) if (path := folder / CARD_FILE).is_file() else None
     paths = re.findall(rf"\]\(({FIGURES_FOLDER}/[\w-]+\.png)\)", card or "")
     return card, {name: (folder / name).read_bytes() for name in paths if (folder / name).is_file()}
 
@@ -32,7 +55,8 @@ def write_card(folder: Path, card: str, figures: dict[str, bytes]) -> None:
 def origin_metadata(config: DualConfig, others: Sequence[str] = ()) -> dict[str, Any]:
     """The `base_model` and the `license` of a card. `others` are further Hub ids that went into the pair."""
     licence = config.licenses[0] if len(config.licenses) == 1 else config.licenses
-    return {"base_model": list(dict.fromkeys([*config.base_models, *others])) or None, "license": licence or None}
+    bases = list(dict.fromkeys([*config.base_models, *others]))
+    return {"base_model": bases or None, "license": licence or None, **config.license_details}
 
 
 def model_card(config: DualConfig, sections: str = "", **metadata: Any) -> str:

@@ -13,7 +13,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalToken
 from hf_dual.errors import InputError, first_line
 from hf_dual.files import CONFIG_FILE
 from hf_dual.models.config import FROZEN
-from hf_dual.models.saving.card import CARD_FILE, FIGURES_FOLDER, PLACEHOLDER, RESULTS_FILE, read_card
+from hf_dual.models.saving.card import CARD_FILE, FIGURES_FOLDER, PLACEHOLDER, RESULTS_FILE, model_card, read_card
 from hf_dual.models.saving.ownership import MODEL_FILE
 from hf_dual.models.storage import locate, read_config
 
@@ -66,12 +66,13 @@ class Destination:
         `upload_folder` could not put the repository's id into the card, and may spread a pair over several commits.
         """
         config, api = read_config(folder), HfApi(token=self.token)
-        files: dict[str, Path | bytes] = {
-            name: folder / name for name in (CONFIG_FILE, RESULTS_FILE) if (folder / name).exists()
-        }
+        card, figures = read_card(folder)
+        files: dict[str, Path | bytes] = {CONFIG_FILE: folder / CONFIG_FILE}
+        # Under a card without scores, the results are those of weights that have been replaced.
+        if (folder / RESULTS_FILE).exists() and card != model_card(config):
+            files[RESULTS_FILE] = folder / RESULTS_FILE
         for name in config.stored_folders:
             files |= {f"{name}/{p.name}": p for p in locate(folder, name).iterdir() if MODEL_FILE.fullmatch(p.name)}
-        card, figures = read_card(folder)
         files |= {CARD_FILE: card.replace(PLACEHOLDER, self.repo_id).encode(), **figures} if card else {}
         owned = (
             RESULTS_FILE,

@@ -1,5 +1,6 @@
 """Which files of a folder a saved pair put there, and which are somebody's own and must outlive the next save."""
 
+import hashlib
 import json
 import logging
 import os
@@ -9,10 +10,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from hf_dual.files import CONFIG_FILE, discard
+from hf_dual.errors import InputError
+from hf_dual.files import CONFIG_FILE, STATE_FILE, discard
 from hf_dual.models.config import FROZEN, DualConfig
-from hf_dual.models.saving.card import CARD_FILE, FIGURES_FOLDER, REPORT_FILE, RESULTS_FILE, SIGNATURE
+from hf_dual.models.saving.card import (
+    CARD_FILE,
+    FIGURES_FOLDER,
+    REPORT_FILE,
+    RESULTS_FILE,
+    SIGNATURE,
+    model_card,
+    read_card,
+)
 from hf_dual.models.storage import read_config
 
 logger = logging.getLogger(__name__)
@@ -52,9 +63,48 @@ def foreign_files(folder: Path, entries: Iterable[str], saved: Sequence[str]) ->
     ]
 
 
+def document_digests(folder: Path) -> dict[str, str]:
+    """Of the files that people go on to edit."""
+    paths = [folder / name for name in (CARD_FILE, REPORT_FILE)]
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()}
+
+
+def edited_documents(folder: Path) -> list[Path]:
+    """The card and the report, unless they are known to be just as a run or a save wrote them."""
+    written = _run_state(folder).get("documents", {})
+    edited = [folder / name for name, digest in document_digests(folder).items() if written.get(name) != digest]
+    with suppress(InputError):
+        plain = model_card(read_config(folder)).encode()
+        edited = [path for path in edited if path.read_bytes() != plain]
+    return edited
+
+
+def forget_run(folder: Path) -> None:
+    """Once other weights are in `folder`: remove the old ones' scores, and the word that their run is finished."""
+    stale = [folder / RESULTS_FILE]
+    if folder / REPORT_FILE not in edited_documents(folder):
+        shown = {folder / name for name in read_card(folder)[1]}
+        stale += [folder / REPORT_FILE, *(path for path in folder.glob(f"{FIGURES_FOLDER}/*") if path not in shown)]
+    for path in stale:
+        if path.is_file() and _is_saved(path, path.relative_to(folder).parts):
+            path.unlink()
+    with suppress(OSError):
+        (folder / FIGURES_FOLDER).rmdir()
+    if _run_state(folder).get("finished"):
+        (folder / STATE_FILE).unlink()
+
+
+def _run_state(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((folder / STATE_FILE).read_bytes()))
+    return {}
+
+
 def keep_foreign_files(folder: Path, scratch: Path) -> None:
     """Put them into `scratch`, which is about to replace them. One whose name is taken gets another, with a warning."""
-    for path in foreign_files(folder, [entry.name for entry in scratch.iterdir()], saved_entries(folder)):
+    names = [entry.name for entry in scratch.iterdir()]
+    edited = [path for path in edited_documents(folder) if path.name in names]
+    for path in dict.fromkeys([*foreign_files(folder, names, saved_entries(folder)), *edited]):
         name = path.relative_to(folder)
         if (kept := scratch / name).exists():
             if kept.is_file() and kept.stat().st_size == path.stat().st_size and kept.read_bytes() == path.read_bytes():

@@ -1,24 +1,16 @@
 """A run replaces only what a run wrote, and never what it reads."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
 from hf_dual.errors import InputError
 from hf_dual.files import CONFIG_FILE
 from hf_dual.models.config import DualConfig
-from hf_dual.models.saving.card import CARD_FILE, REPORT_FILE
-from hf_dual.models.saving.ownership import MODEL_FILE, foreign_files, pair_entries, saved_entries
+from hf_dual.models.saving.ownership import MODEL_FILE, document_digests, foreign_files, pair_entries, saved_entries
 
 STAGES_FOLDER, CHECKPOINTS_FOLDER = "_stages", "_checkpoints"
 WARM_START = "warm_start"  # the stage that the others start from
 _REMEDY = "Move it, or choose another --output_dir."
-
-
-def document_digests(folder: Path) -> dict[str, str]:
-    """Of the files that people go on to edit."""
-    paths = [folder / name for name in (CARD_FILE, REPORT_FILE)]
-    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()}
 
 
 def check_replaceable(folder: Path, config: DualConfig, earlier: dict[str, Any] | None) -> None:

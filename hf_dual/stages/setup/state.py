@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,11 @@ from hf_dual.models.saving.ownership import saved_entries
 from hf_dual.processes import on_main_process
 from hf_dual.settings.recipes import TEXT_FLAGS
 from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER, STAGES_FOLDER, check_replaceable
-from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.arguments import WITHOUT_EFFECT, DualTrainingArguments
+
+# In version 1, which has no number, a run kept evaluation sentences in its training text, held no test set out, and had
+# λ = 0.01 for pretrained models. Such a run goes on as it began.
+VERSION = 2
 
 _ALTERNATIVES = "choose another --output_dir, or give --overwrite_output_dir to start afresh"
 
@@ -26,7 +31,8 @@ _FREE = (
     *("activation_checkpointing", "gradient_checkpointing", "dataloader_", "ddp_", "disable_tqdm", "hub_", "log_"),
     *("logging_", "local_rank", "overwrite_output_dir", "project", "push_to_hub", "report_to", "run_name"),
     *("save_steps", "save_total_limit", "torch_empty_cache_steps", "trackio_", "use_cpu", "output_dir"),
-    *("per_device_eval_batch_size", "report_sentences", "fast_paths", "license", "device_map"),
+    *("per_device_eval_batch_size", "report_sentences", "fast_paths", "license", "device_map", "do_"),
+    *(name for names in WITHOUT_EFFECT.values() for name in names),
 )
 TOKENS = "max_tokens_per_batch"
 BATCHES = "gradient_accumulation_steps × the number of processes"
@@ -46,42 +52,55 @@ def binding_settings(groups: list[Any], given: dict[str, Any], arguments: DualTr
 class RunState:
     """Every process holds the same entries; the main one alone reads and writes the folder."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any], config: DualConfig, overwrite: bool) -> None:
+    def __init__(
+        self, folder: Path, settings: dict[str, Any], config: DualConfig, overwrite: bool, unasked: Collection[str] = ()
+    ) -> None:
+        """`unasked` names the settings that are defaults which version 1 did not have."""
+        self._unasked = unasked
         self.folder, self._names = folder, Counter[str]()
         self._documents: dict[str, str] = {}  # digests of those that the folder's last run wrote
         earlier = on_main_process(lambda: self._earlier_run(settings, config, overwrite))
         self.continues = earlier is not None
         self._fresh: dict[str, Any] = {"settings": settings, "overwrites": overwrite, "stages": {}}
         self._fresh["shares_updates"] = True  # an older run took a whole default batch for each process
-        self._fresh["grows_vocabulary"] = True  # and it left the unknown characters of a pretrained model unknown
+        self._fresh["version"] = VERSION
         self.entries = earlier or self._fresh
+
+    @property
+    def version(self) -> int:
+        return self.entries.get("version", 1)
 
     @property
     def finished(self) -> bool:
         return self.entries.get("finished", False)
 
     def begin(self, digests: dict[str, str], names: dict[str, str | None], phrase_recipe: str | None = None) -> None:
-        """Compare the text's content with the earlier run's, or else clear the way for a new one."""
+        """Compare the text and the starting models with the earlier run's, or else clear the way for a new one."""
         if self.continues and self.entries.get("phrase_recipe") and not phrase_recipe:
             if not self._fresh["overwrites"] and self.entries["texts"] == digests:
                 raise InputError(f"{self.folder} holds a run on phrases, with no λ. Leave out λ, {_ALTERNATIVES}.")
             self.continues = not self._fresh["overwrites"]
         if self.continues:
-            if not (changed := [flag for flag in TEXT_FLAGS if self.entries["texts"].get(flag) != digests.get(flag)]):
+            compared = [*TEXT_FLAGS, *(flag for flag in digests if flag in self.entries["texts"])]
+            if not (changed := [flag for flag in compared if self.entries["texts"].get(flag) != digests.get(flag)]):
                 return
             if not self._fresh["overwrites"]:
                 before, now = self.entries["text_names"].get(changed[0]), names.get(changed[0])
+                kind = "text" if changed[0] in TEXT_FLAGS else "weights"
                 change = "its content has changed" if before == now else f"is now {now or 'not given'}"
                 raise InputError(
-                    f"{self.folder} holds a run on other text: --{changed[0]} was {before or 'not given'}, and "
-                    f"{change}. To go on, give the same text; or else {_ALTERNATIVES}."
+                    f"{self.folder} holds a run on other {kind}: --{changed[0]} was {before or 'not given'}, and "
+                    f"{change}. To go on, give the same {kind}; or else {_ALTERNATIVES}."
                 )
         self.continues, self.entries = False, self._fresh | {"texts": digests, "text_names": names}
         self.entries |= {"documents": self._documents, "phrase_recipe": phrase_recipe}
         on_main_process(self._start_afresh)
 
-    def stage(self, name: str, settings: dict[str, Any]) -> str:
-        """The name of a stage's folder. `settings` are those that the recipe, not a flag, gives the stage."""
+    def stage(self, name: str, settings: dict[str, Any], code: str | None = None) -> str:
+        """The name of a stage's folder.
+
+        `settings` are those that the recipe, not a flag, gives the stage, and `code` is the digest of the user's own.
+        """
         self._names[name] += 1
         name += f"-{self._names[name]}" if self._names[name] > 1 else ""
         settings = json.loads(json.dumps(settings, default=str))
@@ -91,6 +110,14 @@ class RunState:
             self.record(stages=self.entries["stages"] | {name: settings})
         elif differences := _differences(self.entries["stages"][name], settings, prefix=""):
             raise InputError(f"{self.folder} holds a stage {name} in which {differences}. Undo that, {_ALTERNATIVES}.")
+        digests = self.entries.get("code", {})
+        if digests.get(name, code) != code:
+            raise InputError(
+                f"{self.folder} holds a stage {name} whose trainer class or compute_metrics has been edited since. "
+                f"Undo that, give the stage a new name, {_ALTERNATIVES}."
+            )
+        if code and name not in digests:
+            self.record(code=digests | {name: code})
         return name
 
     def record(self, **entries: Any) -> None:
@@ -119,8 +146,12 @@ class RunState:
             earlier = json.loads((self.folder / STATE_FILE).read_text(encoding="utf-8"))
         if not isinstance(earlier, dict) or not earlier.keys() >= {"settings", "overwrites", "stages", "texts"}:
             earlier = None
+        elif earlier.get("version", 1) > VERSION:
+            raise InputError(f"{self.folder} holds a run of a later release. Upgrade hf_dual.")
         elif not (self.folder / CONFIG_FILE).exists():
             earlier["finished"] = False
+        if earlier and "version" not in earlier:
+            settings = settings | {name: earlier["settings"][name] for name in self._unasked}
         if earlier and not earlier.get("finished") and _only_lowers_memory(earlier["settings"], settings):
             settings = settings | {name: earlier["settings"].get(name) for name in (TOKENS, BATCHES)}
         differences = earlier and _differences(earlier["settings"], settings, prefix="--")

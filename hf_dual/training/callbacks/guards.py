@@ -50,9 +50,10 @@ class FiniteGuard:
         step, tensors = next((s, ts) for s, ts, judged in waiting if not all(t.isfinite().all() for t in judged))
         cause = next(f"{name} is {t[~t.isfinite()][0].item()}" for name, t in tensors.items() if not t.isfinite().all())
         *_, checkpoint = None, *checkpoints_in(args.output_dir)
+        remedy = "fp16 may overflow, so try bf16. Or else lower" if args.fp16 else "Lower"
         raise NonFiniteLossError(
             f"{args.run_name or 'Training'} stopped after {step} steps because the loss or its gradient is not finite: "
-            f"{cause}. Lower the learning rate ({args.learning_rate:g}) or λ, or check the model that gave this value. "
+            f"{cause}. {remedy} the learning rate ({args.learning_rate:g}) or λ, or check the model that gave it. "
             + (f"The last good checkpoint is {checkpoint}." if checkpoint else "This stage has no checkpoint yet.")
         )
 
@@ -70,7 +71,8 @@ class CollapseGuard(TrainerCallback):
             if sign := diagnosis(first, last):
                 self.trainer.collapse = (
                     f"{args.run_name or 'Training'} collapsed and was stopped at step {evaluations[-1]['step']}: "
-                    f"the {direction.label} translations are {sign}. Lower --learning_rate, or raise --real_share."
+                    f"the {direction.label} translations are {sign}. Lower the stage's learning rate, or raise its "
+                    "share of real pairs. `hf-dual semi` has flags for both."
                 )
                 logger.warning(self.trainer.collapse)
                 control.should_training_stop = True

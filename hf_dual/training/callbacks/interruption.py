@@ -14,6 +14,7 @@ from transformers import PreTrainedModel
 
 from hf_dual.errors import AbandonedError
 from hf_dual.processes import on_every_process
+from hf_dual.terminal import exit_on_signal
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,12 @@ class Interruption:
         self.received, replaced = 0, {}
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) in (signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler):
+                if signal.getsignal(number) in (
+                    signal.SIG_DFL,
+                    signal.SIG_IGN,
+                    signal.default_int_handler,
+                    exit_on_signal,
+                ):
                     replaced[number] = signal.signal(number, self._note)
         try:
             yield

@@ -1,0 +1,40 @@
+"""A command never writes over what it reads."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from hf_dual.errors import InputError
+from hf_dual.files import STATE_FILE
+from hf_dual.models.saving.ownership import saved_entries
+from hf_dual.models.storage import locate, read_config
+from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER, STAGES_FOLDER
+
+
+def check_output(flag: str, output: Path, pairs: Iterable[str], inputs: Iterable[Path] = ()) -> None:
+    """`inputs` are files or folders. It goes by the files themselves, so no link or other spelling gets past it."""
+    for name in pairs:
+        if any(_lies_in(output, part) or _is_one_of(output, part) for part in _parts(Path(name).expanduser())):
+            raise InputError(f"{flag} would write {output}, which is a part of the pair {name}. Choose another name.")
+    if any(_is_one_of(output, path) for path in inputs):
+        raise InputError(f"{flag} would replace {output}, which is an input of this command. Choose another name.")
+
+
+def _parts(pair: Path) -> Iterator[Path]:
+    if entries := saved_entries(pair):
+        yield from (pair / name for name in (*entries, STATE_FILE, STAGES_FOLDER, CHECKPOINTS_FOLDER))
+        yield from (locate(pair, name) for name in read_config(pair).stored_folders)
+
+
+def _lies_in(output: Path, part: Path) -> bool:
+    return output.resolve().is_relative_to(part.resolve())
+
+
+def _is_one_of(output: Path, path: Path) -> bool:
+    """Whether it is the file `path`, or a file in that folder. A terminal or a pipe is never replaced."""
+    for file in [path, *path.rglob("*")] if output.is_file() else ():
+        with suppress(OSError):
+            if os.path.samefile(file, output):
+                return True
+    return False

@@ -1,0 +1,43 @@
+"""A run that was given models never hands back worse ones.
+
+Each stage keeps its starting weights if none beats them, but it judges by greedy search. This judges the two pairs as
+they would be shipped.
+"""
+
+from statistics import fmean
+from typing import NamedTuple
+
+from hf_dual.evaluation.measures import load_measures
+from hf_dual.evaluation.systems import evaluate_pair
+from hf_dual.models.pair import DualModel
+from hf_dual.stages.run import Run
+
+START = "starting pair"
+
+
+class Fallback(NamedTuple):
+    pair: DualModel
+    note: str
+
+
+def better_start(run: Run, final: DualModel, name: str) -> Fallback | None:
+    """The pair that the run started from, if it validates better than `final`, and the user has set no other rule."""
+    has_own_rule = run.given.get("load_best_model_at_end") is False or "metric_for_best_model" in run.given
+    if has_own_rule or not (start := run.kept.get(START)):
+        return None
+    if start.lms and start.lms != final.lms:  # it keeps the new ones that were asked for, which its weights do not suit
+        start = start.with_language_models([])
+    start, measure = start.with_language_models(final.lms), load_measures(run.arguments.metrics)[0]
+
+    def score(title: str, pair: DualModel) -> float:
+        shipped = evaluate_pair(title, pair, run.corpora.validation, engine=run.engine)[-1]
+        return fmean(map(measure.score, shipped.outputs.values()))
+
+    before, after = score(START, start), score(name, final)
+    if measure.sign * after >= measure.sign * before:
+        return None
+    note = (
+        f"The {START} was saved in place of {name}, since it is better on the validation set: "
+        f"{before:.2f} against {after:.2f} {measure.label}, as the mean of both directions."
+    )
+    return Fallback(start, note)

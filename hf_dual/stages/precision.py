@@ -1,0 +1,33 @@
+"""The precision of a run. It follows from the hardware and the model's size, so one command always gets the same."""
+
+import logging
+
+import torch
+
+from hf_dual.models.pair import DualModel
+from hf_dual.processes import on_main_process
+from hf_dual.stages.run import Run
+
+logger = logging.getLogger(__name__)
+
+# Of a direction, for bf16. A CPU gains only on large matrices, since it has to convert every operand.
+_LEAST_PARAMETERS = {"cuda": 10**6, "cpu": 2 * 10**7}
+
+
+def choose_precision(run: Run, pair: DualModel) -> None:
+    """Settle on bf16 if the user chose no precision and it suits the pair. A run that goes on keeps its choice."""
+    is_chosen = {"bf16", "fp16"} & run.given.keys() or run.arguments.mixed_precision != "no"
+    if is_chosen or run.state.continues:
+        return
+    is_large = pair.forward_model.num_parameters() >= _LEAST_PARAMETERS.get(pair.device.type, torch.inf)
+    if is_large and on_main_process(lambda: computes_in_bf16(pair.device)):
+        logger.info("Training in bf16, which this hardware computes in. For fp32, give --bf16 false.")
+        run.state.record(bf16=True)
+        run.state.note("The run chose bf16 mixed precision, as --bf16 does.")
+
+
+def computes_in_bf16(device: torch.device) -> bool:
+    """Whether the hardware does. An emulation is slow."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
