@@ -13,7 +13,8 @@ from hf_dual.models.saving.card import publishable
 
 TESTED = PAIRS[300:330]
 METRIC = """
-import datasets, evaluate
+import datasets
+import evaluate
 class Length(evaluate.Metric):
     def _info(self):
         text = datasets.Value("string")

@@ -198,9 +198,10 @@ def stored_embeddings(folder: Path, base: PreTrainedModel) -> dict[str, torch.Te
 def load_adapter_weights(adapter: Adapter, folder: Path) -> None:
     """peft itself only warns of a weight that is missing, and leaves it as it was. It drops one that has no place."""
     saved, needed = _read(folder), import_peft().get_peft_model_state_dict(adapter, save_embedding_layers=False)
-    of_the_base = {_PEFT_START + name for name in embeddings_of(base_of(adapter))}
+    # With resized embeddings, peft stores all that those modules hold, and so some weights under a second name.
+    embeddings = tuple(_PEFT_START + name.removesuffix("weight") for name in embeddings_of(base_of(adapter)))
     wrong = [name for name in needed if name not in saved or saved[name].shape != needed[name].shape]
-    wrong += [name for name in saved if name not in needed and _WRAPPERS.sub("", name) not in of_the_base]
+    wrong += [name for name in saved if name not in needed and not name.startswith(embeddings)]
     if wrong:
         raise InputError(f"The adapter {folder} is damaged, or belongs to another base: {wrong[0]} does not fit.")
     _set_weights(adapter, {name: saved[name] for name in needed})

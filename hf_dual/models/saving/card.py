@@ -1,7 +1,9 @@
 """The README.md of a saved pair."""
 
+import ast
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +24,18 @@ _QUOTATIONS = re.compile(
 )
 _SETTINGS = re.compile(r"^## Settings\s.*?(?=^## |\Z)", re.DOTALL | re.MULTILINE)
 _SETTING = re.compile(r"^(\| (\w+) \| `)(.*)(?=` \|\s*$)", re.MULTILINE)
+_FOLDERS = re.compile(r".*[/\\](?=[^/\\])")
 _NO_PATHS = ("init_from", "model", "_model", "_lm", "_prefix", "_prompt", "_revision", "_column", "delimiter")
 
 
 def without_folders(name: str, value: str) -> str:
     """A setting's value, with each path in it cut down to its last part."""
-    return value if name.endswith(_NO_PATHS) else re.sub(r"""[^'",]*[/\\](?=[^'",/\\])""", "", value)
+    if name.endswith(_NO_PATHS):
+        return value
+    with suppress(ValueError, SyntaxError):
+        if value.startswith("["):
+            return str([_FOLDERS.sub("", item) if isinstance(item, str) else item for item in ast.literal_eval(value)])
+    return _FOLDERS.sub("", value)
 
 
 def publishable(card: str) -> str:
