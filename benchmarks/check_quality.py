@@ -21,14 +21,14 @@ from pathlib import Path
 import numpy as np
 
 from hf_dual import DualChecker, DualModel
-from hf_dual.alignment.words import align
-from hf_dual.console import command
+from hf_dual.check import evidence
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.request import Request
 from hf_dual.data.words import is_mark, split_words
-from hf_dual.inference import evidence
-from hf_dual.inference.engines import AUTO
-from hf_dual.inference.word_scores import WordScorer
+from hf_dual.decoding.engines.choice import AUTO
+from hf_dual.decoding.word_scores import WordScorer
+from hf_dual.phrases.links import align
+from hf_dual.runtime.console import command
 
 
 def auc(scores: np.ndarray, labels: np.ndarray) -> float:

@@ -30,7 +30,7 @@ from hf_dual.data.loading import evaluation_pairs, training_rows
 from hf_dual.data.mixing import chunks, shuffled
 from hf_dual.data.request import Pair, Request
 from hf_dual.models.tokenizer import train_tokenizer
-from hf_dual.stages.presets import PRESETS
+from hf_dual.plan.presets import PRESETS
 
 REQUEST = Request(("en", "de"))
 MAX_GROWTH, MIN_SPEED = 1.2, 10_000

@@ -20,15 +20,15 @@ import torch
 from transformers import MarianMTModel
 
 from hf_dual import DualLogitsProcessor, DualModel
-from hf_dual.console import command
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Request
+from hf_dual.decoding.rules import choose_weights
+from hf_dual.decoding.translation import translate
 from hf_dual.evaluation.metrics import score_translations
-from hf_dual.inference.rules import choose_weights
-from hf_dual.inference.translation import translate
 from hf_dual.models.direction import Direction
+from hf_dual.runtime.console import command
 
 Decoder = Callable[[list[str]], list[str]]
 STOCK, REFERENCE = "stock generate, sorted batches", "dual inference, transformers, exact"
@@ -55,7 +55,7 @@ def bare_ctranslate2(direction: Direction, beams: int) -> Decoder:
     """By the stock converter, with the stock stopping rule: the limit for anything built on it."""
     import ctranslate2
 
-    from hf_dual.fast.conversion import load_folder
+    from hf_dual.decoding.engines.conversion import load_folder
 
     with tempfile.TemporaryDirectory() as folder:
         direction.save_pretrained(Path(folder, "model"))

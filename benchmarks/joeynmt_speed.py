@@ -115,7 +115,12 @@ def _model(size: MarianSize | GruSize, dropout: float = 0.1, norm: str = "post")
         half["embeddings"] = {"embedding_dim": size.embedding}
         decoder = half | {"attention": "bahdanau", "input_feeding": True, "init_hidden": "bridge"}
         return {"encoder": half | {"bidirectional": True}, "decoder": decoder}
-    half = {"type": "transformer", "num_heads": size.heads, "hidden_size": size.width, "ff_size": size.ffn}
-    half |= {"dropout": dropout, "layer_norm": norm, "embeddings": {"embedding_dim": size.width, "scale": True}}
+    half = {
+        "type": "transformer",
+        "num_heads": size.attention_heads,
+        "hidden_size": size.d_model,
+        "ff_size": size.ffn_dim,
+    }
+    half |= {"dropout": dropout, "layer_norm": norm, "embeddings": {"embedding_dim": size.d_model, "scale": True}}
     encoder, decoder = half | {"num_layers": size.encoder_layers}, half | {"num_layers": size.decoder_layers}
     return {"tied_embeddings": True, "tied_softmax": True, "encoder": encoder, "decoder": decoder}

@@ -13,7 +13,7 @@ import torch
 from train_speed import dual_trainer, prepare, read_flags
 from transformers import TrainerCallback
 
-from hf_dual.console import command
+from hf_dual.runtime.console import command
 
 _KINDS = {
     "products of two matrices: the weights'": ("mm", "addmm", "addmm_"),

@@ -17,18 +17,18 @@ from unittest import mock
 from xml.etree import ElementTree
 
 from hf_dual import DualModel
-from hf_dual.console import command
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair, Request
+from hf_dual.decoding.engines.choice import AUTO
+from hf_dual.decoding.translation import translate
 from hf_dual.evaluation.metrics import score_translations
-from hf_dual.inference.engines import AUTO
-from hf_dual.inference.lines.layout import lay_out
-from hf_dual.inference.lines.placement import Placer, relative_position
-from hf_dual.inference.lines.spans import SpanFinder
-from hf_dual.inference.lines.translator import LineTranslator
-from hf_dual.inference.translation import translate
+from hf_dual.runtime.console import command
+from hf_dual.text.layout import lay_out
+from hf_dual.text.placement import Placer, relative_position
+from hf_dual.text.spans import SpanFinder
+from hf_dual.text.translator import LineTranslator
 
 # Not the translator's own test: one to six words three times in a row, or four words three times anywhere.
 _REPEATED = re.compile(r"(?<!\S)((?:\S+ ){1,6}?)\1\1|(?<!\S)((?:\S+ ){4}).*\2.*\2|(\w{2,8}?)\3{3}")

@@ -18,14 +18,14 @@ import torch
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerCallback, set_seed
 
 from hf_dual import DualModel
-from hf_dual.console import command
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.loading import training_rows
 from hf_dual.data.mixing import shuffled
 from hf_dual.data.request import Pair, Request
 from hf_dual.models.tokenizer import train_tokenizer
-from hf_dual.stages.presets import PRESETS
+from hf_dual.plan.presets import PRESETS
+from hf_dual.runtime.console import command
 
 # With a rate of 0.002 after a warm-up of 200 steps, this post-norm model learns to ignore its source.
 DEFAULTS = {"vocab_size": 1600, "batch_size": 48, "dropout": 0.2, "learning_rate": 1.5e-3, "seed": 42}

@@ -21,16 +21,16 @@ from stock_baseline import SHARED_ARGUMENTS, parser_of, read, train_stock
 from transformers import TrainerCallback, set_seed
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments
-from hf_dual.console import command
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Pair, Request
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.models.direction import Direction
-from hf_dual.stages.presets import PHRASE_RECIPES, PRESETS
+from hf_dual.plan.presets import FEW_PAIRS, MUON_RATE_FACTOR, PRESETS
+from hf_dual.runtime.console import command
 
 _INTERVAL, _WARM_UP, _MUON_WARM_UP = 100, 400, 100  # steps
-_TINY, _RECIPE = PRESETS["tiny"], PHRASE_RECIPES["small"]
+_TINY, _RECIPE = PRESETS["tiny"], FEW_PAIRS
 
 
 class Goal(TrainerCallback):
@@ -70,7 +70,7 @@ def ours(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer:
             lambda_yx=0,
             phrase_share=_RECIPE.phrase_share,
             muon=True,
-            learning_rate=_RECIPE.muon_learning_rate,
+            learning_rate=MUON_RATE_FACTOR * _TINY.marian_learning_rate,
             lr_scheduler_type="constant_with_warmup",
             warmup_steps=_MUON_WARM_UP,
             max_tokens_per_batch=_TINY.tokens_per_batch(sum(max(map(len, one)) for one in pair.xy.encode(pairs))),

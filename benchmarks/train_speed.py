@@ -29,16 +29,16 @@ from joeynmt_speed import joeynmt_tokens_per_second
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerCallback
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments
-from hf_dual.console import command
 from hf_dual.data.batching import POOL_SIZE, token_batches
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.loading import training_rows
 from hf_dual.data.mixing import shuffled
 from hf_dual.data.request import Pair, Request
-from hf_dual.models.storage import load_tokenizer
 from hf_dual.models.tokenizer import train_tokenizer
-from hf_dual.stages import presets
+from hf_dual.plan import presets
+from hf_dual.runtime.console import command
+from hf_dual.saving.loading import load_tokenizer
 from hf_dual.training.arguments import LAMBDAS
 
 # A stock length-grouped sampler sorts 50 batches at a time, so only a multiple of 50 steps is a fair sample.
@@ -72,9 +72,9 @@ class Setup:
 
     def recipe(self, name: str) -> presets.Recipe:
         is_phrases = name == "phrases"
-        return (
-            presets.PHRASE_RECIPES[presets.phrase_recipe(len(self.pairs)) or "small"] if is_phrases else presets.PAPER
-        )
+        if not is_phrases:
+            return presets.PAPER
+        return presets.FEW_PAIRS if len(self.pairs) <= 15_000 else presets.MORE_PAIRS
 
     def epochs(self, name: str) -> float:
         recipe = self.recipe(name)

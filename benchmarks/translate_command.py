@@ -13,12 +13,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from hf_dual.console import command
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Request
 from hf_dual.evaluation.metrics import score_translations
-from hf_dual.models.storage import read_config
+from hf_dual.runtime.console import command
+from hf_dual.saving.loading import read_config
 
 _STOCK = """
 import sys

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from wrapt import register_post_import_hook
 
 from hf_dual.errors import InputError, NonFiniteLossError
-from hf_dual.speed import gc_disabled
+from hf_dual.runtime.speed import gc_disabled
 
 if TYPE_CHECKING:
-    from hf_dual.inference.checking import DualChecker
-    from hf_dual.inference.online import DualLogitsProcessor
-    from hf_dual.inference.reranker import DualReranker
+    from hf_dual.check.checker import DualChecker
+    from hf_dual.decoding.online import DualLogitsProcessor
+    from hf_dual.decoding.reranker import DualReranker
     from hf_dual.models.pair import DualModel
     from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
     from hf_dual.training.semi import DualSemiTrainer, DualSeq2SeqTrainer
@@ -32,10 +32,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "DualChecker": "inference.checking",
-    "DualLogitsProcessor": "inference.online",
+    "DualChecker": "check.checker",
+    "DualLogitsProcessor": "decoding.online",
     "DualModel": "models.pair",
-    "DualReranker": "inference.reranker",
+    "DualReranker": "decoding.reranker",
     **dict.fromkeys(("DualSemiArguments", "DualTrainingArguments"), "training.arguments"),
     **dict.fromkeys(("DualSemiTrainer", "DualSeq2SeqTrainer"), "training.semi"),
 }
@@ -55,4 +55,4 @@ def _load(module: str) -> Any:
 
 # Each runs as soon as that part of transformers has been imported, which may be at once.
 register_post_import_hook(lambda _: (_load("models.config"), _load("models.gru")), "transformers")
-register_post_import_hook(lambda _: _load("inference.pipeline"), "transformers.pipelines")
+register_post_import_hook(lambda _: _load("text.pipeline"), "transformers.pipelines")

@@ -4,7 +4,7 @@ In the dual game (He et al., NIPS 2016) s is a monolingual sentence and m a tran
 shape (sentences, K translations).
 """
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -20,15 +20,6 @@ def smoothed_nll(log_p: Tensor, smoothing_term: Tensor, smoothing: float) -> Ten
 def duality_gap(log_p_x: Nats, log_p_y_given_x: Nats, log_p_y: Nats, log_p_x_given_y: Nats) -> Nats:
     """gap = log P̂(x) + log P(y|x) − log P̂(y) − log P(x|y), which Bayes' rule wants to be 0 (Xia et al., ICML 2017)."""
     return log_p_x + log_p_y_given_x - log_p_y - log_p_x_given_y
-
-
-def duality_penalty(
-    log_p_x: Any, log_p_y_given_x: Any, log_p_y: Any, log_p_x_given_y: Any, lambda_xy: float, lambda_yx: float
-) -> Tensor:
-    """λ_xy·gap² + λ_yx·gap², as `DualSeq2SeqTrainer.compute_loss` has it, for a training loop of your own."""
-    gap_xy = duality_gap(log_p_x, log_p_y_given_x, log_p_y, log_p_x_given_y.detach())
-    gap_yx = duality_gap(log_p_x, log_p_y_given_x.detach(), log_p_y, log_p_x_given_y)
-    return lambda_xy * gap_xy**2 + lambda_yx * gap_yx**2
 
 
 def disagreement(attention_xy: Tensor, attention_yx: Tensor, is_x: Tensor, is_y: Tensor) -> Tensor:

@@ -23,11 +23,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     pairs = {"warm start": pair}
 
     if run.stages.control:
-        real_pairs_alone = {"real_share": 1.0, "final_real_share": 1.0, "lambda_xy": 0.0, "lambda_yx": 0.0}
-        pairs["control"] = stages.train_semi(run, pair, "control", **real_pairs_alone)
+        pairs["control"] = stages.train_semi(run, pair, "control")
         stages.save_stage(run, pairs["control"], "control")
 
-    method = run.arguments.method
+    method = run.plan.monolingual.label
     pairs[method] = stages.train_semi(run, pair, method)
     stages.tune(run, pairs[method])
     stages.finish(run, pairs)

@@ -14,10 +14,11 @@ from transformers import Trainer
 from hf_dual import DualSeq2SeqTrainer, cli
 from hf_dual.evaluation import tuning
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
-from hf_dual.stages import presets, results
+from hf_dual.plan import presets
+from hf_dual.stages import results
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.fast.ctranslate2_engine"])
+_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.decoding.engines.ctranslate2"])
 
 
 def shrink_models(setitem=dict.__setitem__):
@@ -88,7 +89,7 @@ def signal_at(place, number, *argv):
         setattr(owner, name, watched)
 
     def at(trainer):
-        return f"{trainer.args.run_name} {trainer.state.global_step}"
+        return f"{Path(trainer.args.output_dir).name} {trainer.state.global_step}"
 
     strike(Trainer, "training_step", lambda trainer, *_: place == at(trainer))
     strike(Trainer, "_save_scaler", lambda trainer, *_: place == f"saving {at(trainer)}")

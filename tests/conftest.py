@@ -50,7 +50,7 @@ def pair_folder(tmp_path_factory):
     pair = new_pair(width=48)
     steps = {"max_steps": 250, "learning_rate": 5e-3, "warmup_steps": 30, "optim": "adamw_torch", "max_grad_norm": 1}
     train(pair.with_language_models([]), folder / "_run", PAIRS, lambda_xy=0, lambda_yx=0, **steps)
-    pair.config.beam_size = 4
+    pair.config.num_beams = 4
     pair.config.inference_weights = {"en-de": {"alpha": 0.3}, "de-en": {"alpha": 0.6}}
     pair.save_pretrained(folder)
     return folder
@@ -71,7 +71,7 @@ def whole_report(monkeypatch):
 @pytest.fixture
 def loops_allowed(monkeypatch):
     """For comparisons with a bare search. Whether so small a pair ever repeats itself depends on rounding."""
-    monkeypatch.setattr("hf_dual.inference.lines.translator.loops", lambda source, translation: False)
+    monkeypatch.setattr("hf_dual.text.translator.loops", lambda source, translation: False)
 
 
 @pytest.fixture

@@ -7,22 +7,21 @@ from pathlib import Path
 
 from hf_dual.data.request import DEFAULT_LANGUAGES
 from hf_dual.errors import InputError
-from hf_dual.files import STATE_FILE
+from hf_dual.flags.reading import filled, parser_of
+from hf_dual.flags.recipes import MODEL_FLAGS, AssembleSettings, PretrainedSettings
 from hf_dual.models.config import DualConfig, check_languages
-from hf_dual.models.saving.ownership import saved_entries
-from hf_dual.reporting.card import MODEL_FLAGS
-from hf_dual.settings.recipes import AssembleSettings, PretrainedSettings
+from hf_dual.saving.names import STATE_FILE
+from hf_dual.saving.ownership import saved_entries
+from hf_dual.saving.protection import check_inputs
 from hf_dual.stages import pretrained
-from hf_dual.stages.setup.flags import Parser
-from hf_dual.stages.setup.protection import check_inputs
-from hf_dual.stages.setup.state import RunState
+from hf_dual.stages.state import RunState
 
 logger = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str]) -> None:
-    parser = Parser("assemble", [AssembleSettings, PretrainedSettings])
-    own, models = parser.parse_args_into_dataclasses(argv, look_for_args_file=False)
+    given = vars(parser_of("assemble").parse_args(argv))
+    own, models = filled(AssembleSettings, given), filled(PretrainedSettings, given)
     if not (own.output_dir and (models.model or models.forward_model)):
         raise InputError("Give --output_dir, and --model or else --forward_model with --backward_model.")
     if models.forward_model and not (own.source_lang and own.target_lang):
@@ -37,7 +36,7 @@ def main(argv: Sequence[str]) -> None:
     config = DualConfig(source_lang=languages[0], target_lang=languages[1])
     inputs = [(flag, name) for flag in MODEL_FLAGS if (name := getattr(models, flag, None))]
     check_inputs(folder, config, inputs, keeps_start=not models.dtype)
-    state = RunState(folder, {}, config, overwrite=True)  # it checks the folder, and keeps other runs out of it
+    state = RunState(folder, config, overwrite=True)  # it checks the folder, and keeps other runs out of it
     pair = pretrained.assemble(models, languages)
     lms = dict(zip(languages, pair.lms, strict=False)) | pretrained.named_language_models(models, languages)
     if len(lms) == 1:

@@ -7,16 +7,16 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import cast
 
+from hf_dual.check.checker import DualChecker
+from hf_dual.check.page import CheckPage
 from hf_dual.cli import options
 from hf_dual.cli.outputs import check_output
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
 from hf_dual.evaluation.swapped import warn_of_swapped_sides
-from hf_dual.files import writing_text
-from hf_dual.inference.checking import DualChecker
-from hf_dual.progress import progress_bar
-from hf_dual.reporting.check_page import CheckPage
+from hf_dual.runtime.progress import progress_bar
+from hf_dual.saving.files import writing_text
 
 logger = logging.getLogger(__name__)
 

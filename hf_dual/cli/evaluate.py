@@ -16,8 +16,8 @@ from hf_dual.evaluation.measures import Output, load_measures
 from hf_dual.evaluation.significance import compare
 from hf_dual.evaluation.swapped import warn_of_swapped_sides
 from hf_dual.evaluation.systems import System, evaluate_pair, given_system
-from hf_dual.files import writing_text
 from hf_dual.reporting.table import format_table
+from hf_dual.saving.files import writing_text
 
 
 def run(arguments: Namespace) -> None:

@@ -5,8 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from hf_dual.cli.outputs import check_output
-from hf_dual.inference.export import export
 from hf_dual.models.pair import DualModel
+from hf_dual.saving.export import export
 
 logger = logging.getLogger(__name__)
 

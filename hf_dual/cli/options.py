@@ -19,14 +19,14 @@ from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Number, ReaderSettings, Request, Row, beside, known_codec
 from hf_dual.data.text import line_blocks, read_lines
+from hf_dual.decoding.engines.choice import EngineChoice
+from hf_dual.decoding.translation import warn_of_unknown_characters
 from hf_dual.errors import InputError
-from hf_dual.files import writing_text
-from hf_dual.inference.engines import EngineChoice
-from hf_dual.inference.translation import warn_of_unknown_characters
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
 from hf_dual.models.vocabulary import count_characters
-from hf_dual.progress import progress_bar
+from hf_dual.runtime.progress import progress_bar
+from hf_dual.saving.files import writing_text
 
 _BLOCK_LINES = 512
 _ESCAPED = re.compile("[\x85\u2028\u2029\ud800-\udfff]")

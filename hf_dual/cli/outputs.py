@@ -6,10 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from hf_dual.errors import InputError
-from hf_dual.files import STATE_FILE
-from hf_dual.models.saving.ownership import saved_entries
-from hf_dual.models.storage import locate, read_config
-from hf_dual.stages.setup.protection import CHECKPOINTS_FOLDER, STAGES_FOLDER
+from hf_dual.saving.loading import locate, read_config
+from hf_dual.saving.names import CHECKPOINTS_FOLDER, PLAN_FILE, STAGES_FOLDER, STATE_FILE
+from hf_dual.saving.ownership import saved_entries
 
 
 def check_output(flag: str, output: Path, pairs: Iterable[str], inputs: Iterable[Path] = ()) -> None:
@@ -23,7 +22,7 @@ def check_output(flag: str, output: Path, pairs: Iterable[str], inputs: Iterable
 
 def _parts(pair: Path) -> Iterator[Path]:
     if entries := saved_entries(pair):
-        yield from (pair / name for name in (*entries, STATE_FILE, STAGES_FOLDER, CHECKPOINTS_FOLDER))
+        yield from (pair / name for name in (*entries, STATE_FILE, PLAN_FILE, STAGES_FOLDER, CHECKPOINTS_FOLDER))
         yield from (locate(pair, name) for name in read_config(pair).stored_folders)
 
 

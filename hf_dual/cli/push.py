@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from hf_dual.models.pair import DualModel
-from hf_dual.models.saving.hub import Destination
-from hf_dual.models.storage import find_pair
+from hf_dual.saving.hub import Destination
+from hf_dual.saving.loading import find_pair
 
 
 def run(arguments: Namespace) -> None:

@@ -6,10 +6,10 @@ from itertools import count
 
 from hf_dual.cli import options
 from hf_dual.data.text import LINE_BREAKS
+from hf_dual.decoding.lists import CandidateList, read_lists
+from hf_dual.decoding.reranker import CandidateScorer
+from hf_dual.decoding.rules import Hypothesis, choose_list_weights, hypothesis_record, rank, with_fragments_marked
 from hf_dual.errors import require
-from hf_dual.inference.lists import CandidateList, read_lists
-from hf_dual.inference.reranker import CandidateScorer
-from hf_dual.inference.rules import Hypothesis, choose_list_weights, hypothesis_record, rank, with_fragments_marked
 
 _CANDIDATES = 4096  # that are scored together
 

@@ -10,14 +10,14 @@ from typing import cast
 
 import numpy as np
 
+from hf_dual.check.adequacy import score_pairs
 from hf_dual.cli import options
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
+from hf_dual.decoding.copies import untranslated
 from hf_dual.errors import InputError
 from hf_dual.evaluation.swapped import warn_of_swapped_sides
-from hf_dual.inference.adequacy import score_pairs
-from hf_dual.inference.copies import untranslated
-from hf_dual.progress import progress_bar
+from hf_dual.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 

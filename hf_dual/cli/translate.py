@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from hf_dual.cli import options
 from hf_dual.data.text import LINE_BREAKS
-from hf_dual.inference.lines.translator import LineTranslator
-from hf_dual.inference.rules import hypothesis_record
+from hf_dual.decoding.rules import hypothesis_record
+from hf_dual.text.translator import LineTranslator
 
 
 def run(arguments: Namespace) -> None:

@@ -6,12 +6,13 @@ from pathlib import Path
 from hf_dual.cli import options
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.text import read_lines
+from hf_dual.decoding.lists import read_lists
 from hf_dual.errors import InputError
 from hf_dual.evaluation.measures import load_measures
 from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.evaluation.tuning import tune, tune_for_lists
-from hf_dual.files import CONFIG_FILE, replacing
-from hf_dual.inference.lists import read_lists
+from hf_dual.saving.files import replacing
+from hf_dual.saving.names import CONFIG_FILE
 
 
 def run(arguments: Namespace) -> None:

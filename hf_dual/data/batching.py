@@ -10,7 +10,7 @@ from typing import Any
 
 from hf_dual.data.mixing import Rows, Stream, chunks, shuffled
 from hf_dual.errors import InputError
-from hf_dual.speed import gc_disabled
+from hf_dual.runtime.speed import gc_disabled
 
 logger = logging.getLogger(__name__)
 

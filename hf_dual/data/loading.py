@@ -12,7 +12,7 @@ from hf_dual.data.filters import RowFilter, describe_drops
 from hf_dual.data.mixing import WINDOW, Rows, Stream, concatenate, size, spool, through
 from hf_dual.data.request import Pair, Request, Row
 from hf_dual.errors import InputError
-from hf_dual.processes import is_main_process
+from hf_dual.runtime.processes import is_main_process
 
 logger = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hf_dual.errors import InputError
+from hf_dual.flags.parser import Once, flag
 
 Row = tuple[str, ...]  # one sentence for each requested language; "" where the corpus has none
 Pair = tuple[str, str]
@@ -52,14 +53,12 @@ def known_codec(encoding: str) -> str:
 
 @dataclass
 class ReaderSettings:
-    source_column: str | None = field(default=None, metadata={"help": "The source column's name, or number from 1."})
-    target_column: str | None = field(default=None, metadata={"help": "The target column's name, or number from 1."})
-    encoding: str | None = field(default=None, metadata={"help": "Of files without a byte-order mark: UTF-8."})
-    delimiter: str | None = field(default=None, metadata={"help": "Of a table: one character, 'tab' or '|||'."})
-    quoting: str | None = field(
-        default=None, metadata={"help": "Whether a table's quotes enclose cells.", "choices": ["csv", "none"]}
-    )
-    dataset_config: str | None = field(default=None, metadata={"help": "The config of a Hub data set."})
+    source_column: str | None = flag(None, "The source column's name, or its number from 1.", action=Once)
+    target_column: str | None = flag(None, "The same for the target.", action=Once)
+    encoding: str | None = flag(None, "Of files without a byte-order mark: UTF-8.", action=Once)
+    delimiter: str | None = flag(None, "Of a table: one character, 'tab' or '|||'.", action=Once)
+    quoting: str | None = flag(None, "Whether a table's quotes enclose cells.", choices=["csv", "none"], action=Once)
+    dataset_config: str | None = flag(None, "The config of a Hub data set.", action=Once)
 
     def __post_init__(self) -> None:
         self.encoding = self.encoding and known_codec(self.encoding)

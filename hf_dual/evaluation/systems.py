@@ -8,18 +8,18 @@ from typing import Any
 
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
+from hf_dual.decoding.engines.choice import AUTO, EngineChoice
+from hf_dual.decoding.reranker import Beams
+from hf_dual.decoding.rules import Weights, choose_weights
+from hf_dual.decoding.translation import Candidates, Keep, all_for, decide, search, warn_of_unknown_characters
 from hf_dual.evaluation.measures import Output
 from hf_dual.evaluation.metrics import Scores, score_translations, warn_of_unsplit_words
-from hf_dual.inference.engines import AUTO, EngineChoice
-from hf_dual.inference.lines.translator import LineTranslator
-from hf_dual.inference.reranker import Beams
-from hf_dual.inference.rules import Weights, choose_weights
-from hf_dual.inference.translation import Candidates, Keep, all_for, decide, search, warn_of_unknown_characters
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
 from hf_dual.models.vocabulary import count_characters
-from hf_dual.processes import is_main_process, map_shared
-from hf_dual.progress import progress_bar
+from hf_dual.runtime.processes import is_main_process, map_shared
+from hf_dual.runtime.progress import progress_bar
+from hf_dual.text.translator import LineTranslator
 
 _BLOCK_LINES = 512
 

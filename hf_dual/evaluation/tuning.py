@@ -12,15 +12,15 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from hf_dual.decoding.engines.choice import AUTO, EngineChoice
+from hf_dual.decoding.lists import CandidateList
+from hf_dual.decoding.reranker import Beams, CandidateScorer
+from hf_dual.decoding.rules import Hypothesis, Weights, with_fragments_marked
+from hf_dual.decoding.translation import Candidates, decide, search
 from hf_dual.evaluation.measures import Measure, Output
 from hf_dual.evaluation.systems import by_direction
-from hf_dual.inference.engines import AUTO, EngineChoice
-from hf_dual.inference.lists import CandidateList
-from hf_dual.inference.reranker import Beams, CandidateScorer
-from hf_dual.inference.rules import Hypothesis, Weights, with_fragments_marked
-from hf_dual.inference.translation import Candidates, decide, search
 from hf_dual.models.pair import DualModel
-from hf_dual.processes import is_main_process, map_shared
+from hf_dual.runtime.processes import is_main_process, map_shared
 
 logger = logging.getLogger(__name__)
 

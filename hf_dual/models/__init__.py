@@ -1,3 +1,1 @@
 """The backbones, the scorer and the pair."""
-
-from hf_dual import aliases as _aliases  # noqa: F401  (the released names of modules)

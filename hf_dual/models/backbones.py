@@ -16,9 +16,9 @@ _STOCK_MODULES = ("torch.nn.modules.", "transformers.activations", "transformers
 
 @dataclass(frozen=True)
 class MarianSize:
-    width: int
-    ffn: int
-    heads: int
+    d_model: int
+    ffn_dim: int
+    attention_heads: int
     encoder_layers: int
     decoder_layers: int
 
@@ -30,17 +30,17 @@ class MarianSize:
         model = MarianMTModel(
             transformers.MarianConfig(
                 vocab_size=len(tokenizer),
-                d_model=self.width,
+                d_model=self.d_model,
                 encoder_layers=self.encoder_layers,
                 decoder_layers=self.decoder_layers,
-                encoder_ffn_dim=self.ffn,
-                decoder_ffn_dim=self.ffn,
-                encoder_attention_heads=self.heads,
-                decoder_attention_heads=self.heads,
+                encoder_ffn_dim=self.ffn_dim,
+                decoder_ffn_dim=self.ffn_dim,
+                encoder_attention_heads=self.attention_heads,
+                decoder_attention_heads=self.attention_heads,
                 activation_function="relu",
                 scale_embedding=True,
                 dropout=dropout,
-                init_std=0.5 * self.width**-0.5,
+                init_std=0.5 * self.d_model**-0.5,
                 max_position_embeddings=MAX_POSITIONS,
                 pad_token_id=tokenizer.pad_token_id,
                 decoder_start_token_id=tokenizer.pad_token_id,

@@ -7,7 +7,6 @@ from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from hf_dual.aliases import alias
 from hf_dual.data.languages import closeness
 from hf_dual.errors import InputError
 
@@ -80,8 +79,7 @@ class DualConfig(PreTrainedConfig):
     has_language_models: bool = False
     shares_model: bool = False  # whether both directions are views of one model
     preset: str | None = None  # that a recipe built the translators from; None for models that a user brought
-    num_beams: int = 12
-    beam_size = alias("num_beams")  # its released name, which a saved config keeps
+    num_beams: int = 12  # saved as "beam_size"
     # By direction ("en-de"): "alpha", and perhaps the other weights. Without it, plain beam search.
     inference_weights: dict[str, dict[str, float]] | None = None
     list_weights: Any = None  # the same, for reranking the candidates of other systems
@@ -91,6 +89,7 @@ class DualConfig(PreTrainedConfig):
             setattr(self, name, getattr(self, name) or {})
         for name in ("adapters", "base_models", "licenses"):
             setattr(self, name, getattr(self, name) or [])
+        self.num_beams = kwargs.pop("beam_size", self.num_beams)
         super().__post_init__(**kwargs)
 
     def to_dict(self) -> dict[str, Any]:

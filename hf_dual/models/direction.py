@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -26,24 +26,22 @@ from hf_dual.data.request import Pair
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.errors import InputError
 from hf_dual.models import adapters
-from hf_dual.models.scorers import IGNORED, Batch, Example, Scorer, evaluating, pad
-from hf_dual.models.storage import load_model
+from hf_dual.models.batches import IGNORED, Batch, BeamHypothesis, Example, pad
+from hf_dual.models.scorers import Scorer, evaluating
 from hf_dual.models.tags import find_tag, tag_options
-from hf_dual.speed import fast_path
+from hf_dual.models.tuned import tokenizing
+from hf_dual.models.tuned.beams import search_marian
+from hf_dual.models.tuned.search import altering_settings, has_own_search, scored_search
+from hf_dual.runtime.speed import uses_fast_paths
+from hf_dual.saving.loading import load_model
 
 Side = TypeVar("Side")
 Processor = Callable[[Tensor, Tensor], Tensor]  # from the tokens generated so far and the next scores, to new scores
 Tally = Callable[[int], object]  # is told the size of each batch that is done
 
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 4096, 65_536  # source tokens × beams in one batch of a search
+_OWN_SEARCH_TOKENS = 16_384  # sentences leave such a batch as they end, which makes a larger one worth while
 _STEP_SCORES = 2**26  # each step of a search holds several scores for every beam and token of the vocabulary
-
-
-class BeamHypothesis(NamedTuple):
-    """Its tokens through EOS, and their log-probability if the search knows it truly."""
-
-    ids: list[int]
-    log_p: float | None = None
 
 
 class Direction(Scorer):
@@ -145,9 +143,12 @@ class Direction(Scorer):
         """Each as one line."""
         return [LINE_BREAKS.sub(" ", text).strip() for text in self.detokenize(list(sequences))] if sequences else []
 
-    @fast_path("tokenizing")
     def detokenize(self, sequences: list[list[int]]) -> list[str]:
-        return self.tokenizer.batch_decode(sequences, skip_special_tokens=True)
+        tokenizer = self.tokenizer
+        if uses_fast_paths() and tokenizing.is_plain(tokenizer) and not tokenizer.clean_up_tokenization_spaces:
+            # transformers would first check the type of every id.
+            return tokenizer.backend_tokenizer.decode_batch(sequences, skip_special_tokens=True)
+        return tokenizer.batch_decode(sequences, skip_special_tokens=True)
 
     def fits(self, example: Example) -> bool:
         source, target = example
@@ -204,12 +205,18 @@ class Direction(Scorer):
             batches = self.search_batches(sources, num_beams, self.search_tokens(num_beams), max_rows)
             return self.map_batches(search_batch, sources, batches)
 
-    @fast_path("search")
     def search_tokens(self, num_beams: int) -> int:
+        if uses_fast_paths() and has_own_search(self, num_beams):
+            return _OWN_SEARCH_TOKENS
         return _CPU_TOKENS if self.device.type == "cpu" else _ACCELERATOR_TOKENS
 
-    @fast_path("search")
     def beam_search(self, sources: list[list[int]], num_beams: int) -> list[BeamHypothesis]:
+        if uses_fast_paths() and has_own_search(self, num_beams):
+            beams = search_marian(self, sources, num_beams)
+            if all(beams):  # a model that gives NaN finds nothing
+                return [beam[min(place, len(beam) - 1)] for beam in beams for place in range(num_beams)]
+        if uses_fast_paths() and num_beams > 1 and self.is_encoder_decoder and not altering_settings(self):
+            return scored_search(self, sources, num_beams)
         found = self.generate_ids(sources, num_beams=num_beams, num_return_sequences=num_beams)
         return list(map(BeamHypothesis, found))
 

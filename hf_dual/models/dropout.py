@@ -51,24 +51,28 @@ class Dropout(nn.Dropout):
         return dropout(features, self.p) if self.training else features
 
 
-def set_dropout(models: Iterable[PreTrainedModel], rate: float, at_most: bool = False) -> None:
-    """In their layers and their configs. With `at_most`, a model keeps a rate that is lower already."""
+def dropout_of(model: PreTrainedModel) -> float:
+    """Of a Marian or a GRU."""
+    return (model.config.decoder if isinstance(model, EncoderDecoderModel) else model.config).dropout
+
+
+def set_dropout(models: Iterable[PreTrainedModel], rate: float) -> None:
+    """In their layers and their configs."""
     for model in models:
         configs = [model.config]
         if isinstance(model, EncoderDecoderModel):
             configs = [model.config.encoder, model.config.decoder]
         key = "dropout" if hasattr(configs[0], "dropout") else "dropout_rate"
-        if (old := getattr(configs[0], key, None)) is None:
+        if getattr(configs[0], key, None) is None:
             raise InputError(f"--dropout cannot be set for a {type(model).__name__}. Leave it out.")
-        new = min(old, rate) if at_most else rate
         for config in configs:
-            setattr(config, key, new)
+            setattr(config, key, rate)
         for name, module in model.named_modules():
             if "lora_dropout" in name:
                 continue
             if isinstance(module, nn.Dropout):
-                module.p = new
+                module.p = rate
             elif isinstance(module, nn.RNNBase) or name.endswith("_attn"):
                 continue  # their `dropout` is another setting
             elif isinstance(getattr(module, "dropout", None), float):
-                module.dropout = new
+                module.dropout = rate

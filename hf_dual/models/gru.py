@@ -12,7 +12,8 @@ from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutputWithCrossAttentions
 
 from hf_dual.models.dropout import Dropout
-from hf_dual.speed import fast_path
+from hf_dual.models.tuned import recurrence
+from hf_dual.runtime.speed import uses_fast_paths
 
 
 class GruEncoderConfig(PreTrainedConfig):
@@ -98,7 +99,9 @@ class GruEncoder(_GruModel):
             self._recomputable(self._read, gru, embedded, torch.where(real, rank, length).argsort(dim=1))
             for gru, rank in ((self.left_to_right, position), (self.right_to_left, -position))
         ]
-        return BaseModelOutput(last_hidden_state=self.dropout(torch.cat(halves, dim=-1)))
+        annotations = self.dropout(torch.cat(halves, dim=-1))
+        layers = (embedded, annotations) if kwargs.get("output_hidden_states") else None
+        return BaseModelOutput(last_hidden_state=annotations, hidden_states=layers)
 
     @staticmethod
     def _read(gru: nn.GRU, embedded: Tensor, order: Tensor) -> Tensor:
@@ -147,20 +150,22 @@ class GruDecoder(_GruModel, GenerationMixin):
                 cache.cross_attention_cache.update_recurrent_state(keys, 0)
 
         embedded = self.embed(input_ids)
-        states, contexts = self.unroll(state, embedded, keys, annotations, ~real, decoding=cache is not None)
+        if uses_fast_paths() and cache is None and recurrence.is_known(self):
+            states, contexts = recurrence.unroll(self, state, embedded, keys, annotations, ~real)
+        else:
+            states, contexts = self.unroll(state, embedded, keys, annotations, ~real)
         if cache is not None:
             cache.self_attention_cache.update_recurrent_state(states[-1], 0)
 
         pieces = self.readout(torch.cat([torch.stack(states, dim=1), embedded, torch.stack(contexts, dim=1)], dim=-1))
         return self.dropout(torch.maximum(*pieces.chunk(2, dim=-1)))
 
-    @fast_path("recurrence")
-    def unroll(self, state: Tensor, embedded: Tensor, *source: Tensor, decoding: bool) -> tuple[list[Tensor], ...]:
+    def unroll(self, state: Tensor, embedded: Tensor, *source: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """The state and the context of each position. `embedded` is (batch, target length, embedding)."""
         steps = [(state, state)]
         for token in embedded.unbind(dim=1):
             steps.append(self._recomputable(self._step, steps[-1][0], token, *source))
-        return tuple(map(list, zip(*steps[1:], strict=True)))
+        return [state for state, _ in steps[1:]], [context for _, context in steps[1:]]
 
     def _step(
         self, state: Tensor, token: Tensor, keys: Tensor, annotations: Tensor, padding: Tensor
@@ -186,7 +191,8 @@ class GruDecoder(_GruModel, GenerationMixin):
             )
         features = self.features(input_ids, encoder_hidden_states, encoder_attention_mask, cache)
         logits = functional.linear(features, self.embed_tokens.weight, self.output_bias)
-        return CausalLMOutputWithCrossAttentions(logits=logits, cache=cache)
+        layers = (features,) if kwargs.get("output_hidden_states") else None
+        return CausalLMOutputWithCrossAttentions(logits=logits, cache=cache, hidden_states=layers)
 
 
 def is_gru(model: PreTrainedModel) -> bool:

@@ -4,9 +4,9 @@ import copy
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from huggingface_hub import CommitInfo
@@ -15,35 +15,27 @@ from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
-from hf_dual.files import CONFIG_FILE, replacing
 from hf_dual.losses import duality_gap
 from hf_dual.models import adapters
 from hf_dual.models.assembly import Assembly, Side, Text, own_language_models, saved_direction, shared_prefixes
 from hf_dual.models.backbones import draws_only_dropout
+from hf_dual.models.batches import Batch, Example, LogProbs, PairExample
 from hf_dual.models.config import DualConfig, check_languages
 from hf_dual.models.direction import Direction
 from hf_dual.models.dropout import with_own_masks
 from hf_dual.models.opening import Opener, is_spread, origins
 from hf_dual.models.prompted import PromptedDirection
-from hf_dual.models.saving import card, hub, layout, ownership
-from hf_dual.models.scorers import Batch, Example, LanguageModel, LogProbs, Scorer
-from hf_dual.models.storage import ModelSource, find_pair, read_config
-from hf_dual.speed import fast_path
+from hf_dual.models.scorers import LanguageModel, Scorer
+from hf_dual.models.tuned import threads, tokenizing
+from hf_dual.runtime.speed import uses_fast_paths
+from hf_dual.saving import card, hub, layout, ownership
+from hf_dual.saving.files import replacing
+from hf_dual.saving.loading import ModelSource, find_pair, read_config
+from hf_dual.saving.names import CONFIG_FILE
 
 _HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only")
 _FROM_PIPELINE = {"config", "trust_remote_code", "code_revision", "_from_pipeline"}  # which change nothing
 _TERMS = ("log_p_y_given_x", "log_p_x_given_y", "log_p_x", "log_p_y")
-
-
-class PairExample(NamedTuple):
-    """A sentence pair's token ids for each model. For a language model there may be its score instead, or nothing."""
-
-    xy_source: list[int]
-    xy_target: list[int]
-    yx_source: list[int]
-    yx_target: list[int]
-    x: list[int] | float | None = None
-    y: list[int] | float | None = None
 
 
 class DualModel(PreTrainedModel):
@@ -332,9 +324,14 @@ class DualModel(PreTrainedModel):
         scores = [dict(zip(_TERMS, values, strict=False)) for values in zip(*columns, strict=True)]
         return [{**score, "gap": duality_gap(**score)} for score in scores] if self.lms else scores
 
-    @fast_path("tokenizing")
     def encode(self, pairs: Sequence[Pair]) -> list[PairExample | None]:
         """Each pair's token ids for all the models, or None where it is too long for one of them."""
+        if uses_fast_paths() and self._has_one_tokenizer:
+            limit, fields = min(scorer.max_length for scorer in self.scorers), 4 + len(self.lms)
+            return [
+                PairExample(*(x, y, y, x, x, y)[:fields]) if max(len(x), len(y)) <= limit else None
+                for x, y in self.xy.encode(pairs)
+            ]
         columns = [direction.encode(direction.oriented(pairs)) for direction in self.directions]
         columns += [lm.encode(texts) for lm, texts in zip(self.lms, zip(*pairs, strict=True), strict=False)]
         return [
@@ -343,6 +340,16 @@ class DualModel(PreTrainedModel):
             else None
             for xy, yx, *texts in zip(*columns, strict=True)
         ]
+
+    @cached_property
+    def _has_one_tokenizer(self) -> bool:
+        """Whether all the models give a sentence the same ids."""
+        if self.config.prompts or self.xy.prefix or self.yx.prefix:
+            return False
+        if not all(tokenizing.is_plain(one.tokenizer) for one in self.scorers):
+            return False
+        probes = {tuple(one.token_ids(["a"], special=one not in self.lms)[0]) for one in self.scorers}
+        return len(probes) == len({one.tokenizer.backend_tokenizer.to_str() for one in self.scorers}) == 1
 
     def collate(self, examples: Sequence[PairExample]) -> dict[str, Batch]:
         """The arguments of `forward`, for examples from `encode`."""
@@ -359,24 +366,33 @@ class DualModel(PreTrainedModel):
         return batches
 
     def forward(
-        self, xy: Batch | None = None, yx: Batch | None = None, x: Batch | None = None, y: Batch | None = None
-    ) -> dict[str, LogProbs]:
-        """Each model's log-probabilities of its batch, under the batch's name. Only the directions' have gradients."""
+        self,
+        xy: Batch | None = None,
+        yx: Batch | None = None,
+        x: Batch | None = None,
+        y: Batch | None = None,
+        **wanted: bool,
+    ) -> dict[str, Any]:
+        """Each model's `LogProbs` of its batch, under the batch's name. Only the directions' have gradients.
+
+        With `output_token_log_p`, `output_logits` or `output_hidden_states`, the directions give `DetailedLogProbs`.
+        """
         batches = {"xy": xy, "yx": yx, "x": x, "y": y}
-        if xy and yx and all(draws_only_dropout(direction.model) for direction in self.directions):
-            return self.run_halves(batches, seeds=torch.randint(2**31, (2,)).tolist())
-        return self.run_half(self.xy, batches) | self.run_half(self.yx, batches)
+        halves = [partial(self._run_half, direction, batches, wanted) for direction in self.directions]
+        if not (xy and yx and all(draws_only_dropout(direction.model) for direction in self.directions)):
+            return halves[0]() | halves[1]()
+        # Each direction draws its dropout from a seed of its own, so it is the same if both run at once.
+        seeds = torch.randint(2**31, (2,)).tolist()
+        if uses_fast_paths() and wanted.keys() <= {"output_attention"}:
+            return threads.side_by_side(halves, self.directions, seeds)
+        return with_own_masks(seeds[0], halves[0]) | with_own_masks(seeds[1], halves[1])
 
-    @fast_path("threads")
-    def run_halves(self, batches: dict[str, Any], seeds: list[int]) -> dict[str, LogProbs]:
-        """Each direction draws its dropout from a seed of its own, so it is the same if both run at once."""
-        first = with_own_masks(seeds[0], partial(self.run_half, self.xy, batches))
-        return first | with_own_masks(seeds[1], partial(self.run_half, self.yx, batches))
-
-    def run_half(self, direction: Direction, batches: dict[str, Any]) -> dict[str, LogProbs]:
+    def _run_half(self, direction: Direction, batches: dict[str, Any], wanted: dict[str, bool]) -> dict[str, Any]:
         """The part of `forward` that is a direction and the language model of its source."""
-        outputs = {direction.name: direction(**batches[direction.name])} if batches[direction.name] else {}
-        if (text := batches[name := direction.name[0]]) and "log_p" in text:
+        outputs = {direction.name: direction(**batches[direction.name], **wanted)} if batches[direction.name] else {}
+        name = direction.name[0]
+        text = batches[name]
+        if text and "log_p" in text:
             outputs[name] = LogProbs(text["log_p"], torch.full_like(text["log_p"], torch.nan))
         elif text and (lm := self.language_model(direction.source_lang)):
             with torch.no_grad():

@@ -14,8 +14,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_dual.data.languages import english_name
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.errors import InputError, first_line
+from hf_dual.models.batches import IGNORED, Batch, Example, pad
 from hf_dual.models.direction import Direction, Processor
-from hf_dual.models.scorers import IGNORED, Batch, Example, pad
 
 SOURCE = "{source}"
 _FOR_CHAT = "Translate this {source_lang} text into {target_lang}. Answer with the translation alone.\n\n{source}"
@@ -147,10 +147,10 @@ class PromptedDirection(Direction):
             "labels": labels,
         }
 
-    def logits(self, length: int, **inputs: Tensor) -> Tensor:
-        """None are computed for the prompt, where the model can leave them out."""
+    def run_model(self, length: int, **inputs: Any) -> Any:
+        """No logits are computed for the prompt, where the model can leave them out."""
         saving = {"logits_to_keep": length} if self.model._supports_logits_to_keep() else {}
-        return self.model(**inputs, **saving, use_cache=False).logits[:, -length:]
+        return self.model(**inputs, **saving, use_cache=False)
 
     def length_limit(self, source: list[int]) -> int:
         own = max(5, self.tokens_per_token) * (len(source) - self._prompt_length) + 10

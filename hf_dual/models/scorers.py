@@ -4,56 +4,29 @@ import math
 import os
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_dual.aliases import alias
 from hf_dual.data.batching import token_batches
 from hf_dual.errors import InputError
 from hf_dual.models import adapters
 from hf_dual.models.attention import mean_attention, recording
-from hf_dual.models.backbones import output_columns
+from hf_dual.models.backbones import is_stock_marian, output_columns
+from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, Example, LogProbs, pad
 from hf_dual.models.tags import savable
-from hf_dual.speed import fast_path
+from hf_dual.models.tuned import marian, output_layer, prefix_tree, threads, tokenizing
+from hf_dual.runtime.speed import uses_fast_paths
 
-Batch = dict[str, Tensor]
 Result = TypeVar("Result")
 
-IGNORED = -100  # the label of padding, as everywhere in transformers
 _CPU_SCORING_TOKENS, _MAX_LOGITS = 1024, 2**27
 _DEFAULT_POSITIONS = 512  # for a model and a tokenizer that both state no limit
-
-
-class Example(NamedTuple):
-    """The token ids that a model is given, and those that it predicts. A language model is given none."""
-
-    source: list[int]
-    target: list[int]
-
-
-class LogProbs(NamedTuple):
-    """One value for each sentence, in nats, summed over its tokens through EOS."""
-
-    log_p: Tensor
-    smoothing_term: Tensor  # each position's mean log-probability over the vocabulary
-
-
-setattr(LogProbs, "mean_log_p", alias("smoothing_term"))  # noqa: B010  (its released name)
-
-
-class AttendedLogProbs(NamedTuple):
-    """`LogProbs`, with each sentence's `mean_attention`."""
-
-    log_p: Tensor
-    smoothing_term: Tensor
-    attention: Tensor
 
 
 @contextmanager
@@ -67,11 +40,6 @@ def evaluating(module: nn.Module) -> Iterator[None]:
     finally:
         for part, training in modes:
             part.training = training
-
-
-def pad(sequences: Sequence[list[int]], value: int) -> Tensor:
-    tokens = torch.from_numpy(np.fromiter(chain.from_iterable(sequences), np.int64))
-    return nn.utils.rnn.pad_sequence(list(tokens.split(list(map(len, sequences)))), True, value)
 
 
 class Scorer(nn.Module):
@@ -114,20 +82,63 @@ class Scorer(nn.Module):
         """The model without its adapter, if it has one."""
         return self.model if self.adapter is None else adapters.base_of(self.adapter)
 
-    @fast_path("output_layer")
-    def forward(self, labels: Tensor, with_attention: bool = False, **inputs: Tensor) -> LogProbs | AttendedLogProbs:
+    def forward(
+        self,
+        labels: Tensor,
+        output_attention: bool = False,
+        output_token_log_p: bool = False,
+        output_logits: bool = False,
+        output_hidden_states: bool = False,
+        **inputs: Tensor,
+    ) -> LogProbs | DetailedLogProbs:
         """Teacher forcing on `labels` (batch, length), with the softmax and the sums in fp32."""
-        if with_attention:
-            with recording(self.model) as seen:
-                scores = self.forward(labels, False, **inputs)
-            return AttendedLogProbs(*scores[:2], mean_attention(seen[0], seen[1], inputs["attention_mask"]))
-        log_probs = self.logits(labels.shape[1], **inputs)[..., : self.columns].float().log_softmax(dim=-1)
-        tokens = log_probs.gather(2, labels.clamp(min=0)[..., None]).squeeze(2), log_probs.mean(dim=-1)
-        return LogProbs(*(values.where(labels != IGNORED, 0).sum(dim=1) for values in tokens))
+        has_details = output_token_log_p or output_logits or output_hidden_states
+        if uses_fast_paths() and not has_details:
+            if self.model.training and is_stock_marian(self.model):
+                return self._marian_forward(labels, output_attention, **inputs)
+            if output_layer.is_known(self.model) and not output_attention:
+                return output_layer.log_probs(labels, *output_layer.operands(self.model, inputs), self.columns)
 
-    def logits(self, length: int, **inputs: Tensor) -> Tensor:
-        """Of the last `length` positions, which here are all."""
-        return self.model(**inputs, use_cache=False).logits
+        length = labels.shape[1]
+        with ExitStack() as stack:
+            queries_and_keys = stack.enter_context(recording(self.model)) if output_attention else []
+            output = self.run_model(
+                length, **inputs, **({"output_hidden_states": True} if output_hidden_states else {})
+            )
+        logits = output.logits[:, -length:, : self.columns]
+        log_probs, is_real = logits.float().log_softmax(dim=-1), labels != IGNORED
+        token_log_p = log_probs.gather(2, labels.clamp(min=0)[..., None]).squeeze(2).where(is_real, 0)
+        scores = LogProbs(token_log_p.sum(dim=1), log_probs.mean(dim=-1).where(is_real, 0).sum(dim=1))
+        if not (has_details or output_attention):
+            return scores
+
+        details: dict[str, Any] = {}
+        if output_attention:
+            details["attention"] = mean_attention(queries_and_keys[0], queries_and_keys[1], inputs["attention_mask"])
+        if output_token_log_p:
+            details["token_log_p"] = token_log_p
+        if output_logits:
+            details["logits"] = logits
+        if output_hidden_states:
+            layers = output.get("decoder_hidden_states") or output.hidden_states
+            details["hidden_states"] = tuple(states[:, -length:] for states in layers)
+            details["encoder_hidden_states"] = output.get("encoder_hidden_states")
+        return DetailedLogProbs(*scores, **details)
+
+    def _marian_forward(self, labels: Tensor, output_attention: bool, **inputs: Tensor) -> LogProbs | DetailedLogProbs:
+        """This is what trains the models that a recipe builds."""
+        decoder = marian.Decoder(self.model, inputs["input_ids"], inputs["attention_mask"])
+        features = decoder.features(inputs["decoder_input_ids"])
+        weight, bias = self.model.lm_head.weight, self.model.final_logits_bias[0]
+        scores = output_layer.log_probs(labels, features, weight, bias, self.columns)
+        if not output_attention:
+            return scores
+        queries, keys, _ = decoder.last_cross
+        return DetailedLogProbs(*scores, attention=mean_attention(queries, keys, inputs["attention_mask"]))
+
+    def run_model(self, length: int, **inputs: Any) -> Any:
+        """The model's own output, with the logits of at least the last `length` positions."""
+        return self.model(**inputs, use_cache=False)
 
     def fits(self, example: Example) -> bool:
         return max(map(len, example)) <= self.max_length
@@ -153,7 +164,6 @@ class Scorer(nn.Module):
             scores = dict(zip(distinct, self.score_distinct(list(distinct.values()), max_rows), strict=True))
         return [scores.get(key, math.nan) for key in keys]
 
-    @fast_path("prefix_tree")
     def score_distinct(self, examples: list[Example], max_rows: int | None) -> list[float]:
         def score_batch(some: list[Example]) -> list[float]:
             return self(**{name: t.to(self.device) for name, t in self.collate(some).items()}).log_p.tolist()
@@ -166,20 +176,19 @@ class Scorer(nn.Module):
 
         def score_batch(some: list[Example]) -> list[list[float]]:
             inputs = {name: tensor.to(self.device) for name, tensor in self.collate(some).items()}
-            labels = inputs.pop("labels")
-            log_probs = self.logits(labels.shape[1], **inputs)[..., : self.columns].float().log_softmax(dim=-1)
-            picked = log_probs.gather(2, labels.clamp(min=0)[..., None]).squeeze(2).cpu()
-            return [row[real].tolist() for row, real in zip(picked, labels.cpu() != IGNORED, strict=True)]
+            picked = self(**inputs, output_token_log_p=True).token_log_p.cpu()
+            return [row[real].tolist() for row, real in zip(picked, inputs["labels"].cpu() != IGNORED, strict=True)]
 
         lengths = [max(map(len, example)) for example in examples]
         with evaluating(self):
             return self.map_batches(score_batch, examples, token_batches(lengths, self.scoring_tokens, max_rows))
 
-    @fast_path("threads")
     def map_batches(
         self, work: Callable[[list[Any]], Sequence[Result]], items: Sequence[Any], batches: list[list[int]]
     ) -> list[Result]:
         """`work` gives a result for each item of a batch; here are all results, in the order of the `items`."""
+        if uses_fast_paths() and len(batches) > 1 and threads.can_share(self.model):
+            return threads.map_batches(work, items, batches)
         results: dict[int, Result] = {}
         for batch in reversed(batches):  # the longest first, so that memory runs out at once or never
             results.update(zip(batch, work([items[index] for index in batch]), strict=True))
@@ -219,10 +228,19 @@ class Scorer(nn.Module):
                 "its tokenizer. After adding tokens, call the model's resize_token_embeddings and save it again."
             )
 
-    @fast_path("tokenizing")
     def tokenize(self, texts: list[str], role: str, special: bool) -> list[list[int]]:
+        distinct = list(dict.fromkeys(texts))
+        if len(distinct) < len(texts) / 2:  # as when many candidates have one source
+            ids = dict(zip(distinct, self.tokenize(distinct, role, special), strict=True))
+            return [ids[text] for text in texts]
+        if uses_fast_paths() and tokenizing.is_plain(self.tokenizer):
+            return tokenizing.encode(self.tokenizer, texts, special, self._works_by_word)
         options = {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
         return self.tokenizer(**{role: texts}, add_special_tokens=special, **options)["input_ids"]
+
+    @cached_property
+    def _works_by_word(self) -> bool:
+        return tokenizing.works_by_word(self.tokenizer.backend_tokenizer)
 
     @cached_property
     def _unsplittable(self) -> list[str]:
@@ -243,6 +261,11 @@ class LanguageModel(Scorer):
 
     def encode(self, rows: Sequence[str]) -> list[Example]:
         return [Example([], ids) for ids in self.token_ids(rows, special=False)]
+
+    def score_distinct(self, examples: list[Example], max_rows: int | None) -> list[float]:
+        if uses_fast_paths() and prefix_tree.is_known(self.model):
+            return prefix_tree.score(self, examples, max_rows)
+        return super().score_distinct(examples, max_rows)
 
     def collate(self, examples: Sequence[Example]) -> Batch:
         labels = pad([example.target for example in examples], IGNORED)

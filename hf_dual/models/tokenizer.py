@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import TokenizersBackend
+from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
 from hf_dual.errors import InputError
 
@@ -36,12 +36,37 @@ def train_tokenizer(sentences: Iterable[str], vocab_size: int) -> TokenizersBack
     learned = json.loads(tokenizer.to_str())["model"]
     vocab = {**learned["vocab"], PAD: len(learned["vocab"])}
     tokenizer.model = models.BPE(vocab, [tuple(merge) for merge in learned["merges"]])
-    tokenizer.post_processor = processors.TemplateProcessing(single=f"$A {EOS}", special_tokens=[(EOS, vocab[EOS])])
+    return _wrapped(tokenizer, EOS, UNK, PAD)
+
+
+def adopt_tokenizer(own: PreTrainedTokenizerBase) -> TokenizersBackend:
+    """Somebody's vocabulary, with what new models need: EOS after each sentence, and a pad token with the last id."""
+    eos = own.eos_token or own.sep_token
+    if not (eos and hasattr(own, "backend_tokenizer")):
+        raise InputError(f"--tokenizer {own.name_or_path} needs an end-of-sentence token and a tokenizer.json.")
+    tokenizer, pad = Tokenizer.from_str(own.backend_tokenizer.to_str()), own.pad_token
+    unk = own.unk_token if own.unk_token not in (None, eos) else UNK
+    tokenizer.add_special_tokens([unk])
+    if pad in (None, eos, unk) or tokenizer.token_to_id(pad) != tokenizer.get_vocab_size() - 1:
+        pad = next(name for name in (PAD, "<padding>", "<hf_dual_pad>") if tokenizer.token_to_id(name) is None)
+        tokenizer.add_special_tokens([pad])
+    return _wrapped(tokenizer, eos, unk, pad)
+
+
+def sentence_lengths(tokenizer: PreTrainedTokenizerBase, sentences: Iterable[str]) -> list[int]:
+    """In tokens, with EOS."""
+    composed = [unicodedata.normalize("NFC", sentence) for sentence in sentences]
+    return [len(ids) for ids in tokenizer(composed, verbose=False).input_ids]
+
+
+def _wrapped(tokenizer: Tokenizer, eos: str, unk: str, pad: str) -> TokenizersBackend:
+    ending = [(eos, tokenizer.token_to_id(eos))]
+    tokenizer.post_processor = processors.TemplateProcessing(single=f"$A {eos}", special_tokens=ending)
     return TokenizersBackend(
         tokenizer_object=tokenizer,
-        eos_token=EOS,
-        unk_token=UNK,
-        pad_token=PAD,
+        eos_token=eos,
+        unk_token=unk,
+        pad_token=pad,
         model_max_length=MAX_POSITIONS,
         model_input_names=["input_ids", "attention_mask"],
         split_special_tokens=True,

@@ -20,8 +20,8 @@ import torch
 from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2, set_min_log_level
 from transformers import M2M100Tokenizer, MarianTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_dual.models.storage import load_tokenizer
 from hf_dual.models.tags import savable
+from hf_dual.saving.loading import load_tokenizer
 
 _SHOWN = 12
 

@@ -7,11 +7,10 @@ from typing import Any
 from huggingface_hub import EvalResult
 
 from hf_dual.evaluation.systems import System
-from hf_dual.files import is_hub_id
+from hf_dual.flags.recipes import MODEL_FLAGS
 from hf_dual.models.config import DualConfig
-from hf_dual.models.saving.card import model_card, without_folders
-
-MODEL_FLAGS = ("init_from", "model", "forward_model", "backward_model", "source_lm", "target_lm")
+from hf_dual.saving.card import model_card, without_folders
+from hf_dual.saving.files import is_hub_id
 
 
 def run_card(

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from hf_dual.decoding.rules import Weights
 from hf_dual.evaluation.measures import Figure
 from hf_dual.evaluation.significance import LEVEL, Comparison
 from hf_dual.evaluation.systems import System
-from hf_dual.inference.rules import Weights
 
 _SIGNED = {"bleu": "BLEU", "chrf": "chrF2", "chrf++": "chrF2++", "ter": "TER"}  # as sacrebleu calls them
 
@@ -31,9 +31,9 @@ def format_table(comparison: Comparison) -> str:
     if len(systems) > 1:
         heading += f", and paired p-values against {comparison.baseline} (* is below {LEVEL})"
     parts = [
-        _aligned(scores),
+        aligned(scores),
         f"{heading}:",
-        _aligned(uncertainties),
+        aligned(uncertainties),
         "\n".join(["sacreBLEU signatures:", *signatures]),
     ]
     return "\n\n".join(parts)
@@ -51,7 +51,7 @@ def _uncertainty(figure: Figure, places: int) -> str:
     return f"± {figure.ci:.{places}f}" + ("" if figure.p is None else f", p {figure.p:.3f}{'*' * (figure.p < LEVEL)}")
 
 
-def _aligned(rows: list[list[str]]) -> str:
+def aligned(rows: list[list[str]]) -> str:
     rows = [[cell.replace("|", "\\|") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])

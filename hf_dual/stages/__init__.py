@@ -1,11 +1,11 @@
 """The stages that a recipe calls in order. See recipes/dsl.py and recipes/semi.py."""
 
-from hf_dual.console import command
-from hf_dual.stages.fitting import initial_pair, train_dual, warm_start, with_language_models
 from hf_dual.stages.forecast import forecast
-from hf_dual.stages.monolingual import train_semi
+from hf_dual.stages.initial import initial_pair
 from hf_dual.stages.results import finish, save_stage, tune
+from hf_dual.stages.seeds import command
 from hf_dual.stages.starting import start
+from hf_dual.stages.training import train_dual, train_semi, warm_start, with_language_models
 
 __all__ = [
     "command",

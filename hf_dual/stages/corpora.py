@@ -14,8 +14,8 @@ from hf_dual.data.loading import evaluation_pairs, training_rows
 from hf_dual.data.mixing import Rows, Stream
 from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
-from hf_dual.processes import is_main_process, on_main_process, process_count
-from hf_dual.settings.recipes import DataSettings
+from hf_dual.flags.recipes import DataSettings
+from hf_dual.runtime.processes import is_main_process, on_main_process, process_count
 
 logger = logging.getLogger(__name__)
 

@@ -22,8 +22,8 @@ class Fallback(NamedTuple):
 
 def better_start(run: Run, final: DualModel, name: str) -> Fallback | None:
     """The pair that the run started from, if it validates better than `final`, and the user has set no other rule."""
-    has_own_rule = run.given.get("load_best_model_at_end") is False or "metric_for_best_model" in run.given
-    if has_own_rule or not (start := run.kept.get(START)):
+    given, start = run.flags.training, run.starting_pair
+    if not start or given.get("load_best_model_at_end") is False or "metric_for_best_model" in given:
         return None
     if start.lms and start.lms != final.lms:  # it keeps the new ones that were asked for, which its weights do not suit
         start = start.with_language_models([])

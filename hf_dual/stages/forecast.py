@@ -10,11 +10,12 @@ from tqdm import tqdm
 from hf_dual.data import mixing
 from hf_dual.data.batching import token_batches
 from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import LanguageModel, evaluating
-from hf_dual.speed import reuse_freed_memory
-from hf_dual.stages import schedule
+from hf_dual.models.scorers import evaluating
+from hf_dual.plan.stages import LanguageModelStage, MonolingualStage, Stage
+from hf_dual.runtime.memory import reuse_freed_memory
+from hf_dual.stages.arguments import training_arguments
 from hf_dual.stages.run import Run, stage
-from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
+from hf_dual.training.arguments import DualTrainingArguments
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ _LM_COST, _SEMI_COST = 0.35, 1.5  # against a step on pairs; one on monolingual 
 
 @stage
 def forecast(run: Run, pair: DualModel) -> None:
-    """Say how many steps the usual stages of this run have, and about how long they will take.
+    """Say how many steps the run's plan has, and about how long they will take., and about how long they will take.
 
     Args:
         run: From `start`.
@@ -33,31 +34,26 @@ def forecast(run: Run, pair: DualModel) -> None:
     Example:
         >>> stages.forecast(run, pair)
     """
-    if run.state.continues or not (planned := _planned(run, pair)):
+    planned = [one for one in run.plan.stages if one.max_steps]
+    if run.state.continues or not planned:
         return
-    tokens = sum(cost * a.max_steps * a.gradient_accumulation_steps * a.max_tokens_per_batch for cost, a in planned)
-    last = planned[-1][1]
+    repeats = len(run.stages.seeds or [None])
+    steps = repeats * sum(one.max_steps for one in planned)
+    tokens = repeats * sum(_cost(one) * one.max_steps * one.tokens_per_update for one in planned) / run.facts.processes
+    last = training_arguments(run, planned[-1], "forecast", pair.xy.vocab_size)
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(last.mixed_precision)
     seconds = _OVERHEAD * tokens * seconds_per_token(run, pair.with_language_models([]), last, dtype)
     logger.info(
-        f"Expect {sum(arguments.max_steps for _, arguments in planned):,} steps of training, in about "
+        f"Expect {steps:,} steps of training, in about "
         f"{tqdm.format_interval(seconds)} {'hours' if seconds >= 3600 else 'minutes'}. Validation and the final scores "
         "come on top. --budget scales the default steps."
     )
 
 
-def _planned(run: Run, pair: DualModel) -> list[tuple[float, DualTrainingArguments]]:
-    """Each stage's arguments, after the relative cost of its tokens."""
-    lm = LanguageModel(pair.xy.model, pair.xy.tokenizer)  # a stand-in, which only counts tokens
-    texts = [run.corpora.texts[run.languages.index(lang)] for lang in schedule.languages_to_model(run, pair)]
-    planned = [(_LM_COST, schedule.lm_arguments(run, lm, text, "lm")) for text in texts]
-    planned.append((1, schedule.warm_start_arguments(run, pair)))
-    if not isinstance(run.arguments, DualSemiArguments):
-        planned += [(1, schedule.dual_arguments(run, pair, "dsl"))] * (1 + run.stages.control)
-    if isinstance((semi := schedule.semi_run(run)).arguments, DualSemiArguments):
-        arguments = schedule.semi_arguments(semi, pair, "semi", max(schedule.monolingual_tokens(run, pair)))
-        planned += [(1, arguments)] * run.stages.control + [(_SEMI_COST, arguments)]
-    return [(cost, arguments) for cost, arguments in planned if arguments]
+def _cost(planned: Stage) -> float:
+    if isinstance(planned, LanguageModelStage):
+        return _LM_COST
+    return _SEMI_COST if isinstance(planned, MonolingualStage) and planned.real_share < 1 else 1
 
 
 def seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArguments, dtype: torch.dtype | None) -> float:

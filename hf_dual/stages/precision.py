@@ -5,7 +5,7 @@ import logging
 import torch
 
 from hf_dual.models.pair import DualModel
-from hf_dual.processes import on_main_process
+from hf_dual.runtime.processes import on_main_process
 from hf_dual.stages.run import Run
 
 logger = logging.getLogger(__name__)
@@ -16,13 +16,13 @@ _LEAST_PARAMETERS = {"cuda": 10**6, "cpu": 2 * 10**7}
 
 def choose_precision(run: Run, pair: DualModel) -> None:
     """Settle on bf16 if the user chose no precision and it suits the pair. A run that goes on keeps its choice."""
-    is_chosen = {"bf16", "fp16"} & run.given.keys() or run.arguments.mixed_precision != "no"
+    is_chosen = {"bf16", "fp16"} & run.flags.training.keys() or run.arguments.mixed_precision != "no"
     if is_chosen or run.state.continues:
         return
     is_large = pair.forward_model.num_parameters() >= _LEAST_PARAMETERS.get(pair.device.type, torch.inf)
     if is_large and on_main_process(lambda: computes_in_bf16(pair.device)):
         logger.info("Training in bf16, which this hardware computes in. For fp32, give --bf16 false.")
-        run.state.record(bf16=True)
+        run.state.update(bf16=True)
         run.state.note("The run chose bf16 mixed precision, as --bf16 does.")
 
 

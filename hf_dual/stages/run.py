@@ -1,57 +1,68 @@
-"""One run of a recipe: its settings, its text and its output folder."""
+"""One run of a recipe: its flags, its text, its plan and its output folder."""
 
 import logging
 import shlex
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
-from hf_dual.inference.engines import EngineChoice
+from transformers import PreTrainedTokenizerBase
+
+from hf_dual.decoding.engines.choice import EngineChoice
+from hf_dual.flags.reading import Flags
+from hf_dual.flags.recipes import StageSettings
 from hf_dual.models.pair import DualModel
-from hf_dual.models.saving.hub import Destination
-from hf_dual.models.storage import find_pair
-from hf_dual.processes import is_main_process
-from hf_dual.settings.recipes import DataSettings, ModelSettings, StageSettings
-from hf_dual.speed import Function, fast_paths
+from hf_dual.plan.document import Plan
+from hf_dual.plan.facts import Facts
+from hf_dual.plan.planner import Planner
+from hf_dual.runtime.processes import is_main_process
+from hf_dual.runtime.speed import fast_paths
+from hf_dual.saving.hub import Destination
 from hf_dual.stages.corpora import Corpora
-from hf_dual.stages.presets import PAPER, PHRASE_RECIPES, PRESETS, Preset, Recipe
-from hf_dual.stages.setup.state import RunState
+from hf_dual.stages.migration import former_recipe
+from hf_dual.stages.state import RunState
 from hf_dual.training.arguments import DualTrainingArguments
 
 logger = logging.getLogger(__name__)
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-@dataclass(frozen=True)
+
+@dataclass
 class Run:
-    data: DataSettings
-    model: ModelSettings
-    stages: StageSettings
-    given: dict[str, Any]  # the training arguments that the user set
-    arguments: DualTrainingArguments  # those, over the class's defaults
+    flags: Flags
+    arguments: DualTrainingArguments  # the flags' training arguments, over the class's defaults
     languages: tuple[str, str]
-    preset_name: str
     output_dir: Path
     corpora: Corpora
     state: RunState
-    repository: Destination | None  # once it is known to exist
     compute_metrics: Any = None
-    recipe_digest: list[str | None] = field(default_factory=list)  # the release, and the file that started the run
-    kept: dict[str, DualModel] = field(default_factory=dict)  # the existing models that it started from
+    facts: Facts = field(init=False)
+    plan: Plan = field(init=False)
+    script: list[str | None] = field(default_factory=list)  # the release, and a digest of the file that started the run
+    repository: Destination | None = None  # once it is known to exist
+
+    tokenizer: PreTrainedTokenizerBase | None = None  # for new models, from planning until it is saved
+    opened: DualModel | None = None  # the existing models, from planning until `initial_pair`
+    starting_pair: DualModel | None = None  # those models as they were given
     schedules: dict[str, str] = field(default_factory=dict)  # of the stages so far, in words
     logs: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # of those stages
     first_steps: dict[str, int] = field(default_factory=dict)  # how long the pair had trained before each of them
 
     @property
-    def preset(self) -> Preset:
-        return PRESETS[self.preset_name]
+    def stages(self) -> StageSettings:
+        return self.flags.stages
 
     @property
-    def recipe(self) -> Recipe:
-        """It is settled when a run first starts."""
-        if (name := self.state.entries.get("phrase_recipe")) is True:  # of a run from before the recipes had names
-            return replace(PHRASE_RECIPES["small"], length=1.0, attention_agreement=0.0)
-        return PHRASE_RECIPES[name] if name else PAPER
+    def own_flags(self) -> Any:
+        return self.flags.own
+
+    @property
+    def planner(self) -> Planner:
+        former = self.state.record.former
+        return Planner(self.flags, self.facts, former_recipe(former) if former else None)
 
     @property
     def engine(self) -> EngineChoice:
@@ -63,7 +74,7 @@ class Run:
             folder = self.output_dir
             command = shlex.join(["hf-dual", "translate", str(folder), "--to", self.languages[1]])
             logger.info(f"The pair is in {folder}. Try: {command}")
-            print(self.state.entries["report"], flush=True)
+            print(self.state.record.report, flush=True)
             if self.arguments.push_to_hub:
                 destination = self.repository or Destination.of_training(self.arguments, folder)
                 destination.push(folder, created=self.repository is not None)
@@ -78,7 +89,3 @@ def stage(function: Function) -> Function:
             return function(run, *args, **kwargs)
 
     return cast(Function, following)
-
-
-def initial_folder(model: ModelSettings, arguments: DualTrainingArguments) -> Path:
-    return find_pair(str(model.init_from), revision=model.init_revision, token=arguments.hub_token)

@@ -3,48 +3,59 @@
 import logging
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 
 import hf_dual
-from hf_dual.data import mixing
 from hf_dual.data.request import DEFAULT_LANGUAGES, Request
 from hf_dual.errors import InputError
-from hf_dual.files import STATE_FILE
+from hf_dual.flags.checks import check_arguments, check_given
+from hf_dual.flags.reading import Flags, read_flags
+from hf_dual.flags.recipes import MODEL_FLAGS, TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
 from hf_dual.models.config import DualConfig, check_languages
-from hf_dual.models.saving.hub import Destination
-from hf_dual.models.storage import read_config
-from hf_dual.processes import on_every_process, on_main_process
-from hf_dual.reporting.card import MODEL_FLAGS
-from hf_dual.settings.recipes import TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
+from hf_dual.plan.document import as_json
+from hf_dual.runtime.launch import check_launch, use_idle_cores
+from hf_dual.runtime.processes import is_main_process, on_every_process, on_main_process
+from hf_dual.saving.hub import Destination
+from hf_dual.saving.loading import read_config
+from hf_dual.saving.names import STATE_FILE, WARM_START
+from hf_dual.saving.protection import check_inputs
+from hf_dual.stages.arguments import training_arguments
 from hf_dual.stages.corpora import read_once
 from hf_dual.stages.documents import refresh_documents
-from hf_dual.stages.presets import phrase_recipe
-from hf_dual.stages.run import Run, initial_folder
-from hf_dual.stages.setup.checks import check_arguments, check_given
-from hf_dual.stages.setup.flags import parse_flags
-from hf_dual.stages.setup.launch import check_launch, use_idle_cores
-from hf_dual.stages.setup.own_code import file_digest, weights_digest
-from hf_dual.stages.setup.protection import check_inputs
-from hf_dual.stages.setup.state import RunState, binding_settings
-from hf_dual.training.arguments import LAMBDAS, DualSemiArguments, DualTrainingArguments
+from hf_dual.stages.forecast import forecast
+from hf_dual.stages.initial import initial_folder, initial_pair
+from hf_dual.stages.own_code import file_digest, weights_digest
+from hf_dual.stages.planning import binding_flags, settle_plan
+from hf_dual.stages.run import Run
+from hf_dual.stages.seeds import SeveralSeeds, current_seed, seed_folder
+from hf_dual.stages.state import Record, RunState
+from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
 
 logger = logging.getLogger(__name__)
 
 
 def start(
-    argv: Sequence[str] | None = None, *, monolingual: bool = False, compute_metrics: Any = None, **settings: Any
+    argv: Sequence[str] | None = None,
+    *,
+    monolingual: bool = False,
+    compute_metrics: Any = None,
+    own_flags: type | None = None,
+    **settings: Any,
 ) -> Run:
-    """Read a run's settings and its text. A mistake in either stops the run here, before anything trains.
+    """Read a run's settings and its text, and make its plan. A mistake stops the run here, before anything trains.
 
-    If a run that has only flags has finished already, this shows its results, pushes it if asked, and exits.
+    A dry run prints its plan and exits. So does a run of flags alone that has finished already, with its results.
 
     Args:
         argv: The flags. By default they are the command line's, unless `settings` are given.
         monolingual: Whether to take the settings that `train_semi` needs.
         compute_metrics: As for `DualSeq2SeqTrainer`; every stage that trains the directions gets it.
+        own_flags: A dataclass whose fields become further flags. The run has their values as `run.own_flags`.
         **settings: Any flag as a Python value. A corpus may also be a list of pairs or a `datasets` data set.
 
     Returns:
@@ -53,66 +64,107 @@ def start(
     Example:
         >>> run = stages.start(train=pairs, validation=pairs, output_dir="my-run", lm_steps=1, max_steps=2)
     """
-    training = DualSemiArguments if monolingual else DualTrainingArguments
-    data, model, stages, given = parse_flags(argv, training, **settings)
-    check_given(given)
-    _check_monolingual(data, model, stages, monolingual)
-    _check_training_pairs(data, model)
-    arguments = _training_arguments(training, given, has_own_metrics=compute_metrics is not None)
+    flags = read_flags(argv, "semi" if monolingual else "dsl", own_flags, **settings)
+    check_given(flags.training)
+    _check_monolingual(flags.data, flags.model, flags.stages, monolingual)
+    _check_training_pairs(flags.data, flags.model)
+    if (seed := current_seed.get()) is not None:
+        stages = replace(flags.stages, seeds=None, control=True)
+        flags = replace(flags, stages=stages, training=flags.training | {"seed": seed})
+    kind = DualSemiArguments if monolingual else DualTrainingArguments
+    arguments = _training_arguments(kind, flags.training, has_own_metrics=compute_metrics is not None)
+    initial = read_config(initial_folder(flags.model, arguments.hub_token)) if flags.model.init_from else None
+    languages, known = _languages(flags.data, flags.model, initial)
+    output_dir = Path(flags.training.pop("output_dir", f"runs/{'-'.join(languages)}")).expanduser()
 
-    initial = read_config(initial_folder(model, arguments)) if model.init_from else None
-    languages, known = _languages(data, model, initial)
-    output_dir = Path(given.pop("output_dir", f"runs/{'-'.join(languages)}")).expanduser()
-    own_preset = initial.preset if initial else None
-    preset = model.preset or own_preset or ("base" if arguments.device.type == "cuda" and data.train else "tiny")
-    is_paper = stages.paper_form or LAMBDAS & given.keys() or given.get("max_steps") == 0
-    # The duality term has only ever harmed pretrained models.
-    unasked = LAMBDAS - given.keys() if not (model.from_scratch or own_preset or stages.paper_form) else set()
+    if flags.stages.seeds and arguments.push_to_hub:
+        raise InputError("--seeds makes several pairs. Leave out --push_to_hub, and give one of them to hf-dual push.")
+    if flags.stages.dry_run:
+        _dry_run(flags, arguments, languages, known)
+        raise SystemExit(0)
+    if flags.stages.seeds:
+        raise SeveralSeeds(flags.stages.seeds, output_dir)
 
-    config = DualConfig(source_lang=languages[0], target_lang=languages[1])
-    binding = binding_settings([data, model, stages], given, arguments) | dict.fromkeys(unasked, 0.0)
-    binding |= {"source_lang": languages[0], "target_lang": languages[1], "preset": preset}
-    models = {flag: name for flag in MODEL_FLAGS if (name := getattr(model, flag))}
-    inputs = [(flag, name) for flag in TEXT_FLAGS for name in data.names(flag)] + list(models.items())
-    check_inputs(output_dir, config, inputs, keeps_start=not stages.warm_start_steps)
-    state = RunState(output_dir, binding, config, stages.overwrite_output_dir, unasked)
-
-    request = Request(languages, data, arguments.hub_token, has_language_flags=True)
-    version = state.version
-    corpora = read_once(data, request, version, languages if state.continues else known)
-    repository = Destination.of_training(arguments, output_dir)
-    reserved = on_main_process(repository.reserve) if arguments.push_to_hub else None
-    is_tiny_marian = model.from_scratch and preset == "tiny" and model.arch != "gru"
-    pairs = mixing.size(corpora.train) + (len(corpora.test or ()) if "test" in corpora.held_out else 0)
-    recipe = phrase_recipe(pairs) if data.corpora("train") else None
-    if recipe == "small" and model.from_scratch and preset == "base" and not model.preset:
-        logger.warning("This corpus is small for the preset base. With --preset tiny it gets the phrase recipe.")
-    names = {flag: " ".join(data.names(flag)) or None for flag in TEXT_FLAGS} | models
-    digests = corpora.digests | on_main_process(lambda: _model_digests(models, output_dir))
-    state.begin(digests, names, recipe if is_tiny_marian and not is_paper else None)
-    if state.version != version:  # an older run has been overwritten after all
-        corpora = read_once(data, request, state.version, known)
-    for name in unasked:
-        given[name] = state.entries["settings"][name]
-        setattr(arguments, name, given[name])
-    if model.init_from and "test" in corpora.held_out:
-        corpora.notes.append(
-            "The test pairs were held out of this run's training, but the starting pair may know them."
-        )
-
-    script = [hf_dual.__version__, file_digest(sys._getframe(1).f_code.co_filename)]
-    parts = data, model, stages, given, arguments
-    run = Run(*parts, languages, preset, output_dir, corpora, state, reserved, compute_metrics, script)
-    if state.finished and not settings and not _may_have_been_edited(run):
+    run = _open(flags, arguments, languages, known, output_dir if seed is None else seed_folder(output_dir, seed))
+    run.compute_metrics = compute_metrics
+    run.script = [hf_dual.__version__, file_digest(sys._getframe(1).f_code.co_filename)]
+    if run.state.record.finished and not settings and not _may_have_been_edited(run):
         logger.info("This run has finished already. To repeat it, give --overwrite_output_dir.")
         refresh_documents(run)
         run.announce()
         raise SystemExit(0)
-    if state.continues:
-        if not all(on_every_process((output_dir / STATE_FILE).exists)):
-            raise InputError(f"To go on with a run, every machine must see {output_dir}. Share it, or copy it to each.")
-        logger.info(f"Going on with the run in {output_dir}.")
+    if run.state.continues:
+        if not all(on_every_process((run.output_dir / STATE_FILE).exists)):
+            raise InputError(
+                f"To go on with a run, every machine must see {run.output_dir}. Share it, or copy it to each."
+            )
+        logger.info(f"Going on with the run in {run.output_dir}.")
+        if run.state.record.plan is None:
+            run.state.record = replace(run.state.record, plan=run.plan.as_json(), facts=as_json(asdict(run.facts)))
+            run.state.write_plan(run.plan.as_yaml())
     return run
+
+
+def _open(
+    flags: Flags,
+    arguments: DualTrainingArguments,
+    languages: tuple[str, str],
+    known: Sequence[str | None],
+    folder: Path,
+) -> Run:
+    """The run that goes on in `folder`, or else a new one that has taken it."""
+    config = DualConfig(source_lang=languages[0], target_lang=languages[1])
+    models = {flag: name for flag in MODEL_FLAGS if (name := getattr(flags.model, flag))}
+    inputs = [(flag, name) for flag in TEXT_FLAGS for name in flags.data.names(flag)] + list(models.items())
+    warm_steps = flags.stages.warm_start_steps or flags.pinned.get(WARM_START, {}).get("max_steps", "0") != "0"
+    check_inputs(folder, config, inputs, keeps_start=not warm_steps)
+    state = RunState(folder, config, flags.stages.overwrite_output_dir)
+    names = {flag: " ".join(flags.data.names(flag)) or None for flag in TEXT_FLAGS} | models
+    model_digests = on_main_process(lambda: _model_digests(models, folder))
+
+    while True:
+        request = Request(languages, flags.data, arguments.hub_token, has_language_flags=True)
+        version = 1 if state.record.former else state.record.version
+        corpora = read_once(flags.data, request, version, languages if state.continues else known)
+        run = Run(flags, arguments, languages, folder, corpora, state)
+        conflict = settle_plan(run, corpora.digests | model_digests, names)
+        if not conflict:
+            break
+        if not flags.stages.overwrite_output_dir:
+            raise InputError(conflict)
+        state.forget()
+
+    for stage in run.plan.stages:  # a wrong number in a config
+        training_arguments(run, stage, stage.name)
+    if flags.model.init_from and "test" in corpora.held_out:
+        corpora.notes.append(
+            "The test pairs were held out of this run's training, but the starting pair may know them."
+        )
+    if arguments.push_to_hub and not flags.stages.dry_run:
+        run.repository = on_main_process(Destination.of_training(arguments, folder).reserve)
+    if not state.continues:
+        record = Record(
+            flags=binding_flags(run),
+            overwrites=flags.stages.overwrite_output_dir,
+            texts=corpora.digests | model_digests,
+            text_names=names,
+            facts=as_json(asdict(run.facts)),
+            plan=run.plan.as_json(),
+        )
+        state.start_afresh(record, run.plan.as_yaml())
+    return run
+
+
+def _dry_run(
+    flags: Flags, arguments: DualTrainingArguments, languages: tuple[str, str], known: Sequence[str | None]
+) -> None:
+    if flags.stages.seeds:
+        flags = replace(flags, stages=replace(flags.stages, control=True))
+    with TemporaryDirectory() as scratch:
+        run = _open(flags, arguments, languages, known, Path(scratch))
+        forecast(run, initial_pair(run))
+    if is_main_process():
+        print(run.plan.as_yaml(), end="")
 
 
 def _training_arguments(training: type, given: dict[str, Any], has_own_metrics: bool) -> DualTrainingArguments:
@@ -162,8 +214,8 @@ def _model_digests(models: dict[str, str], output_dir: Path) -> dict[str, str]:
 
 def _may_have_been_edited(run: Run) -> bool:
     """Whether a finished run has to go through its stages again, which compare their own settings and code."""
-    release, script = run.state.entries.get("recipe", (None, None))
-    return "code" in run.state.entries or (release == run.recipe_digest[0] and script != run.recipe_digest[1])
+    release, script = run.state.record.script or (None, None)
+    return bool(run.state.record.code) or (release == run.script[0] and script != run.script[1])
 
 
 def _check_training_pairs(data: DataSettings, model: ModelSettings) -> None:

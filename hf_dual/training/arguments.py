@@ -8,10 +8,9 @@ from typing import Any
 
 from transformers import Seq2SeqTrainingArguments
 
-from hf_dual.aliases import with_released_arguments
 from hf_dual.errors import InputError, require
 from hf_dual.evaluation.measures import Measure, load_measures
-from hf_dual.settings.training import METHODS, SEARCHES, DualFlags, SemiFlags
+from hf_dual.flags.training import METHODS, SEARCHES, DualFlags, SemiFlags, final_real_share, method_defaults
 
 LAMBDAS = {"lambda_xy", "lambda_yx"}
 # Of a training's steps. Before the directions have found alignments, they would agree on a wrong one and keep it.
@@ -136,7 +135,6 @@ def _launched_with_fsdp() -> bool:
     return os.environ.pop("ACCELERATE_USE_FSDP", "").lower() == "true"
 
 
-@with_released_arguments
 @dataclass
 class DualSemiArguments(SemiFlags, DualTrainingArguments):
     """`DualTrainingArguments`, with the settings of learning from monolingual text. None is the method's own default.
@@ -160,26 +158,18 @@ class DualSemiArguments(SemiFlags, DualTrainingArguments):
     """
 
     def __post_init__(self) -> None:
-        game = self.method == "game"
-        defaults = {
-            "back_translation": "beam" if self.paper_update else "sample" if game else "greedy",
-            "num_samples": 2 if game else 1,
-            "real_share": 0.4 if game else 0.3,
-            "ema_decay": 0 if self.paper_update else 0.99,
-            "lm_reward_weight": 0.005 if self.paper_update else 0.3,
-        }
-        self.__dict__.update({name: value for name, value in defaults.items() if getattr(self, name) is None})
-        self.ema_decay = 1 if self.method == "back-translation" else self.ema_decay
+        for name, value in method_defaults(self.method, self.paper_update).items():
+            if getattr(self, name) is None:
+                setattr(self, name, value)
+        if self.method == "back-translation":
+            self.ema_decay = 1
         if self.final_real_share is None:
-            self.final_real_share = self.real_share / 2 if game else self.real_share
+            self.final_real_share = final_real_share(self.method, self.real_share)
         require(self, "method", METHODS)
         require(self, "back_translation", SEARCHES)
         require(self, "real_share final_real_share ema_decay lm_reward_weight", "between 0 and 1")
         require(self, "num_samples back_translation_beams generation_batch_size temperature", "a finite number above 0")
         require(self, "policy_weight", "a finite number, 0 or more")
-        if self.paper_update and not game:
+        if self.paper_update and self.method != "game":
             raise InputError("paper_update is a form of the game. Give --method game, or leave it out.")
         super().__post_init__()
-
-
-SemiTrainingArguments = DualSemiArguments  # its released name

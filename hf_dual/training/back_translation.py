@@ -12,12 +12,12 @@ import torch
 
 from hf_dual import losses
 from hf_dual.data.mixing import chunks
-from hf_dual.inference.engines import EngineChoice
-from hf_dual.inference.sampling import sample
+from hf_dual.decoding.engines.choice import EngineChoice
+from hf_dual.decoding.sampling import sample
+from hf_dual.models.batches import Example
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import Example
-from hf_dual.processes import map_shared
+from hf_dual.runtime.processes import map_shared
 from hf_dual.training.arguments import DualSemiArguments
 
 _ENGINE = EngineChoice(caches=False)  # these weights are gone in a few steps
@@ -86,7 +86,7 @@ class BackTranslator:
         s_tokens, is_empty = table(lambda one: len(one.back.target)), table(lambda one: not one.text)
         lengths = table(lambda one: len(one.there.target))
         shape = {"tokens": lengths, "length_ratio": lengths / s_tokens, "empty": is_empty}
-        figures = {f"{start}_{name}": shape[name] for start in ("back_translation", "middle") for name in shape}
+        figures = {f"back_translation_{name}": values for name, values in shape.items()}
         likelihoods, gains = (1 - is_empty) / k, torch.zeros_like(lengths)
         if args.method == "game":
             parts = table(lambda one: one.log_p_m), table(lambda one: one.log_p_s_given_m)

@@ -18,13 +18,13 @@ from torch.nn.utils import clip_grad_norm_
 from transformers import PrinterCallback, Seq2SeqTrainer
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 
-from hf_dual import aliases
 from hf_dual.data.batching import Batcher
 from hf_dual.data.mixing import Rows
 from hf_dual.errors import AbandonedError, InputError
 from hf_dual.models.pair import DualModel
-from hf_dual.processes import check_joined, map_shared, on_main_process
-from hf_dual.speed import fast_paths, reuse_freed_memory
+from hf_dual.runtime.memory import reuse_freed_memory
+from hf_dual.runtime.processes import check_joined, map_shared, on_main_process
+from hf_dual.runtime.speed import fast_paths
 from hf_dual.training import callbacks
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.checkpoints import Checkpoints
@@ -50,7 +50,6 @@ class SentenceTrainer(Seq2SeqTrainer):
     loss_is_scaled_for_ga = True  # `mean_loss` divides by the whole update's sentences, so `Trainer` must not again
     evaluates_first = False  # unlike `eval_on_start`, this lets the starting weights be the best checkpoint
     shards: callbacks.Shards | None = None  # during a training with FSDP
-    sentence_terms, _in_sentence_terms = aliases.sentence_terms, False
 
     def __init__(self, model: nn.Module, args: DualTrainingArguments, **kwargs: Any) -> None:
         check_joined(args.world_size)
@@ -75,10 +74,6 @@ class SentenceTrainer(Seq2SeqTrainer):
         for callback in (callbacks.CheckpointAverage(self.model), self.progress):
             self.add_callback(callback)
 
-    @aliases.honours_sentence_terms
-    def compute_loss(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError
-
     def mean_loss(self, terms: Mapping[str, Tensor], num_items_in_batch: Tensor | int | None = None) -> Tensor:
         """Average the sentences' losses over the whole update, which may span several batches and processes.
 
@@ -92,7 +87,8 @@ class SentenceTrainer(Seq2SeqTrainer):
         Example:
             >>> trainer.mean_loss({"loss": torch.tensor([2.0, 4.0])})
         """
-        if self.is_in_train and self.model.training and not self._in_sentence_terms:
+        terms = {name: values for name, values in terms.items() if isinstance(values, Tensor)}
+        if self.is_in_train and self.model.training:
             self.progress.add(terms)
         if num_items_in_batch is None:
             return terms["loss"].mean()
@@ -105,10 +101,6 @@ class SentenceTrainer(Seq2SeqTrainer):
 
     def count_sentences(self, inputs: dict[str, Any]) -> int:
         return len(next(iter(inputs.values()))["labels"])
-
-    def describe(self) -> str:
-        """The method's own settings, to follow a list of the others."""
-        return ""
 
     def batcher(self) -> Batcher:
         return self.batcher_of(self.train_dataset, self.encode)
@@ -134,12 +126,8 @@ class SentenceTrainer(Seq2SeqTrainer):
         finally:
             if self.shards:
                 self.remove_callback(self.shards)
-                self.shards, self.optimizer, self.model_wrapped, self.callback_handler.optimizer = (
-                    None,
-                    None,
-                    self.model,
-                    None,
-                )
+                self.shards = self.optimizer = self.callback_handler.optimizer = None
+                self.model_wrapped = self.model
                 self.accelerator.free_memory()
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:

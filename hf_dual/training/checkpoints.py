@@ -11,13 +11,14 @@ from torch import distributed
 from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_callback import ExportableState
 
-from hf_dual.files import checkpoints_in, creating, discard
-from hf_dual.processes import on_every_process, on_main_process
+from hf_dual.errors import InputError
+from hf_dual.runtime.processes import on_every_process, on_main_process
+from hf_dual.saving.files import checkpoints_in, creating, discard
 from hf_dual.training.callbacks import Average
 
 logger = logging.getLogger(__name__)
 
-_RESUME_FILE = "resume_state.json"
+_RESUME_FILE, _RESUME_VERSION = "resume_state.json", 1  # a file without a version has this one
 
 
 class Checkpoints:
@@ -39,6 +40,8 @@ class Checkpoints:
         if not (folder / _RESUME_FILE).exists():  # then the batches before are tokenised again
             return False
         saved = json.loads((folder / _RESUME_FILE).read_text(encoding="utf-8"))
+        if saved.get("version", 1) > _RESUME_VERSION:
+            raise InputError(f"{folder} is a checkpoint of a later release. Upgrade hf_dual.")
         self.trainer.callback_handler.train_dataloader.restore(saved["loader"])
         return saved["evaluation_owed"]
 
@@ -64,7 +67,7 @@ class Checkpoints:
                     trainer._save_scaler(str(scratch))
                     for average in self._callbacks(Average):
                         average.save(scratch)
-                    saved = {"loader": trainer.callback_handler.train_dataloader.state()}
+                    saved = {"version": _RESUME_VERSION, "loader": trainer.callback_handler.train_dataloader.state()}
                     saved["evaluation_owed"] = trainer.control.should_evaluate  # if a signal cut it short
                     for files in (*random_states, {_RESUME_FILE: json.dumps(saved).encode()}):
                         for name, content in files.items():

@@ -12,22 +12,22 @@ from transformers import EvalPrediction, TrainerCallback
 from transformers.trainer_utils import PredictionOutput
 from transformers.utils import ModelOutput
 
-from hf_dual.aliases import honours_sentence_terms
-from hf_dual.alignment.phrases import Recombiner
 from hf_dual.data.batching import Batcher
 from hf_dual.data.loading import trainable_rows
 from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
 from hf_dual.losses import disagreement, duality_gap, smoothed_nll
-from hf_dual.models.pair import DualModel, PairExample
-from hf_dual.models.scorers import IGNORED
-from hf_dual.models.storage import read_config
-from hf_dual.processes import on_main_process
-from hf_dual.speed import fast_path
+from hf_dual.models.batches import IGNORED, DetailedLogProbs, PairExample
+from hf_dual.models.pair import DualModel
+from hf_dual.phrases.bank import Recombiner
+from hf_dual.runtime.processes import on_main_process
+from hf_dual.runtime.speed import uses_fast_paths
+from hf_dual.saving.loading import read_config
 from hf_dual.training import preparation
 from hf_dual.training.arguments import AGREEMENT_START, DualTrainingArguments
 from hf_dual.training.base import SentenceTrainer
 from hf_dual.training.callbacks import Publisher, StallGuard
+from hf_dual.training.lm_scores import batcher_with_scores
 from hf_dual.training.validation import Validator
 
 
@@ -37,7 +37,7 @@ class DualOutput(ModelOutput):
 
     The directions' values, and the gap, carry gradients. A pair without language models has None for their values and
     for the gap. A step on monolingual text has only `log_p_reconstruction` and `loss`, and only a step that trains
-    for attention agreement has `disagreement`.
+    for attention agreement has `disagreement`. `xy` and `yx` have what `inputs` asked of the directions, if anything.
     """
 
     log_p_y_given_x: Tensor | None = None
@@ -49,6 +49,8 @@ class DualOutput(ModelOutput):
     log_p_reconstruction: Tensor | None = None
     loss: Tensor | None = None
     disagreement: Tensor | None = None
+    xy: DetailedLogProbs | None = None
+    yx: DetailedLogProbs | None = None
 
 
 class DualSeq2SeqTrainer(SentenceTrainer):
@@ -112,7 +114,6 @@ class DualSeq2SeqTrainer(SentenceTrainer):
                 raise InputError("early_stopping_patience needs evaluations. Set eval_strategy to steps or epoch.")
             self.add_callback(StallGuard())
 
-    @honours_sentence_terms
     def compute_loss(
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
@@ -126,7 +127,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
 
         Args:
             model: The pair, perhaps wrapped for several processes.
-            inputs: A batch.
+            inputs: A batch. Add `output_token_log_p`, `output_logits` or `output_hidden_states` to get those too.
             return_outputs: Whether to give each sentence's values too.
             num_items_in_batch: The sentences of the whole update, for `mean_loss`.
 
@@ -138,9 +139,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         """
         args, state = self.args, self.state
         is_late = state.global_step >= AGREEMENT_START * state.max_steps
-        if agrees := args.attention_agreement and self.model.training and is_late:
-            inputs = inputs | {name: inputs[name] | {"with_attention": True} for name in ("xy", "yx")}
-        scores = model(**inputs)
+        agrees = args.attention_agreement and self.model.training and is_late
+        scores = model(**inputs | {"output_attention": True}) if agrees else model(**inputs)
         log_p_y_given_x, log_p_x_given_y = scores["xy"].log_p, scores["yx"].log_p
         loss_xy = smoothed_nll(log_p_y_given_x, scores["xy"].smoothing_term, args.label_smoothing_factor)
         loss_yx = smoothed_nll(log_p_x_given_y, scores["yx"].smoothing_term, args.label_smoothing_factor)
@@ -161,7 +161,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             apart = disagreement(scores["xy"].attention, scores["yx"].attention, is_x, is_y)
             loss = loss + args.attention_agreement * apart
         terms = log_p_y_given_x, log_p_x_given_y, log_p_x, log_p_y, gap, gap_squared
-        outputs = DualOutput(*terms, loss=loss, disagreement=apart)
+        details = {name: scores[name] for name in ("xy", "yx") if isinstance(scores[name], DetailedLogProbs)}
+        outputs = DualOutput(*terms, loss=loss, disagreement=apart, **details)
         mean = self.mean_loss(outputs, num_items_in_batch)
         return (mean, outputs) if return_outputs else mean
 
@@ -185,11 +186,11 @@ class DualSeq2SeqTrainer(SentenceTrainer):
     def collate(self, examples: list[PairExample]) -> dict[str, Any]:
         return self.model.collate(examples)
 
-    @fast_path("lm_scores")
     def batcher(self) -> Batcher:
         """With `phrase_share`, most pairs are new, and the language models score them only if some λ needs it."""
-        if not (args := self.args).phrase_share:
-            return super().batcher()
+        args = self.args
+        if not args.phrase_share:
+            return batcher_with_scores(self) if uses_fast_paths() else super().batcher()
         encode = self.encode if args.lambda_xy or args.lambda_yx else self.model.with_language_models([]).encode
         batcher = self.batcher_of(self.train_dataset, encode)
         batcher.augment = Recombiner(batcher.rows, args.phrase_share)
@@ -202,11 +203,6 @@ class DualSeq2SeqTrainer(SentenceTrainer):
     def clipped_parts(self) -> dict[str, nn.Module]:
         each = {f"grad_norm_{direction.name}": direction for direction in self.model.directions}
         return super().clipped_parts() if self.model.config.shares_model else each
-
-    def describe(self) -> str:
-        phrases = f", {self.args.phrase_share:.0%} new pairs from phrases" * bool(self.args.phrase_share)
-        agreement = f", attention agreement {self.args.attention_agreement:g}" * bool(self.args.attention_agreement)
-        return f", λ {self.args.lambda_xy:g} and {self.args.lambda_yx:g}{phrases}{agreement}"
 
     def load_weights(self, checkpoint: str) -> None:
         config = read_config(folder := Path(checkpoint))

@@ -6,16 +6,14 @@ from typing import Any
 from torch import nn
 from transformers import AutoModelForCausalLM
 
-from hf_dual.aliases import honours_sentence_terms
-from hf_dual.models.scorers import Example
-from hf_dual.models.storage import load_model
+from hf_dual.models.batches import Example
+from hf_dual.saving.loading import load_model
 from hf_dual.training.base import SentenceTrainer
 
 
 class LanguageModelTrainer(SentenceTrainer):
     """Plain maximum likelihood for a `LanguageModel`. Smoothing would distort the very scores it exists to give."""
 
-    @honours_sentence_terms
     def compute_loss(
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:

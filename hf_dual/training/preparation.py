@@ -28,19 +28,22 @@ def keep_trained_weights_exact(pair: DualModel) -> None:
 
 
 def check_attention_is_comparable(pair: DualModel) -> None:
+    if obstacle := agreement_obstacle(pair):
+        raise InputError(f"attention_agreement needs {obstacle}. Leave it out for this pair.")
+
+
+def agreement_obstacle(pair: DualModel) -> str | None:
     """What one direction reads must be, token for token, what the other writes."""
     xy, yx = pair.directions
     # OPUS-MT's tokenizer cuts sources and targets with two different models.
     is_joint = xy.tokenizer.get_vocab() == yx.tokenizer.get_vocab() and not hasattr(xy.tokenizer, "spm_target")
     if any(one.model.config.model_type != "marian" for one in (xy, yx)) or pair.config.shares_model:
-        obstacle = "two Marian models"
-    elif xy.prefix or yx.prefix or not is_joint:
-        obstacle = "one tokenizer for both languages and both directions, and no prefix"
-    elif xy.model.config.decoder_layerdrop or yx.model.config.decoder_layerdrop:
-        obstacle = "decoders that drop no layers"
-    else:
-        return
-    raise InputError(f"attention_agreement needs {obstacle}. Leave it out for this pair.")
+        return "two Marian models"
+    if xy.prefix or yx.prefix or not is_joint:
+        return "one tokenizer for both languages and both directions, and no prefix"
+    if xy.model.config.decoder_layerdrop or yx.model.config.decoder_layerdrop:
+        return "decoders that drop no layers"
+    return None
 
 
 def check_precision(pair: DualModel, is_fp16: bool) -> None:

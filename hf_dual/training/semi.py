@@ -9,15 +9,14 @@ import torch
 from torch import nn
 from transformers import EvalPrediction
 
-from hf_dual.aliases import honours_sentence_terms
 from hf_dual.data.loading import trainable_rows
 from hf_dual.data.request import Request
 from hf_dual.errors import InputError
 from hf_dual.evaluation.collapse import symptoms
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.losses import smoothed_nll
+from hf_dual.models.batches import Example
 from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import Example
 from hf_dual.training.arguments import DualSemiArguments
 from hf_dual.training.back_translation import BackTranslator, Synthetic
 from hf_dual.training.callbacks import CollapseGuard, MovingAverage
@@ -74,7 +73,6 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
                 rows = trainable_rows(text, Request((direction.source_lang,), token=args.hub_token))
                 self._texts.append((BackTranslator(author, direction, self.args), rows))
 
-    @honours_sentence_terms
     def compute_loss(
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
@@ -112,11 +110,6 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
     def count_sentences(self, inputs: dict[str, Any]) -> int:
         return inputs.get("sentences") or super().count_sentences(inputs)
 
-    def describe(self) -> str:
-        args = self.args
-        shares = f"{args.real_share:.0%} to {args.final_real_share:.0%} real pairs"
-        return f"{super().describe()}, {shares}, {args.num_samples} {args.back_translation} of each sentence"
-
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         super().log(logs | self.callback_handler.train_dataloader.figures if "loss" in logs else logs, start_time)
 
@@ -131,6 +124,3 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
             for trip in zip(sources[:_SHOWN], translations, returned, strict=False):
                 logger.info("Round trip: " + " → ".join(text[:200] for text in trip))
         return metrics
-
-
-SemiTrainer = DualSemiTrainer  # its released name

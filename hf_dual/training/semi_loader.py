@@ -11,7 +11,7 @@ from typing import Any
 from hf_dual.data.batching import token_batches
 from hf_dual.data.mixing import Rows, shuffled
 from hf_dual.errors import InputError
-from hf_dual.processes import on_main_process
+from hf_dual.runtime.processes import on_main_process
 from hf_dual.training.arguments import DualSemiArguments
 from hf_dual.training.back_translation import BackTranslator, Synthetic, SyntheticExample
 from hf_dual.training.loader import BatchLoader

@@ -15,15 +15,15 @@ from hf_dual.data.batching import token_batches
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Pair, Request
+from hf_dual.decoding.translation import translate
 from hf_dual.errors import InputError
 from hf_dual.evaluation.measures import Output
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.evaluation.systems import by_direction
-from hf_dual.inference.translation import translate
 from hf_dual.models.direction import Direction
 from hf_dual.models.scorers import evaluating
-from hf_dual.processes import map_shared
-from hf_dual.speed import fast_paths
+from hf_dual.runtime.processes import map_shared
+from hf_dual.runtime.speed import fast_paths
 
 
 class Validator:

@@ -10,8 +10,8 @@ from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from hf_dual.errors import NonFiniteLossError
 from hf_dual.evaluation.collapse import diagnosis
-from hf_dual.files import checkpoints_in
 from hf_dual.models.scorers import evaluating
+from hf_dual.saving.files import checkpoints_in
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from hf_dual.errors import AbandonedError
-from hf_dual.processes import on_every_process
-from hf_dual.terminal import exit_on_signal
+from hf_dual.runtime.processes import on_every_process
+from hf_dual.runtime.terminal import exit_on_signal
 
 logger = logging.getLogger(__name__)
 

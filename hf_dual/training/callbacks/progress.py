@@ -9,7 +9,7 @@ from torch import Tensor
 from tqdm import tqdm
 from transformers import TrainerCallback, TrainerState, TrainingArguments
 
-from hf_dual.progress import progress_bar
+from hf_dual.runtime.progress import progress_bar
 
 
 class ProgressReporter(TrainerCallback):

@@ -1,0 +1,1 @@
+"""From single sentences to ranked translations: search, sampling and dual inference."""

@@ -1,0 +1,141 @@
+"""From sentences to ranked translations: what translating lines, validation and evaluation all call."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+from hf_dual.data.mixing import chunks
+from hf_dual.decoding.engines.choice import AUTO, EngineChoice
+from hf_dual.decoding.reranker import Beams, CandidateScorer
+from hf_dual.decoding.rules import Hypothesis, Weights, choose_weights, rank
+from hf_dual.decoding.segments import join_segments, split_to_fit
+from hf_dual.errors import InputError
+from hf_dual.models import vocabulary
+from hf_dual.models.batches import BeamHypothesis
+from hf_dual.models.direction import Direction
+from hf_dual.models.pair import DualModel
+from hf_dual.runtime.progress import progress_bar
+from hf_dual.runtime.speed import gc_disabled
+
+logger = logging.getLogger(__name__)
+
+# For each segment of one input, its hypotheses in the beam's order. A blank input has none, most others have one.
+Candidates = list[list[Hypothesis]]
+Keep = Literal["first", "all", "all with LM"] | Weights
+
+_CHUNK = 2048  # distinct sentences that are searched and scored together
+
+
+def search(
+    pair: DualModel,
+    sources: Sequence[str],
+    tgt_lang: str,
+    num_beams: int | None = None,
+    *,
+    keep: Keep,
+    engine: EngineChoice = AUTO,
+    description: str | None = None,
+    no_repeat: int = 0,
+) -> list[Candidates]:
+    """Each source's candidates. A `description` shows a progress bar.
+
+    `keep` is the beam's "first", unscored; "all", with their scores; or the rule under which only the best is kept.
+    """
+    if num_beams is not None and num_beams < 1:
+        raise InputError(f"num_beams must be at least 1; it is {num_beams}.")
+    scorer, beam_size = CandidateScorer(pair, tgt_lang, engine), num_beams or pair.config.num_beams
+    searcher, direction = scorer.engine(scorer.forward), scorer.forward
+    segments = _segments(direction, sources)
+    distinct = sorted(dict.fromkeys(segment for some in segments for segment in some), key=len)
+    results: dict[str, list[Hypothesis]] = {}
+    with progress_bar(description, total=len(distinct), unit="sentence", leave=False) as bar:
+        for texts in chunks(distinct, _CHUNK):
+            found = searcher.search(
+                direction.encode_sources(texts), beam_size, engine.batch_size, bar.update, no_repeat
+            )
+            with gc_disabled():
+                results |= zip(texts, _kept(scorer, texts, found, keep), strict=True)
+    return [[results[segment] for segment in some] for some in segments]
+
+
+def all_for(weights: Weights | None) -> Keep:
+    """All candidates, with the scores that ranking them by `weights` needs."""
+    return "all with LM" if weights and weights.lm_weight else "all"
+
+
+def decide(candidates: Sequence[Candidates], weights: Weights | None) -> Beams:
+    """Each input's hypotheses, best first: by dual inference, or with None as they stand."""
+    return [join_segments([rank(beam, weights) if weights else beam for beam in segments]) for segments in candidates]
+
+
+def translate(
+    pair: DualModel,
+    sources: Sequence[str],
+    tgt_lang: str,
+    num_beams: int | None = None,
+    *,
+    alpha: float | None = None,
+    lm_weight: float | None = None,
+    length_bonus: float | None = None,
+    dual: bool = True,
+    n_best: int | None = None,
+    batch_size: int | None = None,
+    engine: str = "auto",
+    compute_type: str = "float32",
+) -> Beams:
+    """For each source, in order, its best hypothesis, or up to `n_best` of them with their scores."""
+    weights = choose_weights(pair, tgt_lang, alpha, lm_weight, length_bonus, dual)
+    beams = pair.config.num_beams if num_beams is None else num_beams
+    if n_best is not None and not 1 <= n_best <= beams:
+        raise InputError(f"n_best must be between 1 and num_beams ({beams}); it is {n_best}.")
+    warn_of_unknown_characters(pair.translators(tgt_lang)[0], vocabulary.count_characters(sources))
+    choice = EngineChoice(engine, compute_type, batch_size=batch_size)
+    run = partial(search, pair, sources, tgt_lang, beams, engine=choice)
+    if n_best is None:
+        return decide(run(keep=weights if weights and beams > 1 else "first"), None)
+    candidates = run(keep=all_for(weights))
+    return [hypotheses[:n_best] for hypotheses in decide(candidates, weights)]
+
+
+def warn_of_unknown_characters(direction: Direction, characters: Counter[str]) -> None:
+    if unknown := vocabulary.unknown_characters(direction.tokenizer, characters):
+        logger.warning(f"{direction.label} does not know {vocabulary.listed(unknown)} of the input, and reads <unk>.")
+
+
+def _segments(direction: Direction, sources: Sequence[str]) -> list[list[str]]:
+    segments = []
+    for source, ids in zip(sources, direction.encode_sources([text.strip() for text in sources]), strict=True):
+        if len(ids) <= direction.max_source_length:
+            segments.append([source.strip()] if source.strip() else [])
+        else:
+            segments.append(split_to_fit(direction, source))
+            logger.warning(
+                f"The input {source[:40]!r}... has {len(ids):,} tokens and the model takes "
+                f"{direction.max_source_length}, so it is translated in {len(segments[-1]):,} pieces."
+            )
+    return segments
+
+
+def _kept(scorer: CandidateScorer, sources: list[str], found: list[list[BeamHypothesis]], keep: Keep) -> Beams:
+    if keep == "first":
+        return [[Hypothesis(text)] for text in scorer.forward.decode([beam[0].ids for beam in found])]
+    beams = _hypotheses(scorer.forward, found)
+    if isinstance(keep, Weights):
+        return [[best] for best in scorer.best(sources, beams, keep)]
+    return scorer.complete(sources, beams, with_lm=keep == "all with LM")
+
+
+def _hypotheses(direction: Direction, found: list[list[BeamHypothesis]]) -> Beams:
+    """The distinct texts of each beam. A score is of the text's own tokens, so the search's holds only for those."""
+    texts = direction.decode([ids for beam in found for ids, _ in beam])
+    entries, beams = zip(texts, direction.encode_targets(texts), strict=True), []
+    for beam in found:
+        distinct: dict[str, Hypothesis] = {}
+        for (ids, log_p), (text, own_ids) in zip(beam, entries, strict=False):
+            if text not in distinct:
+                known = log_p if ids == own_ids else None
+                distinct[text] = Hypothesis(text, known, beam_rank=len(distinct) + 1)
+        beams.append(list(distinct.values()))
+    return beams

@@ -1,0 +1,174 @@
+"""The commands that use a pair, and their flags."""
+
+from argparse import ArgumentParser
+from dataclasses import fields
+
+from hf_dual import __version__
+from hf_dual.data.request import ReaderSettings
+from hf_dual.flags.parser import Once
+from hf_dual.flags.training import METRICS_HELP
+
+ENGINES, COMPUTE_TYPES = ("auto", "transformers", "ctranslate2"), ("float32", "int8")
+DTYPES, DEVICE_MAPS = ("float32", "bfloat16", "float16"), ("auto", "balanced", "sequential")
+
+# Their flags are in `recipes`.
+PROGRAMS = {
+    "dsl": ("hf_dual.recipes.dsl", "Train a pair on translated sentences."),
+    "semi": ("hf_dual.recipes.semi", "Improve a pair with monolingual text."),
+    "assemble": ("hf_dual.cli.assemble", "Make a pair from existing models, with no data and no training."),
+}
+DATA_HELP = "Line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE; a table, JSON or XML file; a data set."
+_ALPHA_HELP = "Rank by A·log P(y|x) + (1−A)·log P(x|y)."
+
+
+def main_parser() -> ArgumentParser:
+    """A command is a function here that adds its flags, and the `run` of the module of the same name."""
+    parser = ArgumentParser(prog="hf-dual", description="Dual learning for machine translation.")
+    parser.add_argument("--version", action="version", version=f"hf-dual {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (_, description) in PROGRAMS.items():
+        commands.add_parser(name, help=description)
+    for add in (translate, check, rerank, score, evaluate, tune, export, push, data):
+        add(commands.add_parser(add.__name__, help=add.__doc__, description=add.__doc__, allow_abbrev=False))
+    return parser
+
+
+def translate(parser: ArgumentParser) -> None:
+    """Translate lines of text, one output line for each input line."""
+    _add_pair(parser)
+    parser.add_argument("--to", required=True, metavar="LANG", help="The language to translate into.")
+    _add_decoding(parser)
+    parser.add_argument("--n_best", type=int, metavar="N", help="Print each line's N best, with scores, as JSON.")
+    parser.add_argument("--no_split", action="store_true", help="Translate each line as one sentence.")
+    parser.add_argument("--protect", metavar="REGEX", action="append", help="Further text to keep. May be repeated.")
+    _add_files(parser)
+
+
+def check(parser: ArgumentParser) -> None:
+    """Find hallucinations and omissions in any translations, and print them as JSON Lines."""
+    _add_pair(parser)
+    parser.add_argument("--to", required=True, metavar="LANG", help="The language of the translations.")
+    parser.add_argument("--html", metavar="FILE", action=Once, help="Also write a page with the worst lines first.")
+    _add_data(parser, split="test")
+
+
+def rerank(parser: ArgumentParser) -> None:
+    """Choose among the "candidates" for the "source" of each JSON line, one output line for each."""
+    _add_pair(parser)
+    parser.add_argument("--to", required=True, metavar="LANG", help="The language of the candidates.")
+    parser.add_argument("--alpha", type=float, metavar="A", help=_ALPHA_HELP)
+    _add_further_weights(parser)
+    parser.add_argument("--n_best", type=int, metavar="N", help="Print each line's N best, with scores, as JSON.")
+    _add_files(parser)
+
+
+def score(parser: ArgumentParser) -> None:
+    """Print each pair's log-probabilities, duality gap and dual cross-entropy as JSON Lines, or only the best pairs."""
+    _add_pair(parser)
+    _add_data(parser, split="train")
+    parser.add_argument("--no_lm", action="store_true", help="Leave out log_p_x, log_p_y and gap, and save their time.")
+    parser.add_argument(
+        "--keep_best", metavar="N", help="Print only the N pairs, or N%%, of lowest dual cross-entropy."
+    )
+    parser.add_argument("--max_cross_entropy", type=float, metavar="H", help="Print only pairs with at most this one.")
+
+
+def evaluate(parser: ArgumentParser) -> None:
+    """Score pairs, and other systems' output, and test each row against the first."""
+    _add_pair(parser, nargs="+")
+    _add_data(parser, split="test")
+    _add_decoding(parser, several_alphas=True)
+    parser.add_argument("--to", metavar="LANG", help="Score only the direction into this language.")
+    about = "Another system's translations into --to, a line for each pair of DATA."
+    parser.add_argument("--system", metavar="FILE", nargs="+", action="extend", help=about)
+    parser.add_argument("--metrics", metavar="NAME", nargs="+", action="extend", help=METRICS_HELP)
+    parser.add_argument("--save_translations", metavar="DIR", action=Once, help="Keep what was scored, as text files.")
+    parser.add_argument("--json", action="store_true", help="Print JSON, not a table.")
+
+
+def tune(parser: ArgumentParser) -> None:
+    """Choose the weights of dual inference on validation data, and store them in the pair."""
+    _add_pair(parser)
+    either = parser.add_mutually_exclusive_group(required=True)
+    either.add_argument("--data", metavar="DATA", action=Once, help=DATA_HELP)
+    about = 'Tune for rerank, on its JSON Lines with a "reference" in each.'
+    either.add_argument("--candidates", metavar="FILE", action=Once, help=about)
+    parser.add_argument("--to", metavar="LANG", help="The language of the candidates.")
+    parser.add_argument("--two_term", action="store_true", help="Tune α and β alone, with no LM or length term.")
+    parser.add_argument("--metrics", metavar="NAME", nargs="+", action="extend", help=METRICS_HELP)
+    _add_reader(parser, split="validation")
+
+
+def export(parser: ArgumentParser) -> None:
+    """Write each direction as a plain transformers folder, with any adapter merged, that loads without hf_dual."""
+    parser.add_argument("pair", metavar="PAIR", help="A folder that a run wrote, or a Hub id.")
+    parser.add_argument("--output_dir", metavar="DIR", required=True, help="It gets a folder for each direction.")
+    parser.add_argument("--revision", help="A branch, tag or commit of a pair on the Hub.")
+    parser.add_argument("--dtype", choices=DTYPES, default="float32", help="Half precision rounds the merged weights.")
+    parser.add_argument("--ctranslate2", action="store_true", help="Also write CTranslate2 folders, as DIR/ct2-en-de.")
+
+
+def push(parser: ArgumentParser) -> None:
+    """Upload a saved pair to the Hub."""
+    parser.add_argument("pair", metavar="PAIR", help="A folder that a run wrote.")
+    parser.add_argument("repo_id", metavar="REPO", help="Such as user/pair. It is made if it does not exist.")
+    parser.add_argument("--private", action="store_true", default=None, help="Make the repository private.")
+    parser.add_argument("--revision", help="The branch, which is made if it does not exist. By default main.")
+
+
+def data(parser: ArgumentParser) -> None:
+    """Print a corpus as JSON Lines: as it is read, or with --filter as a run would train on it."""
+    parser.add_argument("data", metavar="DATA", nargs="+", help=DATA_HELP)
+    parser.add_argument("--source_lang", metavar="LANG", help="By default en, if DATA names that language.")
+    parser.add_argument("--target_lang", metavar="LANG", help="By default de, likewise.")
+    parser.add_argument("--monolingual", action="store_true", help="Read text in --source_lang alone.")
+    _add_reader(parser, split="train")
+    group = parser.add_argument_group("the training filters, as in a recipe")
+    group.add_argument("--filter", action="store_true", help="Print only the rows that pass them.")
+    group.add_argument("--max_words", type=int, metavar="N", help="By default 50; 0 keeps all.")
+    group.add_argument("--max_length_ratio", type=float, metavar="R", help="By default 3; 0 keeps all.")
+    group.add_argument("--deduplicate", action="store_true", default=None, help="Keep only one of each row.")
+
+
+def _add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
+    parser.add_argument("pair", metavar="PAIR", nargs=nargs, help="A folder that a run wrote, or a Hub id.")
+    parser.add_argument("--revision", help="A branch, tag or commit of a pair on the Hub.")
+    parser.add_argument("--device", help="Such as cpu, cuda:1 or mps. By default a CUDA GPU, if there is one.")
+    parser.add_argument("--device_map", choices=DEVICE_MAPS, help="Spread each model over the GPUs.")
+    parser.add_argument("--dtype", choices=DTYPES, help="Of the models' weights. By default as they were saved.")
+    parser.add_argument("--engine", choices=ENGINES, default="auto", help="auto: CTranslate2 on a CPU, where it can.")
+    parser.add_argument("--compute_type", choices=COMPUTE_TYPES, default="float32", help="int8 needs CTranslate2.")
+    parser.add_argument("--batch_size", type=int, help="Most sentences in one batch. Lower it to use less memory.")
+    parser.add_argument("--no_fast_paths", action="store_true", help="Run no tuned code: the same results, but later.")
+
+
+def _add_decoding(parser: ArgumentParser, several_alphas: bool = False) -> None:
+    parser.add_argument("--num_beams", type=int, metavar="K", help="The beam size. By default the pair's own.")
+    either = parser.add_mutually_exclusive_group()
+    about = _ALPHA_HELP + " Repeat it for a row each." * several_alphas
+    either.add_argument("--alpha", type=float, metavar="A", action="append" if several_alphas else "store", help=about)
+    either.add_argument("--no_dual", action="store_true", help="Plain beam search, not the pair's tuned weights.")
+    _add_further_weights(parser)
+
+
+def _add_further_weights(parser: ArgumentParser) -> None:
+    parser.add_argument("--lm_weight", type=float, metavar="W", help="Add W·log P(y), from the language model.")
+    parser.add_argument("--length_bonus", type=float, metavar="B", help="Add B for each character of y.")
+
+
+def _add_files(parser: ArgumentParser) -> None:
+    parser.add_argument("--input", metavar="FILE", action=Once, help="Read this file, not standard input.")
+    parser.add_argument("--output", metavar="FILE", action=Once, help="Write this file, once the work is complete.")
+    parser.add_argument("--encoding", help="Of the input, unless it has a byte-order mark: UTF-8. Output is UTF-8.")
+
+
+def _add_data(parser: ArgumentParser, split: str) -> None:
+    parser.add_argument("--data", metavar="DATA", required=True, action=Once, help=DATA_HELP)
+    _add_reader(parser, split)
+
+
+def _add_reader(parser: ArgumentParser, split: str) -> None:
+    group = parser.add_argument_group("reading DATA")
+    group.add_argument("--split", default=split, action=Once, help=f"The split of a data set. By default {split}.")
+    for setting in fields(ReaderSettings):
+        group.add_argument(f"--{setting.name}", **setting.metadata)

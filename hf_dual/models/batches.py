@@ -1,0 +1,61 @@
+"""What goes into a model and what comes out: examples, padded batches and log-probabilities."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Batch = dict[str, Tensor]
+IGNORED = -100  # the label of padding, as everywhere in transformers
+
+
+class Example(NamedTuple):
+    """The token ids that a model is given, and those that it predicts. A language model is given none."""
+
+    source: list[int]
+    target: list[int]
+
+
+class PairExample(NamedTuple):
+    """A sentence pair's token ids for each model. For a language model there may be its score instead, or nothing."""
+
+    xy_source: list[int]
+    xy_target: list[int]
+    yx_source: list[int]
+    yx_target: list[int]
+    x: list[int] | float | None = None
+    y: list[int] | float | None = None
+
+
+class LogProbs(NamedTuple):
+    """One value for each sentence, in nats, summed over its tokens through EOS."""
+
+    log_p: Tensor
+    smoothing_term: Tensor  # each position's mean log-probability over the vocabulary
+
+
+class DetailedLogProbs(NamedTuple):
+    """`LogProbs`, with whichever of the other fields were asked for, by `output_NAME=True`."""
+
+    log_p: Tensor
+    smoothing_term: Tensor
+    attention: Tensor | None = None  # (sentences, target, source): see `mean_attention`
+    token_log_p: Tensor | None = None  # (sentences, target), with 0 at padding
+    logits: Tensor | None = None  # (sentences, target, vocabulary)
+    hidden_states: tuple[Tensor, ...] | None = None  # the decoder's, by layer: (sentences, target, width)
+    encoder_hidden_states: tuple[Tensor, ...] | None = None  # these come with them
+
+
+class BeamHypothesis(NamedTuple):
+    """Its tokens through EOS, and their log-probability if the search knows it truly."""
+
+    ids: list[int]
+    log_p: float | None = None
+
+
+def pad(sequences: Sequence[list[int]], value: int) -> Tensor:
+    tokens = torch.from_numpy(np.fromiter(chain.from_iterable(sequences), np.int64))
+    return nn.utils.rnn.pad_sequence(list(tokens.split(list(map(len, sequences)))), True, value)

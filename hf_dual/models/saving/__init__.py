@@ -1,1 +1,0 @@
-"""Writing a pair to a folder or to the Hub."""

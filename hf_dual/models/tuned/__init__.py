@@ -1,0 +1,1 @@
+"""Faster code for the architectures that hf_dual builds. `Scorer` and `Direction` say when each part runs."""

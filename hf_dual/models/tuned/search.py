@@ -1,0 +1,101 @@
+"""Searching and sampling without computing what is known already, or cannot change the result."""
+
+from __future__ import annotations
+
+import math
+from itertools import count
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hf_dual.models.backbones import is_stock_marian
+from hf_dual.models.batches import BeamHypothesis
+from hf_dual.models.tuned.marian import Decoder
+
+if TYPE_CHECKING:
+    from hf_dual.decoding.sampling import Draw
+    from hf_dual.models.direction import Direction
+
+# Generation settings that change or ban tokens' scores, with the values at which they do not.
+_NEUTRAL = {
+    **dict.fromkeys(("repetition_penalty", "encoder_repetition_penalty", "guidance_scale"), 1),
+    **dict.fromkeys(("no_repeat_ngram_size", "encoder_no_repeat_ngram_size", "min_length", "min_new_tokens"), 0),
+    **dict.fromkeys(("sequence_bias", "suppress_tokens", "begin_suppress_tokens", "exponential_decay_length_penalty")),
+}
+_CPU_PATIENCE, _ACCELERATOR_PATIENCE = 2, 16  # steps of sampling between two looks at which rows have ended
+
+
+def altering_settings(direction: Direction) -> list[str]:
+    """The model's generation settings that make its search more than plain beam search."""
+    generation = direction.model.generation_config
+    neutral = _NEUTRAL if direction.tags else _NEUTRAL | {"forced_bos_token_id": None}
+    return [name for name, value in neutral.items() if getattr(generation, name, None) not in (None, value, [])]
+
+
+def has_own_search(direction: Direction, num_beams: int) -> bool:
+    """Whether `search_marian` can stand in for `generate`. It reads values on the host, so it is for a CPU."""
+    model, generation = direction.model, direction.model.generation_config
+    forces_eos = generation.forced_eos_token_id is not None
+    if altering_settings(direction) or generation.bad_words_ids or generation.renormalize_logits or forces_eos:
+        return False
+    ends_as_usual = generation.early_stopping != "never" and generation.eos_token_id in (direction.eos, [direction.eos])
+    is_usual = ends_as_usual and not direction.tags and 1 < num_beams < direction.vocab_size / 2
+    is_cpu_fp32 = model.device.type == "cpu" and model.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return is_usual and is_cpu_fp32 and is_stock_marian(model) and "generate" not in vars(model)
+
+
+def scored_search(direction: Direction, sources: list[list[int]], num_beams: int) -> list[BeamHypothesis]:
+    """Notes each beam's log-probability if it were to end there, which saves scoring the candidates again.
+
+    `sequences_scores` will not do: it is normalised, and comes only with every step's scores for the whole vocabulary.
+    """
+    endings: dict[tuple[int, ...], float] = {}  # by the number of the sentence, and the tokens before EOS
+    rows: dict[tuple[int, ...], int] = {}
+    totals = last_scores = torch.empty(0)
+
+    def note(ids: Tensor, scores: Tensor) -> Tensor:
+        nonlocal rows, totals, last_scores
+        keys = [(row // num_beams, *tokens) for row, tokens in enumerate(ids.tolist())]
+        parents = [rows[key[:-1]] for key in keys if rows]
+        totals = totals[parents] + last_scores[parents, ids[:, -1]] if parents else scores.new_zeros(len(keys))
+        rows, last_scores = {key: row for row, key in reversed(list(enumerate(keys)))}, scores
+        ended = (totals + scores[:, direction.tokenizer.eos_token_id]).tolist()
+        endings.update((key, ended[row]) for key, row in rows.items() if math.isfinite(ended[row]))
+        return scores
+
+    found = enumerate(direction.generate_ids(sources, note, num_beams=num_beams, num_return_sequences=num_beams))
+    limits = [direction.length_limit(ids) for ids in sources]  # where EOS may have been forced, with a score of 0
+    return [
+        BeamHypothesis(ids, endings.get((row // num_beams, *ids[:-1])) if len(ids) < limits[row // num_beams] else None)
+        for row, ids in found
+    ]
+
+
+def has_own_sampling(direction: Direction) -> bool:
+    model = direction.model
+    return is_stock_marian(model) and not (altering_settings(direction) or model.generation_config.bad_words_ids)
+
+
+def sample_marian(direction: Direction, sources: list[list[int]], draw: Draw) -> list[list[int]]:
+    """Unlike `generate`, it drops the rows that have ended, and seldom waits for a GPU."""
+    model, eos, device = direction.model, direction.tokenizer.eos_token_id, direction.device
+    decoder = Decoder(model, **direction.collate_sources(sources, device))
+    limits = [direction.length_limit(ids) for ids in sources]
+    outputs = torch.full((len(sources), max(limits)), eos, device=device)
+    rows, ended = torch.arange(len(sources), device=device), torch.zeros(len(sources), dtype=torch.bool, device=device)
+    lasts, tokens = torch.tensor(limits, device=device) - 1, outputs.new_full((len(sources), 1), direction.prompt[0])
+    for step in count():
+        logits = functional.linear(decoder.features(tokens)[:, 0], model.lm_head.weight, model.final_logits_bias[0])
+        tokens = draw.tokens(logits, step, rows).masked_fill_(lasts[rows, None] == step, eos)
+        outputs[rows, step] = tokens[:, 0]
+        ended |= tokens[:, 0] == eos
+        if (step + 1) % (_CPU_PATIENCE if rows.is_cpu else _ACCELERATOR_PATIENCE) and step + 1 < max(limits):
+            continue
+        if not len(going := (~ended).nonzero()[:, 0]):
+            break
+        if len(going) < 0.9 * len(rows):  # since dropping rows copies all the others
+            decoder.keep(going)
+            rows, ended, tokens = rows[going], ended[going], tokens[going]
+    return [ids[: ids.index(eos) + 1] for ids in outputs.tolist()]

@@ -1,0 +1,41 @@
+"""All that a plan knows of the corpus and of the models that a run starts from."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
+
+
+class Amount(NamedTuple):
+    rows: int
+    tokens: float  # how much of the token budget one epoch takes
+
+
+@dataclass(frozen=True)
+class Facts:
+    languages: tuple[str, str]
+    pairs: int  # for training, with those that were held out as a test set
+    text_bytes: float  # of the training pairs
+    is_generated: bool = False
+
+    # Models that a recipe "built" earlier are trained on like "new" ones, and "pretrained" ones are fine-tuned.
+    origin: Literal["new", "built", "pretrained"] = "new"
+    preset: str | None = None
+    arch: str | None = None
+    dropout: float | None = None
+    has_adapters: bool = False
+    has_lms: bool = False
+    can_agree: bool = True  # whether the directions' attention is comparable
+
+    processes: int = 1
+    is_sharded: bool = False
+
+    # These need a tokenizer, whose size follows from the others.
+    train: Amount = field(default=Amount(0, 0))
+    monolingual: tuple[Amount, ...] = ()  # of each language that has any
+    lm_texts: tuple[Amount, ...] = ()  # of both languages, if the run may have to train language models
+    lm_pair_tokens: float = 0  # of the training pairs, under those models' tokenizer
+
+    @classmethod
+    def from_json(cls, entries: dict[str, Any]) -> Self:
+        typed = entries | {name: tuple(Amount(*one) for one in entries[name]) for name in ("monolingual", "lm_texts")}
+        typed["languages"], typed["train"] = tuple(entries["languages"]), Amount(*entries["train"])
+        return cls(**typed)

@@ -1,0 +1,156 @@
+"""The numbers that a plan starts from: the methods' recipes, and the presets of model sizes and rates."""
+
+import math
+from dataclasses import dataclass, replace
+
+from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
+from hf_dual.training.arguments import AGREEMENT_START
+
+# Multi30k's training set, on which the tiny preset was tuned; other sizes scale from it by a power law.
+_REFERENCE_TOKENS = 470_000
+
+FINE_TUNING_LEARNING_RATE, ADAPTER_LEARNING_RATE = 5e-5, 5e-4
+MUON_RATE_FACTOR = 2  # against AdamW's rate for a Marian
+AGREEMENT_STEPS = int(1000 / AGREEMENT_START)  # since a hard corpus needs 1,000 steps to have alignments
+# The generated corpus is learnt long before the number of epochs that real text of its size needs.
+GENERATED_EPOCHS, GENERATED_LM_EPOCHS = 9, 2
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method. These defaults are dual supervised learning as it was published."""
+
+    length: float = 1.0  # a factor of the preset's epochs
+    dual_share: float = 0.2  # of the translators' steps; the warm start has the rest
+    dual_rate_share: float = 0.3  # of the warm start's learning rate
+    dual_warmup: float = 0.2
+    muon: bool = False
+    max_vocab_size: float = math.inf
+    max_dropout: float = 1.0  # of a Marian
+    dual_dropout: float | None = None
+    lambda_xy: float = 0.01
+    lambda_yx: float = 0.01
+    phrase_share: float = 0.0
+    attention_agreement: float = 0.0
+    has_lms: bool = True  # even where nothing needs them but dual inference
+    shares_updates: bool = True  # among the processes, or else each takes a whole default batch
+
+
+PAPER = Recipe()
+FINE_TUNING = Recipe(lambda_xy=0.0, lambda_yx=0.0, has_lms=False)  # the term has only ever harmed pretrained models
+FEW_PAIRS = Recipe(
+    length=2.0,  # with new pairs in every pass, the models go on learning
+    dual_share=0.9,  # the warm start is short, since a few pairs are soon learnt by heart
+    dual_rate_share=1.0,
+    dual_warmup=0.05,
+    muon=True,
+    max_vocab_size=1600,
+    max_dropout=0.2,
+    dual_dropout=0.1,  # new pairs keep the models from learning by heart, so more would only slow them
+    lambda_xy=0.0,
+    lambda_yx=0.0,
+    phrase_share=0.9,
+    attention_agreement=0.1,
+)
+MORE_PAIRS = replace(FEW_PAIRS, length=1.5, max_vocab_size=math.inf, phrase_share=0.5, attention_agreement=0.0)
+
+
+@dataclass(frozen=True)
+class Preset:
+    default_arch: str
+    marian: MarianSize
+    gru: GruSize
+    lm: LanguageModelSize
+    max_vocab_size: int
+    max_tokens_per_batch: int
+    marian_learning_rate: float
+    gru_learning_rate: float
+    lm_learning_rate: float
+    reference_epochs: float
+    min_epochs: float
+    fixed_vocab: bool = False
+
+    def learning_rate(self, arch: str) -> float:
+        return self.gru_learning_rate if arch == "gru" else self.marian_learning_rate
+
+    def vocab_size(self, text_bytes: float, languages: tuple[str, str]) -> int:
+        if self.fixed_vocab:  # the paper has 50K for English–German and 30K for its other pairs
+            codes = {lang.lower().replace("_", "-").partition("-")[0] for lang in languages}
+            return self.max_vocab_size if codes == {"en", "de"} else 30_000
+        return int(_clamp(round(2.5 * math.sqrt(text_bytes), -2), 500, self.max_vocab_size))
+
+    def tokens_per_batch(self, tokens: float) -> int:
+        """A small corpus gets small batches, and so more updates."""
+        return int(_clamp(round(tokens / 60, -1), 750, self.max_tokens_per_batch))
+
+    def epochs(self, arch: str, tokens: float) -> float:
+        """For the warm start and the dual stage together. The GRU needs far fewer than a transformer."""
+        reference = 0.4 * self.reference_epochs if arch == "gru" else self.reference_epochs
+        return _clamp(reference * (_REFERENCE_TOKENS / tokens) ** 0.5, self.min_epochs, 100)
+
+
+def lm_epochs(tokens: float) -> float:
+    """Few, since a language model that knows the training set by heart is a poor estimate of P(x)."""
+    return _clamp(3 * (_REFERENCE_TOKENS / tokens) ** 0.4, 1, 12)
+
+
+def monolingual_epochs(tokens: float) -> float:
+    """The steps of the round trip or the game, in passes over the larger monolingual text."""
+    return _clamp(5 * (1_500_000 / tokens) ** 0.5, 1, 20)
+
+
+def dropout(arch: str, tokens: float) -> float:
+    """More for a small corpus, and more for the GRU, which applies it in fewer places."""
+    rate = _clamp(0.1 + 0.2 * math.log10(_REFERENCE_TOKENS / tokens), 0.1, 0.3)
+    return round(rate + 0.1 if arch == "gru" else rate, 2)
+
+
+def _clamp(value: float, lowest: float, highest: float) -> float:
+    return min(max(value, lowest), highest)
+
+
+_BASE_MARIAN = MarianSize(d_model=512, ffn_dim=2048, attention_heads=8, encoder_layers=6, decoder_layers=6)
+_BASE_LM = LanguageModelSize(width=512, heads=8, layers=6)
+
+PRESETS = {
+    "tiny": Preset(
+        default_arch="marian",
+        marian=MarianSize(d_model=128, ffn_dim=384, attention_heads=4, encoder_layers=3, decoder_layers=2),
+        gru=GruSize(embedding=128, hidden=160, attention=128),
+        lm=LanguageModelSize(width=128, heads=4, layers=2),
+        max_vocab_size=8000,
+        max_tokens_per_batch=1500,
+        marian_learning_rate=2e-3,
+        gru_learning_rate=4e-3,
+        lm_learning_rate=3e-3,
+        reference_epochs=14,
+        min_epochs=2,
+    ),
+    "base": Preset(
+        default_arch="marian",
+        marian=_BASE_MARIAN,
+        gru=GruSize(embedding=512, hidden=512, attention=512),
+        lm=_BASE_LM,
+        max_vocab_size=32_000,
+        max_tokens_per_batch=8192,
+        marian_learning_rate=5e-4,
+        gru_learning_rate=1e-3,
+        lm_learning_rate=6e-4,
+        reference_epochs=40,
+        min_epochs=12,
+    ),
+    "paper": Preset(
+        default_arch="gru",
+        marian=_BASE_MARIAN,
+        gru=GruSize(embedding=620, hidden=1000, attention=1000),
+        lm=_BASE_LM,
+        max_vocab_size=50_000,
+        max_tokens_per_batch=4096,
+        marian_learning_rate=5e-4,
+        gru_learning_rate=5e-4,
+        lm_learning_rate=6e-4,
+        reference_epochs=20,
+        min_epochs=6,
+        fixed_vocab=True,
+    ),
+}

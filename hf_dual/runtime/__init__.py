@@ -1,0 +1,1 @@
+"""What the process needs: its terminal, its fellow processes and its memory."""

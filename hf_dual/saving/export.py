@@ -1,0 +1,64 @@
+"""The directions of a pair as models of their own, for programs that have neither hf_dual nor peft."""
+
+import copy
+from pathlib import Path
+
+import torch
+from huggingface_hub import ModelCardData
+
+from hf_dual.decoding.engines.ctranslate2 import write_converted
+from hf_dual.errors import InputError
+from hf_dual.models import adapters
+from hf_dual.models.config import DualConfig
+from hf_dual.models.direction import Direction
+from hf_dual.models.gru import is_gru
+from hf_dual.models.pair import DualModel
+from hf_dual.models.prompted import SOURCE, PromptedDirection
+from hf_dual.models.tags import language_ids, savable
+from hf_dual.saving.card import CARD_FILE, origin_metadata
+from hf_dual.saving.files import replacing
+
+
+def export(pair: DualModel, folder: Path, dtype: str = "float32", ctranslate2: bool = False) -> list[Path]:
+    """All folders or none. Gives their paths."""
+    if any(is_gru(direction.model) for direction in pair.directions):
+        raise InputError("The GRU is hf_dual's own model, so it cannot be exported. Use it with hf_dual installed.")
+    names = [f"{start}{label}" for start in ["", "ct2-"][: 1 + ctranslate2] for label in pair.config.directions]
+    if taken := [folder / name for name in names if (folder / name).exists()]:
+        raise InputError(f"{taken[0]} exists already. Choose another --output_dir.")
+    with replacing(folder) as scratch:
+        for direction in pair.directions:
+            if ctranslate2:
+                write_converted(direction, scratch / f"ct2-{direction.label}")
+            model = copy.deepcopy(direction.model) if direction.adapter is None else adapters.merged(direction.adapter)
+            direction.save_pretrained(scratch / direction.label, model.to(getattr(torch, dtype)))
+            (scratch / direction.label / CARD_FILE).write_text(_card(pair.config, direction), encoding="utf-8")
+    return [folder / name for name in names]
+
+
+def _card(config: DualConfig, direction: Direction) -> str:
+    """A folder cannot hold a prefix or a prompt, so its card has the code that gives the model its source."""
+    kind, tokenizer, setup = "Seq2SeqLM", direction.tokenizer, ""
+    inputs, output = f"{direction.prefix!r} + text" if direction.prefix else "text", "output[0]"
+    if isinstance(direction, PromptedDirection):
+        kind, output = "CausalLM", "output[0, inputs.input_ids.shape[1] :]"
+        inputs = f"{direction.template.rstrip(' ')!r}.replace({SOURCE!r}, text), add_special_tokens=False"
+    elif direction.tags and savable(tokenizer).src_lang != tokenizer.src_lang:  # a tag that the class does not know
+        place = 0 if tokenizer.prefix_tokens else -1
+        setup = f"inputs.input_ids[0, {place}] = {language_ids(tokenizer)[tokenizer.src_lang]}  # its tag\n"
+    return f'''---
+{ModelCardData(library_name="transformers", pipeline_tag="translation", **origin_metadata(config)).to_yaml()}
+---
+
+# A translator from {direction.source_lang} into {direction.target_lang}
+
+```python
+from transformers import AutoModelFor{kind}, AutoTokenizer
+
+folder, text = "{direction.label}", "..."
+model, tokenizer = AutoModelFor{kind}.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+inputs = tokenizer({inputs}, return_tensors="pt")
+{setup}output = model.generate(**inputs, num_beams=4, max_new_tokens=100)
+print(tokenizer.decode({output}, skip_special_tokens=True))
+```
+'''

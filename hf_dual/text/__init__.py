@@ -1,0 +1,1 @@
+"""Translating text as people have it: several sentences, markup and placeholders, with their own spacing."""

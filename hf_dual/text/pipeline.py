@@ -1,0 +1,108 @@
+"""`pipeline("dual-translation")`."""
+
+import os
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any
+
+from transformers import Pipeline
+from transformers.pipelines import PIPELINE_REGISTRY
+
+from hf_dual.data.mixing import chunks
+from hf_dual.data.text import SURROGATE
+from hf_dual.decoding.reranker import Beams
+from hf_dual.decoding.rules import Weights, hypothesis_record
+from hf_dual.errors import InputError
+from hf_dual.models.pair import DualModel
+from hf_dual.text.translator import LineTranslator
+
+TASK = "dual-translation"
+_WEIGHTS = ("alpha", "lm_weight", "length_bonus")
+_SEARCH = ("num_beams", *_WEIGHTS, "no_dual", "n_best", "batch_size", "engine", "compute_type")
+_OPTIONS = ("tgt_lang", "src_lang", *_SEARCH, "no_split", "protect")
+_CHUNK = 1024  # lines that are sorted by length together
+
+
+class DualTranslationPipeline(Pipeline):
+    """Translates either way with a pair. Options may be given when the pipeline is made or when it is called.
+
+    tgt_lang, src_lang: either one chooses the direction; with neither it is the pair's source to its target.
+    num_beams:          the beam size; by default the pair's own.
+    alpha, lm_weight, length_bonus: the weights of dual inference; by default the tuned ones.
+    engine, compute_type: "auto", "transformers" or "ctranslate2"; and for the last, "float32" or "int8".
+    no_dual:            True for plain beam search.
+    n_best:             give a list of up to so many hypotheses for each input, with their scores.
+    batch_size:         most sentences decoded at once; by default a token budget decides.
+    no_split:           True to translate each input as one sentence.
+    protect:            a regular expression, or a list of them, for further text that must come through unchanged.
+
+    A string or a list gives a list with one entry for each input, in order; an iterator gives an iterator.
+    """
+
+    _load_tokenizer = _load_processor = _load_image_processor = _load_video_processor = False
+    _load_feature_extractor = False
+
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        options.pop("local_files_only", None)  # `pipeline` passes it on after loading
+        if unknown := sorted(set(options) - set(_OPTIONS)):
+            raise InputError(f"The {TASK} pipeline has no option {unknown[0]}. It takes {', '.join(_OPTIONS)}.")
+        return {}, options, {}
+
+    def __call__(self, inputs: str | Iterable[str], **options: Any) -> Any:
+        """Batches by itself: stock batching hands one sentence's second hypothesis to the next sentence."""
+        _, given, _ = self._sanitize_parameters(**options)
+        defaults = {"batch_size": self._batch_size, **self._forward_params}
+        languages = ("tgt_lang", "src_lang")
+        for names, rivals in ((languages, languages), (("alpha", "no_dual"), _WEIGHTS), (_WEIGHTS, ("no_dual",))):
+            if given.keys() & names:
+                defaults = {name: value for name, value in defaults.items() if name not in rivals}
+        if isinstance(inputs, dict):
+            raise InputError("The pipeline translates a string or a list of strings, not a dict.")
+        results = self._stream([inputs] if isinstance(inputs, str) else inputs, defaults | given)
+        return list(results) if isinstance(inputs, Sized) else results
+
+    def _stream(self, inputs: Iterable[str], options: dict[str, Any]) -> Iterator[Any]:
+        translator = self._translator(**options)
+        for texts in chunks(inputs, _CHUNK):
+            yield from self.postprocess(self._forward(self.preprocess(texts), translator), options.get("n_best"))
+        translator.warn_of_loops()
+
+    def preprocess(self, texts: list[str]) -> list[str]:
+        for text in texts:
+            if not isinstance(text, str) or SURROGATE.search(text):
+                raise InputError(f"The pipeline translates strings of valid Unicode, but one input is {text!r}.")
+        return texts
+
+    def _forward(self, texts: list[str], translator: LineTranslator) -> tuple[Beams, Weights | None]:
+        return translator.translate(texts), translator.weights
+
+    def _translator(
+        self,
+        tgt_lang: str | None = None,
+        src_lang: str | None = None,
+        no_dual: bool = False,
+        no_split: bool = False,
+        **options: Any,
+    ) -> LineTranslator:
+        config = self.model.config
+        if src_lang is not None:
+            other = self.model.translators(src_lang)[0].source_lang
+            if tgt_lang is not None and config.direction(tgt_lang) != config.direction(other):
+                raise InputError(f"src_lang and tgt_lang are both {src_lang!r}.")
+            tgt_lang = other
+        return LineTranslator(self.model, tgt_lang or config.target_lang, not no_split, dual=not no_dual, **options)
+
+    def postprocess(self, outputs: tuple[Beams, Weights | None], n_best: int | None) -> list[Any]:
+        ranked, weights = outputs
+        if n_best is None:
+            return [{"translation_text": hypotheses[0].text} for hypotheses in ranked]
+        return [[hypothesis_record(hypothesis, weights) for hypothesis in hypotheses] for hypotheses in ranked]
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str]) -> None:
+        """Saves the pair. The stock method would add `custom_pipelines`, after which the folder does not load."""
+        self.model.save_pretrained(save_directory)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        return self.model.push_to_hub(repo_id, **options)
+
+
+PIPELINE_REGISTRY.register_pipeline(TASK, pipeline_class=DualTranslationPipeline, pt_model=DualModel, type="text")

@@ -1,0 +1,187 @@
+"""One sentence as the model reads it, without its markup, and its translation with that markup put back."""
+
+import html
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, count
+
+import regex
+
+from hf_dual.data.words import Words, split_words
+from hf_dual.text.spans import ENTITY, Kind, Span, SpanFinder, between, masked, paired
+
+Range = tuple[int, int]  # of words; a point lies between two, and its range is empty
+
+_MOST_NESTED = 32
+_CLOSING = ".,;:!?)"  # no space goes before these
+_FILLED_IN_ORDER = regex.compile(r"%(?![(%{]|\d+(?:\$|$)).+|\{(?:[:!].*)?\}")  # such as %s and {}, unlike %2$s
+
+
+@dataclass(eq=False)
+class Mark:
+    """What is left out of the model's input: an element's two tags, or a point, whose text is its `opening`."""
+
+    opening: str
+    source: Range
+    closing: str = ""
+    children: list["Mark"] = field(default_factory=list)
+    space_before: bool = False
+    space_after: bool = False
+    series: str = ""  # the points of one series must stay in their order
+
+    def walk(self) -> Iterator["Mark"]:
+        for child in self.children:
+            yield child
+            yield from child.walk()
+
+
+class Sentence:
+    """In `text`, each span that is like a word has a stand-in such as X1, unless `stand_ins` is off."""
+
+    def __init__(
+        self, raw: str, spans: Sequence[Span], finder: SpanFinder, is_markup: bool, stand_ins: bool = True
+    ) -> None:
+        self.raw, self.spans, self.finder, self.is_markup = raw, spans, finder, is_markup
+        protected = [raw[span.start : span.end] for span in spans if span.kind is Kind.WORD] * stand_ins
+        self.stand_ins = dict(zip(_unused_names(raw, len(protected)), protected, strict=False))
+        self.text, offsets = self._readable()
+        self.words = split_words(self.text) if spans else []
+        self.root = self._tree(offsets)
+
+    def without_stand_ins(self) -> "Sentence":
+        return Sentence(self.raw, self.spans, self.finder, self.is_markup, stand_ins=False)
+
+    def is_kept_by(self, translation: str) -> bool:
+        """Whether each stand-in came through once, in an order and among neighbours that leave its span what it was."""
+        if not self.stand_ins:
+            return True
+        restored, wanted = self._restored(translation), list(self.stand_ins.values())
+        found = [restored[start:end] for start, end, kind, _ in self.finder.find(restored) if kind is Kind.WORD]
+        in_order = [list(filter(_FILLED_IN_ORDER.fullmatch, texts)) for texts in (found, wanted)]
+        is_once = all(translation.count(name) == 1 for name in self.stand_ins)
+        return is_once and sorted(found) == sorted(wanted) and in_order[0] == in_order[1]
+
+    def finished(self, translation: str, places: dict[Mark, Range]) -> str:
+        """With each mark at its place among the words of the `translation`."""
+        if not self.root.children:
+            return self._restored(translation)
+        words = split_words(translation)
+        parts = list(_in_order(self.root, (0, len(words)), words, places))
+        marks = [*self.root.walk()]
+        waiting = {name: iter([one for one in marks if one.series == name]) for name in {one.series for one in marks}}
+        writer = _Writer()
+        for part in parts:
+            if isinstance(part, str):
+                writer.word(part, self._restored(part.lstrip()))
+            elif isinstance(part, Mark):
+                writer.point(next(waiting[part.series]) if part.series else part)
+            else:
+                writer.tag(*part)
+        return writer.text + writer.held
+
+    def _restored(self, text: str) -> str:
+        text = text.replace("&", "&amp;").replace("<", "&lt;").replace("]]>", "]]&gt;") if self._escapes else text
+        names = "|".join(self.stand_ins)
+        return regex.sub(names, lambda name: self.stand_ins[name[0]], text) if names else text
+
+    @cached_property
+    def _escapes(self) -> bool:
+        """Not where the source has a bare & or < of its own, for then it is no XML."""
+        return self.is_markup and not regex.search(r"<|&(?!#?\w+;)", masked(self.raw, self.spans))
+
+    def _readable(self) -> tuple[str, list[int]]:
+        """The model's input, and for each span how many characters other than spaces come before it."""
+        names, offsets = iter(self.stand_ins), []
+        parts = (self.raw[start:end] for start, end in between(self.spans, 0, len(self.raw)))
+        text, *chunks = (ENTITY.sub(lambda found: html.unescape(found[0]), part) for part in parts)
+        size, separates = len("".join(text.split())), False
+        for span, chunk in zip(self.spans, chunks, strict=True):
+            offsets.append(size)
+            if span.kind is Kind.WORD and self.stand_ins:
+                chunk = next(names) + chunk
+            elif chunk and chunk[0].strip() in _CLOSING:
+                text = text.rstrip()
+            else:  # a tag inside a word leaves it whole, but not so two elements side by side, or anything else
+                separates |= span.kind in (Kind.WORD, Kind.POINT) or (span.kind is Kind.CLOSE and not chunk)
+            gap = " " * (separates and text[-1:].isalnum() and chunk[:1].isalnum())
+            text, size, separates = text + gap + chunk, size + len("".join(chunk.split())), separates and not chunk
+        return text.strip(), offsets
+
+    def _tree(self, offsets: list[int]) -> Mark:
+        ends = list(accumulate(len("".join(word.split())) for word in self.words))
+        visible, pairs = masked(self.raw, self.spans, word="x", point="x", tag="\0"), paired(self.spans)
+        shown = [at for at, character in enumerate(visible) if character != "\0"] if self.spans else []
+        letters = visible.replace("\0", "")
+        steps = dict.fromkeys(pairs, 1) | dict.fromkeys(pairs.values(), -1)
+        if max(accumulate(steps[index] for index in sorted(steps)), default=0) > _MOST_NESTED:
+            pairs = {}  # each tag is then a point, and they keep their order
+
+        def children(index: int, stop: int) -> Iterator[Mark]:
+            while index < stop:
+                span, last = self.spans[index], self.spans[closing := pairs.get(index, index)]
+                start, text = bisect_right(ends, offsets[index]), self.raw[span.start : last.end]
+                if offsets[index] < offsets[closing]:
+                    opening, ending = (self.raw[tag.start : tag.end] for tag in (span, last))
+                    words = start, bisect_left(ends, offsets[closing]) + 1
+                    yield Mark(opening, words, ending, list(children(index + 1, closing)))
+                elif span.kind is not Kind.WORD or not self.stand_ins:
+                    before, after = bisect_left(shown, span.start), bisect_left(shown, last.end)
+                    left, right = letters[max(0, before - 1) : before], letters[after : after + 1]
+                    is_word, is_half = span.kind is Kind.WORD, span is last and span.kind in (Kind.OPEN, Kind.CLOSE)
+                    series = "tags" if is_half else "values" if is_word and _FILLED_IN_ORDER.fullmatch(text) else ""
+                    spaces = is_word or not left.strip(), is_word or right.strip() in _CLOSING
+                    yield Mark(text, (start, start), "", [], *spaces, series)
+                index = closing + 1
+
+        return Mark("", (0, len(self.words)), children=list(children(0, len(self.spans))))
+
+
+def _unused_names(text: str, needed: int) -> Iterator[str]:
+    """All of one length, so that none is the start of another."""
+    first = 10 ** len(str(needed + text.count("X"))) if needed + text.count("X") > 9 else 1
+    return (name for number in count(first) if (name := f"X{number}") not in text) if needed else iter(())
+
+
+def _in_order(
+    parent: Mark, place: Range, words: Words, places: dict[Mark, Range]
+) -> Iterator[str | Mark | tuple[str, bool]]:
+    """Words, points, and tags with whether they open."""
+    done = place[0]
+    for child in sorted(parent.children, key=places.__getitem__):
+        yield from words[done : places[child][0]]
+        if child.closing:
+            yield from ((child.opening, True), *_in_order(child, places[child], words, places), (child.closing, False))
+        else:
+            yield child
+        done = places[child][1]
+    yield from words[done : place[1]]
+
+
+class _Writer:
+    """What opens is `held` back until the space before the next word has been written."""
+
+    def __init__(self) -> None:
+        self.text, self.held, self.wants_space = "", "", False
+
+    def word(self, word: str, text: str) -> None:
+        space = word[: len(word) - len(word.lstrip())]
+        self._write(space or " " * (self.wants_space and word not in _CLOSING), text)
+
+    def point(self, mark: Mark) -> None:
+        if mark.space_before and not mark.space_after:
+            self.held += mark.opening
+        else:
+            self._write(" " * (mark.space_before or self.wants_space), mark.opening)
+            self.wants_space = mark.space_after
+
+    def tag(self, text: str, opens: bool) -> None:
+        if opens:
+            self.held += text
+        else:
+            self.text, self.held = self.text + self.held + text, ""
+
+    def _write(self, space: str, text: str) -> None:
+        self.text += space * bool(self.text) + self.held + text
+        self.held, self.wants_space = "", False

@@ -1,0 +1,153 @@
+"""The plan as a pure function of the flags and the facts."""
+
+from dataclasses import asdict, replace
+
+import pytest
+import yaml
+
+from hf_dual import InputError
+from hf_dual.flags.reading import read_flags
+from hf_dual.plan.document import Plan
+from hf_dual.plan.facts import Amount, Facts
+from hf_dual.plan.planner import Planner, make_plan
+
+MONO = (Amount(60_000, 1.2e6), Amount(70_000, 1.5e6))
+
+
+def facts(pairs=2900, **others):
+    text = Amount(pairs, 21.0 * pairs)
+    return replace(
+        Facts(("en", "de"), pairs, 130.0 * pairs),
+        train=text,
+        lm_texts=(text, text),
+        lm_pair_tokens=text.tokens,
+        **others,
+    )
+
+
+def plan(flags="", command="dsl", **others):
+    return make_plan(read_flags(flags.split(), command), facts(**others))
+
+
+def changes(before, after):
+    old, new = (
+        plan.settings
+        | {f"{stage.name}.{name}": value for stage in plan.stages for name, value in asdict(stage).items()}
+        for plan in (before, after)
+    )
+    return {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}
+
+
+def test_the_papers_form_by_hand():
+    # 60,900 tokens in updates of 1,020 are 59.7 updates an epoch, and 14 · √(470,000 / 60,900) = 38.89 epochs.
+    warm, dual = plan("--paper_form").stages[2:]
+    assert (warm.max_steps, dual.max_steps, dual.tokens_per_update, dual.warmup) == (1858, 465, 1020, 93)
+    assert (dual.label, dual.lambda_xy, dual.lambda_yx, dual.optimizer) == ("DSL", 0.01, 0.01, "adamw_torch_fused")
+    assert plan(is_generated=True).dual.label == "DSL"
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--lambda_xy 0.01", {"dual.lambda_xy": 0.01}),
+        ("--lambda_yx 0", {}),
+        ("--phrase_share 0", {"dual.phrase_share": 0}),
+        ("--attention_agreement 0", {"dual.attention_agreement": 0}),
+        ("--max_steps 0", {"dual.max_steps": 0}),
+        ("--learning_rate 0.1", {"dual.learning_rate": 0.1}),
+        ("--warm_start_steps 7", {"warm_start.max_steps": 7}),
+        ("--lm_steps 7", {"lm-en.max_steps": 7, "lm-de.max_steps": 7}),
+        ("--d_model 256 --decoder_layers 1", {"d_model": 256, "decoder_layers": 1}),
+        ("--seed 1", {"seed": 1}),
+        ("--bf16", {"bf16": True}),
+    ],
+)
+def test_a_flag_changes_its_own_field_and_nothing_else(flags, expected):
+    assert changes(plan(), plan(flags)) == expected
+
+
+def test_existing_models_and_more_processes_have_the_method_of_new_ones():
+    built = {"origin": "built", "preset": "tiny", "arch": "marian", "dropout": 0.1, "has_lms": True}
+    assert plan("--init_from pair", **built).dual == plan().dual
+    assert changes(plan(), plan(processes=2)).keys() == {f"{one.name}.batches_per_update" for one in plan().stages}
+
+
+@pytest.mark.parametrize(
+    ("flags", "others", "label"),
+    [
+        ("", {}, "phrases + agreement"),
+        ("--max_steps 2999", {}, "phrases"),
+        ("--max_steps 10 --attention_agreement 0.2", {}, "phrases + agreement"),
+        ("--lambda_xy 0.01 --max_steps 9", {}, "DSL + phrases"),
+        ("--arch gru", {}, "phrases"),
+        ("--paper_form --lambda_xy 0 --lambda_yx 0", {}, "plain training"),
+        ("--model t5", {"origin": "pretrained"}, "plain training"),
+        ("", {"pairs": 999}, "DSL"),
+    ],
+)
+def test_a_stage_is_named_after_what_it_runs(flags, others, label):
+    assert plan(flags, **others).dual.label == label
+
+
+def test_a_control_has_the_steps_of_its_method_and_no_duality():
+    whole = plan("--control --round_trip --lambda_xy 0.1 --attention_agreement 0.3 --max_steps 77", monolingual=MONO)
+    for control, method in (whole.stages[3:5], whole.stages[5:7]):
+        assert (control.max_steps, control.learning_rate) == (method.max_steps, method.learning_rate)
+        assert method.has_duality_term and not (control.has_duality_term or control.phrase_share or control.agreement)
+    assert (control.real_share, control.final_real_share, method.real_share) == (1, 1, 0.3)
+
+
+def test_steps_follow_the_corpus_and_the_budget_unless_they_are_given():
+    small, large = (plan("--paper_form", pairs=pairs).dual for pairs in (3000, 29_000))
+    assert small.max_steps < large.max_steps and small.max_steps / 3000 > large.max_steps / 29_000
+    assert plan("--budget 0.5").dual.max_steps == pytest.approx(plan().dual.max_steps / 2, abs=1)
+    assert plan("--budget 0.5 --max_steps 7").dual.max_steps == 7
+
+
+def test_a_recipes_keywords_count_like_flags():
+    planner = Planner(read_flags(["--max_steps", "3", "--round_trip"]), facts(monolingual=MONO))
+    assert planner.changed(planner.dual(), {"num_train_epochs": 70}) == plan("--num_train_epochs 70").dual
+    game = planner.changed(planner.monolingual(), {"method": "game"})
+    assert (game.back_translation, game.num_samples, game.real_share, game.final_real_share) == ("sample", 2, 0.4, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        ("dsl", ""),
+        ("dsl", "--paper_form --budget 0.3 --control --dropout 0.25 --gradient_accumulation_steps 8 --bf16 false"),
+        ("dsl", "--round_trip --control --optim adafactor --lm_steps 0 --warmup_steps 0.1 --metrics chrf ter"),
+        ("dsl", "--arch gru --preset base --train a b --no_fast_paths --attention_agreement 0"),
+        ("semi", "--method game --real_share 0.5 --control --max_tokens_per_batch 99"),
+    ],
+)
+def test_a_plan_comes_back_from_its_yaml_and_its_json(command, flags, write):
+    first = plan(flags, command, monolingual=MONO, languages=("en", "no"))
+    again = plan(f"--config {write('plan.yaml', first.as_yaml())}", command, monolingual=MONO, languages=("en", "no"))
+    assert again == first == Plan.from_json(first.as_json()) and not first.differences(again)
+
+
+def test_a_flag_comes_before_a_pinned_number_and_that_before_a_default(write):
+    path = write("plan.yaml", "stages:\n- {name: dual, max_steps: 50, learning_rate: 1e-4}\n- {name: control}\n")
+    pinned = plan(f"--config {path} --max_steps 60")
+    assert pinned.dual == replace(plan().dual, max_steps=60, learning_rate=1e-4)
+    assert pinned.stage("control").learning_rate == 1e-4
+
+
+@pytest.mark.parametrize(
+    ("stage", "flags", "message"),
+    [
+        ({"name": "dual", "steps": 1}, "", "dual has no steps"),
+        ({"name": "duel"}, "", "no stage duel"),
+        ({"name": "dual", "max_steps": "many"}, "", "max_steps cannot be 'many'"),
+        ({"name": "dual", "max_steps": None}, "", "max_steps cannot be"),
+        ({"name": "dual", "dropout": 2}, "", "dropout must be"),
+        ({"name": "control", "max_steps": 1}, "", "the same max_steps"),
+        ({"name": "dual"}, "--budget 2", "--budget would not change them"),
+        ({"max_steps": 1}, "", "its own `name`"),
+        ({"name": "dual"}, "--d_model 30", "no multiple of --attention_heads 4"),
+    ],
+)
+def test_a_mistake_in_a_plan_is_named(stage, flags, message, write):
+    with pytest.raises(InputError, match=message):
+        plan(f"--config {write('plan.yaml', yaml.safe_dump({'stages': [stage]}))} {flags}")

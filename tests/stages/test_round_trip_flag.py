@@ -1,0 +1,52 @@
+"""`dsl --round_trip`: from the pairs to the monolingual text in one run."""
+
+import json
+import signal
+
+import pytest
+from builders import ENGLISH, GERMAN, hf_dual, same_pairs, write_aligned
+from children import in_children, shrink_models, signal_at
+
+QUICK = ["--lm_steps", 1, "--warm_start_steps", 2, "--max_steps", 2, "--num_beams", 2, "--max_tokens_per_batch", 100]
+
+
+@pytest.fixture
+def flags(corpus, tmp_path, monkeypatch):
+    shrink_models(monkeypatch.setitem)
+    mono = write_aligned(tmp_path / "mono", list(zip(ENGLISH[200:225], GERMAN[300:325], strict=True)))
+    return ["dsl", *corpus, *QUICK, "--source_mono", f"{mono}.en", "--target_mono", f"{mono}.de"]
+
+
+def test_one_folder_and_one_report_with_a_control_of_equal_steps(flags, tmp_path):
+    flags += ["--round_trip", "--round_trip_steps", 5, "--control", "--save_steps", 2]
+    flags += ["--load_best_model_at_end", "false"]
+    status, table, notes = hf_dual(*flags, "--output_dir", out := tmp_path / "unbroken")
+    assert status == 0 and "will not train on the monolingual text" not in notes
+    results = json.loads((out / "results.json").read_text())
+    names = ["warm start", "shorter control", "DSL", "control", "round-trip"]
+    assert [system["name"] for system in results["systems"]][:5] == names and results["baseline"] == "control"
+    assert "en-de: round-trip " in table and not same_pairs(out, out / "_stages/dsl")
+    for stage in "control: 2", "dsl: 2", "longer-control: 5", "round-trip: 5":
+        assert f"Training {stage} steps" in notes
+
+    in_children(signal_at, "round-trip 3", signal.SIGKILL, *flags)
+    assert "round-trip/checkpoint-2." in hf_dual(*flags)[2] and same_pairs(tmp_path / "out", out)
+
+
+def test_without_the_flag_a_run_says_who_reads_the_text(flags):
+    status, table, notes = hf_dual(*flags)
+    assert status == 0 and "round-trip" not in table
+    assert "will not train on the monolingual text" in notes and "With --round_trip" in notes
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        (["dsl", "--round_trip"], "Give monolingual text"),
+        (["dsl", "--round_trip_steps", 3], "goes with --round_trip"),
+        (["semi", "--round_trip"], "is a flag of dsl"),
+    ],
+)
+def test_mistakes_stop_the_run_before_it_trains(argv, message, corpus, tmp_path):
+    status, _, notes = hf_dual(*argv, *corpus)
+    assert status == 1 and message in notes and not (tmp_path / "out").exists()
