@@ -60,7 +60,7 @@ def bleu_of(direction: Direction, pairs: list[Pair], lang: str) -> float:
 
 def ours(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer: Any) -> float:
     set_seed(flags.seed)
-    xy, yx = ((_TINY.marian.build(tokenizer, _RECIPE.phrase_dropout or 0), tokenizer) for _ in range(2))
+    xy, yx = ((_TINY.marian.build(tokenizer, _RECIPE.dual_dropout or 0), tokenizer) for _ in range(2))
     pair = DualModel.from_models(xy, yx, source_lang=flags.source_lang, target_lang=flags.target_lang)
     goal = Goal(flags, lambda _: min(bleu_of(d, d.oriented(validation), d.target_lang) for d in pair.directions))
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):

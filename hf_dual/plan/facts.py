@@ -36,6 +36,8 @@ class Facts:
 
     @classmethod
     def from_json(cls, entries: dict[str, Any]) -> Self:
-        typed = entries | {name: tuple(Amount(*one) for one in entries[name]) for name in ("monolingual", "lm_texts")}
+        typed = dict(entries)
+        for name in ("monolingual", "lm_texts"):
+            typed[name] = tuple(Amount(*one) for one in entries[name])
         typed["languages"], typed["train"] = tuple(entries["languages"]), Amount(*entries["train"])
         return cls(**typed)
