@@ -28,7 +28,7 @@ def main_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (_, description) in PROGRAMS.items():
         commands.add_parser(name, help=description)
-    for add in (translate, check, rerank, score, evaluate, tune, export, push, data):
+    for add in COMMANDS:
         add(commands.add_parser(add.__name__, help=add.__doc__, description=add.__doc__, allow_abbrev=False))
     return parser
 
@@ -130,6 +130,9 @@ def data(parser: ArgumentParser) -> None:
     group.add_argument("--deduplicate", action="store_true", default=None, help="Keep only one of each row.")
 
 
+COMMANDS = (translate, check, rerank, score, evaluate, tune, export, push, data)
+
+
 def _add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("pair", metavar="PAIR", nargs=nargs, help="A folder that a run wrote, or a Hub id.")
     parser.add_argument("--revision", help="A branch, tag or commit of a pair on the Hub.")
@@ -169,6 +172,6 @@ def _add_data(parser: ArgumentParser, split: str) -> None:
 
 def _add_reader(parser: ArgumentParser, split: str) -> None:
     group = parser.add_argument_group("reading DATA")
-    group.add_argument("--split", default=split, action=Once, help=f"The split of a data set. By default {split}.")
+    group.add_argument("--split", default=split, action=Once, help="The split of a data set to read.")
     for setting in fields(ReaderSettings):
         group.add_argument(f"--{setting.name}", **setting.metadata)

@@ -15,6 +15,7 @@ from hf_dual.models.gru import is_gru
 from hf_dual.models.tokenizer import sentence_lengths
 from hf_dual.plan.document import Plan, binding, differences
 from hf_dual.plan.facts import Amount, Facts
+from hf_dual.plan.planner import make_plan
 from hf_dual.stages.initial import existing_pair, planned_tokenizer
 from hf_dual.stages.run import Run, stage
 from hf_dual.stages.state import ALTERNATIVES
@@ -95,7 +96,7 @@ def _other_text(run: Run, digests: dict[str, str], names: dict[str, str | None])
 def _make_plan(run: Run) -> None:
     run.facts = _facts_without_tokens(run)
     run.facts = _with_tokens(run)
-    run.plan = run.planner.plan()
+    run.plan = make_plan(run.flags, run.facts, run.former_recipe)
     main = run.plan.stages[-1]
     usual = run.planner.preset.tokens_per_batch(max(text.tokens for text in (run.facts.train, *run.facts.monolingual)))
     has_own_schedule = run.flags.pinned or {"max_steps", "learning_rate"} & run.flags.training.keys()

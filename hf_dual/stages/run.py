@@ -17,6 +17,7 @@ from hf_dual.models.pair import DualModel
 from hf_dual.plan.document import Plan
 from hf_dual.plan.facts import Facts
 from hf_dual.plan.planner import Planner
+from hf_dual.plan.presets import Recipe
 from hf_dual.runtime.processes import is_main_process
 from hf_dual.runtime.speed import fast_paths
 from hf_dual.saving.hub import Destination
@@ -60,9 +61,12 @@ class Run:
         return self.flags.own
 
     @property
+    def former_recipe(self) -> Recipe | None:
+        return former_recipe(self.state.record.former) if self.state.record.former else None
+
+    @property
     def planner(self) -> Planner:
-        former = self.state.record.former
-        return Planner(self.flags, self.facts, former_recipe(former) if former else None)
+        return Planner(self.flags, self.facts, self.former_recipe)
 
     @property
     def engine(self) -> EngineChoice:

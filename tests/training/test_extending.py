@@ -31,9 +31,9 @@ def test_the_examples_of_the_page_on_extending(beside_a_run, capsys):
     code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S))
     assert not re.search(r"\._", code)
     exec(code, names := {"__name__": "example"})
-    assert not same_weights(names["huber"], names["control"]) and "| Huber" in capsys.readouterr().out
-    assert any("eval_exact_xy" in row for row in names["run"].logs["huber"])
-    assert same_weights(DualModel.from_pretrained("my-bart"), names["bart"])
+    logs = names["run"].logs["r-drop"]
+    assert "| R-Drop" in capsys.readouterr().out and names["RDrop"].weight == 0.5
+    assert any("eval_exact_xy" in row for row in logs) and any(row.get("kl", 0) > 0 for row in logs)
 
 
 def test_every_public_name_has_its_arguments_and_an_example_that_runs(beside_a_run):

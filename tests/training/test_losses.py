@@ -7,7 +7,8 @@ import pytest
 import torch
 from builders import PAIRS, new_pair, new_trainer, plain_lm_log_p, plain_log_p, plain_log_probs, train, weights
 
-from hf_dual.losses import duality_gap, duality_penalty, smoothed_nll
+from hf_dual.losses import duality_gap, smoothed_nll
+from hf_dual.models.batches import LogProbs
 
 SOME = PAIRS[:6]
 
@@ -30,10 +31,14 @@ def test_gap_by_hand():
     assert duality_gap(log_p_x=-20.0, log_p_y_given_x=-5.0, log_p_y=-22.0, log_p_x_given_y=-7.0) == 4.0
 
 
-def test_penalty_and_its_gradients_by_hand():
+def test_penalty_and_its_gradients_by_hand(tmp_path):
     forward, backward = torch.tensor([-5.0, -9.0], requires_grad=True), torch.tensor([-7.0, -1.0], requires_grad=True)
     log_p_x, log_p_y = torch.tensor([-20.0, -12.0]), torch.tensor([-22.0, -10.0])  # the gaps are 4 and -10
-    loss = -forward - backward + duality_penalty(log_p_x, forward, log_p_y, backward, lambda_xy=0.01, lambda_yx=0.03)
+    scores = {
+        name: LogProbs(one, 0) for name, one in {"xy": forward, "yx": backward, "x": log_p_x, "y": log_p_y}.items()
+    }
+    trainer = new_trainer(new_pair(), tmp_path, lambda_xy=0.01, lambda_yx=0.03)
+    loss = trainer.compute_loss(lambda: scores, {}, return_outputs=True)[1].loss
     loss.sum().backward()
     assert loss.tolist() == pytest.approx([12 + 0.04 * 16, 10 + 0.04 * 100])
     assert forward.grad.tolist() == pytest.approx([-(1 - 0.08), -(1 + 0.2)])  # -(1 - 2λ·gap)
