@@ -172,6 +172,12 @@ class MonolingualStage(PairStage):
         return following
 
 
+def telling_keywords(name: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's keywords for a stage, less those that only repeat that it is a control."""
+    usual = {"lambda_xy": 0, "lambda_yx": 0, "real_share": 1, "final_real_share": 1} if name.endswith("control") else {}
+    return {key: value for key, value in keywords.items() if key not in usual or value != usual[key]}
+
+
 def stage_from_json(entries: dict[str, Any]) -> Stage:
     kind = MonolingualStage if "method" in entries else LanguageModelStage if "layers" in entries else PairStage
     return kind(**entries)

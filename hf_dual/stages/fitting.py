@@ -11,7 +11,7 @@ from transformers.trainer import OPTIMIZER_NAME
 
 from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
-from hf_dual.plan.stages import Stage
+from hf_dual.plan.stages import Stage, telling_keywords
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.saving.files import checkpoints_in, creating
 from hf_dual.saving.names import LOGS_FOLDER
@@ -30,9 +30,8 @@ def begin(run: Run, name: str, trainer_class: Any, keywords: dict[str, Any]) -> 
     kind = getattr(trainer_class, "func", trainer_class)
     own = {} if kind.__module__.startswith("hf_dual.training") else {"trainer_class": kind.__name__}
     has_own_code = own or isinstance(trainer_class, partial) or run.compute_metrics
-    return run.state.stage(
-        name, keywords | own, code_digest(trainer_class, run.compute_metrics) if has_own_code else None
-    )
+    code = code_digest(trainer_class, run.compute_metrics) if has_own_code else None
+    return run.state.stage(name, telling_keywords(name, keywords) | own, code)
 
 
 def fit_pair(

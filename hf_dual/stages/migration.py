@@ -9,6 +9,7 @@ from typing import Any
 from hf_dual.plan import presets
 from hf_dual.plan.document import binding
 from hf_dual.plan.presets import Recipe
+from hf_dual.plan.stages import telling_keywords
 
 _RENAMED = {
     "teacher_decay": "ema_decay",
@@ -23,7 +24,7 @@ _LAMBDAS = ("lambda_xy", "lambda_yx")
 
 def migrated(old: dict[str, Any]) -> dict[str, Any]:
     flags, name = binding(_renamed(old["settings"])), old.get("phrase_recipe")
-    stages = {stage: _renamed(settings) for stage, settings in old["stages"].items()}
+    stages = {stage: telling_keywords(stage, _renamed(settings)) for stage, settings in old["stages"].items()}
     # Version 1 stored these with their defaults, as if they had been given.
     implied = {flag: flags.pop(flag) for flag in (*_LAMBDAS, "preset", "method", "seed") if flag in flags}
     former = {

@@ -152,6 +152,8 @@ def _with_tokens(run: Run) -> Facts:
         return lambda rows: sentence_lengths(tokenizer, rows)
 
     texts = [_amount(rows, lengths(side)) for side, rows in enumerate(corpora.monolingual) if rows is not None]
+    if (run.flags.is_semi or run.stages.round_trip) and not all(text.tokens for text in texts):
+        raise InputError("A monolingual file holds nothing but validation or test sentences, which are left out.")
     return replace(facts, monolingual=tuple(texts))
 
 
@@ -159,5 +161,5 @@ def _amount(rows: Rows, lengths: Callable[[Sequence[Any]], list[int]]) -> Amount
     """Estimated from a sample."""
     sample = mixing.sample(rows)
     if not sample:
-        raise InputError("A monolingual file holds nothing but validation or test sentences, which are left out.")
+        return Amount(0, 0)
     return Amount(mixing.size(rows), mixing.size(rows) * sum(lengths(sample)) / len(sample))

@@ -18,6 +18,8 @@ from hf_dual.models import direction
 from hf_dual.models.tuned import output_layer
 from hf_dual.runtime import processes
 
+pytestmark = pytest.mark.slow
+
 
 def without(package):
     return pytest.mark.skipif(find_spec(package) is not None, reason=f"{package} is installed")
@@ -87,7 +89,7 @@ def test_a_run_that_ran_out_of_memory_goes_on_in_smaller_batches(corpus, pair_fo
     assert "lower only --max_tokens_per_batch" in fail(*argv, 300, "--per_device_train_batch_size", 4)
     status, _, notes = hf_dual(*argv, 120, "--per_device_eval_batch_size", 2)
     assert status == 0 and "control has finished already" in notes
-    assert f"Training dsl: {steps} steps of 3 × 100 tokens" in notes and "dsl/checkpoint-2." in notes
+    assert f"Training plain training: {steps} steps of 3 × 100 tokens" in notes and "dsl/checkpoint-2." in notes
 
 
 @pytest.fixture

@@ -20,6 +20,8 @@ from hf_dual.data.formats import hub
 from hf_dual.data.request import Request
 from hf_dual.flags.reading import read_flags
 
+pytestmark = pytest.mark.slow
+
 SPLITS = {"train": PAIRS[:300], "validation": PAIRS[300:305], "test": PAIRS[305:312]}
 QUICK = ["--lm_steps", "2", "--warm_start_steps", "2", "--max_steps", "2", "--num_beams", "1"]
 REQUEST = Request(("en", "de"))

@@ -10,10 +10,13 @@ from transformers import Seq2SeqTrainingArguments
 from hf_dual import DualSemiArguments
 from hf_dual.flags.recipes import GROUPS
 
+pytestmark = pytest.mark.slow
+
 
 def test_help_and_a_wrong_flag_do_without_torch():
     code = """
 import contextlib, sys
+from hf_dual.cli import main
 sys.stdout.reconfigure(encoding="cp1252")
 mistakes = ["translate", "pair", "--too", "de"],
 for words in (["--help"], ["--version"], ["check", "--help"], ["semi", "-h"], *mistakes):

@@ -9,6 +9,8 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokeni
 
 from hf_dual import DualModel, InputError
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}

@@ -15,6 +15,8 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokeni
 
 from hf_dual import DualModel, InputError
 
+pytestmark = pytest.mark.slow
+
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
 STEPS = {"lambda_xy": 0, "lambda_yx": 0, "optim": "adamw_torch", "max_steps": 2}
 QUICK = ["--use_peft", "--lora_r", 2, "--max_steps", 4, "--num_beams", 1, "--generation_max_length", 4]

@@ -12,6 +12,8 @@ from transformers import AutoTokenizer
 
 from hf_dual import DualModel, InputError
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from builders import ENGLISH, PAIRS, fail, same_weights, semi_trainer, succeed, train, write_aligned
+from builders import ENGLISH, PAIRS, SHORT, fail, same_weights, semi_trainer, succeed, train, write_aligned
 from transformers import AutoModelForCausalLM, AutoTokenizer, BertConfig
 
 from hf_dual import DualLogitsProcessor, DualModel
@@ -118,6 +118,7 @@ def test_every_command_works_on_an_assembled_pair(published, tmp_path):
 def test_a_mistake_gets_one_message_before_any_training(family, flags, message, published, corpus, tmp_path):
     if family == "bert":
         BertConfig(architectures=["BertForMaskedLM"]).save_pretrained(tmp_path / "bert")
+    write_aligned(tmp_path / "train", PAIRS[:100], ("en", "fr")), write_aligned(tmp_path / "val", SHORT, ("en", "fr"))
     model = tmp_path / "bert" if family == "bert" else published(family)
     assert message in fail("assemble", "--model", model, *flags, "--output_dir", tmp_path / "pair")
     assert message in fail("dsl", *corpus, "--model", model, *flags) and not (tmp_path / "out/_checkpoints").exists()

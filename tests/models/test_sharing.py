@@ -13,6 +13,8 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_dual import DualModel, InputError
 
+pytestmark = pytest.mark.slow
+
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
 
 

@@ -19,6 +19,8 @@ from hf_dual.decoding.engines import ctranslate2
 from hf_dual.models.tuned import marian, output_layer, prefix_tree, recurrence, threads, tokenizing
 from hf_dual.training import dual
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tuned(monkeypatch):

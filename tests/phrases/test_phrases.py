@@ -29,6 +29,8 @@ from hf_dual.data.words import split_words
 from hf_dual.phrases.bank import PhraseBank, Recombiner, phrase_spans
 from hf_dual.phrases.links import align
 
+pytestmark = pytest.mark.slow
+
 
 def cipher(words):
     """A language with other words, in which each two of them change places."""

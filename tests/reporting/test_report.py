@@ -17,6 +17,8 @@ from hf_dual.evaluation.systems import Output, System
 from hf_dual.evaluation.tuning import tune
 from hf_dual.reporting import figures, report
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.usefixtures("whole_report")
 
 
@@ -104,7 +106,7 @@ def test_pictures_take_any_name_and_leave_out_what_is_missing():
 
 def test_a_run_with_a_control_ends_with_its_verdicts_and_leaves_a_report(pair_folder, tmp_path):
     train, test = write_aligned(tmp_path / "train", PAIRS[:60]), write_aligned(tmp_path / "test", PAIRS[300:332])
-    out, flags = tmp_path / "out", ["--train", train, "--validation", test, "--test", test, "--control"]
+    out, flags = tmp_path / "out", ["--train", train, "--validation", test, "--test", test, "--control", "--paper_form"]
     status, printed, notes = hf_dual("dsl", *flags, "--init_from", pair_folder, "--max_steps", 4, "--output_dir", out)
     assert status == 0, notes
     results = json.loads((out / "results.json").read_text())

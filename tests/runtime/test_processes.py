@@ -28,6 +28,8 @@ from hf_dual.data import batching
 from hf_dual.models.scorers import Scorer
 from hf_dual.stages import corpora
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--lm_steps", 3, "--warm_start_steps", 3, "--max_steps", 3, "--num_beams", 2, "--vocab_size", 600]
 LAUNCH = ["-m", "accelerate.commands.launch"]
 

@@ -11,6 +11,8 @@ from hf_dual import DualModel
 from hf_dual.evaluation import tuning
 from hf_dual.saving.card import publishable
 
+pytestmark = pytest.mark.slow
+
 TESTED = PAIRS[300:330]
 METRIC = """
 import datasets

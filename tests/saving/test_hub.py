@@ -8,6 +8,8 @@ from transformers import pipeline
 
 from hf_dual import DualModel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def hub():
@@ -107,7 +109,7 @@ def test_the_model_card(hub, pushed, work):
 
 def test_a_failed_upload_loses_nothing_and_its_advice_works(hub, pushed, work):
     status, table, notes = pushed["outage"]
-    assert status == 1 and "| DSL" in table and "safe in flaky" in notes and pushed["retry"][0] == 0
+    assert status == 1 and "| plain training" in table and "safe in flaky" in notes and pushed["retry"][0] == 0
     assert hub.files("tester/flaky")["en-de/model.safetensors"] == (work / "flaky/en-de/model.safetensors").read_bytes()
 
 

@@ -9,6 +9,8 @@ from builders import PAIRS, SHORT, contents, fail, hf_dual, new_pair, same_weigh
 
 from hf_dual import DualModel
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--max_steps", 1, "--num_beams", 1]
 
 

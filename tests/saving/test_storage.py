@@ -9,6 +9,8 @@ from safetensors.torch import load_file, save_file
 from hf_dual import DualModel, InputError
 from hf_dual.decoding.translation import translate
 
+pytestmark = pytest.mark.slow
+
 SCORE_ELSEWHERE = """
 import json, sys
 from hf_dual import DualModel

@@ -8,6 +8,8 @@ from builders import ENGLISH, GERMAN, PAIRS, fail, hf_dual, same_weights, succee
 
 from hf_dual import DualModel, stages
 
+pytestmark = pytest.mark.slow
+
 RUINOUS = ["--learning_rate", 0.05, "--max_steps", 8, "--lambda_xy", 0, "--lambda_yx", 0]
 NOISE = list(zip(ENGLISH[:40], random.Random(0).sample(GERMAN[:40], 40), strict=True))
 VALIDATION = PAIRS[200:220]

@@ -12,6 +12,8 @@ from hf_dual import DualModel
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.stages.migration import migrated
 
+pytestmark = pytest.mark.slow
+
 # Runs each command to its end, and leaves a copy of its folder as it was at the third step of its last stage.
 WITH_THE_RELEASE = """
 import json, shutil, sys
@@ -37,7 +39,6 @@ print(json.dumps(scores))
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("release", ["1429def", "5f174d7"])
 def test_against_the_release_itself(release, pair_folder, published, tmp_path, monkeypatch):
     archive = shutil.which("git") and subprocess.run(["git", "archive", release], cwd=ROOT, capture_output=True).stdout

@@ -14,6 +14,8 @@ from hf_dual import DualModel, DualSeq2SeqTrainer, InputError, stages
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.stages.arguments import training_arguments
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--lm_steps", 1, "--warm_start_steps", 2, "--max_steps", 2, "--num_beams", 1, "--eval_strategy", "no"]
 
 

@@ -9,6 +9,8 @@ from children import shrink_models
 from hf_dual import DualModel, stages
 from hf_dual.plan import presets
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--lm_steps", "2", "--warm_start_steps", "3", "--max_steps", "3", "--num_beams", "2", "--vocab_size", "600"]
 FINE_TUNE = ["--max_steps", "3", "--num_beams", "2"]
 

@@ -25,6 +25,8 @@ from hypothesis import given, strategies
 from hf_dual import DualModel, DualSeq2SeqTrainer, stages
 from hf_dual.data import batching
 
+pytestmark = pytest.mark.slow
+
 # A pass over the corpus takes about four steps, so every stage wraps around.
 STEPS = ["--lm_steps", 7, "--warm_start_steps", 7, "--max_steps", 7, "--save_steps", 3, "--eval_steps", 4]
 FLAGS = [*STEPS, "--control", "--num_beams", 2, "--vocab_size", 600, "--max_tokens_per_batch", 120, "--use_cpu"]

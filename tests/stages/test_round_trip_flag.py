@@ -7,6 +7,8 @@ import pytest
 from builders import ENGLISH, GERMAN, hf_dual, same_pairs, write_aligned
 from children import in_children, shrink_models, signal_at
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--lm_steps", 1, "--warm_start_steps", 2, "--max_steps", 2, "--num_beams", 2, "--max_tokens_per_batch", 100]
 
 

@@ -19,6 +19,8 @@ import hf_dual
 from hf_dual import DualModel, DualSemiArguments, DualSemiTrainer, DualSeq2SeqTrainer, InputError, stages
 from hf_dual.training import base, language_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def beside_a_run(pair_folder, tmp_path, monkeypatch):

@@ -31,6 +31,8 @@ from hf_dual.evaluation.collapse import diagnosis, symptoms
 from hf_dual.training.semi import DualSemiTrainer
 from hf_dual.training.semi_loader import real_steps
 
+pytestmark = pytest.mark.slow
+
 METHODS = ["round-trip", "game"]
 
 

@@ -10,6 +10,8 @@ from transformers import TrainerCallback
 
 from hf_dual import DualModel
 
+pytestmark = pytest.mark.slow
+
 STEPS = {"max_steps": 4, "max_tokens_per_batch": 150, "max_grad_norm": 1, "optim": "adamw_torch", "adam_epsilon": 1e-3}
 STEPS |= {"save_strategy": "steps", "save_steps": 2, "eval_strategy": "steps", "eval_steps": 4}
 
