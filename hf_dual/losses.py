@@ -33,6 +33,15 @@ def disagreement(attention_xy: Tensor, attention_yx: Tensor, is_x: Tensor, is_y:
     return -(of_y * is_y).sum(dim=1) - (of_x * is_x).sum(dim=1)
 
 
+def missed_copies(attention: Tensor, source_ids: Tensor, labels: Tensor) -> Tensor:
+    """−Σ log P(attention lies on the same token in the source), over the target's tokens that the source has too.
+
+    The attention is one head's, as (sentences, target, source). A model whose head has learnt that can copy any token.
+    """
+    is_same = labels[:, :, None] == source_ids[:, None]
+    return -(((attention * is_same).sum(dim=2) + 1e-4).log() * is_same.any(dim=2)).sum(dim=1)
+
+
 def dual_cross_entropy(log_p_y_given_x: float, y_tokens: int, log_p_x_given_y: float, x_tokens: int) -> float:
     """|H(y|x) − H(x|y)| + (H(y|x) + H(x|y)) / 2, with each H in nats per token (Junczys-Dowmunt, WMT 2018).
 

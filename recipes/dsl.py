@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     pair = stages.with_language_models(run, pair)
     stages.warm_start(run, pair)
     stages.save_stage(run, pair, "warm_start")
-    pairs = {"warm start": pair}
+    pairs = {"warm start": pair} if run.plan.scores_warm_start else {}
 
     if run.stages.control:  # as many steps on the real pairs alone: no duality term, phrases or agreement
         pairs["control"] = stages.train_dual(run, pair, "control")
@@ -27,11 +27,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     method = run.plan.dual.label  # "DSL" if the duality term is on
     pairs[method] = stages.train_dual(run, pair, "dsl")
 
-    if run.stages.round_trip:
+    if run.plan.monolingual:
         stages.save_stage(run, pairs[method], "dsl")
         if run.stages.control:  # it goes on too, so that it has as many steps as the last row
-            control = stages.train_semi(run, pairs["control"], "longer-control")
-            pairs = {"warm start": pair, "shorter control": pairs["control"], method: pairs[method], "control": control}
+            pairs = {"shorter control" if name == "control" else name: one for name, one in pairs.items()}
+            pairs["control"] = stages.train_semi(run, pairs["shorter control"], "longer-control")
         pairs[run.plan.monolingual.label] = stages.train_semi(run, pairs[method], "round-trip")
 
     stages.tune(run, [*pairs.values()][-1])

@@ -60,6 +60,11 @@ def sample(rows: Rows) -> Sequence[Any]:
     return rows.sample if isinstance(rows, Stream) else rows[:: max(1, len(rows) // _SAMPLE)]
 
 
+def evenly_spaced(items: Sequence[Item], most: int | None) -> list[Item]:
+    count = min(len(items), most or len(items))
+    return [items[number * len(items) // count] for number in range(count)]
+
+
 def digest(rows: Rows) -> str:
     """Differs where the rows do. For a stream that has not been read through, it covers the size and a sample."""
     if isinstance(rows, Stream):

@@ -64,7 +64,9 @@ class DualLogitsProcessor(LogitsProcessor):
             raise InputError("Give the batch's source sentences as a list.")
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k must be at least 1; it is {top_k}.")
-        weights = choose_weights(model, tgt_lang, alpha, lm_weight, length_bonus, untuned=Weights(0.5))
+        weights = choose_weights(
+            model, tgt_lang, alpha, lm_weight, length_bonus, untuned=Weights(0.5), tuned=model.config.inference_weights
+        )
         assert weights is not None
         self._weights, self._sources, self._top_k = weights, list(sources), top_k
         self._scorer = CandidateScorer(model, tgt_lang, EngineChoice(engine))

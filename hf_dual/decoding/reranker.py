@@ -22,12 +22,15 @@ _ROUNDS = (1, 4, None)  # how many of each source's candidates the reverse model
 class CandidateScorer:
     """Fills in the scores that hypotheses lack. One that is too long for a model gets −∞ from it."""
 
-    def __init__(self, pair: DualModel, tgt_lang: str, choice: EngineChoice) -> None:
+    def __init__(self, pair: DualModel, tgt_lang: str, choice: EngineChoice, hints: bool = False) -> None:
+        self.hints = hints
         self.forward, self.reverse = pair.translators(tgt_lang)
         self.lm, self.batch_size = pair.language_model(self.forward.target_lang), choice.batch_size
         self.choice, self.engine = choice, cache(choice.open)  # of either direction, opened when it is first needed
 
     def score(self, direction: Direction, rows: Sequence[Pair]) -> list[float]:
+        if self.hints:
+            rows = list(zip(direction.hinted([x for x, _ in rows]), (y for _, y in rows), strict=True))
         return self.engine(direction).score_examples(direction.encode(rows), self.batch_size)
 
     def complete(self, sources: Sequence[str], beams: Beams, with_lm: bool) -> Beams:
@@ -58,7 +61,7 @@ class CandidateScorer:
             ]
             for done, new in zip(scored, self.fill("log_p_x_given_y", sources, hopeful), strict=True):
                 done += new
-        return [rank(sorted(done, key=lambda one: one.beam_rank or 0), weights)[0] for done in scored]
+        return [rank(sorted(done, key=lambda one: one.beam_rank or math.inf), weights)[0] for done in scored]
 
     def with_copies_marked(self, sources: Sequence[str], beams: Beams) -> Beams:
         rows = [(source, one.text) for source, beam in zip(sources, beams, strict=True) for one in beam]

@@ -2,13 +2,28 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from operator import mul
+from typing import Any, NamedTuple, Self
 
 from hf_dual.errors import InputError, require
 from hf_dual.models.pair import DualModel
 
 _FRAGMENT_LENGTH, _FRAGMENT_NATS = 0.8, 5.0
+
+
+class Evidence(NamedTuple):
+    """What the phrase table says of a candidate; or the weight of each part of that."""
+
+    table_lag: float = 0.0  # its score there, less the best one
+    not_in_table: float = 0.0
+    word_ngrams: float = 0.0  # log-probabilities
+    class_ngrams: float = 0.0
+    words: float = 0.0
+    table_words: float = 0.0  # how many of them the table's candidates have too
+    table_bigrams: float = 0.0
+    beam_words: float = 0.0
+    beam_bigrams: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +37,7 @@ class Hypothesis:
     log_p_y: float | None = None
     beam_rank: int | None = None  # 1 for the candidate that plain beam search takes
     is_copy: bool = False  # of a source that should have been translated
+    evidence: Evidence | None = None  # where the phrase table has had its say; its own candidates have no `beam_rank`
     is_fragment: bool = False  # beside another candidate in its list
 
     @property
@@ -35,6 +51,8 @@ class Weights:
     alpha: float
     lm_weight: float = 0.0
     length_bonus: float = 0.0
+    hints: bool = False  # whether each direction reads its source with the lexicon's hints
+    table: Evidence | None = None  # if the phrase table takes part
 
     def __post_init__(self) -> None:
         require(self, "alpha", "between 0 and 1")
@@ -42,11 +60,20 @@ class Weights:
         require(self, "length_bonus", "a finite number")
 
     def stored(self) -> dict[str, float]:
-        return {name: value for name, value in asdict(self).items() if value or name == "alpha"}
+        values = {name: float(value) for name, value in vars(self).items() if name != "table"}
+        values = {name: value for name, value in values.items() if value or name == "alpha"}
+        return values | (self.table._asdict() if self.table else {})
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, float]) -> Self:
+        table = {name: stored[name] for name in Evidence._fields if name in stored}
+        lm_weight, length_bonus, hints = (stored.get(name, 0.0) for name in ("lm_weight", "length_bonus", "hints"))
+        return cls(stored["alpha"], lm_weight, length_bonus, bool(hints), Evidence(**table) if table else None)
 
     def __str__(self) -> str:
         names = {"alpha": "", "lm_weight": "LM ", "length_bonus": "length "}
-        return " ".join(f"{names[name]}{value:g}" for name, value in self.stored().items())
+        parts = [f"{names[name]}{value:.3g}" for name, value in self.stored().items() if name in names]
+        return " ".join(parts + ["hints"] * self.hints + ["table"] * bool(self.table))
 
 
 def terms(hypothesis: Hypothesis, weights: Weights) -> dict[str, float]:
@@ -64,6 +91,8 @@ def terms(hypothesis: Hypothesis, weights: Weights) -> dict[str, float]:
         "lm_term": (weights.lm_weight, hypothesis.log_p_y),
         "length_term": (weights.length_bonus, hypothesis.length),
     }
+    if weights.table:
+        products["table_term"] = 1.0, sum(map(mul, weights.table, hypothesis.evidence or ()))
     return {name: weight * value if weight and value else 0.0 for name, (weight, value) in products.items()}
 
 
@@ -73,7 +102,8 @@ def dual_score(hypothesis: Hypothesis, weights: Weights) -> float:
 
 def rank(hypotheses: Sequence[Hypothesis], weights: Weights) -> list[Hypothesis]:
     """Best `dual_score` first, but fragments after those and copies last. Equals keep their order."""
-    scored = (replace(hypothesis, score=dual_score(hypothesis, weights)) for hypothesis in hypotheses)
+    allowed = (one for one in hypotheses if weights.table or one.beam_rank or not one.evidence)
+    scored = (replace(hypothesis, score=dual_score(hypothesis, weights)) for hypothesis in allowed)
     return sorted(scored, key=lambda one: (one.is_copy, one.is_fragment, -(one.score or 0)))
 
 
@@ -88,7 +118,7 @@ def with_fragments_marked(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
 
 def hypothesis_record(hypothesis: Hypothesis, weights: Weights | None) -> dict[str, Any]:
     """With the terms that add up to its score, if it has one."""
-    record = asdict(hypothesis)
+    record = {name: value for name, value in vars(hypothesis).items() if name != "evidence"}
     for name in ("log_p_y", "beam_rank", "is_copy", "is_fragment"):
         if record[name] is None or record[name] is False:
             del record[name]
@@ -107,7 +137,10 @@ def choose_weights(
     tuned: dict[str, dict[str, float]] | None = None,
 ) -> Weights | None:
     """With `alpha`, the given weights alone; without it, the tuned ones under any given. None is plain beam search."""
-    stored = ((pair.config.inference_weights if tuned is None else tuned) or {}).get(pair.config.direction(tgt_lang))
+    direction = pair.translators(tgt_lang)[0]
+    if tuned is None:
+        tuned = (pair.config.inference_weights or {}) | (pair.config.table_weights if direction.phrases else {})
+    stored = tuned.get(direction.label)
     given = {"alpha": alpha, "lm_weight": lm_weight, "length_bonus": length_bonus}
     chosen = {name: value for name, value in given.items() if value is not None}
     if not dual:
@@ -116,13 +149,14 @@ def choose_weights(
             raise InputError(f"{name} is a weight of dual inference, which no_dual turns off. Give one of the two.")
         return None
     if alpha is None and stored and "alpha" in stored:
-        usable = {name: stored[name] for name in given if name in stored}
-        chosen = usable | chosen
+        usual = Weights.from_stored(stored)
     elif alpha is None and untuned:
-        chosen = asdict(untuned) | chosen
-    if not chosen:
+        usual = untuned
+    elif chosen:
+        usual = Weights(1.0)
+    else:
         return None
-    weights = Weights(**{"alpha": 1.0} | chosen)
+    weights = replace(usual, **chosen)  # type: ignore[arg-type]
     if weights.lm_weight and not pair.lms:
         raise InputError("lm_weight needs language models, and this pair has none. Give alpha alone, or tune it again.")
     return weights

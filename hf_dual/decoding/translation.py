@@ -4,10 +4,11 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from hf_dual.data.mixing import chunks
 from hf_dual.decoding.engines.choice import AUTO, EngineChoice
+from hf_dual.decoding.proposals import with_proposals
 from hf_dual.decoding.reranker import Beams, CandidateScorer
 from hf_dual.decoding.rules import Hypothesis, Weights, choose_weights, rank
 from hf_dual.decoding.segments import join_segments, split_to_fit
@@ -38,26 +39,33 @@ def search(
     engine: EngineChoice = AUTO,
     description: str | None = None,
     no_repeat: int = 0,
+    hints: bool = False,
+    table: bool = False,
 ) -> list[Candidates]:
     """Each source's candidates. A `description` shows a progress bar.
 
     `keep` is the beam's "first", unscored; "all", with their scores; or the rule under which only the best is kept.
+    With `hints` the lexicons help both directions, and with `table` the phrase table adds its candidates.
     """
     if num_beams is not None and num_beams < 1:
         raise InputError(f"num_beams must be at least 1; it is {num_beams}.")
-    scorer, beam_size = CandidateScorer(pair, tgt_lang, engine), num_beams or pair.config.num_beams
+    scorer, beam_size = CandidateScorer(pair, tgt_lang, engine, hints), num_beams or pair.config.num_beams
     searcher, direction = scorer.engine(scorer.forward), scorer.forward
     segments = _segments(direction, sources)
     distinct = sorted(dict.fromkeys(segment for some in segments for segment in some), key=len)
     results: dict[str, list[Hypothesis]] = {}
     with progress_bar(description, total=len(distinct), unit="sentence", leave=False) as bar:
         for texts in chunks(distinct, _CHUNK):
-            found = searcher.search(
-                direction.encode_sources(texts), beam_size, engine.batch_size, bar.update, no_repeat
-            )
+            encoded = direction.encode_sources(direction.hinted(texts) if hints else texts)
+            found = searcher.search(encoded, beam_size, engine.batch_size, bar.update, no_repeat)
             with gc_disabled():
-                results |= zip(texts, _kept(scorer, texts, found, keep), strict=True)
+                results |= zip(texts, _kept(scorer, texts, found, keep, table), strict=True)
     return [[results[segment] for segment in some] for some in segments]
+
+
+def helpers_of(weights: Weights | None) -> dict[str, Any]:
+    """The arguments of `search` that give the candidates which `weights` were tuned on."""
+    return {"hints": bool(weights and weights.hints), "table": bool(weights and weights.table)}
 
 
 def all_for(weights: Weights | None) -> Keep:
@@ -92,9 +100,9 @@ def translate(
         raise InputError(f"n_best must be between 1 and num_beams ({beams}); it is {n_best}.")
     warn_of_unknown_characters(pair.translators(tgt_lang)[0], vocabulary.count_characters(sources))
     choice = EngineChoice(engine, compute_type, batch_size=batch_size)
-    run = partial(search, pair, sources, tgt_lang, beams, engine=choice)
+    run = partial(search, pair, sources, tgt_lang, beams, engine=choice, **helpers_of(weights))
     if n_best is None:
-        return decide(run(keep=weights if weights and beams > 1 else "first"), None)
+        return decide(run(keep=weights if weights and (beams > 1 or weights.table) else "first"), None)
     candidates = run(keep=all_for(weights))
     return [hypotheses[:n_best] for hypotheses in decide(candidates, weights)]
 
@@ -118,10 +126,14 @@ def _segments(direction: Direction, sources: Sequence[str]) -> list[list[str]]:
     return segments
 
 
-def _kept(scorer: CandidateScorer, sources: list[str], found: list[list[BeamHypothesis]], keep: Keep) -> Beams:
+def _kept(
+    scorer: CandidateScorer, sources: list[str], found: list[list[BeamHypothesis]], keep: Keep, table: bool
+) -> Beams:
     if keep == "first":
         return [[Hypothesis(text)] for text in scorer.forward.decode([beam[0].ids for beam in found])]
     beams = _hypotheses(scorer.forward, found)
+    if table and (decoder := scorer.forward.phrases):
+        beams = [with_proposals(decoder(), source, beam) for source, beam in zip(sources, beams, strict=True)]
     if isinstance(keep, Weights):
         return [[best] for best in scorer.best(sources, beams, keep)]
     return scorer.complete(sources, beams, with_lm=keep == "all with LM")

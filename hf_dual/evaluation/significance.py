@@ -22,6 +22,10 @@ class Comparison:
     measures: list[Measure]  # that were asked for
     figures: list[dict[str, dict[str, Figure]]]  # for each system, by direction and metric; BLEU and chrF always
 
+    def without_phrase_tables(self) -> "Comparison":
+        kept = [number for number, system in enumerate(self.systems) if not system.has_phrase_table]
+        return replace(self, systems=[self.systems[n] for n in kept], figures=[self.figures[n] for n in kept])
+
     def as_json(self) -> dict[str, object]:
         systems: list[Any] = [system.as_json() for system in self.systems]
         for system, figures in zip(systems, self.figures, strict=True):

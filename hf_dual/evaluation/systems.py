@@ -11,7 +11,7 @@ from hf_dual.data.request import Pair
 from hf_dual.decoding.engines.choice import AUTO, EngineChoice
 from hf_dual.decoding.reranker import Beams
 from hf_dual.decoding.rules import Weights, choose_weights
-from hf_dual.decoding.translation import Candidates, Keep, all_for, decide, search, warn_of_unknown_characters
+from hf_dual.decoding.translation import Candidates, all_for, decide, helpers_of, search, warn_of_unknown_characters
 from hf_dual.evaluation.measures import Output
 from hf_dual.evaluation.metrics import Scores, score_translations, warn_of_unsplit_words
 from hf_dual.models.direction import Direction
@@ -46,6 +46,7 @@ class System:
     weights: dict[str, dict[str, float] | None]  # α again, with any others
     outputs: dict[str, Output]
     gaps: list[float]
+    has_phrase_table: bool = False  # which a pair loses when it is pushed
     uncertainty: dict[str, Uncertainty] = field(default_factory=dict)  # once it has been compared
 
     def as_json(self) -> dict[str, Any]:
@@ -69,11 +70,11 @@ class _SharingTranslator(LineTranslator):
     """What `hf-dual translate` runs, except that the translators of several rules search each sentence only once."""
 
     found: dict[str, Candidates]
-    keep: Keep
+    searching: dict[str, Any]  # the arguments of `search` that serve them all
 
     def best(self, sentences: list[str]) -> Beams:
         new = [text for text in sentences if text not in self.found]
-        beams = search(self.pair, new, self.tgt_lang, self.options["num_beams"], keep=self.keep, engine=self.engine)
+        beams = search(self.pair, new, self.tgt_lang, self.options["num_beams"], engine=self.engine, **self.searching)
         self.found.update(zip(new, beams, strict=True))
         return [beam[:1] for beam in decide([self.found[text] for text in sentences], self.weights)]
 
@@ -87,19 +88,20 @@ def _translations(
     lines: Sequence[str],
 ) -> list[tuple[str, ...]]:
     """Each line's translation under each of the `rules`."""
-    used = [weights for weights in rules if weights]
-    keep = all_for(max(used, key=lambda weights: weights.lm_weight)) if used else "first"
-    translators = [
-        _SharingTranslator(pair, tgt_lang, **options, **asdict(weights) if weights else {"dual": False})
-        for weights in rules
-    ]
+    translators = [_SharingTranslator(pair, tgt_lang, **options, dual=False) for _ in rules]
+    for translator, own in zip(translators, rules, strict=True):
+        hints = helpers_of(own)["hints"]
+        used = [weights for weights in rules if weights and weights.hints == hints]
+        keep = all_for(max(used, key=lambda weights: weights.lm_weight)) if used else "first"
+        translator.weights = own
+        translator.searching = {"keep": keep, "hints": hints, "table": any(weights.table for weights in used)}
     results: list[tuple[str, ...]] = []
     with progress_bar(title if is_main_process() else None, total=len(lines), unit="line", leave=False) as bar:
         for some in chunks(lines, _BLOCK_LINES):
-            found: dict[str, Candidates] = {}
+            found: dict[bool, dict[str, Candidates]] = {False: {}, True: {}}  # without hints, and with them
             columns = []
             for translator in translators:
-                translator.found, translator.keep = found, keep
+                translator.found = found[translator.searching["hints"]]
                 columns.append([ranked[0].text for ranked in translator.translate(some)])
             results += zip(*columns, strict=True)
             bar.update(len(some))
@@ -116,13 +118,20 @@ def evaluate_pair(
     rules: Sequence[dict[str, Any]] = ({},),
     tgt_lang: str | None = None,
 ) -> list[System]:
-    """A row for plain beam search, and one on the same beams for each rule that `choose_weights` has weights for."""
+    """A row for plain beam search, and one for each rule that has weights: without the phrase table, and with it."""
     ways = [way for way in by_direction(pair, pairs) if not tgt_lang or way[0] is pair.translators(tgt_lang)[0]]
     texts = {one.label: Output(one.target_lang, xs, ys, []) for one, xs, ys in ways}
     rows: dict[str, dict[str, Weights | None]] = {name: dict.fromkeys(texts)}
     for rule in rules:
-        if any((weights := {label: choose_weights(pair, texts[label].lang, **rule) for label in texts}).values()):
-            rows[f"{name} + dual inference" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")] = weights
+        title = f"{name} + dual inference" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")
+        shipped, local = (
+            {label: choose_weights(pair, texts[label].lang, **rule, tuned=tuned) for label in texts}
+            for tuned in (pair.config.inference_weights, None)
+        )
+        if any(shipped.values()):
+            rows[title] = shipped
+        if local != shipped:
+            rows[f"{title} + phrase table"] = local
     options = {"num_beams": num_beams, "engine": engine.engine, "compute_type": engine.compute_type}
     options["batch_size"] = engine.batch_size
     translated = {}
@@ -147,6 +156,7 @@ def evaluate_pair(
             weights={way: weight.stored() if weight else None for way, weight in weights.items()},
             outputs=outputs,
             gaps=gaps,
+            has_phrase_table=any(weight and weight.table for weight in weights.values()),
         )
 
     return [system(title, weights) for title, weights in rows.items()]

@@ -12,13 +12,15 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from hf_dual.data.mixing import evenly_spaced
 from hf_dual.decoding.engines.choice import AUTO, EngineChoice
 from hf_dual.decoding.lists import CandidateList
 from hf_dual.decoding.reranker import Beams, CandidateScorer
 from hf_dual.decoding.rules import Hypothesis, Weights, with_fragments_marked
-from hf_dual.decoding.translation import Candidates, decide, search
+from hf_dual.decoding.translation import Candidates, Keep, decide, search
 from hf_dual.evaluation.measures import Measure, Output
 from hf_dual.evaluation.systems import by_direction
+from hf_dual.evaluation.table_tuning import candidate_statistics, combination
 from hf_dual.models.pair import DualModel
 from hf_dual.runtime.processes import is_main_process, map_shared
 
@@ -29,6 +31,7 @@ _ALPHAS = [tenths / 10 for tenths in range(10, -1, -1)]
 _LM_WEIGHTS = [twentieths / 20 for twentieths in range(13)]
 _BONUSES = [fortieths / 40 for fortieths in range(17)]  # for each byte, since a character may be a whole word
 _FOLDS, _REPEATS = 5, 4
+_MOST_SENTENCES = 1200  # more would cost more time than they gain
 _IMPOSSIBLE = -1e9  # in place of −∞, which a zero weight would turn into NaN
 _BLEU = Measure("bleu")
 
@@ -41,6 +44,7 @@ class AlphaCurves(TypedDict):
     two_terms: list[float]
     tuned: list[float]  # with the chosen LM and length terms
     chosen: float | None
+    held_out: NotRequired[float]  # the chosen rule's score, under cross-validation
     metric: NotRequired[str]  # BLEU, if it is missing
 
 
@@ -51,17 +55,43 @@ def tune(
     engine: EngineChoice = AUTO,
     measure: Measure = _BLEU,
 ) -> dict[str, AlphaCurves]:
-    """Put each direction's best weights into the pair's config."""
-    stored, curves = {}, {}
-    searching = partial(search, pair, keep="all" if two_term else "all with LM", engine=engine)
-    for direction, sources, references in by_direction(pair, validation):
-        title = f"tuning, {direction.label}" if is_main_process() else None
-        candidates = map_shared(partial(searching, tgt_lang=direction.target_lang, description=title), sources)
-        texts = references, direction.target_lang
-        weights, curves[direction.label] = best_weights(candidates, *texts, two_term, measure, sources)
+    """Put each direction's best weights into the pair's config: for itself, and with its phrase table."""
+    stored, with_table, curves = {}, {}, {}
+    for direction, sources, references in by_direction(pair, evenly_spaced(validation, _MOST_SENTENCES)):
+        lang, label = direction.target_lang, direction.label
+        title, texts = f"tuning, {label}" if is_main_process() else None, Output(lang, sources, references, [])
+        searching = partial(search, pair, tgt_lang=lang, engine=engine, description=title)
+        # Hints must beat plain search by themselves, before any reranking.
+        hints = False
+        if direction.lexicon and not two_term:
+            greedy = [
+                map_shared(partial(searching, num_beams=1, keep="first", hints=on), sources) for on in (False, True)
+            ]
+            without, hinted = (
+                measure.score(replace(texts, translations=[beam[0].text for beam in decide(found, None)]))
+                for found in greedy
+            )
+            logger.info(
+                f"Validation {measure.label} into {lang}: {without:.2f} by greedy search, and {hinted:.2f} with hints."
+            )
+            hints = measure.sign * hinted > measure.sign * without
+
+        table = bool(direction.phrases) and not two_term
+        keep: Keep = "all" if two_term else "all with LM"
+        candidates = map_shared(partial(searching, keep=keep, hints=hints, table=table), sources)
+        own = [[[one for one in beam if one.beam_rank] for beam in segments] for segments in candidates]
+        weights, curve = best_weights(own, references, lang, two_term, measure, sources, is_own_beam=not hints)
         if weights:
-            stored[direction.label] = weights.stored()
-    pair.config.inference_weights = stored
+            stored[label] = replace(weights, hints=hints).stored()
+        if table:
+            rule, score, alone = combination(decide(candidates, None), texts, measure, hints)
+            logger.info(
+                f"The phrase table alone has {alone:.2f}, and with the directions {score:.2f} under cross-validation."
+            )
+            if measure.sign * score > measure.sign * curve["held_out"]:
+                with_table[label] = rule.stored()
+        curves[label] = curve
+    pair.config.inference_weights, pair.config.table_weights = stored, with_table
     return curves
 
 
@@ -120,7 +150,7 @@ def best_weights(
     two_terms, tuned = curve(Weights(1)), curve(best or Weights(1))
     chosen = best.alpha if best else None
     curves = AlphaCurves(plain=plain, alphas=_ALPHAS, two_terms=two_terms, tuned=tuned, chosen=chosen)
-    curves["metric"] = measure.label
+    curves["metric"], curves["held_out"] = measure.label, measure.sign * float(bar)
     return best, curves
 
 
@@ -132,24 +162,20 @@ def _picked(features: np.ndarray, statistics: np.ndarray, weights: Weights) -> n
 
 def _tabulate(beams: Beams, texts: Output, measure: Measure) -> tuple[np.ndarray, np.ndarray]:
     """(sentences, candidates, 4 terms) and (sentences, candidates, statistics). A short list repeats its first."""
-    rows = [(x, y, one) for x, y, beam in zip(texts.sources, texts.references, beams, strict=True) for one in beam]
-    sources, references, hypotheses = map(list, zip(*rows, strict=True))
-    statistics = measure.statistics(Output(texts.lang, sources, references, [one.text for one in hypotheses]))
+    statistics, index, _ = candidate_statistics([[one.text for one in beam] for beam in beams], texts, measure)
+    hypotheses = [one for beam in beams for one in beam]
     features = [[h.log_p_y_given_x or 0, h.log_p_x_given_y or 0, h.log_p_y or 0, h.length] for h in hypotheses]
     table = np.maximum(np.array(features, dtype=float), _IMPOSSIBLE)
     table[[one.is_copy for one in hypotheses], :2] += 4 * _IMPOSSIBLE
     table[[one.is_fragment for one in hypotheses], :2] += 2 * _IMPOSSIBLE
-    sizes = np.array([len(beam) for beam in beams])[:, None]
-    places = np.arange(sizes.max())
-    index = sizes.cumsum(axis=0) - sizes + places * (places < sizes)
-    return table[index], statistics[index]
+    return table[index], statistics
 
 
 def _search(
     features: np.ndarray, statistics: np.ndarray, grid: Sequence[list[float]], measure: Measure
 ) -> tuple[Weights, float, float]:
     """The grid's best weights, their score, and the cross-validated score of choosing so."""
-    settings, shape = [Weights(*values) for values in product(*grid)], [len(axis) for axis in grid]
+    settings, shape = [Weights(a, lm, bonus) for a, lm, bonus in product(*grid)], [len(axis) for axis in grid]
     random = np.random.default_rng(0)
     folds = np.stack([random.permutation(len(features)) % _FOLDS for _ in range(_REPEATS)])
     membership = (folds[:, None] == np.arange(_FOLDS)[:, None]).astype(float)  # (repeats, folds, sentences)

@@ -183,7 +183,9 @@ class StageSettings:
     warm_start_learning_rate: float | None = flag(None, "The warm start's peak learning rate.")
     control: bool = flag(False, "Also train as many steps without duality, and compare.")
     paper_form: bool | None = flag(None, "Dual supervised learning (DSL) as it was published.")
-    round_trip: bool | None = flag(None, "Go on from the pairs to the round trip, on the monolingual text.")
+    round_trip: bool | None = flag(None, "Learn from the untranslated text. By default on, if there is any.")
+    phrase_table: bool | None = flag(None, "Let a phrase table propose translations. By default on, with phrases.")
+    rehearsal_share: float | None = flag(None, "In an update, the share of the pair's own translations in training.")
     round_trip_steps: int | None = flag(None, "Its steps.")
     budget: float | None = flag(None, "Multiplies the default steps of every stage: 0.5 halves them.")
     report_sentences: int = flag(5, "Test sentences that the local report quotes, for each direction.")
@@ -193,7 +195,8 @@ class StageSettings:
         names = "lm_steps lm_learning_rate warm_start_steps warm_start_learning_rate round_trip_steps report_sentences"
         require(self, names, "a finite number, 0 or more", "--")
         require(self, "budget", "a finite number above 0", "--")
-        if self.round_trip_steps is not None and not self.round_trip:
+        require(self, "rehearsal_share", "in [0, 1)", "--")
+        if self.round_trip_steps is not None and self.round_trip is False:
             raise InputError("--round_trip_steps goes with --round_trip.")
         if self.seeds and (len(set(self.seeds)) < len(self.seeds) or not all(0 <= n < 2**32 for n in self.seeds)):
             raise InputError(f"--seeds must differ, and lie between 0 and 4294967295; they are {self.seeds}.")

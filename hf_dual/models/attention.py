@@ -21,7 +21,7 @@ def recording(model: MarianMTModel) -> Iterator[list[Tensor]]:
         yield seen
 
 
-def mean_attention(queries: Tensor, keys: Tensor, source_mask: Tensor) -> Tensor:
-    """Of all heads, as (sentences, target, source). A row is that of the step which predicts the target token."""
+def head_attention(queries: Tensor, keys: Tensor, source_mask: Tensor) -> Tensor:
+    """(sentences, heads, target, source). A row is that of the step which predicts the target token."""
     scores = (queries @ keys.mT).float() * queries.shape[-1] ** -0.5
-    return (scores + torch.where(source_mask.bool(), 0.0, -torch.inf)[:, None, None]).softmax(dim=-1).mean(dim=1)
+    return (scores + torch.where(source_mask.bool(), 0.0, -torch.inf)[:, None, None]).softmax(dim=-1)

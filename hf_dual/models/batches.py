@@ -42,7 +42,7 @@ class DetailedLogProbs(NamedTuple):
 
     log_p: Tensor
     smoothing_term: Tensor
-    attention: Tensor | None = None  # (sentences, target, source): see `mean_attention`
+    attention: Tensor | None = None  # (sentences, heads, target, source): see `head_attention`
     token_log_p: Tensor | None = None  # (sentences, target), with 0 at padding
     logits: Tensor | None = None  # (sentences, target, vocabulary)
     hidden_states: tuple[Tensor, ...] | None = None  # the decoder's, by layer: (sentences, target, width)

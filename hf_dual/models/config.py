@@ -11,6 +11,7 @@ from hf_dual.data.languages import closeness
 from hf_dual.errors import InputError
 
 FORMAT_VERSION = 2  # the newest; a pair of two whole encoder-decoder models is saved as 1
+TUNED_WEIGHTS = "inference_weights", "list_weights", "table_weights"
 FROZEN = "frozen-"  # and a digest: the folder of a model that is not trained
 
 
@@ -35,6 +36,7 @@ def check_settings(settings: dict[str, Any]) -> None:
     checks: dict[str, Any] = {
         "inference_weights": _are_weights,
         "list_weights": _are_weights,
+        "table_weights": _are_weights,
         "language_tags": _are_tags,
         "prompts": lambda text: type(text) is str,
         "license_details": lambda text: type(text) is str,
@@ -83,9 +85,12 @@ class DualConfig(PreTrainedConfig):
     # By direction ("en-de"): "alpha", and perhaps the other weights. Without it, plain beam search.
     inference_weights: dict[str, dict[str, float]] | None = None
     list_weights: Any = None  # the same, for reranking the candidates of other systems
+    table_weights: Any = None  # the same, which come first where the pair has its phrase table
+    has_lexicon: bool = False
+    has_phrase_table: bool = False  # as it was saved; a copy on the Hub lacks it all the same
 
     def __post_init__(self, **kwargs: Any) -> None:
-        for name in ("language_tags", "inference_weights", "list_weights", "prompts", "bases", "license_details"):
+        for name in ("language_tags", *TUNED_WEIGHTS, "prompts", "bases", "license_details"):
             setattr(self, name, getattr(self, name) or {})
         for name in ("adapters", "base_models", "licenses"):
             setattr(self, name, getattr(self, name) or [])

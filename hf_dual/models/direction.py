@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,10 @@ from hf_dual.models.tuned.search import altering_settings, has_own_search, score
 from hf_dual.runtime.speed import uses_fast_paths
 from hf_dual.saving.loading import load_model
 
+if TYPE_CHECKING:
+    from hf_dual.phrases.decoder import PhraseDecoder
+    from hf_dual.phrases.lexicon import Lexicon
+
 Side = TypeVar("Side")
 Processor = Callable[[Tensor, Tensor], Tensor]  # from the tokens generated so far and the next scores, to new scores
 Tally = Callable[[int], object]  # is told the size of each batch that is done
@@ -62,6 +66,8 @@ class Direction(Scorer):
     """
 
     is_encoder_decoder = True
+    lexicon: "Lexicon | None" = None
+    phrases: "Callable[[], PhraseDecoder] | None" = None  # gives its phrase table, which may have to be read first
     is_extended = False  # whether it has been given the characters of its training text
 
     def __init__(
@@ -131,6 +137,16 @@ class Direction(Scorer):
 
     def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
         return self.token_ids([self.prefix + source for source in sources], eos=not self.tags)  # mBART's tag is last
+
+    def hinted(self, sources: Sequence[str]) -> list[str]:
+        """With their rare words translated by the lexicon, unless that makes one too long for the model."""
+        if not self.lexicon:
+            return list(sources)
+        hinted = {source: self.lexicon.hinted(source) for source in sources}
+        long = [source for source, text in hinted.items() if len(text.encode()) + 8 > self.max_source_length]
+        for source, ids in zip(long, self.encode_sources([hinted[source] for source in long]), strict=True):
+            hinted[source] = source if len(ids) > self.max_source_length else hinted[source]
+        return [hinted[source] for source in sources]
 
     def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
         """The tokens that the decoder predicts: a tag is not among them, since it is given."""

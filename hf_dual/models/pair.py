@@ -20,7 +20,7 @@ from hf_dual.models import adapters
 from hf_dual.models.assembly import Assembly, Side, Text, own_language_models, saved_direction, shared_prefixes
 from hf_dual.models.backbones import draws_only_dropout
 from hf_dual.models.batches import Batch, Example, LogProbs, PairExample
-from hf_dual.models.config import DualConfig, check_languages
+from hf_dual.models.config import TUNED_WEIGHTS, DualConfig, check_languages
 from hf_dual.models.direction import Direction
 from hf_dual.models.dropout import with_own_masks
 from hf_dual.models.opening import Opener, is_spread, origins
@@ -28,7 +28,7 @@ from hf_dual.models.prompted import PromptedDirection
 from hf_dual.models.scorers import LanguageModel, Scorer
 from hf_dual.models.tuned import threads, tokenizing
 from hf_dual.runtime.speed import uses_fast_paths
-from hf_dual.saving import card, hub, layout, ownership
+from hf_dual.saving import card, hub, layout, ownership, words
 from hf_dual.saving.files import replacing
 from hf_dual.saving.loading import ModelSource, find_pair, read_config
 from hf_dual.saving.names import CONFIG_FILE
@@ -194,6 +194,7 @@ class DualModel(PreTrainedModel):
         opened = layout.open_models(config, folder, Opener(None, dtype, device_map, saved_here=True))
         xy, yx = (saved_direction(config, number, *opened[number]) for number in (0, 1))
         pair, lms = cls(config, xy, yx), [LanguageModel(*lm) for lm in opened[2:]]
+        words.read_words(config, pair.directions, folder)
         pair.card, pair.card_figures = card.read_card(folder)
         return pair._set_lms(lms).eval()
 
@@ -224,6 +225,7 @@ class DualModel(PreTrainedModel):
     def write_parts(self, folder: Path, destination: Path | None = None) -> None:
         """Into a scratch `folder`. Weights that lie near its `destination` already are not written again."""
         layout.write_models(self.config, self.scorers, folder, destination)
+        words.write_words(self.config, self.directions, folder)
         card.write_card(folder, self.card or card.model_card(self.config), self.card_figures if self.card else {})
         self.config.to_json_file(folder / CONFIG_FILE)
 
@@ -287,7 +289,7 @@ class DualModel(PreTrainedModel):
     def with_language_models(self, lms: Sequence[LanguageModel]) -> Self:
         """A pair with these very directions, and with `lms` (source, target) or, if that is empty, none."""
         pair = type(self)(copy.deepcopy(self.config), self.xy, self.yx)._set_lms(lms)
-        for name in () if lms else ("inference_weights", "list_weights"):  # an LM term cannot just be left out
+        for name in () if lms else TUNED_WEIGHTS:  # an LM term cannot just be left out
             tuned = getattr(pair.config, name)
             setattr(pair.config, name, {way: tuned[way] for way in tuned if not tuned[way].get("lm_weight")})
         return pair

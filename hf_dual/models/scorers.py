@@ -16,7 +16,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_dual.data.batching import token_batches
 from hf_dual.errors import InputError
 from hf_dual.models import adapters
-from hf_dual.models.attention import mean_attention, recording
+from hf_dual.models.attention import head_attention, recording
 from hf_dual.models.backbones import is_stock_marian, output_columns
 from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, Example, LogProbs, pad
 from hf_dual.models.tags import savable
@@ -114,7 +114,7 @@ class Scorer(nn.Module):
 
         details: dict[str, Any] = {}
         if output_attention:
-            details["attention"] = mean_attention(queries_and_keys[0], queries_and_keys[1], inputs["attention_mask"])
+            details["attention"] = head_attention(queries_and_keys[0], queries_and_keys[1], inputs["attention_mask"])
         if output_token_log_p:
             details["token_log_p"] = token_log_p
         if output_logits:
@@ -134,7 +134,7 @@ class Scorer(nn.Module):
         if not output_attention:
             return scores
         queries, keys, _ = decoder.last_cross
-        return DetailedLogProbs(*scores, attention=mean_attention(queries, keys, inputs["attention_mask"]))
+        return DetailedLogProbs(*scores, attention=head_attention(queries, keys, inputs["attention_mask"]))
 
     def run_model(self, length: int, **inputs: Any) -> Any:
         """The model's own output, with the logits of at least the last `length` positions."""

@@ -2,25 +2,28 @@
 
 import logging
 import random
-import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, islice, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from hf_dual.data.mixing import Rows, shuffled
+from hf_dual.data.filters import UNSPACED_LETTER
+from hf_dual.data.mixing import Rows
 from hf_dual.data.request import Pair
-from hf_dual.data.words import Words, split_words
-from hf_dual.phrases.links import Link, align
+from hf_dual.data.words import Words
+from hf_dual.phrases.corpus import link_words
+from hf_dual.phrases.links import Link
 from hf_dual.runtime.memory import return_freed_memory
 from hf_dual.runtime.speed import gc_disabled
 
 logger = logging.getLogger(__name__)
 
-_MOST_PAIRS, _MOST_WORDS = 30_000, 80  # that are aligned; time and memory grow with the square of a sentence's length
-_CUT_SHARE = 1 / 3  # of the new pairs; the others are swaps
+_MOST_PAIRS = 30_000  # whose phrases are held
+_CUT_SHARE = 1 / 3  # of the new pairs that are no chains; the others are swaps
+_CHAINED, _CHAINED_WORDS, _NAME_SHARE = 5, 3, 0.3  # the most phrases of a chain, their words, and how many are names
 
 
 class Span(NamedTuple):
@@ -55,11 +58,13 @@ def _reach(links: Sequence[Link]) -> dict[int, tuple[int, int]]:
 
 
 class PhraseBank:
-    """The phrase pairs of a corpus. It makes two kinds of new pair from them:
+    """The phrase pairs of a corpus. It makes three kinds of new pair from them:
 
     - A cut is a phrase pair by itself.
     - A swap is a real pair in which one phrase is replaced, on both sides, by that of another pair. The two phrases
       stand between the same words in both languages, which keeps most swaps grammatical.
+    - A chain is a few short phrases in a row, with rare words far more often than the corpus has them, and with
+      made-up names and numbers that stay the same.
     """
 
     def __init__(self, pairs: Sequence[tuple[Words, Words]], links: Sequence[Sequence[Link]]) -> None:
@@ -104,6 +109,46 @@ class PhraseBank:
         x, y = (before + phrase + after for (before, _, after), (_, phrase, _) in sides)
         return x, y
 
+    def chain(self, rng: random.Random) -> Pair:
+        links = [
+            (self._name(rng),) * 2 if rng.random() < _NAME_SHARE else self._rare(rng)
+            for _ in range(rng.randint(1, _CHAINED))
+        ]
+        x, y = (
+            "".join(text if UNSPACED_LETTER.match(text) else f" {text}" for text in side)
+            for side in zip(*links, strict=True)
+        )
+        return x.lstrip(), y.lstrip()
+
+    def _rare(self, rng: random.Random) -> Pair:
+        """A short phrase, with a chance that is inverse to the count of its rarest word."""
+        for _ in range(20):
+            phrase = self._short[rng.randrange(len(self._short))]
+            (x, y), (x_start, x_end, y_start, y_end) = self.pairs[self.rows[phrase]], self.spans[phrase].tolist()
+            if rng.random() * min(map(self._counts.__getitem__, x[x_start:x_end] + y[y_start:y_end])) < 1:
+                break
+        return "".join(x[x_start:x_end]).strip(), "".join(y[y_start:y_end]).strip()
+
+    def _name(self, rng: random.Random) -> str:
+        """A number, or the start of one word with the end of another."""
+        if rng.random() < 0.25 or not self._words:
+            return str(rng.randrange(10 ** rng.randint(1, 4)))
+        first, second = rng.choice(self._words), rng.choice(self._words)
+        return (first[: rng.randint(1, 5)] + second[-rng.randint(2, 5) :]).capitalize()
+
+    @cached_property
+    def _short(self) -> np.ndarray:
+        lengths = self.spans[:, 1] - self.spans[:, 0]
+        return np.flatnonzero(lengths <= max(_CHAINED_WORDS, lengths.min()))
+
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        return Counter(word for pair in self.pairs for side in pair for word in side)
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return [word.lstrip() for word in self._counts if len(word) > 3 and word.lstrip().isalpha()]
+
     def _parts(self, phrase: int) -> list[tuple[str, str, str]]:
         """For each side, the text before a phrase, the phrase, and the text after it."""
         sides = zip(self.pairs[self.rows[phrase]], self.spans[phrase].reshape(2, 2).tolist(), strict=True)
@@ -125,19 +170,17 @@ def _equals(keys: np.ndarray) -> list[np.ndarray]:
 class Recombiner:
     """Replaces a `share` of the rows that it is given by new pairs from the phrases of the `corpus`."""
 
-    def __init__(self, corpus: Rows, share: float) -> None:
-        self.corpus, self.share = corpus, share
+    def __init__(self, corpus: Rows, share: float, chain_share: float = 0.0) -> None:
+        self.corpus, self.share, self.chain_share = corpus, share, chain_share
 
     @cached_property
     def bank(self) -> PhraseBank:
         """Made at its first use, so only in the process that reads the corpus."""
-        rows = islice(shuffled(self.corpus, "phrases"), _MOST_PAIRS)
-        split = ([[*map(sys.intern, split_words(text))] for text in row] for row in rows)  # each word is held once
-        pairs = [(x, y) for x, y in split if x and y and max(len(x), len(y)) <= _MOST_WORDS]
+        pairs, links = link_words(self.corpus, _MOST_PAIRS)
         with gc_disabled():
-            bank = PhraseBank(pairs, align(pairs))
+            bank = PhraseBank(pairs, links)
         return_freed_memory()
-        logger.info(f"Found {len(bank.spans):,} phrases in {len(pairs):,} pairs.")
+        logger.info(f"Found {len(bank.spans):,} phrases in {len(pairs):,} sentences.")
         if not bank.cuttable:
             logger.warning("Without phrases, phrase_share has no effect: this trains on the real pairs alone.")
         return bank
@@ -147,6 +190,8 @@ class Recombiner:
             return rows
 
         def new_pair() -> Pair:
+            if self.chain_share and rng.random() < self.chain_share:
+                return bank.chain(rng)
             return bank.cut(rng) if rng.random() < _CUT_SHARE or not bank.slots else bank.swap(rng)
 
         return [new_pair() if rng.random() < self.share else row for row in rows]

@@ -5,28 +5,50 @@ nodes form a lattice, whose best paths are the candidates.
 """
 
 import heapq
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count, islice
 from operator import attrgetter, mul
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
-from hf_dual.phrases.ngrams import EDGE, NgramModel
-from hf_dual.phrases.table import LONGEST, Features, PhraseTable
-from hf_dual.phrases.tokens import Tokens, capitalised, first_word, to_text, to_tokens, truecased
+from hf_dual.phrases.corpus import LinkedCorpus
+from hf_dual.phrases.ngrams import EDGE, START, NgramModel, train_ngrams
+from hf_dual.phrases.table import LONGEST, Features, PhraseTable, count_phrases
+from hf_dual.phrases.tokens import (
+    Tokens,
+    capitalised,
+    first_word,
+    small_words,
+    to_text,
+    to_tokens,
+    tokens_of,
+    truecased,
+)
 
-WEIGHTS = Features(0.2, 0.2, 0.15, 0.15, -0.1, 0.0, 1.0, -0.5, -1.0)
-LM_WEIGHTS = [0.4, 0.15]
+WEIGHTS = [*Features(0.35, 0.35, 0.2, 0.0, 1.1, -0.8, -1.2), 0.32, 0.25]  # and then those of the two n-gram models
 _BEAM, _OPTIONS, _MARGIN = 10, 8, 5.0
 _OWN_CLASSES = 200  # the commonest words; any other has the class of its case and its ending
+
+
+class PhraseData(TypedDict):
+    """All that a direction's decoder knows, as JSON. Its phrases and n-grams quote the training text."""
+
+    table: dict[str, str]
+    small_sources: list[str]
+    small_targets: list[str]
+    common: list[str]
+    words: Any  # the fields of an `NgramModel`
+    classes: Any
+    weights: list[float]
 
 
 class Proposal(NamedTuple):
     text: str
     score: float
-    features: tuple[float, ...]  # the table's, and then the two models' log-probabilities
+    features: list[float]  # in the order of `WEIGHTS`
 
 
 class Choice(NamedTuple):
@@ -39,29 +61,46 @@ class Choice(NamedTuple):
 @dataclass(slots=True)
 class Node:
     score: float
-    contexts: tuple[Tokens, Tokens]
+    contexts: tuple[str, str]
     arcs: list[tuple[float, "Node", Choice]] = field(default_factory=list)  # the best score through each, and its start
 
 
-class TargetModels:
-    def __init__(self, sentences: Sequence[Tokens]) -> None:
-        counts = Counter(token for sentence in sentences for token in sentence)
-        self.common = {token for token, _ in counts.most_common(_OWN_CLASSES)} | {EDGE}
-        self.words = NgramModel(sentences, order=4 if len(sentences) < 20_000 else 3)
-        self.classes = NgramModel(map(self.classes_of, sentences), order=3)
-
-    def classes_of(self, tokens: Tokens) -> Tokens:
-        return tuple(
-            token if token in self.common else "0" if token[0].isdigit() else "-^"[token[0].isupper()] + token[-2:]
-            for token in tokens
+def train_phrases(corpus: LinkedCorpus, target_text: Iterable[str], earlier: PhraseData | None = None) -> PhraseData:
+    """With `earlier` data, the corpus only adds to its table."""
+    sources, targets = ([tokens_of(pair[side]) for pair in corpus.pairs] for side in (0, 1))
+    if earlier:
+        data = earlier.copy()
+    else:
+        text = list(map(to_tokens, target_text))
+        small_targets = small_words(text)
+        small = set(small_targets)
+        text = [truecased(tokens, small) for tokens in text]
+        common = dict(Counter(token for tokens in text for token in tokens).most_common(_OWN_CLASSES))
+        data = PhraseData(
+            table={},
+            small_sources=small_words(sources),
+            small_targets=small_targets,
+            common=list(common),
+            words=train_ngrams(text, order=4),
+            classes=train_ngrams((_classes(tokens, common) for tokens in text), order=3),
+            weights=WEIGHTS,
         )
+    small_x, small_y = set(data["small_sources"]), set(data["small_targets"])
+    pairs = [(truecased(x, small_x), truecased(y, small_y)) for x, y in zip(sources, targets, strict=True)]
+    data["table"] = count_phrases(pairs, corpus.links, data["table"])
+    return data
 
 
 class PhraseDecoder:
-    def __init__(self, table: PhraseTable, models: TargetModels, source_case: Counter[str]) -> None:
-        self.table, self.models, self.source_case = table, models, source_case
-        self.weights, self.lm_weights = WEIGHTS, LM_WEIGHTS
-        self._choices = lru_cache(maxsize=2**16)(self._best_choices)
+    def __init__(self, data: PhraseData) -> None:
+        self.data, self.table, self.common = data, PhraseTable(data["table"]), set(data["common"])
+        self.words, self.classes = NgramModel(*data["words"]), NgramModel(*data["classes"])
+        self.small_sources, self.small_targets = set(data["small_sources"]), set(data["small_targets"])
+        self.set_weights(data["weights"])
+
+    def set_weights(self, weights: list[float]) -> None:
+        self.weights = self.data["weights"] = weights
+        self._choices = lru_cache(maxsize=2**15)(self._best_choices)
 
     def translate(self, text: str, most: int = 1) -> list[Proposal]:
         """Different translations, best first."""
@@ -69,66 +108,71 @@ class PhraseDecoder:
         start = first_word(source)
         has_capital = start is not None and not source[start][0].islower()
         proposals: dict[str, Proposal] = {}
-        for score, choices in islice(_best_paths(self._search(truecased(source, self.source_case))), 4 * most):
-            tokens = [token for choice in choices for token in choice.tokens][:-1]
-            sums = [sum(values) for values in zip(*(choice.features for choice in choices), strict=True)]
-            sums += (
-                self.models.words.score(tuple(tokens)),
-                self.models.classes.score(self.models.classes_of(tuple(tokens))),
-            )
+        for score, choices in islice(_best_paths(self._search(truecased(source, self.small_sources))), 6 * most):
+            tokens = [token for choice in choices[:-1] for token in choice.tokens]
+            written = list(tokens)
             if has_capital and (start := first_word(tokens)) is not None:
-                tokens[start] = capitalised(tokens[start])
-            proposals.setdefault(to_text(tokens), Proposal(to_text(tokens), score, tuple(sums)))
+                written[start] = capitalised(tokens[start])
+            if (translation := to_text(written)) not in proposals:
+                sums = [sum(values) for values in zip(*(choice.features for choice in choices), strict=True)]
+                proposals[translation] = Proposal(translation, score, [*sums, *self._log_probs(tuple(tokens))])
             if len(proposals) == most:
                 break
         return list(proposals.values())
 
+    def log_probs(self, tokens: Tokens) -> tuple[float, float]:
+        """Of anyone's sentence, under the two n-gram models."""
+        return self._log_probs(truecased(tokens, self.small_targets))
+
+    def _log_probs(self, tokens: Tokens) -> tuple[float, float]:
+        return self.words.score(tokens), self.classes.score(_classes(tokens, self.common))
+
     def _best_choices(self, source: Tokens) -> list[Choice]:
         choices = [
-            Choice(sum(map(mul, self.weights, features)), target, self.models.classes_of(target), features)
+            Choice(sum(map(mul, self.weights, features)), target, _classes(target, self.common), features)
             for target, features in self.table.options(source)
         ]
 
         def outlook(choice: Choice) -> float:
-            return choice.score + self.lm_weights[0] * _advance(self.models.words, (), choice.tokens)[0]
+            return choice.score + self.weights[-2] * self.words.advance("", choice.tokens)[0]
 
         return heapq.nlargest(_OPTIONS, choices, key=outlook)
 
     def _search(self, source: Tokens) -> Node:
         """The lattice's last node."""
-        words, classes, (word_weight, class_weight) = self.models.words, self.models.classes, self.lm_weights
-        stacks = [[Node(0.0, ((EDGE,), (EDGE,)))]]
-        for end in range(1, len(source) + 2):
-            if end > len(source):
-                steps = [(end - 1, [Choice(0.0, (EDGE,), (EDGE,), Features(phrases=0))])]
-            else:
-                steps = [(start, self._choices(source[start:end])) for start in range(max(0, end - LONGEST), end)]
-            nodes: dict[tuple[Tokens, Tokens], Node] = {}
-            best = -float("inf")
-            for start, choices in steps:
-                for before in stacks[start]:
-                    for choice in choices:
-                        log_p, word_context = _advance(words, before.contexts[0], choice.tokens)
-                        score = before.score + choice.score + word_weight * log_p
-                        if score < best - _MARGIN:
-                            continue
-                        log_p, class_context = _advance(classes, before.contexts[1], choice.classes)
-                        score += class_weight * log_p
-                        contexts = (word_context, class_context) if end <= len(source) else ((), ())
-                        node = nodes.get(contexts) or nodes.setdefault(contexts, Node(score, contexts))
-                        node.arcs.append((score, before, choice))
-                        if score >= node.score:
-                            node.score, best = score, max(best, score)
-            stacks.append(heapq.nlargest(_BEAM, nodes.values(), key=attrgetter("score")))
-        return stacks[-1][0]
+        stacks = [[Node(0.0, (START, START))]]
+        for end in range(1, len(source) + 1):
+            starts = range(max(0, end - LONGEST), end)
+            stacks.append(self._extended([(stacks[start], self._choices(source[start:end])) for start in starts]))
+        ends = self._extended([(stacks[-1], [Choice(0.0, (EDGE,), (EDGE,), Features(phrases=0))])])
+        return Node(ends[0].score, ("", ""), [arc for node in ends for arc in node.arcs])
+
+    def _extended(self, steps: list[tuple[list[Node], list[Choice]]]) -> list[Node]:
+        """The best nodes that any of those nodes reaches by any of the choices beside it."""
+        (word_weight, class_weight), best = self.weights[-2:], -math.inf
+        nodes: dict[tuple[str, str], Node] = {}
+        for starts, choices in steps:
+            for before in starts:
+                for choice in choices:
+                    log_p, word_context = self.words.advance(before.contexts[0], choice.tokens)
+                    score = before.score + choice.score + word_weight * log_p
+                    if score < best - _MARGIN:
+                        continue
+                    log_p, class_context = self.classes.advance(before.contexts[1], choice.classes)
+                    score += class_weight * log_p
+                    contexts = word_context, class_context
+                    node = nodes.get(contexts) or nodes.setdefault(contexts, Node(score, contexts))
+                    node.arcs.append((score, before, choice))
+                    if score >= node.score:
+                        node.score, best = score, max(best, score)
+        return heapq.nlargest(_BEAM, nodes.values(), key=attrgetter("score"))
 
 
-def _advance(model: NgramModel, context: Tokens, tokens: Tokens) -> tuple[float, Tokens]:
-    total = 0.0
-    for token in tokens:
-        log_p, context = model.step(context, token)
-        total += log_p
-    return total, context
+def _classes(tokens: Tokens, common: Container[str]) -> Tokens:
+    return tuple(
+        token if token in common else "0" if token[0].isdigit() else "-^"[token[0].isupper()] + token[-2:]
+        for token in tokens
+    )
 
 
 def _best_paths(last: Node) -> Iterator[tuple[float, tuple[Choice, ...]]]:

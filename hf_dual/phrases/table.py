@@ -1,20 +1,19 @@
 """One direction's phrase table (Koehn et al. 2003), with guesses for the words that it lacks."""
 
 import math
-from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
 from typing import NamedTuple
 
+from hf_dual.data.mixing import chunks
 from hf_dual.phrases.bank import Span
+from hf_dual.phrases.forms import Forms
 from hf_dual.phrases.links import Link
-from hf_dual.phrases.ngrams import kneser_ney_discounts
-from hf_dual.phrases.tokens import Tokens, capitalised
+from hf_dual.phrases.tokens import Tokens
 
 LONGEST = 4  # words on either side of a phrase
 _KEPT = 12  # translations of each
-_LEAST_STEM, _LONGEST_ENDING = 4, 3  # letters of two forms of a word
+_DISCOUNTS = 0.0, 0.9, 1.2, 1.4  # of a count of 0, 1, 2 and more; most phrases are seen once, and are chance
 
 
 class Features(NamedTuple):
@@ -22,8 +21,6 @@ class Features(NamedTuple):
 
     forward: float = 0  # log P(target | source)
     reverse: float = 0
-    forward_words: float = 0  # the same, word by word
-    reverse_words: float = 0
     once: float = 0  # whether it was seen only once
     phrases: float = 1
     words: float = 0
@@ -34,100 +31,78 @@ class Features(NamedTuple):
 Option = tuple[Tokens, Features]
 
 
+def count_phrases(
+    pairs: Sequence[tuple[Tokens, Tokens]], links: Sequence[Sequence[Link]], earlier: dict[str, str] | None = None
+) -> dict[str, str]:
+    """For each source phrase one line of tab-separated cells, which loads many times faster than nested lists would.
+
+    They are its count, and then for each translation its text, its count here and its count in all.
+    """
+    counts, target_counts = defaultdict[str, Counter[str]](Counter), Counter[str]()
+    for (source, target), own in zip(pairs, links, strict=True):
+        for span in _spans(own, len(source), len(target)):
+            phrase = " ".join(target[span.y_start : span.y_end])
+            counts[" ".join(source[span.x_start : span.x_end])][phrase] += 1
+            target_counts[phrase] += 1
+
+    entries = dict(earlier or {})
+    for phrase, targets in counts.items():
+        total, old = _parsed(entries.get(phrase, "0"))
+        total, before = total + targets.total(), {text: in_all for text, _, in_all in old}
+        targets.update({text: count for text, count, _ in old})
+        cells = (
+            f"{text}\t{count}\t{target_counts[text] + before.get(text, 0)}"
+            for text, count in targets.most_common(_KEPT)
+        )
+        entries[phrase] = "\t".join([str(total), *cells])
+    return entries
+
+
 class PhraseTable:
-    def __init__(self, pairs: Sequence[tuple[Tokens, Tokens]], links: Sequence[Sequence[Link]]) -> None:
-        self.counts: defaultdict[Tokens, Counter[Tokens]] = defaultdict(Counter)
-        self.target_counts, self.word_links = Counter[Tokens](), Counter[tuple[str, str]]()
-        for (source, target), own in zip(pairs, links, strict=True):
-            for span in _spans(own, len(source), len(target)):
-                phrase = target[span.y_start : span.y_end]
-                self.counts[source[span.x_start : span.x_end]][phrase] += 1
-                self.target_counts[phrase] += 1
-            self.word_links.update((source[i], target[j]) for i, j in own)
-            linked_source, linked_target = {i for i, _ in own}, {j for _, j in own}
-            self.word_links.update((word, "") for i, word in enumerate(source) if i not in linked_source)
-            self.word_links.update(("", word) for j, word in enumerate(target) if j not in linked_target)
-        self.source_words, self.target_words = Counter[str](), Counter[str]()
-        for (source_word, target_word), count in self.word_links.items():
-            self.source_words[source_word] += count
-            self.target_words[target_word] += count
-        self.discounts = kneser_ney_discounts(count for targets in self.counts.values() for count in targets.values())
-        self.forms = sorted((phrase[0].lower(), phrase[0]) for phrase in self.counts if len(phrase) == 1)
+    def __init__(self, entries: dict[str, str]) -> None:
+        self.entries = entries
+        self.forms = Forms({word: int(line.partition("\t")[0]) for word, line in entries.items() if " " not in word})
 
     def options(self, source: Tokens) -> list[Option]:
         """A single word always has one."""
-        known = self._known(source)
-        if len(source) > 1 or (known and self.source_words[source[0]] > 2):
-            return known
-        word = source[0]
-        if any(character.isdigit() for character in word):
+        word = " ".join(source)
+        if len(source) == 1 and any(map(str.isdigit, word)):
             return [(source, Features(words=1))]
-        guesses = [option for form in self._other_forms(word) for option in self._guessed(form, 4)]
+        known = self._known(word)
+        if len(source) > 1 or self.forms.counts.get(word, 0) > 3:
+            return known
+        guesses = [option for form in self.forms.of(word)[:3] for option in self._guessed(form, 4)]
         if known:
             return known + guesses
-        return [(source, Features(words=1, copies=1)), *(guesses or self._compounds(word))]
+        return [(source, Features(words=1, copies=1)), *(guesses or self._as_compound(word))]
 
-    def _known(self, source: Tokens) -> list[Option]:
-        targets = self.counts.get(source) or Counter()
-        total, options = targets.total(), []
-        for target, count in targets.most_common(_KEPT):
-            discounted = count - self.discounts[min(count, 3)]
-            features = Features(
-                forward=math.log(discounted / total),
-                reverse=math.log(discounted / self.target_counts[target]),
-                forward_words=sum(self._word_score(source, word, is_forward=True) for word in target),
-                reverse_words=sum(self._word_score(target, word, is_forward=False) for word in source),
-                once=count == 1,
-                words=len(target),
-            )
-            options.append((target, features))
+    def _known(self, phrase: str) -> list[Option]:
+        total, translations = _parsed(self.entries.get(phrase, "0"))
+        options = []
+        for text, count, in_all in translations:
+            target, discounted = tuple(text.split(" ")), count - _DISCOUNTS[min(count, 3)]
+            scores = math.log(discounted / total), math.log(discounted / in_all)
+            options.append((target, Features(*scores, once=count == 1, words=len(target))))
         return options
 
-    def _word_score(self, given: Tokens, word: str, is_forward: bool) -> float:
-        """The log-probability of a word under the one of the other side, or none, that explains it best."""
-        totals = self.source_words if is_forward else self.target_words
-        counts = (self.word_links.get((other, word) if is_forward else (word, other), 0) for other in (*given, ""))
-        return math.log(
-            max(count / (totals[other] + 1) for count, other in zip(counts, (*given, ""), strict=True)) + 1e-6
-        )
-
     def _guessed(self, form: str, most: int) -> list[Option]:
-        return [(target, features._replace(guesses=1)) for target, features in self._known((form,))[:most]]
+        return [(target, features._replace(guesses=1)) for target, features in self._known(form)[:most]]
 
-    def _other_forms(self, word: str) -> list[str]:
-        """The known words that differ from it only in case or in their endings, the closest first."""
-        small, found = word.lower(), []
-        place = bisect(self.forms, (small, ""))
-        for other, form in self.forms[max(0, place - 10) : place + 10]:
-            stem = len(commonprefix([small, other]))
-            endings = len(small) - stem, len(other) - stem
-            if form != word and (
-                other == small or (stem >= _LEAST_STEM and max(endings) <= min(_LONGEST_ENDING, stem - 2))
-            ):
-                found.append((sum(endings), -self.source_words[form], form))
-        return [form for *_, form in sorted(found)[:3]]
-
-    def _compounds(self, word: str) -> list[Option]:
-        """As two known words, in either order."""
-        splits = []
-        for cut in range(_LEAST_STEM - 1, len(word) - _LEAST_STEM + 1):
-            first, last = word[:cut], word[cut:]
-            firsts = [first] if (first,) in self.counts else self._other_forms(first)
-            lasts = [form for form in (capitalised(last), last) if (form,) in self.counts] or self._other_forms(last)
-            if firsts and lasts:
-                is_exact = (firsts[0] == first) + (lasts[0].lower() == last)
-                splits.append(
-                    (is_exact, self.source_words[firsts[0]] * self.source_words[lasts[0]], firsts[0], lasts[0])
-                )
-        if not splits:
+    def _as_compound(self, word: str) -> list[Option]:
+        """The translations of its two parts, in either order."""
+        if not (parts := self.forms.parts(word)):
             return []
-        *_, first, last = max(splits)
         return [
             (target, Features(*(a + b for a, b in zip(one, other, strict=True))))
-            for start, one in self._guessed(first, 3)
-            for end, other in self._guessed(last, 3)
+            for start, one in self._guessed(parts[0], 3)
+            for end, other in self._guessed(parts[1], 3)
             for target in (start + end, end + start)
         ]
+
+
+def _parsed(line: str) -> tuple[int, list[tuple[str, int, int]]]:
+    total, *cells = line.split("\t")
+    return int(total), [(text, int(count), int(in_all)) for text, count, in_all in chunks(cells, 3)]
 
 
 def _spans(links: Sequence[Link], x_length: int, y_length: int) -> Iterator[Span]:

@@ -1,18 +1,21 @@
 """Sentences as the phrase table sees them: bare words, and marks that know on which side they have no space."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
-from hf_dual.data.words import composed, is_mark, split_words
+from hf_dual.data.words import Words, composed, is_mark, split_words
 
 Tokens = tuple[str, ...]
 
-GLUE = "\u2060"  # the word joiner, in place of a space that is not there
+GLUE = "\x1f"  # in place of a space that is not there; in a text it counts as one, so no word has it
 
 
 def to_tokens(text: str) -> Tokens:
-    words = split_words(composed([text.replace(GLUE, "")])[0])
-    tokens = [word.lstrip() for word in words]
+    return tokens_of(split_words(" ".join(composed([text])[0].split())))
+
+
+def tokens_of(words: Words) -> Tokens:
+    tokens = ["".join(word.split()) or "_" for word in words]
     for index in range(1, len(words)):
         if words[index][0].isspace():
             continue
@@ -35,14 +38,14 @@ def first_word(tokens: Sequence[str]) -> int | None:
     return next((index for index, token in enumerate(tokens) if token.strip(GLUE)[:1].isalnum()), None)
 
 
-def inner_counts(sentences: Iterable[Tokens]) -> Counter[str]:
-    """Of the words that do not start their sentence, and so show their own case."""
-    return Counter(token for tokens in sentences for token in tokens[(first_word(tokens) or 0) + 1 :])
+def small_words(sentences: Iterable[Tokens]) -> list[str]:
+    """Those that mostly have no capital, where they do not start their sentence."""
+    counts = Counter(token for tokens in sentences for token in tokens[(first_word(tokens) or 0) + 1 :])
+    return sorted(token for token, count in counts.items() if token.islower() and count > counts[capitalised(token)])
 
 
-def truecased(tokens: Tokens, counts: Counter[str]) -> Tokens:
-    """With the first word in lower case, if it mostly has that elsewhere."""
+def truecased(tokens: Tokens, small: Container[str]) -> Tokens:
     index = first_word(tokens)
-    if index is None or counts[tokens[index].lower()] <= counts[tokens[index]]:
+    if index is None or tokens[index].lower() not in small:
         return tokens
     return (*tokens[:index], tokens[index].lower(), *tokens[index + 1 :])

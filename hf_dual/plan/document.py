@@ -35,6 +35,12 @@ class Plan:
     def monolingual(self) -> MonolingualStage:
         return self.stage("monolingual")
 
+    @property
+    def scores_warm_start(self) -> bool:
+        """New models that have had only a few steps would take long to translate, and their scores say nothing."""
+        warm, last = self.stage("warm_start"), self.dual or self.monolingual
+        return "arch" not in self.settings or 10 * warm.max_steps >= last.max_steps
+
     def as_json(self) -> dict[str, Any]:
         return self.settings | {"stages": [asdict(stage) for stage in self.stages]}
 

@@ -23,6 +23,9 @@ class Facts:
     dropout: float | None = None
     has_adapters: bool = False
     has_lms: bool = False
+    has_lexicon: bool = False
+    is_update: bool = False  # whether the corpus lacks the text that the models have learnt from
+    can_tie: bool = True
     can_agree: bool = True  # whether the directions' attention is comparable
 
     processes: int = 1

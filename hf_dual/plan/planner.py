@@ -19,7 +19,16 @@ from hf_dual.plan.stages import ADAMW, MUON, STAGE_FLAGS, LanguageModelStage, Mo
 
 AnyStage = TypeVar("AnyStage", bound=Stage)
 
-_DUALITY = ("lambda_xy", "lambda_yx", "phrase_share", "attention_agreement")  # what a control goes without
+# What a control goes without.
+_DUALITY = (
+    "lambda_xy",
+    "lambda_yx",
+    "phrase_share",
+    "chain_share",
+    "hint_share",
+    "copy_attention",
+    "attention_agreement",
+)
 _MAIN_STAGE = ("max_steps", "num_train_epochs", "learning_rate")
 _NOT_PLANNED = ("output_dir", "overwrite_output_dir", "dry_run", "push_to_hub", "hub_", "local_rank")
 
@@ -35,9 +44,9 @@ def choose_recipe(flags: Flags, facts: Facts) -> Recipe:
         return presets.PAPER
     if facts.origin == "pretrained":
         return presets.FINE_TUNING
-    if 1000 <= facts.pairs <= 15_000:
-        return presets.FEW_PAIRS
-    return presets.MORE_PAIRS if 15_000 < facts.pairs <= 100_000 else presets.PAPER
+    if facts.pairs > 100_000 or (facts.pairs < 1000 and not facts.has_lexicon):  # which needs its hints to go on
+        return replace(presets.PAPER, has_round_trip=True)
+    return presets.FEW_PAIRS if facts.pairs <= 15_000 else presets.MORE_PAIRS
 
 
 class Planner:
@@ -47,13 +56,16 @@ class Planner:
         self.preset = PRESETS[self.preset_name]
         self.arch = facts.arch or flags.model.arch or self.preset.default_arch
         self.budget = flags.stages.budget or 1
+        is_usual = self.recipe.has_round_trip or flags.stages.round_trip_steps is not None
+        is_wanted = is_usual if flags.stages.round_trip is None else flags.stages.round_trip
+        self.has_monolingual = flags.is_semi or bool(is_wanted and facts.monolingual)
         self.given = {name: value for name, value in flags.by_name().items() if name in STAGE_FLAGS}
 
     def plan(self) -> Plan:
         stages: list[PairStage] = [self.warm_start()]
         if not self.flags.is_semi:
             stages += [self.control(), self.dual()]
-        if self.flags.is_semi or self.flags.stages.round_trip:
+        if self.has_monolingual:
             stages += [self.monolingual_control(), self.monolingual()]
         if not self.flags.stages.control:
             stages = [stage for stage in stages if not stage.name.endswith("control")]
@@ -74,7 +86,11 @@ class Planner:
                 del settings[name]
         unset = {name for name in settings.keys() - self.flags.training.keys() if settings[name] in ("", None)}
         left_out = unset | STAGE_FLAGS | {name for name in settings if name.startswith(_NOT_PLANNED)}
-        return as_json({name: value for name, value in settings.items() if name not in left_out})
+        settings = {name: value for name, value in settings.items() if name not in left_out}
+        settings.setdefault("phrase_table", self.recipe.has_phrase_table)
+        return as_json(
+            settings | ({"round_trip": False} if self.facts.monolingual and not self.has_monolingual else {})
+        )
 
     def model_size(self) -> dict[str, Any]:
         size: dict[str, Any] = {"arch": self.arch} | (
@@ -96,14 +112,15 @@ class Planner:
         """Of a new tokenizer. It needs none of the facts that count tokens."""
         if self.flags.model.vocab_size is not None:
             return self.flags.model.vocab_size
-        return int(min(self.preset.vocab_size(self.facts.text_bytes, self.facts.languages), self.recipe.max_vocab_size))
+        usual = self.preset.vocab_size(self.facts.text_bytes, self.facts.languages)
+        return int(min(max(usual, self.recipe.min_vocab_size), self.recipe.max_vocab_size))
 
     def language_models(self, are_needed: bool) -> list[Stage]:
         flags, facts = self.flags, self.facts
         named = flags.model.source_lm, flags.model.target_lm
         is_asked = flags.stages.lm_steps or flags.stages.retrain_lms or any(named)
         is_asked = is_asked or any(name.startswith("lm-") for name in flags.pinned)
-        only_they_read = facts.monolingual and not (flags.is_semi or flags.stages.round_trip)
+        only_they_read = facts.monolingual and not self.has_monolingual
         if not (are_needed or is_asked or only_they_read or self.recipe.has_lms):
             return []
 
@@ -128,15 +145,22 @@ class Planner:
         """Existing models have had theirs."""
         stage = PairStage(name="warm_start", **self._on_pairs(), dropout=self._first_dropout())
         share = 1 - self.recipe.dual_share if self.facts.origin == "new" else 0
-        given = self._given_except(*_MAIN_STAGE, *_DUALITY, *(["dropout"] if self.flags.is_semi else []))
+        given = self._given_except(
+            *_MAIN_STAGE, *_DUALITY, "rehearsal_share", *(["dropout"] if self.flags.is_semi else [])
+        )
         given |= self._renamed(max_steps="warm_start_steps", learning_rate="warm_start_learning_rate")
         return self._finished(self._lasting(stage, share * self._epochs(), self.facts.train), given, self.facts.train)
 
     def dual(self) -> PairStage:
-        recipe, can_agree = self.recipe, self.facts.can_agree and self.arch == "marian"
+        recipe, is_update = self.recipe, self.facts.is_update
+        can_agree = self.facts.can_agree and self.arch == "marian"
         stage = PairStage(
             name="dual",
-            **self._on_pairs(recipe.dual_rate_share),
+            **self._on_pairs(recipe.dual_rate_share * (presets.UPDATE_RATE_SHARE if is_update else 1)),
+            rehearsal_share=presets.REHEARSAL_SHARE if is_update and self.facts.has_lms else 0.0,
+            chain_share=recipe.chain_share,
+            hint_share=recipe.hint_share,
+            copy_attention=recipe.copy_attention if can_agree else 0.0,
             warmup_steps=recipe.dual_warmup,
             dropout=recipe.dual_dropout or self._first_dropout(),
             data_seed_offset=1,  # not the warm start's batches again
@@ -146,7 +170,10 @@ class Planner:
             attention_agreement=recipe.attention_agreement if can_agree else 0.0,
             agreement_least_steps=presets.AGREEMENT_STEPS if recipe.attention_agreement else 0,
         )
-        stage = self._lasting(stage, recipe.dual_share * self._epochs(), self.facts.train)
+        epochs = recipe.dual_share * self._epochs()
+        if is_update:
+            epochs = self.budget * presets.UPDATE_EPOCHS / (1 - stage.rehearsal_share)
+        stage = self._lasting(stage, epochs, self.facts.train)
         return self._finished(stage, self.given, self.facts.train)
 
     def control(self) -> PairStage:
@@ -166,6 +193,10 @@ class Planner:
             lambda_xy=dual.lambda_xy,
             lambda_yx=dual.lambda_yx,
             phrase_share=dual.phrase_share,
+            chain_share=dual.chain_share,
+            hint_share=dual.hint_share,
+            copy_attention=dual.copy_attention,
+            rehearsal_share=dual.rehearsal_share,
             **(defaults := method_defaults("round-trip", paper_update=False)),
             final_real_share=defaults["real_share"],
         )
@@ -190,7 +221,8 @@ class Planner:
         return stage.with_flags(flags, text, self._sentences(flags), self.facts.processes)
 
     def _control_of(self, method: Any, name: str, given: dict[str, Any], text: Amount) -> Any:
-        off = dict.fromkeys(_DUALITY, 0.0) | {"agreement_least_steps": 0}
+        off = dict.fromkeys(_DUALITY, 0.0) | {"agreement_least_steps": 0, "tie_directions": False}
+        given = {flag: value for flag, value in given.items() if flag != "tie_directions"}
         stage = replace(method, name=name, dropout=self._first_dropout(), **off)
         stage = self._finished(stage, {flag: value for flag, value in given.items() if flag not in _DUALITY}, text)
         is_equal = (stage.max_steps, stage.tokens_per_update) == (method.max_steps, method.tokens_per_update)
@@ -218,7 +250,7 @@ class Planner:
         )
 
     def _optimizer(self, rate_share: float = 1.0) -> dict[str, Any]:
-        """FSDP cannot shard Muon."""
+        """FSDP can shard neither Muon nor tied directions."""
         is_muon = self.recipe.muon and self.given.get("muon", "optim" not in self.given and not self.facts.is_sharded)
         if self.facts.has_adapters:
             rate = presets.ADAPTER_LEARNING_RATE
@@ -228,7 +260,14 @@ class Planner:
             rate = rate_share * presets.MUON_RATE_FACTOR * self.preset.marian_learning_rate
         else:
             rate = rate_share * self.preset.learning_rate(self.arch)
-        return {"optimizer": MUON if is_muon else ADAMW, "learning_rate": rate}
+        can_tie = self.facts.can_tie and self.arch == "marian" and not self.facts.is_sharded
+        return {
+            "validation_sentences": self.recipe.validation_sentences,
+            "optimizer": MUON if is_muon else ADAMW,
+            "learning_rate": rate,
+            "embedding_rate_factor": self.recipe.embedding_rate_factor if is_muon else 1.0,
+            "tie_directions": self.recipe.tie_directions and can_tie,
+        }
 
     def _epochs(self) -> float:
         """Of the warm start and the dual stage together."""

@@ -25,34 +25,53 @@ class Recipe:
     dual_rate_share: float = 0.3  # of the warm start's learning rate
     dual_warmup: float = 0.2
     muon: bool = False
+    embedding_rate_factor: float = 1.0
+    tie_directions: bool = False
+    min_vocab_size: int = 0
     max_vocab_size: float = math.inf
     max_dropout: float = 1.0  # of a Marian
     dual_dropout: float | None = None
     lambda_xy: float = 0.01
     lambda_yx: float = 0.01
     phrase_share: float = 0.0
+    chain_share: float = 0.0
+    hint_share: float = 0.0
+    copy_attention: float = 0.0
+    validation_sentences: int | None = None
     attention_agreement: float = 0.0
+    has_phrase_table: bool = False
+    has_round_trip: bool = False  # whenever there is monolingual text
     has_lms: bool = True  # even where nothing needs them but dual inference
     shares_updates: bool = True  # among the processes, or else each takes a whole default batch
 
 
 PAPER = Recipe()
-FINE_TUNING = Recipe(lambda_xy=0.0, lambda_yx=0.0, has_lms=False)  # the term has only ever harmed pretrained models
+# The duality term has only ever harmed pretrained models.
+FINE_TUNING = Recipe(lambda_xy=0.0, lambda_yx=0.0, has_lms=False, has_round_trip=True)
 FEW_PAIRS = Recipe(
-    length=2.0,  # with new pairs in every pass, the models go on learning
-    dual_share=0.9,  # the warm start is short, since a few pairs are soon learnt by heart
+    dual_share=0.96,  # the warm start is short, since a few pairs are soon learnt by heart
     dual_rate_share=1.0,
     dual_warmup=0.05,
     muon=True,
-    max_vocab_size=1600,
+    embedding_rate_factor=3.0,
+    tie_directions=True,
+    min_vocab_size=8000,  # a word of one token is learnt much sooner than one of four
     max_dropout=0.2,
     dual_dropout=0.1,  # new pairs keep the models from learning by heart, so more would only slow them
     lambda_xy=0.0,
     lambda_yx=0.0,
-    phrase_share=0.9,
-    attention_agreement=0.1,
+    phrase_share=0.8,
+    chain_share=0.3,
+    hint_share=0.6,
+    copy_attention=0.3,
+    validation_sentences=300,
+    has_phrase_table=True,
+    has_round_trip=True,
 )
-MORE_PAIRS = replace(FEW_PAIRS, length=1.5, max_vocab_size=math.inf, phrase_share=0.5, attention_agreement=0.0)
+MORE_PAIRS = replace(FEW_PAIRS, length=1.5, phrase_share=0.5)
+
+# An update: its epochs over the new pairs, its share of the usual learning rate, and the share of rehearsal.
+UPDATE_EPOCHS, UPDATE_RATE_SHARE, REHEARSAL_SHARE = 8, 0.1, 0.75
 
 
 @dataclass(frozen=True)

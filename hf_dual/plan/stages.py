@@ -106,7 +106,14 @@ class PairStage(Stage):
     data_seed_offset: int = 0
     lambda_xy: float = 0.0
     lambda_yx: float = 0.0
+    tie_directions: bool = False
+    embedding_rate_factor: float = 1.0
+    rehearsal_share: float = 0.0
     phrase_share: float = 0.0
+    chain_share: float = 0.0
+    hint_share: float = 0.0
+    copy_attention: float = 0.0
+    validation_sentences: int | None = None  # that choose its checkpoint, if not all
     attention_agreement: float = 0.0
     agreement_least_steps: int = 0  # a shorter stage has no agreement, since its models would agree on wrong links
 
@@ -121,20 +128,31 @@ class PairStage(Stage):
     @property
     def label(self) -> str:
         """The name of its method, for tables and logs."""
-        parts = {"DSL": self.has_duality_term, "phrases": self.phrase_share, "agreement": self.agreement}
+        parts = {"DSL": self.has_duality_term, "phrases": self.phrase_share, "hints": self.hint_share}
+        parts["agreement"] = self.agreement
         return " + ".join(name for name, is_on in parts.items() if is_on) or "plain training"
 
     def describe(self) -> str:
         text = f", λ {self.lambda_xy:g} and {self.lambda_yx:g}"
         if self.phrase_share:
             text += f", {self.phrase_share:.0%} new pairs from phrases"
+        if self.hint_share:
+            text += f", {self.hint_share:.0%} with hints"
+        if self.tie_directions:
+            text += ", tied directions"
+        if self.rehearsal_share:
+            text += f", {self.rehearsal_share:.0%} rehearsal"
         if self.agreement:
             text += f", attention agreement {self.agreement:g}"
         return text
 
     def _following(self, changes: dict[str, Any]) -> dict[str, Any]:
-        is_asked_for = changes.get("attention_agreement")
-        return {"agreement_least_steps": 0} if is_asked_for else {}
+        following: dict[str, Any] = {}
+        if changes.get("attention_agreement"):
+            following |= {"agreement_least_steps": 0, "hint_share": 0.0}
+        if changes.get("optimizer", MUON) != MUON:
+            following["embedding_rate_factor"] = 1.0
+        return following
 
 
 @dataclass(frozen=True, kw_only=True)

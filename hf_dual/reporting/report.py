@@ -45,7 +45,7 @@ def with_changes(report: str, rows: Sequence[System], shown: int) -> str:
     plain, *reranked = rows
     sections = [report.partition(_CHANGES)[0].rstrip()]
     if reranked:
-        sections += [_CHANGES, *(_changes(plain, reranked[0], way, shown) for way in plain.outputs)]
+        sections += [_CHANGES, *(_changes(plain, reranked[-1], way, shown) for way in plain.outputs)]
     return "\n\n".join(sections)
 
 

@@ -43,7 +43,9 @@ def _decoding(system: System, directions: Sequence[str]) -> str:
     weights = [system.weights[direction] for direction in directions]
     if not any(weights):
         return f"beam {system.num_beams}" if system.num_beams else "given"
-    rules = (f"{letter} {Weights(**one) if one else 'off'}" for letter, one in zip("αβ", weights, strict=False))
+    rules = (
+        f"{letter} {Weights.from_stored(one) if one else 'off'}" for letter, one in zip("αβ", weights, strict=False)
+    )
     return ", ".join([f"beam {system.num_beams}", *rules])
 
 

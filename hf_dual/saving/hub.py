@@ -1,5 +1,6 @@
 """Uploading a pair to the Hub."""
 
+import json
 import logging
 import shlex
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from hf_dual.errors import InputError, first_line
 from hf_dual.models.config import FROZEN
 from hf_dual.saving.card import CARD_FILE, FIGURES_FOLDER, PLACEHOLDER, RESULTS_FILE, model_card, read_card
 from hf_dual.saving.loading import locate, read_config
-from hf_dual.saving.names import CONFIG_FILE
+from hf_dual.saving.names import CONFIG_FILE, LEXICON_FILE
 from hf_dual.saving.ownership import MODEL_FILE
 
 logger = logging.getLogger(__name__)
@@ -70,12 +71,15 @@ class Destination:
         files: dict[str, Path | bytes] = {CONFIG_FILE: folder / CONFIG_FILE}
         # Under a card without scores, the results are those of weights that have been replaced.
         if (folder / RESULTS_FILE).exists() and card != model_card(config):
-            files[RESULTS_FILE] = folder / RESULTS_FILE
+            files[RESULTS_FILE] = _shipped_results(folder / RESULTS_FILE)
+        if config.has_lexicon:
+            files[LEXICON_FILE] = folder / LEXICON_FILE
         for name in config.stored_folders:
             files |= {f"{name}/{p.name}": p for p in locate(folder, name).iterdir() if MODEL_FILE.fullmatch(p.name)}
         files |= {CARD_FILE: card.replace(PLACEHOLDER, self.repo_id).encode(), **figures} if card else {}
         owned = (
             RESULTS_FILE,
+            LEXICON_FILE,
             FROZEN,
             *(f"{name}/" for name in (*config.directions, *config.lm_folders, FIGURES_FOLDER)),
         )
@@ -108,6 +112,8 @@ class Destination:
             raise type(error)(f"{error} {retry}") from error
         commit = destination.upload(folder, message, retry)
         logger.info(f"Pushed the pair to {destination.repo_id}.")
+        if read_config(folder).table_weights:
+            logger.info("Its phrase table quotes your text, so it stayed here. The card has the scores without it.")
         return commit
 
     def _check_private(self, repo_id: str) -> None:
@@ -115,6 +121,15 @@ class Destination:
         info = _unless_absent(lambda: HfApi(token=self.token).model_info(repo_id))
         if info and info.private is False:
             raise InputError(f"{repo_id} exists and is public. Make it private on the Hub, or choose another name.")
+
+
+def _shipped_results(path: Path) -> Path | bytes:
+    """Without the rows of the phrase table, which stays behind."""
+    if b'"has_phrase_table": true' not in path.read_bytes():
+        return path
+    results = json.loads(path.read_bytes())
+    results["systems"] = [row for row in results["systems"] if not row.get("has_phrase_table")]
+    return (json.dumps(results, indent=2) + "\n").encode()
 
 
 def _status(error: Exception) -> int | None:

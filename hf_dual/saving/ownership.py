@@ -25,7 +25,15 @@ from hf_dual.saving.card import (
 )
 from hf_dual.saving.files import discard
 from hf_dual.saving.loading import read_config
-from hf_dual.saving.names import CONFIG_FILE, PAIRS_BELOW, PLAN_FILE, STATE_FILE
+from hf_dual.saving.names import (
+    CONFIG_FILE,
+    LEXICON_FILE,
+    PAIRS_BELOW,
+    PHRASES_FOLDER,
+    PLAN_FILE,
+    STATE_FILE,
+    TABLE_FILES,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -35,12 +43,18 @@ MODEL_FILE = re.compile(
 )
 _FROZEN = re.compile(FROZEN + "[0-9a-f]+")
 _FIGURE = re.compile(r"(learning-curves|gap|alpha)\.png")
-_SIGNATURES = {CARD_FILE: SIGNATURE, REPORT_FILE: "## Scores\n\n|", RESULTS_FILE: '"systems": ['}
+_SIGNATURES = {
+    CARD_FILE: SIGNATURE,
+    REPORT_FILE: "## Scores\n\n|",
+    RESULTS_FILE: '"systems": [',
+    LEXICON_FILE: '{"hf_dual lexicons":',
+}
 
 
 def pair_entries(config: DualConfig) -> tuple[str, ...]:
     """All that a run may write for such a pair, at the top of its folder."""
-    return CONFIG_FILE, *_SIGNATURES, FIGURES_FOLDER, *config.directions, *config.lm_folders, *config.bases.values()
+    folders = FIGURES_FOLDER, PHRASES_FOLDER, *config.directions, *config.lm_folders, *config.bases.values()
+    return CONFIG_FILE, *_SIGNATURES, *folders
 
 
 def saved_entries(folder: Path) -> tuple[str, ...]:
@@ -139,6 +153,8 @@ def tidying(folder: Path) -> Iterator[None]:
     before = saved_entries(folder)
     yield
     needed = set((config := read_config(folder)).stored_folders)
+    if before:
+        _forget_words(folder, config)
     for pattern in PAIRS_BELOW:
         needed |= {name for below in folder.glob(pattern) for name in saved_entries(below) if _FROZEN.fullmatch(name)}
     for name in {*config.bases, *filter(_FROZEN.fullmatch, before)} - needed:
@@ -146,7 +162,20 @@ def tidying(folder: Path) -> Iterator[None]:
             discard(folder / name)
 
 
+def _forget_words(folder: Path, config: DualConfig) -> None:
+    """Those of a pair that has been replaced by one without them."""
+    stale = [] if config.has_lexicon else [folder / LEXICON_FILE]
+    stale += [] if config.has_phrase_table else [folder / PHRASES_FOLDER / name for name in TABLE_FILES]
+    for path in stale:
+        if path.is_file() and _is_saved(path, path.relative_to(folder).parts):
+            path.unlink()
+    with suppress(OSError):
+        (folder / PHRASES_FOLDER).rmdir()
+
+
 def _is_saved(path: Path, parts: tuple[str, ...]) -> bool:
+    if parts[0] == PHRASES_FOLDER:
+        return len(parts) == 2 and parts[1] in TABLE_FILES
     if len(parts) == 1:
         signature = _SIGNATURES.get(path.name)
         return signature in path.read_text("utf-8", "replace") if signature else path.name == CONFIG_FILE

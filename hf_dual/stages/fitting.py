@@ -9,15 +9,17 @@ from typing import Any
 from transformers.integrations import TensorBoardCallback
 from transformers.trainer import OPTIMIZER_NAME
 
+from hf_dual.data.mixing import evenly_spaced
 from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
-from hf_dual.plan.stages import Stage, telling_keywords
+from hf_dual.plan.stages import PairStage, Stage, telling_keywords
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.saving.files import checkpoints_in, creating
 from hf_dual.saving.names import LOGS_FOLDER
 from hf_dual.stages.arguments import title
 from hf_dual.stages.own_code import code_digest
 from hf_dual.stages.run import Run
+from hf_dual.stages.words import prepare_words, rows_with_rehearsal
 from hf_dual.training.base import SentenceTrainer
 
 logger = logging.getLogger(__name__)
@@ -35,11 +37,19 @@ def begin(run: Run, name: str, trainer_class: Any, keywords: dict[str, Any]) -> 
 
 
 def fit_pair(
-    run: Run, stage: Stage, trainer_class: Any, pair: DualModel, arguments: Any, is_untrained: bool = False, **data: Any
+    run: Run,
+    stage: PairStage,
+    trainer_class: Any,
+    pair: DualModel,
+    arguments: Any,
+    is_untrained: bool = False,
+    **data: Any,
 ) -> None:
     if stage.dropout is not None:
         set_dropout([pair.forward_model, pair.backward_model], stage.dropout)
-    data |= {"train_dataset": run.corpora.train, "eval_dataset": run.corpora.validation}
+    prepare_words(run, pair, has_hints=bool(stage.hint_share))
+    data["train_dataset"] = rows_with_rehearsal(run, stage.rehearsal_share)
+    data["eval_dataset"] = evenly_spaced(run.corpora.validation, stage.validation_sentences)
     metrics = {"compute_metrics": run.compute_metrics} if run.compute_metrics else {}
     trainer = trainer_class(pair, arguments, **data, **metrics)
     trainer.evaluates_first |= arguments.load_best_model_at_end and not is_untrained

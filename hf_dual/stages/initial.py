@@ -12,6 +12,7 @@ from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.flags.recipes import SIZE_FLAGS, ModelSettings
 from hf_dual.models.assembly import Text
 from hf_dual.models.backbones import MarianSize
+from hf_dual.models.config import TUNED_WEIGHTS
 from hf_dual.models.pair import DualModel
 from hf_dual.models.tokenizer import adopt_tokenizer, train_tokenizer
 from hf_dual.plan.presets import PRESETS
@@ -55,7 +56,8 @@ def initial_pair(run: Run) -> DualModel:
     pair = pair if hasattr(pair, "hf_device_map") else pair.to(run.arguments.device)
     if not settings.from_scratch:
         run.starting_pair = pair.with_language_models(pair.lms)
-        pair.config.inference_weights, pair.config.list_weights = {}, {}  # of weights that are about to change
+        for name in TUNED_WEIGHTS:  # of weights that are about to change
+            setattr(pair.config, name, {})
         if not run.state.continues:
             check_sides(run, pair)
     choose_precision(run, pair)
@@ -124,6 +126,8 @@ def _new_pair(run: Run) -> DualModel:
     forward, backward = ((size.build(tokenizer, dropout), tokenizer) for _ in run.languages)
     pair = DualModel.from_models(forward, backward, source_lang=run.languages[0], target_lang=run.languages[1])
     pair.config.preset = preset
+    if any(isinstance(one, PairStage) and one.tie_directions for one in run.plan.stages):
+        pair.backward_model.load_state_dict(pair.forward_model.state_dict())
     logger.info(
         f"Built two {arch} models of {pair.forward_model.num_parameters(only_trainable=True):,} parameters, "
         f"with a vocabulary of {len(tokenizer):,} and dropout {dropout}."

@@ -3,6 +3,7 @@
 Such a run goes on as it began. Its record gets a `former` entry, with all that its release inferred.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,20 @@ _RENAMED = {
     "gradient_accumulation_steps × the number of processes": "batches_per_update",
 }
 _LAMBDAS = ("lambda_xy", "lambda_yx")
+_SMALL = Recipe(
+    length=2.0,
+    dual_share=0.9,
+    dual_rate_share=1.0,
+    dual_warmup=0.05,
+    muon=True,
+    max_vocab_size=1600,
+    max_dropout=0.2,
+    dual_dropout=0.1,
+    lambda_xy=0.0,
+    lambda_yx=0.0,
+    phrase_share=0.9,
+    attention_agreement=0.1,
+)
 
 
 def migrated(old: dict[str, Any]) -> dict[str, Any]:
@@ -50,9 +65,9 @@ def migrated(old: dict[str, Any]) -> dict[str, Any]:
 def former_recipe(former: dict[str, Any]) -> Recipe:
     recipes = {
         None: replace(presets.PAPER, **{flag: former["flags"].get(flag, 0.01) for flag in _LAMBDAS}),
-        True: replace(presets.FEW_PAIRS, length=1.0, attention_agreement=0.0),  # from before the recipes had names
-        "small": presets.FEW_PAIRS,
-        "medium": presets.MORE_PAIRS,
+        True: replace(_SMALL, length=1.0, attention_agreement=0.0),  # from before the recipes had names
+        "small": _SMALL,
+        "medium": replace(_SMALL, length=1.5, max_vocab_size=math.inf, phrase_share=0.5, attention_agreement=0.0),
     }
     recipe = replace(recipes[former["recipe"]], shares_updates=former["shares_updates"])
     return replace(recipe, dual_dropout=None) if former["keeps_dropout"] else recipe

@@ -16,10 +16,12 @@ from hf_dual.models.tokenizer import sentence_lengths
 from hf_dual.plan.document import Plan, binding, differences
 from hf_dual.plan.facts import Amount, Facts
 from hf_dual.plan.planner import make_plan
+from hf_dual.runtime.processes import on_main_process
 from hf_dual.stages.initial import existing_pair, planned_tokenizer
 from hf_dual.stages.run import Run, stage
 from hf_dual.stages.state import ALTERNATIVES
-from hf_dual.training.preparation import agreement_obstacle
+from hf_dual.stages.words import is_update
+from hf_dual.training.preparation import agreement_obstacle, can_tie
 
 logger = logging.getLogger(__name__)
 
@@ -129,6 +131,10 @@ def _facts_without_tokens(run: Run) -> Facts:
             has_adapters=all(direction.adapter is not None for direction in pair.directions),
             has_lms=bool(pair.lms),
             can_agree=not agreement_obstacle(pair),
+            can_tie=can_tie(pair),
+            has_lexicon=bool(pair.xy.lexicon),
+            is_update=bool(pair.config.preset and not former)
+            and on_main_process(lambda: is_update(pair, corpora.train)),
         )
     return replace(facts, preset=former["flags"]["preset"]) if former else facts
 
@@ -154,7 +160,7 @@ def _with_tokens(run: Run) -> Facts:
     texts = [_amount(rows, lengths(side)) for side, rows in enumerate(corpora.monolingual) if rows is not None]
     if (run.flags.is_semi or run.stages.round_trip) and not all(text.tokens for text in texts):
         raise InputError("A monolingual file holds nothing but validation or test sentences, which are left out.")
-    return replace(facts, monolingual=tuple(texts))
+    return replace(facts, monolingual=tuple(texts) if all(text.tokens for text in texts) else ())
 
 
 def _amount(rows: Rows, lengths: Callable[[Sequence[Any]], list[int]]) -> Amount:

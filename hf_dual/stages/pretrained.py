@@ -44,6 +44,8 @@ def reopen(settings: PretrainedSettings, folder: Path, text: Text | None) -> Dua
     dtype = settings.dtype if settings.dtype and is_frozen else torch.float32
     saved = DualModel.from_pretrained(folder, dtype=dtype, device_map=settings.device_map)
     directions = Assembly(text).finished(saved.directions, _peft_config(settings))
+    for new, old in zip(directions, saved.directions, strict=True):
+        new.lexicon, new.phrases = old.lexicon, old.phrases
     return DualModel(saved.config, *directions).with_language_models(saved.lms)
 
 

@@ -6,13 +6,13 @@ import logging
 from hf_dual.data import mixing
 from hf_dual.evaluation import tuning
 from hf_dual.evaluation.measures import load_measures
-from hf_dual.evaluation.significance import compare, verdicts
+from hf_dual.evaluation.significance import Comparison, compare, verdicts
 from hf_dual.evaluation.systems import evaluate_pair
 from hf_dual.flags.recipes import TEXT_FLAGS
 from hf_dual.models.pair import DualModel
 from hf_dual.plan.document import binding
 from hf_dual.reporting.card import run_card
-from hf_dual.reporting.report import run_report, with_changes
+from hf_dual.reporting.report import Report, run_report, with_changes
 from hf_dual.reporting.table import format_table
 from hf_dual.runtime.processes import is_main_process, on_main_process
 from hf_dual.saving.card import REPORT_FILE, RESULTS_FILE
@@ -23,10 +23,14 @@ from hf_dual.saving.ownership import document_digests, foreign_files, keep_forei
 from hf_dual.stages.corpora import GENERATED_NOTICE
 from hf_dual.stages.fallback import START, better_start
 from hf_dual.stages.run import Run, stage
+from hf_dual.stages.words import add_phrase_tables
 
 logger = logging.getLogger(__name__)
 
 CONTROL = "control"
+_TABLE_NOTICE = (
+    "The phrase table quotes the training text, so it stays in this folder when the pair is pushed or exported."
+)
 
 
 def save_stage(run: Run, pair: DualModel, name: str) -> None:
@@ -48,7 +52,9 @@ def save_stage(run: Run, pair: DualModel, name: str) -> None:
 
 @stage
 def tune(run: Run, pair: DualModel) -> None:
-    """Choose the weights of dual inference on the validation set.
+    """Give the pair its phrase tables, if the plan has them, and tune dual inference on the validation set.
+
+    An update keeps the weights that the pair had, since its own validation set knows nothing of the old skill.
 
     Args:
         run: From `start`.
@@ -58,12 +64,21 @@ def tune(run: Run, pair: DualModel) -> None:
         >>> stages.tune(run, pair)
     """
     step, weights = run.state.stage("tuning", {}), [fingerprint(scorer.model) for scorer in pair.scorers]
+    measure, start = load_measures(run.arguments.metrics)[0], run.starting_pair
+    if run.plan.settings.get("phrase_table"):
+        add_phrase_tables(run, pair, measure)
+    if run.facts.is_update and start and start.config.inference_weights and start.lms == pair.lms:
+        pair.config.inference_weights, pair.config.table_weights = (
+            start.config.inference_weights,
+            start.config.table_weights,
+        )
+        return
     if run.state.record.tunings.get(step, {}).get("of") != weights:
-        measure = load_measures(run.arguments.metrics)[0]
         curves = tuning.tune(pair, run.corpora.validation, engine=run.engine, measure=measure)
-        tuned = {step: {"weights": pair.config.inference_weights, "of": weights}}
+        tuned = {step: {"weights": pair.config.inference_weights, "table": pair.config.table_weights, "of": weights}}
         run.state.update(tunings=run.state.record.tunings | tuned, alpha_curves=curves)
-    pair.config.inference_weights = run.state.record.tunings[step]["weights"]
+    chosen = run.state.record.tunings[step]
+    pair.config.inference_weights, pair.config.table_weights = chosen["weights"], chosen.get("table", {})
 
 
 @stage
@@ -98,15 +113,26 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     is_stale = CONTROL not in pairs and f"saving {CONTROL}" not in run.state.record.saved
     if is_stale and not foreign_files(old, [entry.name for entry in old.glob("*")], saved_entries(old)):
         discard(old)
-    ending = verdicts(rows[CONTROL][0], trained, next(iter(reranked), None)) if rows.get(CONTROL) in earlier else []
-    summary = "\n\n".join([format_table(comparison), "\n".join(notes), *ending])
+    # The card and the verdicts are of what can be shipped.
+    shipped = [system for system in systems if not system.has_phrase_table]
+    inference = next((system for system in reranked if not system.has_phrase_table), None)
+    ending = verdicts(rows[CONTROL][0], trained, inference) if rows.get(CONTROL) in earlier else []
     stages = {name: (first, run.logs.get(name, [])) for name, first in run.first_steps.items()}
-    report = run_report(summary, list(rows.values()), stages, curves)
+
+    def report_of(table: Comparison, *remarks: str) -> tuple[str, Report]:
+        summary = "\n\n".join([format_table(table), "\n".join([*notes, *remarks]), *ending])
+        by_pair = [[system for system in own if not system.has_phrase_table] for own in rows.values()]
+        return summary, run_report(summary, by_pair, stages, curves)
+
+    summary, report = report_of(comparison.without_phrase_tables())
+    card_text = report.text
+    if len(shipped) < len(systems):
+        summary, report = report_of(comparison, _TABLE_NOTICE)
     local_report = with_changes(report.text, [*rows.values()][-1], run.stages.report_sentences)
     texts = {flag: names for flag in TEXT_FLAGS if (names := run.flags.data.names(flag))}
     sizes = {role: mixing.size(some) for role in TEXT_FLAGS[:3] if (some := getattr(run.corpora, role))}
     settings = binding(run.plan.settings) | {f"stage {name}": text for name, text in run.schedules.items()}
-    final.card = run_card(final.config, report.text, systems[-1], texts, sizes, settings)
+    final.card = run_card(final.config, card_text, shipped[-1], texts, sizes, settings)
     final.card_figures = report.figures
     results = {"split": split, "pairs": len(scored_on), **comparison.as_json(), "verdicts": ending}
     # The pair, its scores and the word that it is finished: all or none.

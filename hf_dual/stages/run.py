@@ -48,6 +48,8 @@ class Run:
     tokenizer: PreTrainedTokenizerBase | None = None  # for new models, from planning until it is saved
     opened: DualModel | None = None  # the existing models, from planning until `initial_pair`
     starting_pair: DualModel | None = None  # those models as they were given
+    lexicons: tuple[Any, ...] = ()  # once a stage has needed them
+    rehearsal: list[tuple[str, str]] = field(default_factory=list)  # likewise
     schedules: dict[str, str] = field(default_factory=dict)  # of the stages so far, in words
     logs: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # of those stages
     first_steps: dict[str, int] = field(default_factory=dict)  # how long the pair had trained before each of them

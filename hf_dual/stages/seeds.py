@@ -77,11 +77,12 @@ def summary(results: dict[int, dict[str, Any]]) -> list[dict[str, Any]]:
     ]
     rows = []
     for name in dict.fromkeys(name for table in tables for name in table):
-        # Where tuning left dual inference off, the pair ships its plain beam search.
-        plain = name.removesuffix(" + dual inference")
-        if not all(name in table or plain in table for table in tables):
+        # Where tuning left a part off, a seed has the score without that part.
+        shorter = name.removesuffix(" + phrase table")
+        fallbacks = name, shorter, shorter.removesuffix(" + dual inference")
+        scores = [table[own] for table in tables if (own := next(filter(table.__contains__, fallbacks), None))]
+        if len(scores) < len(tables):
             continue
-        scores = [table.get(name, table.get(plain, 0.0)) for table in tables]
         row = {"name": name, "bleu": _spread(scores)}
         if name != "control" and all("control" in table for table in tables):
             row["gain"] = _spread([score - table["control"] for score, table in zip(scores, tables, strict=True)])

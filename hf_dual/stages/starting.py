@@ -230,12 +230,7 @@ def _check_training_pairs(data: DataSettings, model: ModelSettings) -> None:
 def _check_monolingual(data: DataSettings, model: ModelSettings, stages: StageSettings, is_semi: bool) -> None:
     if is_semi and stages.round_trip:
         raise InputError("--round_trip is a flag of dsl. Here the round trip is the default --method.")
-    if not (is_semi or stages.round_trip):
-        if data.source_mono or data.target_mono:
-            logger.info(
-                "The directions will not train on the monolingual text; new language models and a new vocabulary "
-                "read it. With --round_trip the directions learn from it too, which gains most on a small corpus."
-            )
+    if not (is_semi or stages.round_trip or stages.round_trip_steps is not None):
         return
     if is_semi and model.from_scratch:
         raise InputError("Give a pair that translates already: --init_from, --model, or the two directions' models.")

@@ -8,8 +8,8 @@ from typing import Any
 
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.reranker import Beams
-from hf_dual.decoding.rules import Hypothesis, Weights, choose_weights, dual_score
-from hf_dual.decoding.translation import all_for, decide, search, translate
+from hf_dual.decoding.rules import Evidence, Hypothesis, Weights, choose_weights, dual_score
+from hf_dual.decoding.translation import all_for, decide, helpers_of, search, translate
 from hf_dual.models.pair import DualModel
 from hf_dual.text.layout import Layout, lay_out
 from hf_dual.text.loops import loops
@@ -101,6 +101,7 @@ class LineTranslator:
         if not texts:
             return []
         options: dict[str, Any] = {"keep": all_for(self.weights), "engine": self.engine, "no_repeat": no_repeat}
+        options |= helpers_of(self.weights)
         return decide(search(self.pair, texts, self.tgt_lang, self.options.get("num_beams"), **options), self.weights)
 
     def _joined(self, layout: Layout, beams: list[list[tuple[bool, Hypothesis]]]) -> list[Hypothesis]:
@@ -121,5 +122,6 @@ def _whole(text: str, parts: Sequence[Hypothesis], weights: Weights | None) -> H
     columns = {name: [getattr(part, name) for part in parts] for name in _SUMMED}
     sums: dict[str, Any] = {name: sum(values) for name, values in columns.items() if values and None not in values}
     whole = Hypothesis(text, **sums, beam_rank=max((part.beam_rank or 0 for part in parts), default=0) or None)
-    whole = replace(whole, is_copy=any(part.is_copy for part in parts))
+    evidence = Evidence(*map(sum, zip(*(part.evidence or Evidence() for part in parts), strict=True)))
+    whole = replace(whole, is_copy=any(part.is_copy for part in parts), evidence=evidence)
     return replace(whole, score=dual_score(whole, weights)) if weights and "score" in sums else whole

@@ -80,6 +80,11 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
         average_steps: How far apart those steps are: a number, or below 1 a share of all steps.
         fast_paths: Whether to use tuned code. Without it the results are the same, up to rounding.
         phrase_share: The share of training pairs that are made anew, from phrases on which both directions agree.
+        chain_share: The share of those that are chains of rare phrases and made-up names.
+        copy_attention: The weight of the term that makes one head of a Marian look at the token that it copies.
+        hint_share: The share of sources whose rare words a lexicon translates. A pair without one learns it first.
+        tie_directions: Whether the directions train one set of matrices, which must be equal at the start.
+        embedding_rate_factor: With `muon`, a factor of the embeddings' learning rate.
         attention_agreement: The weight of the term that makes two Marians attend to the same links between words.
         muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
         early_stopping_patience: End after so many evaluations in a row that are no better than the best before them.
@@ -90,8 +95,17 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
     """
 
     def __post_init__(self) -> None:
-        require(self, "lambda_xy lambda_yx attention_agreement learning_rate", "a finite number, 0 or more")
-        require(self, "average_steps", "a finite number above 0")
+        require(
+            self, "lambda_xy lambda_yx attention_agreement copy_attention learning_rate", "a finite number, 0 or more"
+        )
+        require(self, "average_steps embedding_rate_factor", "a finite number above 0")
+        require(self, "hint_share chain_share", "between 0 and 1")
+        if self.hint_share and self.attention_agreement:
+            raise InputError("attention_agreement needs the sources as they are. Set hint_share to 0.")
+        if self.embedding_rate_factor != 1 and not self.muon:
+            raise InputError("embedding_rate_factor goes with muon. Leave it out.")
+        if self.is_sharded and self.tie_directions:
+            raise InputError("FSDP does not work with tie_directions. Leave one of them out.")
         require(self, "seed", "between 0 and 4294967295")
         require(self, "label_smoothing_factor phrase_share", "in [0, 1)")
         require(self, "max_tokens_per_batch per_device_train_batch_size per_device_eval_batch_size", "at least 1")

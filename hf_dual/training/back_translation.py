@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import torch
 
@@ -65,7 +66,8 @@ class BackTranslator:
         generated, reverse = [ids for some in translations for ids in some], self.reverse
         texts, repeated = self.direction.decode(generated), [s for s in sentences for _ in range(self.args.num_samples)]
         lm = self.pair.language_model(self.direction.target_lang) if self.args.method == "game" else None
-        backs, for_lm = reverse.encode(list(zip(texts, repeated, strict=True))), lm.encode(texts) if lm else []
+        backs = reverse.encode(list(zip(self._partly_hinted(texts), repeated, strict=True)))
+        for_lm = lm.encode(texts) if lm else []
         for row, back in enumerate(backs):
             # A translation that the other models cannot read counts as an empty one.
             if not reverse.fits(back) or (lm and not lm.fits(for_lm[row])):
@@ -99,6 +101,14 @@ class BackTranslator:
         examples = list(map(self._merge, groups, likelihoods.tolist(), gains.tolist()))
         return examples, {name: values.mean().item() for name, values in figures.items()}
 
+    def _partly_hinted(self, texts: list[str]) -> list[str]:
+        """Which ones follows from the text, so it is the same in any batch and any process."""
+        if not self.args.hint_share:
+            return texts
+        draws = (crc32(text.encode()) / 2**32 for text in texts)
+        both = zip(texts, self.reverse.hinted(texts), draws, strict=True)
+        return [hinted if draw < self.args.hint_share else text for text, hinted, draw in both]
+
     def _merge(self, group: list[Rollout], likelihoods: list[float], gains: list[float]) -> Synthetic:
         """Equal translations become one example."""
         backs: defaultdict[tuple[int, ...], float] = defaultdict(float)
@@ -116,7 +126,9 @@ class BackTranslator:
         """No rollouts for a sentence that is too long for either direction."""
         direction, args, k, texts = self.direction, self.args, self.args.num_samples, dict(numbered)
         backs = self.reverse.encode([("", text) for text in texts.values()])
-        encoded = zip(texts, direction.encode_sources(list(texts.values())), backs, strict=True)
+        # The game's gradient is that of the very source which the samples were drawn for.
+        read = direction.hinted(list(texts.values())) if args.hint_share and args.method != "game" else texts.values()
+        encoded = zip(texts, direction.encode_sources(list(read)), backs, strict=True)
         sources = {
             n: ids for n, ids, back in encoded if len(ids) <= direction.max_source_length and self.reverse.fits(back)
         }

@@ -16,7 +16,7 @@ from hf_dual.data.batching import Batcher
 from hf_dual.data.loading import trainable_rows
 from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
-from hf_dual.losses import disagreement, duality_gap, smoothed_nll
+from hf_dual.losses import disagreement, duality_gap, missed_copies, smoothed_nll
 from hf_dual.models.batches import IGNORED, DetailedLogProbs, PairExample
 from hf_dual.models.pair import DualModel
 from hf_dual.phrases.bank import Recombiner
@@ -27,6 +27,7 @@ from hf_dual.training import preparation
 from hf_dual.training.arguments import AGREEMENT_START, DualTrainingArguments
 from hf_dual.training.base import SentenceTrainer
 from hf_dual.training.callbacks import Publisher, StallGuard
+from hf_dual.training.hints import Hinter, learn_lexicons
 from hf_dual.training.lm_scores import batcher_with_scores
 from hf_dual.training.validation import Validator
 
@@ -103,7 +104,10 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             train_dataset = trainable_rows(train_dataset, request)
             preparation.check_precision(model, args.mixed_precision == "fp16")
             on_main_process(lambda: preparation.check_characters(model, train_dataset))
-            if args.attention_agreement:
+            preparation.settle_ties(model, args.tie_directions)
+            if args.hint_share and not model.xy.lexicon:
+                learn_lexicons(model, train_dataset)
+            if args.attention_agreement or args.copy_attention:
                 preparation.check_attention_is_comparable(model)
         self.publisher, self.validator = Publisher(self), Validator(self, request)
         data = {"train_dataset": train_dataset, "eval_dataset": self.validator.read(eval_dataset)}
@@ -124,6 +128,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             loss_yx = −log P(x|y) + λ_yx · gap²      moves only the y→x model
 
         After the first third of a training, `attention_agreement` times the `disagreement` is added, which moves both.
+        With `copy_attention`, each direction's loss also has its `missed_copies`.
 
         Args:
             model: The pair, perhaps wrapped for several processes.
@@ -140,7 +145,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         args, state = self.args, self.state
         is_late = state.global_step >= AGREEMENT_START * state.max_steps
         agrees = args.attention_agreement and self.model.training and is_late
-        scores = model(**inputs | {"output_attention": True}) if agrees else model(**inputs)
+        copies = args.copy_attention and self.model.training
+        scores = model(**inputs | {"output_attention": True}) if agrees or copies else model(**inputs)
         log_p_y_given_x, log_p_x_given_y = scores["xy"].log_p, scores["yx"].log_p
         loss_xy = smoothed_nll(log_p_y_given_x, scores["xy"].smoothing_term, args.label_smoothing_factor)
         loss_yx = smoothed_nll(log_p_x_given_y, scores["yx"].smoothing_term, args.label_smoothing_factor)
@@ -158,8 +164,11 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         loss, apart = loss_xy + loss_yx, None
         if agrees:
             is_x, is_y = inputs["yx"]["labels"] != IGNORED, inputs["xy"]["labels"] != IGNORED
-            apart = disagreement(scores["xy"].attention, scores["yx"].attention, is_x, is_y)
+            apart = disagreement(scores["xy"].attention.mean(dim=1), scores["yx"].attention.mean(dim=1), is_x, is_y)
             loss = loss + args.attention_agreement * apart
+        for way in ("xy", "yx") if copies else ():
+            missed = missed_copies(scores[way].attention[:, 0], inputs[way]["input_ids"], inputs[way]["labels"])
+            loss = loss + args.copy_attention * missed
         terms = log_p_y_given_x, log_p_x_given_y, log_p_x, log_p_y, gap, gap_squared
         details = {name: scores[name] for name in ("xy", "yx") if isinstance(scores[name], DetailedLogProbs)}
         outputs = DualOutput(*terms, loss=loss, disagreement=apart, **details)
@@ -187,13 +196,15 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         return self.model.collate(examples)
 
     def batcher(self) -> Batcher:
-        """With `phrase_share`, most pairs are new, and the language models score them only if some λ needs it."""
+        """With phrases or hints most rows come only once, and the language models score them only if a λ needs it."""
         args = self.args
-        if not args.phrase_share:
+        if not (args.phrase_share or args.hint_share):
             return batcher_with_scores(self) if uses_fast_paths() else super().batcher()
         encode = self.encode if args.lambda_xy or args.lambda_yx else self.model.with_language_models([]).encode
-        batcher = self.batcher_of(self.train_dataset, encode)
-        batcher.augment = Recombiner(batcher.rows, args.phrase_share)
+        phrases = Recombiner(self.train_dataset, args.phrase_share, args.chain_share) if args.phrase_share else None
+        hints = Hinter(self.model, args.hint_share, phrases, encode) if args.hint_share else None
+        batcher = self.batcher_of(self.train_dataset, hints.encode if hints else encode)
+        batcher.augment = hints or phrases
         return batcher
 
     def real_steps(self) -> int:
@@ -202,7 +213,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
 
     def clipped_parts(self) -> dict[str, nn.Module]:
         each = {f"grad_norm_{direction.name}": direction for direction in self.model.directions}
-        return super().clipped_parts() if self.model.config.shares_model else each
+        return super().clipped_parts() if self.model.config.shares_model or self.args.tie_directions else each
 
     def load_weights(self, checkpoint: str) -> None:
         config = read_config(folder := Path(checkpoint))

@@ -5,7 +5,7 @@ import logging
 from hf_dual.data import mixing
 from hf_dual.data.words import composed
 from hf_dual.errors import InputError
-from hf_dual.models import vocabulary
+from hf_dual.models import tying, vocabulary
 from hf_dual.models.backbones import T5_FAMILY
 from hf_dual.models.pair import DualModel
 
@@ -29,7 +29,7 @@ def keep_trained_weights_exact(pair: DualModel) -> None:
 
 def check_attention_is_comparable(pair: DualModel) -> None:
     if obstacle := agreement_obstacle(pair):
-        raise InputError(f"attention_agreement needs {obstacle}. Leave it out for this pair.")
+        raise InputError(f"copy_attention or attention_agreement needs {obstacle}. Leave it out for this pair.")
 
 
 def agreement_obstacle(pair: DualModel) -> str | None:
@@ -44,6 +44,20 @@ def agreement_obstacle(pair: DualModel) -> str | None:
     if xy.model.config.decoder_layerdrop or yx.model.config.decoder_layerdrop:
         return "decoders that drop no layers"
     return None
+
+
+def can_tie(pair: DualModel) -> bool:
+    is_plain = pair.xy.adapter is None and pair.yx.adapter is None and not pair.config.shares_model
+    return is_plain and tying.have_equal_matrices(pair.forward_model, pair.backward_model)
+
+
+def settle_ties(pair: DualModel, are_tied: bool) -> None:
+    if are_tied and not can_tie(pair):
+        raise InputError("tie_directions needs two whole models whose matrices are equal. Leave it out for this pair.")
+    if are_tied:
+        tying.tie(pair.forward_model, pair.backward_model)
+    elif not pair.config.shares_model:
+        tying.untie(pair.forward_model, pair.backward_model)
 
 
 def check_precision(pair: DualModel, is_fp16: bool) -> None:

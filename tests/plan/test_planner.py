@@ -52,7 +52,8 @@ def test_the_papers_form_by_hand():
         ("--lambda_xy 0.01", {"dual.lambda_xy": 0.01}),
         ("--lambda_yx 0", {}),
         ("--phrase_share 0", {"dual.phrase_share": 0}),
-        ("--attention_agreement 0", {"dual.attention_agreement": 0}),
+        ("--hint_share 0", {"dual.hint_share": 0}),
+        ("--phrase_table false", {"phrase_table": False}),
         ("--max_steps 0", {"dual.max_steps": 0}),
         ("--learning_rate 0.1", {"dual.learning_rate": 0.1}),
         ("--warm_start_steps 7", {"warm_start.max_steps": 7}),
@@ -75,11 +76,11 @@ def test_existing_models_and_more_processes_have_the_method_of_new_ones():
 @pytest.mark.parametrize(
     ("flags", "others", "label"),
     [
-        ("", {}, "phrases + agreement"),
-        ("--max_steps 2999", {}, "phrases"),
+        ("", {}, "phrases + hints"),
+        ("--hint_share 0", {}, "phrases"),
         ("--max_steps 10 --attention_agreement 0.2", {}, "phrases + agreement"),
-        ("--lambda_xy 0.01 --max_steps 9", {}, "DSL + phrases"),
-        ("--arch gru", {}, "phrases"),
+        ("--lambda_xy 0.01", {}, "DSL + phrases + hints"),
+        ("--arch gru", {}, "phrases + hints"),
         ("--paper_form --lambda_xy 0 --lambda_yx 0", {}, "plain training"),
         ("--model t5", {"origin": "pretrained"}, "plain training"),
         ("", {"pairs": 999}, "DSL"),
@@ -95,6 +96,28 @@ def test_a_control_has_the_steps_of_its_method_and_no_duality():
         assert (control.max_steps, control.learning_rate) == (method.max_steps, method.learning_rate)
         assert method.has_duality_term and not (control.has_duality_term or control.phrase_share or control.agreement)
     assert (control.real_share, control.final_real_share, method.real_share) == (1, 1, 0.3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "others", "is_used"),
+    [
+        ("", {}, True),
+        ("", {"pairs": 50}, True),
+        ("--model t5", {"origin": "pretrained"}, True),
+        ("--round_trip false", {}, False),
+        ("--paper_form", {}, False),
+        ("--paper_form --round_trip", {}, True),
+    ],
+)
+def test_monolingual_text_is_used_with_no_further_flag(flags, others, is_used):
+    assert bool(plan(flags, monolingual=MONO, **others).monolingual) == is_used
+
+
+def test_an_update_keeps_the_method_and_rehearses_at_a_lower_rate():
+    built = {"origin": "built", "preset": "tiny", "arch": "marian", "dropout": 0.1, "has_lms": True}
+    update = plan("--init_from pair", pairs=200, is_update=True, has_lexicon=True, **built).dual
+    assert (update.label, update.rehearsal_share) == (plan().dual.label, 0.75)
+    assert update.learning_rate < plan().dual.learning_rate / 2
 
 
 def test_steps_follow_the_corpus_and_the_budget_unless_they_are_given():

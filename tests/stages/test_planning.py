@@ -50,7 +50,7 @@ def test_a_trainer_class_does_not_change_the_method_and_no_row_or_log_says_dsl(t
     flags = ["--train", write_aligned(tmp_path / "t", generate_pairs(1100)), "--validation"]
     flags += [write_aligned(tmp_path / "v", SHORT), *QUICK, "--lm_steps", 0]
     status, table, notes = hf_dual("dsl", *flags, "--output_dir", tmp_path / "a")
-    assert status == 0 and "| phrases" in table
+    assert status == 0 and "| phrases + hints" in table
     assert "dsl" not in (table + notes + (tmp_path / "a/README.md").read_text()).replace(str(tmp_path), "").lower()
 
     run = stages.start([*map(str, flags), "--output_dir", str(tmp_path / "b")])

@@ -23,7 +23,7 @@ def test_one_folder_and_one_report_with_a_control_of_equal_steps(flags, tmp_path
     flags += ["--round_trip", "--round_trip_steps", 5, "--control", "--save_steps", 2]
     flags += ["--load_best_model_at_end", "false"]
     status, table, notes = hf_dual(*flags, "--output_dir", out := tmp_path / "unbroken")
-    assert status == 0 and "will not train on the monolingual text" not in notes
+    assert status == 0
     results = json.loads((out / "results.json").read_text())
     names = ["warm start", "shorter control", "DSL", "control", "round-trip"]
     assert [system["name"] for system in results["systems"]][:5] == names and results["baseline"] == "control"
@@ -35,17 +35,17 @@ def test_one_folder_and_one_report_with_a_control_of_equal_steps(flags, tmp_path
     assert "round-trip/checkpoint-2." in hf_dual(*flags)[2] and same_pairs(tmp_path / "out", out)
 
 
-def test_without_the_flag_a_run_says_who_reads_the_text(flags):
-    status, table, notes = hf_dual(*flags)
-    assert status == 0 and "round-trip" not in table
-    assert "will not train on the monolingual text" in notes and "With --round_trip" in notes
+@pytest.mark.parametrize("off", [[], ["--round_trip", "false"]])
+def test_the_text_is_used_unless_that_is_turned_off(off, flags):
+    status, table, _ = hf_dual(*flags, *off, "--budget", 0.1)
+    assert status == 0 and ("round-trip" in table) != bool(off)
 
 
 @pytest.mark.parametrize(
     ("argv", "message"),
     [
         (["dsl", "--round_trip"], "Give monolingual text"),
-        (["dsl", "--round_trip_steps", 3], "goes with --round_trip"),
+        (["dsl", "--round_trip_steps", 3, "--round_trip", "false"], "goes with --round_trip"),
         (["semi", "--round_trip"], "is a flag of dsl"),
     ],
 )

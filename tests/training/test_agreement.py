@@ -31,7 +31,7 @@ def test_the_attention_is_that_of_the_stock_model(trained, fast):
         torch.testing.assert_close(scores.log_p, trained.xy(**batch).log_p)
     trained.forward_model.set_attn_implementation("eager")
     stock = trained.forward_model(**batch, output_attentions=True).cross_attentions[-1].mean(dim=1)
-    torch.testing.assert_close(scores.attention, stock)
+    torch.testing.assert_close(scores.attention.mean(dim=1), stock)
 
 
 @pytest.mark.parametrize("options", [{"fast_paths": False}, {"activation_checkpointing": True}])

@@ -1,0 +1,47 @@
+"""A corpus with the links between its words, which the phrases, the lexicon and the table all start from."""
+
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from hf_dual.data.mixing import Rows, shuffled
+from hf_dual.data.request import Pair
+from hf_dual.data.words import Words, composed, split_words
+from hf_dual.phrases.links import Link, align
+from hf_dual.runtime.memory import return_freed_memory
+from hf_dual.runtime.speed import gc_disabled
+
+MOST_PAIRS = 100_000
+_MOST_WORDS = 80  # time and memory grow with the square of a sentence's length
+
+
+class LinkedCorpus(NamedTuple):
+    pairs: list[tuple[Words, Words]]
+    links: list[list[Link]]
+
+    def turned(self) -> "LinkedCorpus":
+        """For the other direction."""
+        return LinkedCorpus([(y, x) for x, y in self.pairs], [[(j, i) for i, j in some] for some in self.links])
+
+
+def link_words(rows: Rows, most: int = MOST_PAIRS, known: Sequence[Pair] = ()) -> LinkedCorpus:
+    """Of up to `most` of the rows, chosen at random. The `known` translations of words only help to align them."""
+    return _linked(tuple(map(tuple, islice(shuffled(rows, "phrases"), most))), tuple(known))
+
+
+@lru_cache(maxsize=2)
+def _linked(rows: tuple[Pair, ...], known: tuple[Pair, ...]) -> LinkedCorpus:
+    with gc_disabled():
+        pairs = _split(rows)
+        links = align(pairs + _split(known))[: len(pairs)]
+    return_freed_memory()
+    return LinkedCorpus(pairs, links)
+
+
+def _split(rows: Sequence[Pair]) -> list[tuple[Words, Words]]:
+    split = (
+        [[*map(sys.intern, split_words(text))] for text in composed(row)] for row in rows
+    )  # each word is held once
+    return [(x, y) for x, y in split if x and y and max(len(x), len(y)) <= _MOST_WORDS]

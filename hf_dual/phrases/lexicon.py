@@ -1,0 +1,109 @@
+"""A direction's lexicon, and the hints that it gives.
+
+A small model cannot remember a word that it has seen twice, but it soon learns to copy a word and to inflect it. So a
+rare word of the source is replaced by its likeliest translation, much as Dinu et al. (2019) give a model its terms.
+The lexicon holds single words in the order of the alphabet, so no sentence can be read from it.
+"""
+
+import random
+from collections import Counter, defaultdict
+from functools import cached_property
+from typing import Any, Self
+
+from hf_dual.data.words import Words, composed, is_mark, split_words
+from hf_dual.phrases.corpus import LinkedCorpus
+from hf_dual.phrases.forms import Forms
+
+_RARE = 10  # a word that has been seen more often is the model's to translate
+_LONGEST = 3  # words of a translation
+_KEPT = 5  # translations of a word
+_TRUE_SHARE = 0.3  # of the hints in training, which are right whatever the other sentences say
+
+
+class Lexicon:
+    def __init__(self, counts: dict[str, int], translations: dict[str, dict[str, int]]) -> None:
+        self.counts, self.translations = counts, translations  # of each word; its commonest translation comes first
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    @classmethod
+    def of(cls, corpus: LinkedCorpus, earlier: "Lexicon | None" = None) -> Self:
+        counts, found = Counter[str](earlier.counts if earlier else {}), defaultdict[str, Counter[str]](Counter)
+        for word, translations in earlier.translations.items() if earlier else ():
+            found[word].update(translations)
+        for (source, target), links in zip(*corpus, strict=True):
+            counts.update(word for word in map(str.lstrip, source) if _is_word(word))
+            linked = defaultdict[int, list[int]](list)
+            for i, j in links:
+                linked[i].append(j)
+            for i, places in linked.items():
+                word, translation = source[i].lstrip(), target[min(places) : max(places) + 1]
+                is_whole = len(translation) > 1 and _word_count(translation) == _word_count(target)
+                if (
+                    _is_word(word)
+                    and _is_word(translation[0].lstrip())
+                    and len(translation) <= _LONGEST
+                    and not is_whole
+                ):
+                    found[word]["".join(translation).lstrip()] += 1
+        ranked = {word: dict(found[word].most_common(_KEPT)) for word in sorted(found)}
+        return cls(dict(sorted(counts.items())), ranked)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"counts": self.counts, "translations": self.translations}
+
+    def hinted(self, source: str) -> str:
+        return self._replaced(source, self._hint)
+
+    def hinted_in_training(self, source: str, target: str, rng: random.Random) -> str:
+        """Mostly as if the corpus had not held this sentence, or the model would learn that no hint is wrong."""
+        (target,) = composed([target])
+
+        def hint(word: str) -> str:
+            translations = self.translations.get(word, {})
+            right = max((one for one in translations if one in target), key=len, default=None)
+            if right and rng.random() < _TRUE_SHARE:
+                return right
+            others = [(count - (one == right), one) for one, count in translations.items()]
+            if others and max(others)[0]:
+                return max(others)[1]
+            return word if word in target else self._of_another_form(word) or right or word
+
+        return self._replaced(source, hint)
+
+    def _hint(self, word: str) -> str:
+        return next(iter(self.translations.get(word, ())), None) or self._of_another_form(word) or word
+
+    def _replaced(self, source: str, hint: Any) -> str:
+        words = split_words(composed([source])[0])
+        for index, spaced in enumerate(words):
+            word = spaced.lstrip()
+            if self.counts.get(word, 0) <= _RARE and _is_word(word):
+                words[index] = spaced[: -len(word)] + hint(word)
+        return "".join(words)
+
+    def _of_another_form(self, word: str) -> str | None:
+        if word in self._guesses:
+            return self._guesses[word]
+        guess = next((next(iter(self.translations[form])) for form in self._forms.of(word)), None)
+        if word in self.counts:  # others are without number
+            self._guesses[word] = guess
+        return guess
+
+    @cached_property
+    def _guesses(self) -> dict[str, str | None]:
+        return {}
+
+    @cached_property
+    def _forms(self) -> Forms:
+        return Forms({word: self.counts[word] for word in self.translations})
+
+
+def _is_word(word: str) -> bool:
+    """Not a mark, a number or a stand-in such as X1."""
+    return word.isalpha() or (word[:1].isalpha() and not any(map(str.isdigit, word)))
+
+
+def _word_count(words: Words) -> int:
+    return sum(not is_mark(word) for word in words)

@@ -1,0 +1,132 @@
+"""The n-gram model, the phrase table, its decoder and the lexicon, on a language whose right answers are known."""
+
+import itertools
+import math
+import random
+
+import pytest
+from builders import ENGLISH, GERMAN, PAIRS
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_dual.data.words import composed, split_words
+from hf_dual.phrases.bank import PhraseBank
+from hf_dual.phrases.corpus import LinkedCorpus, link_words
+from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
+from hf_dual.phrases.forms import Forms
+from hf_dual.phrases.lexicon import Lexicon
+from hf_dual.phrases.ngrams import EDGE, START, train_ngrams
+from hf_dual.phrases.table import count_phrases
+from hf_dual.phrases.tokens import to_text, to_tokens
+
+ROWS = [
+    ("the garden is small .", "der Garten ist klein ."),
+    ("the house is small .", "das Haus ist klein ."),
+    ("the house is old .", "das Haus ist alt ."),
+]
+
+
+def word_for_word(rows):
+    pairs = [(split_words(x), split_words(y)) for x, y in rows]
+    return LinkedCorpus(pairs, [[(n, n) for n in range(len(x))] for x, _ in pairs])
+
+
+def decoder_of(rows, earlier=None):
+    return PhraseDecoder(train_phrases(word_for_word(rows), [y for _, y in rows], earlier))
+
+
+@pytest.fixture(scope="module")
+def decoder():
+    return PhraseDecoder(train_phrases(link_words(PAIRS[:300]), GERMAN[:300]))
+
+
+@given(st.text(alphabet=st.sampled_from("aB1 .,-„“(狗在é\t\x1f\u00a0")))
+def test_tokens_give_their_text_back(text):
+    assert to_text(to_tokens(text)) == " ".join(composed([text])[0].split())
+
+
+@pytest.mark.parametrize("context", [START, "", "der ", "Hund schläft ", "never seen "])
+def test_the_ngram_model_is_a_distribution_after_any_context(context):
+    sentences = [to_tokens(text) for text in GERMAN[:100]]
+    model, vocabulary = train_ngrams(sentences, 3), {EDGE, "unseen", *itertools.chain(*sentences)}
+    assert sum(math.exp(model.advance(context, (word,))[0]) for word in vocabulary) == pytest.approx(1, abs=1e-3)
+
+
+def test_phrases_are_counted_by_hand():
+    # "b" has no link, so it may join either neighbour.
+    entries = count_phrases([(("a", "b", "c"), ("C", "A"))] * 2, [[(0, 1), (2, 0)]] * 2)
+    assert entries == {
+        "a": "2\tA\t2\t4",
+        "a b": "2\tA\t2\t4",
+        "c": "2\tC\t2\t4",
+        "b c": "2\tC\t2\t4",
+        "a b c": "2\tC A\t2\t2",
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("the garden is old .", "der Garten ist alt ."),
+        ("the house is Zürich 12", "das Haus ist Zürich 12"),
+        ("gardens", "Garten"),
+        ("smallgarden", "klein Garten"),
+    ],
+)
+def test_the_decoder_translates_copies_and_guesses(source, expected):
+    assert expected in [one.text for one in decoder_of(ROWS).translate(source, 1 if " " in source else 3)]
+
+
+def test_candidates_differ_come_best_first_and_score_as_their_features_say(decoder):
+    for source in ENGLISH[300:320]:
+        found = decoder.translate(source, 8)
+        scores = [sum(w * value for w, value in zip(decoder.weights, one.features, strict=True)) for one in found]
+        assert [one.score for one in found] == pytest.approx(scores) and scores == pytest.approx(
+            sorted(scores, reverse=True)
+        )
+        assert len({one.text for one in found}) == len(found) and found[0].text[0].isupper()
+
+
+@given(st.text(max_size=30))
+def test_any_text_gets_a_translation_and_a_hinted_form(decoder, text):
+    assert decoder.translate(text) and isinstance(Lexicon.of(word_for_word(ROWS)).hinted(text), str)
+
+
+def test_an_update_adds_to_the_table_and_to_the_lexicon():
+    new = [("the kettle is old .", "der Kessel ist alt .")]
+    assert decoder_of(new, decoder_of(ROWS).data).translate("the kettle is small .")[0].text == "der Kessel ist klein ."
+    both = Lexicon.of(word_for_word(new), Lexicon.of(word_for_word(ROWS)))
+    assert both.as_json() == Lexicon.of(word_for_word(ROWS + new)).as_json()
+
+
+def test_only_rare_words_get_hints_and_numbers_and_stand_ins_stay():
+    lexicon = Lexicon.of(word_for_word(ROWS + ROWS[1:] * 10))
+    assert (
+        lexicon.hinted("the house, the garden (gardens) X1 12 Zürich") == "the house, the Garten (Garten) X1 12 Zürich"
+    )
+
+
+def test_in_training_a_hint_mostly_comes_from_the_other_sentences():
+    lexicon, rng = Lexicon.of(word_for_word([("small", "kleine"), ("small", "kleinen")])), random.Random(0)
+    hints = [lexicon.hinted_in_training("small", "kleinen Dank", rng) for _ in range(1000)]
+    assert hints.count("kleine") == pytest.approx(700, abs=50) and set(hints) == {"kleine", "kleinen"}
+
+
+def test_a_lexicon_holds_no_sentence_and_no_order():
+    corpus = LinkedCorpus([(["Morning"], ["Guten", " Morgen", "!"])], [[(0, 0), (0, 1)]])
+    assert Lexicon.of(corpus).translations == {}
+    words = list(Lexicon.of(word_for_word(ROWS)).translations)
+    assert words == sorted(words)
+
+
+def test_forms_and_parts():
+    forms = Forms({"Schule": 3, "Schulen": 9, "schuldigen": 1, "Garten": 2})
+    assert forms.of("schules") == ["Schule", "Schulen"] and forms.parts("Schulgarten") == ("Schule", "Garten")
+
+
+def test_a_chain_has_rare_words_often_and_the_same_names_on_both_sides():
+    bank, rng = PhraseBank(*word_for_word(ROWS + ROWS[1:] * 30)), random.Random(0)
+    chains = [bank.chain(rng) for _ in range(500)]
+    assert all(x.count("garden") <= y.count("Garten") + y.count("garden") for x, y in chains)
+    assert sum("garden" in x for x, _ in chains) > 5 * 500 / 63
+    assert all([w for w in x.split() if w.isdigit()] == [w for w in y.split() if w.isdigit()] for x, y in chains)

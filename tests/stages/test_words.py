@@ -1,0 +1,123 @@
+"""A run with hints and a phrase table: what it gains, what it ships, and an update of it."""
+
+import json
+import shutil
+from statistics import fmean
+
+import pytest
+from builders import contents, fail, new_pair, succeed, write_aligned
+from children import shrink_models
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from hf_dual import DualModel
+from hf_dual.data.grammar import generate_pairs
+from hf_dual.saving import hub
+
+pytestmark = pytest.mark.slow
+
+ROWS = generate_pairs(1300)
+TRAIN, VALIDATION, TEST = ROWS[:1150], ROWS[1150:1175], ROWS[1175:1200]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("words")
+    texts = [
+        [f"--{name}", write_aligned(folder / name, rows)]
+        for name, rows in (("train", TRAIN), ("validation", VALIDATION), ("test", TEST))
+    ]
+    steps = ["--lm_steps", 60, "--warm_start_steps", 1, "--max_steps", 120, "--learning_rate", 0.02, "--d_model", 32]
+    with pytest.MonkeyPatch.context() as patch:
+        shrink_models(patch.setitem)
+        flags = [word for text in texts for word in text] + steps + ["--num_beams", 2, "--eval_strategy", "no"]
+        succeed("dsl", *flags, "--output_dir", folder / "out")
+    return folder / "out"
+
+
+def bleu_by_row(systems):
+    return {row["name"]: fmean(scores["bleu"] for scores in row["scores"].values()) for row in systems}
+
+
+def evaluated(pair, data):
+    return list(bleu_by_row(json.loads(succeed("evaluate", pair, "--data", data, "--json"))["systems"]).values())
+
+
+def test_the_table_lifts_a_weak_pair_and_translate_writes_what_was_scored(finished, tmp_path):
+    rows = bleu_by_row(json.loads((finished / "results.json").read_text())["systems"])
+    assert list(rows)[-1].endswith("+ phrase table") and list(rows.values())[-1] > rows["phrases + hints"] + 10
+    succeed("evaluate", finished, "--data", finished.parent / "test", "--to", "de", "--save_translations", tmp_path)
+    written = succeed("translate", finished, "--to", "de", "--input", finished.parent / "test.en")
+    assert written == next(tmp_path.glob("*phrase-table*")).read_text(encoding="utf-8")
+
+    best = json.loads(succeed("translate", finished, "--to", "de", "--n_best", 2, stdin=f"{TEST[0][0]} {TEST[1][0]}"))[
+        0
+    ]
+    assert best["score"] == pytest.approx(sum(value for name, value in best.items() if name.endswith("_term")))
+    assert best["translation_text"] == " ".join(written.splitlines()[:2]) and "table_term" in best
+
+
+def test_plain_beam_search_is_what_a_lone_direction_gives(finished, loops_allowed):
+    model, tokenizer = (kind.from_pretrained(finished / "de-en") for kind in (AutoModelForSeq2SeqLM, AutoTokenizer))
+    ids = model.generate(**tokenizer(TEST[0][1], return_tensors="pt"), num_beams=2)
+    ours = succeed("translate", finished, "--to", "en", "--no_dual", "--engine", "transformers", stdin=TEST[0][1])
+    assert ours.strip() == tokenizer.decode(ids[0], skip_special_tokens=True).strip()
+
+
+def test_what_is_pushed_or_exported_has_no_phrase_and_its_card_has_its_own_scores(finished, tmp_path, monkeypatch):
+    def commit(api, repo_id, operations, **options):
+        for one in operations:
+            (path := tmp_path / "hub" / one.path_in_repo).parent.mkdir(parents=True, exist_ok=True)
+            with one.as_file() as file:
+                path.write_bytes(file.read())
+
+    monkeypatch.setattr(hub.HfApi, "create_commit", commit)
+    monkeypatch.setattr(hub.HfApi, "list_repo_files", lambda *args, **options: [])
+    hub.Destination("tester/pair").upload(finished, None, "")
+    succeed("export", finished, "--output_dir", tmp_path / "plain")
+    runs = {
+        " ".join(words[n : n + 4]).encode()
+        for _, y in TRAIN[:200]
+        for words in [y[:-1].split()]
+        for n in range(1, len(words) - 3)
+    }
+    assert any(run in (finished / "_phrases/xy-table.json").read_bytes() for run in runs)
+    assert not [path for path, content in contents(tmp_path).items() if any(run in content for run in runs)]
+
+    shipped = json.loads((tmp_path / "hub/results.json").read_text())["systems"]
+    assert evaluated(tmp_path / "hub", finished.parent / "test") == list(bleu_by_row(shipped).values())
+    card = (tmp_path / "hub/README.md").read_text()
+    assert "phrase table" not in card and f"{shipped[-1]['scores']['en-de']['bleu']:.2f}" in card
+
+
+def test_a_copy_is_whole_a_damaged_one_is_named_and_another_pair_inherits_nothing(finished, tmp_path):
+    DualModel.from_pretrained(finished).save_pretrained(tmp_path)
+    for name in ("lexicon.json", "_phrases/yx-table.json"):
+        assert (tmp_path / name).read_bytes() == (finished / name).read_bytes()
+    (tmp_path / "_phrases/xy-table.json").write_text("{")
+    assert "damaged: cannot read" in fail("translate", tmp_path, "--to", "de", stdin="The dog.")
+    new_pair().save_pretrained(tmp_path)
+    assert not (tmp_path / "_phrases").exists() and not (tmp_path / "lexicon.json").exists()
+
+
+@pytest.mark.parametrize("has_table", [True, False])
+def test_an_update_learns_a_new_word_and_keeps_the_old_ones(has_table, finished, tmp_path):
+    start = shutil.copytree(
+        finished, tmp_path / "start", ignore=None if has_table else shutil.ignore_patterns("_phrases")
+    )
+    new = [
+        (x.replace("dog", "wombat"), y.replace("Hund", "Beutler"))
+        for x, y in ROWS[1200:]
+        if " dog " in x and "Hund " in y
+    ]
+    flags = ["--train", write_aligned(tmp_path / "new", new), "--validation", finished.parent / "validation"]
+    flags += ["--max_steps", 3, "--load_best_model_at_end", "false", "--eval_strategy", "no"]
+    succeed("dsl", "--init_from", start, *flags, "--output_dir", tmp_path / "out")
+    assert "rehearsal_share: 0.75" in (tmp_path / "out/plan.yaml").read_text()
+    old, updated = (DualModel.from_pretrained(folder) for folder in (start, tmp_path / "out"))
+    assert updated.xy.lexicon.hinted("wombat") == "Beutler"
+    assert old.xy.lexicon.translations.keys() < updated.xy.lexicon.translations.keys()
+    assert updated.config.inference_weights == old.config.inference_weights and bool(updated.xy.phrases) == has_table
+    if has_table:
+        assert "Beutler" in succeed("translate", tmp_path / "out", "--to", "de", stdin="The wombat sleeps.")
+        before, after = (evaluated(pair, finished.parent / "test")[-1] for pair in (start, tmp_path / "out"))
+        assert after > before - 3
