@@ -3,7 +3,7 @@
     python benchmarks/time_to_bleu.py --train DATA --validation DATA --bleu 15 [--joeynmt PYTHON]
 
 All train tiny models of one size, with one vocabulary, at a rate that warms up and then stays. Ours has the optimiser
-and the phrases of its recipe for a small corpus, but not the attention agreement, which starts later than this ends.
+and the phrases of its recipe for a small corpus, but no hints, since the peers cannot decode with those.
 Greedy search is scored every 100 steps, which is not timed. The two runs of a peer are added up.
 """
 
@@ -26,11 +26,11 @@ from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Pair, Request
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.models.direction import Direction
-from hf_dual.plan.presets import FEW_PAIRS, MUON_RATE_FACTOR, PRESETS
+from hf_dual.plan.presets import MUON_RATE_FACTOR, PRESETS
 from hf_dual.runtime.console import command
 
 _INTERVAL, _WARM_UP, _MUON_WARM_UP = 100, 400, 100  # steps
-_TINY, _RECIPE = PRESETS["tiny"], FEW_PAIRS
+_TINY, _PHRASE_SHARE, _DROPOUT = PRESETS["tiny"], 0.9, 0.1
 
 
 class Goal(TrainerCallback):
@@ -60,7 +60,7 @@ def bleu_of(direction: Direction, pairs: list[Pair], lang: str) -> float:
 
 def ours(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer: Any) -> float:
     set_seed(flags.seed)
-    xy, yx = ((_TINY.marian.build(tokenizer, _RECIPE.dual_dropout or 0), tokenizer) for _ in range(2))
+    xy, yx = ((_TINY.marian.build(tokenizer, _DROPOUT), tokenizer) for _ in range(2))
     pair = DualModel.from_models(xy, yx, source_lang=flags.source_lang, target_lang=flags.target_lang)
     goal = Goal(flags, lambda _: min(bleu_of(d, d.oriented(validation), d.target_lang) for d in pair.directions))
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
@@ -68,7 +68,7 @@ def ours(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer:
             folder,
             lambda_xy=0,
             lambda_yx=0,
-            phrase_share=_RECIPE.phrase_share,
+            phrase_share=_PHRASE_SHARE,
             muon=True,
             learning_rate=MUON_RATE_FACTOR * _TINY.marian_learning_rate,
             lr_scheduler_type="constant_with_warmup",

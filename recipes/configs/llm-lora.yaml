@@ -13,5 +13,4 @@ learning_rate: 2e-4
 num_train_epochs: 2
 early_stopping_patience: 3
 num_beams: 4
-control: true
 output_dir: runs/llm-en-de

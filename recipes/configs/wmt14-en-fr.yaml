@@ -9,6 +9,7 @@ arch: gru
 vocab_size: 30000
 max_words: 50
 num_beams: 12
+paper_form: true
 lambda_xy: 0.01
 lambda_yx: 0.01
 control: true
