@@ -166,7 +166,7 @@ class Planner:
             data_seed_offset=1,  # not the warm start's batches again
             lambda_xy=recipe.lambda_xy,
             lambda_yx=recipe.lambda_yx,
-            phrase_share=recipe.phrase_share,
+            phrase_share=0.0 if is_update else recipe.phrase_share,  # a few new sentences have few phrases to exchange
             attention_agreement=recipe.attention_agreement if can_agree else 0.0,
             agreement_least_steps=presets.AGREEMENT_STEPS if recipe.attention_agreement else 0,
         )

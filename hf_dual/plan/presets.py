@@ -71,7 +71,7 @@ FEW_PAIRS = Recipe(
 MORE_PAIRS = replace(FEW_PAIRS, length=1.5, phrase_share=0.5)
 
 # An update: its epochs over the new pairs, its share of the usual learning rate, and the share of rehearsal.
-UPDATE_EPOCHS, UPDATE_RATE_SHARE, REHEARSAL_SHARE = 8, 0.1, 0.75
+UPDATE_EPOCHS, UPDATE_RATE_SHARE, REHEARSAL_SHARE = 5, 0.05, 0.5
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 _MOST_SENTENCES = 200_000  # of a language, for its n-grams
 _TUNING_SENTENCES = 600
 _OLD_WORDS = 0.8  # a corpus that has this share of a lexicon's words holds the text that the lexicon is from
-_REHEARSED = 12, 2000, 20_000  # sentences for each new one, and the fewest and the most
+_REHEARSED = 2, 400, 20_000  # sentences for each new one, and the fewest and the most
 
 
 def is_update(pair: DualModel, rows: Rows) -> bool:
@@ -91,14 +91,18 @@ def rows_with_rehearsal(run: Run, share: float) -> Rows:
 
 
 def _own_translations(run: Run, pair: DualModel, count: int) -> list[Pair]:
+    """Both sides are the directions' own output. A small LM's sentences would be harmful targets."""
     logger.info(f"So that it keeps its skill, the pair makes up {count:,} sentences and translates them.")
+
+    def translated(texts: list[str], lang: str) -> list[str]:
+        found = search(pair, texts, lang, 1, keep="first", engine=run.engine, hints=True)
+        return [best.text for (best,) in decide(found, None)]
+
     rows: list[Pair] = []
     for direction, lm in zip(pair.directions, pair.lms, strict=True):
-        sources = _made_up(lm, count // 2, run.arguments.seed)
-        found = search(pair, sources, direction.target_lang, 2, keep="first", engine=run.engine, hints=True)
-        rows += direction.oriented(
-            [(x, y.text) for x, (y,) in zip(sources, decide(found, None), strict=True) if y.text]
-        )
+        there = translated(_made_up(lm, count // 2, run.arguments.seed), direction.target_lang)
+        back = translated(there, direction.source_lang)
+        rows += direction.oriented([row for row in zip(back, there, strict=True) if all(row)])
     return rows
 
 

@@ -113,10 +113,10 @@ def test_monolingual_text_is_used_with_no_further_flag(flags, others, is_used):
     assert bool(plan(flags, monolingual=MONO, **others).monolingual) == is_used
 
 
-def test_an_update_keeps_the_method_and_rehearses_at_a_lower_rate():
+def test_an_update_keeps_its_hints_and_rehearses_at_a_lower_rate():
     built = {"origin": "built", "preset": "tiny", "arch": "marian", "dropout": 0.1, "has_lms": True}
     update = plan("--init_from pair", pairs=200, is_update=True, has_lexicon=True, **built).dual
-    assert (update.label, update.rehearsal_share) == (plan().dual.label, 0.75)
+    assert (update.label, update.rehearsal_share) == ("hints", 0.5)
     assert update.learning_rate < plan().dual.learning_rate / 2
 
 

@@ -112,7 +112,7 @@ def test_an_update_learns_a_new_word_and_keeps_the_old_ones(has_table, finished,
     flags = ["--train", write_aligned(tmp_path / "new", new), "--validation", finished.parent / "validation"]
     flags += ["--max_steps", 3, "--load_best_model_at_end", "false", "--eval_strategy", "no"]
     succeed("dsl", "--init_from", start, *flags, "--output_dir", tmp_path / "out")
-    assert "rehearsal_share: 0.75" in (tmp_path / "out/plan.yaml").read_text()
+    assert "rehearsal_share: 0.5" in (tmp_path / "out/plan.yaml").read_text()
     old, updated = (DualModel.from_pretrained(folder) for folder in (start, tmp_path / "out"))
     assert updated.xy.lexicon.hinted("wombat") == "Beutler"
     assert old.xy.lexicon.translations.keys() < updated.xy.lexicon.translations.keys()
