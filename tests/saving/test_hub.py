@@ -96,7 +96,7 @@ def test_the_model_card(hub, pushed, work):
     for part in (
         'model="tester/mine"',
         "train (29 pairs)",
-        "| lambda_xy | `0.0` |",
+        "λ 0 and 0",
         "2 steps of",
         "`prüf  daten (4 pairs)`",
         "ICML 2017",
