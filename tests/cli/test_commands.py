@@ -10,6 +10,8 @@ from builders import ENGLISH, PAIRS, fail, hf_dual, same_weights, succeed, write
 from hf_dual import DualModel
 from hf_dual.decoding.translation import translate
 
+pytestmark = pytest.mark.slow
+
 
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]

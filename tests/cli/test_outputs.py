@@ -14,6 +14,8 @@ from children import command, in_children
 from hf_dual import DualModel
 from hf_dual.text.translator import LineTranslator
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def pair(pair_folder, tmp_path):

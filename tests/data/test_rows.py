@@ -15,6 +15,8 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.data.request import Request
 
+pytestmark = pytest.mark.slow
+
 LANGUAGES = ["--source_lang", "en", "--target_lang", "de"]
 UNNAMED = {
     "a.tsv": "A dog.\tUn chien.\n",

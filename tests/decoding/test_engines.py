@@ -19,6 +19,8 @@ from hf_dual.decoding.translation import translate
 from hf_dual.models.batches import Example
 from hf_dual.models.tuned.prefix_tree import grow_trees
 
+pytestmark = pytest.mark.slow
+
 CTRANSLATE2 = EngineChoice("ctranslate2")
 
 

@@ -12,6 +12,8 @@ from hf_dual import DualModel, DualReranker
 from hf_dual.decoding.copies import untranslated
 from hf_dual.decoding.engines.choice import AUTO
 
+pytestmark = pytest.mark.slow
+
 MODULE = """
 import datasets
 import evaluate

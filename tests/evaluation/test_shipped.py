@@ -9,6 +9,8 @@ from builders import ENGLISH, GERMAN, PAIRS, succeed, write_aligned
 from hf_dual import DualChecker, DualReranker
 from hf_dual.evaluation.metrics import score_translations
 
+pytestmark = pytest.mark.slow
+
 
 def test_evaluate_scores_the_lines_that_translate_writes(pair_folder, engine, tmp_path):
     config = json.loads((path := shutil.copytree(pair_folder, tmp_path / "pair") / "config.json").read_text())

@@ -11,6 +11,8 @@ from hf_dual.decoding.translation import translate
 from hf_dual.models.tuned.output_layer import token_log_probs
 from hf_dual.training.preparation import check_precision
 
+pytestmark = pytest.mark.slow
+
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
 
 

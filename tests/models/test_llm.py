@@ -9,6 +9,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BertConfig
 
 from hf_dual import DualLogitsProcessor, DualModel
 
+pytestmark = pytest.mark.slow
+
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
 PROMPTS = {"forward_prompt": "In {target_lang}: {source} =", "backward_prompt": "{source}\nEnglish: "}
 

@@ -8,6 +8,8 @@ from builders import PAIRS, SHORT, fail, hf_dual
 from hf_dual import DualSeq2SeqTrainer, DualTrainingArguments, InputError, stages
 from hf_dual.stages.own_code import code_digest
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
 import torch
 from hf_dual import DualSeq2SeqTrainer, stages

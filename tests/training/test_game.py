@@ -10,6 +10,8 @@ from hf_dual import losses
 from hf_dual.decoding.sampling import sample
 from hf_dual.training.back_translation import BackTranslator
 
+pytestmark = pytest.mark.slow
+
 SENTENCE, A = "dog", 0.3
 
 

@@ -9,6 +9,8 @@ from transformers import Seq2SeqTrainer, TrainerCallback
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments, InputError, NonFiniteLossError
 
+pytestmark = pytest.mark.slow
+
 
 def test_it_is_a_seq2seq_trainer():
     assert issubclass(DualSeq2SeqTrainer, Seq2SeqTrainer)
