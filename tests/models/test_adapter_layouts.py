@@ -9,9 +9,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokeni
 
 from hf_dual import DualModel, InputError
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
 STEPS = {"lambda_xy": 0, "lambda_yx": 0, "optim": "adamw_torch", "max_steps": 2, "learning_rate": 0.02}

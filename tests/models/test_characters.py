@@ -12,9 +12,7 @@ from transformers import AutoTokenizer
 
 from hf_dual import DualModel, InputError
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Recommended")]
 
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
 TARGETS = ["می\u200cخواهم", "ශ්\u200dරී ලංකා", "12 m² ½ …", "你好，你是谁？", "น้ำ"]

@@ -12,9 +12,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 from hf_dual import DualModel, stages
 from hf_dual.models.tags import language_ids
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Recommended")]
 
 SORBIAN = [("Der Hund.", "Wěm, zo přiěř."), ("Die Katze.", "Łód ćma dźeń."), ("Ein Kind.", "čěske šćě.")]
 LANGUAGES = {"source_lang": "de", "target_lang": "hsb"}

@@ -14,9 +14,7 @@ from hf_dual.decoding.translation import translate
 from hf_dual.models.tags import find_tag
 from hf_dual.text.translator import LineTranslator
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Recommended")]
 
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
 TAGS = {

@@ -17,9 +17,7 @@ from hf_dual.evaluation.systems import Output, System
 from hf_dual.evaluation.tuning import tune
 from hf_dual.reporting import figures, report
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.usefixtures("whole_report")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("whole_report")]
 
 
 def system(name, spoilt, sentences=100, weights=None):

@@ -57,6 +57,7 @@ def agree(folder, accumulation):
     train(new_pair(), folder, PAIRS[:60], attention_agreement=1, **options).save_model()
 
 
+@pytest.mark.slow
 def test_two_processes_agree_as_one_does(tmp_path):
     succeed_in_children(agree, tmp_path / "two", 1, count=2)
     succeed_in_children(agree, tmp_path / "one", 2, count=1)
