@@ -45,6 +45,11 @@ class Hypothesis:
         """In characters, however its accents are stored."""
         return len(unicodedata.normalize("NFC", self.text))
 
+    @property
+    def features(self) -> list[float]:
+        """What the four weights multiply, with 0 for a score that was not computed."""
+        return [self.log_p_y_given_x or 0, self.log_p_x_given_y or 0, self.log_p_y or 0, self.length]
+
 
 @dataclass(frozen=True)
 class Weights:

@@ -41,16 +41,7 @@ def combination(beams: Beams, texts: Output, measure: Measure, hints: bool) -> t
     """The best rule that has the table in it, its score on sentences that did not choose it, and the table's own."""
     statistics, index, is_real = candidate_statistics([[one.text for one in beam] for beam in beams], texts, measure)
     candidates = [one for beam in beams for one in beam]
-    rows = [
-        [
-            one.log_p_y_given_x or 0,
-            one.log_p_x_given_y or 0,
-            one.log_p_y or 0,
-            one.length,
-            *(one.evidence or Evidence()),
-        ]
-        for one in candidates
-    ]
+    rows = [[*one.features, *(one.evidence or Evidence())] for one in candidates]
     features = np.maximum(np.array(rows, dtype=float), -1e4)[index]
     offsets = np.where(is_real & ~np.array([one.is_copy for one in candidates])[index], 0, _EXCLUDED)
 

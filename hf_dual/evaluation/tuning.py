@@ -164,7 +164,7 @@ def _tabulate(beams: Beams, texts: Output, measure: Measure) -> tuple[np.ndarray
     """(sentences, candidates, 4 terms) and (sentences, candidates, statistics). A short list repeats its first."""
     statistics, index, _ = candidate_statistics([[one.text for one in beam] for beam in beams], texts, measure)
     hypotheses = [one for beam in beams for one in beam]
-    features = [[h.log_p_y_given_x or 0, h.log_p_x_given_y or 0, h.log_p_y or 0, h.length] for h in hypotheses]
+    features = [one.features for one in hypotheses]
     table = np.maximum(np.array(features, dtype=float), _IMPOSSIBLE)
     table[[one.is_copy for one in hypotheses], :2] += 4 * _IMPOSSIBLE
     table[[one.is_fragment for one in hypotheses], :2] += 2 * _IMPOSSIBLE

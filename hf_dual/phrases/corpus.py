@@ -28,7 +28,16 @@ class LinkedCorpus(NamedTuple):
 
 def link_words(rows: Rows, most: int = MOST_PAIRS, known: Sequence[Pair] = ()) -> LinkedCorpus:
     """Of up to `most` of the rows, chosen at random. The `known` translations of words only help to align them."""
-    return _linked(tuple(map(tuple, islice(shuffled(rows, "phrases"), most))), tuple(known))
+    return _linked(_sample(rows, most), tuple(known))
+
+
+def source_words(rows: Rows) -> set[str]:
+    """Those that `link_words` would link."""
+    return {word.lstrip() for source, _ in _split(_sample(rows, MOST_PAIRS)) for word in source}
+
+
+def _sample(rows: Rows, most: int) -> tuple[Pair, ...]:
+    return tuple(map(tuple, islice(shuffled(rows, "phrases"), most)))
 
 
 @lru_cache(maxsize=2)

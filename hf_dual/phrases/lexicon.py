@@ -23,6 +23,7 @@ _TRUE_SHARE = 0.3  # of the hints in training, which are right whatever the othe
 class Lexicon:
     def __init__(self, counts: dict[str, int], translations: dict[str, dict[str, int]]) -> None:
         self.counts, self.translations = counts, translations  # of each word; its commonest translation comes first
+        self._guesses: dict[str, str | None] = {}
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
@@ -90,10 +91,6 @@ class Lexicon:
         if word in self.counts:  # others are without number
             self._guesses[word] = guess
         return guess
-
-    @cached_property
-    def _guesses(self) -> dict[str, str | None]:
-        return {}
 
     @cached_property
     def _forms(self) -> Forms:

@@ -222,9 +222,8 @@ class Planner:
 
     def _control_of(self, method: Any, name: str, given: dict[str, Any], text: Amount) -> Any:
         off = dict.fromkeys(_DUALITY, 0.0) | {"agreement_least_steps": 0, "tie_directions": False}
-        given = {flag: value for flag, value in given.items() if flag != "tie_directions"}
         stage = replace(method, name=name, dropout=self._first_dropout(), **off)
-        stage = self._finished(stage, {flag: value for flag, value in given.items() if flag not in _DUALITY}, text)
+        stage = self._finished(stage, {flag: value for flag, value in given.items() if flag not in off}, text)
         is_equal = (stage.max_steps, stage.tokens_per_update) == (method.max_steps, method.tokens_per_update)
         if self.flags.stages.control and not is_equal:
             raise InputError(f"Give the stages {name} and {method.name} the same max_steps and tokens_per_update.")

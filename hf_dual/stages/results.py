@@ -148,7 +148,7 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
 
 def _notes(run: Run, pairs: dict[str, DualModel]) -> list[str]:
     """What the table has to be read with."""
-    test, (first, *_), (*_, last) = run.corpora.test, pairs, pairs
+    test, first, last = run.corpora.test, next(iter(pairs)), next(reversed(pairs))
     notes = [
         f"Scores on {len(test or run.corpora.validation):,} {'test' if test else 'validation'} pairs, from one seed "
         f"({run.arguments.seed}). The p-values cover the choice of sentences, and not that of the seed.",

@@ -8,7 +8,7 @@ from hf_dual.data.mixing import Rows
 from hf_dual.data.request import Pair
 from hf_dual.models.batches import PairExample
 from hf_dual.models.pair import DualModel
-from hf_dual.phrases.corpus import LinkedCorpus, link_words
+from hf_dual.phrases.corpus import LinkedCorpus, link_words, source_words
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.runtime.processes import on_main_process
 
@@ -22,7 +22,7 @@ def link_with_lexicon(rows: Rows, lexicon: Lexicon | None) -> LinkedCorpus:
     """A few new sentences cannot be aligned by themselves."""
     if not lexicon:
         return link_words(rows)
-    words = {word.lstrip() for source, _ in link_words(rows).pairs for word in source}
+    words = source_words(rows)
     known = [(word, next(iter(found))) for word, found in lexicon.translations.items() if word in words]
     return link_words(rows, known=known)
 
