@@ -11,7 +11,7 @@ import torch
 
 from hf_dual.evaluation.measures import Measure
 
-_STEPS, _RATE = 120, 0.05
+_STEPS, _RATE, _LASTING = 120, 0.1, 4
 _PENALTY = 0.5  # against the sum of the sentences' gains, in points of a metric that runs to 100
 
 
@@ -28,31 +28,33 @@ def fit_weights(
     The weights at the indices in `positive` stay above 0.
     """
     is_open = offsets > -1e6
-    chosen = statistics[np.arange(len(features)), (features @ start + offsets).argmax(axis=1)]
-    # What the corpus gains if one sentence takes a candidate, and all others keep theirs.
-    whole = chosen.sum(axis=0)
-    gains = (
-        measure.sign
-        * len(features)
-        * (measure.from_statistics(whole - chosen[:, None] + statistics) - measure.from_statistics(whole))
-    )
-    gains *= 10 / (gains[is_open].std() + 1e-9)
-
     centred = np.where(is_open[..., None], features - features[:, :1], 0)
     scales = np.sqrt(centred.var(axis=1).mean(axis=0)) + 1e-6
-    inputs, rewards, biases = torch.tensor(centred / scales), torch.tensor(gains), torch.tensor(offsets)
-    first = torch.tensor(start * scales)
+    inputs, biases, first = torch.tensor(centred / scales), torch.tensor(offsets), torch.tensor(start * scales)
     weights = first.clone().requires_grad_()
     optimizer = torch.optim.Adam([weights], _RATE)
-    for _ in range(_STEPS):
+    for step in range(_STEPS):
+        # What a word is worth changes abruptly where BLEU's brevity penalty sets in, so the gains do not last.
+        if step % _LASTING == 0:
+            gains = _gains(statistics, (inputs @ weights.detach() + biases).argmax(dim=1).numpy(), measure)
+            rewards = torch.tensor(10 * gains / (gains[is_open].std() + 1e-9))
         with torch.enable_grad():
             expected = ((inputs @ weights + biases).softmax(dim=1) * rewards).sum()
             (_PENALTY * (weights - first).square().sum() - expected).backward()
+        optimizer.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
         optimizer.step()
         optimizer.zero_grad()
         with torch.no_grad():
             weights[positive] = weights[positive].clamp(min=1e-3)
     return weights.detach().numpy() / scales
+
+
+def _gains(statistics: np.ndarray, choices: np.ndarray, measure: Measure) -> np.ndarray:
+    """What the corpus gains if one sentence takes a candidate and all others keep theirs, times their number."""
+    chosen = statistics[np.arange(len(statistics)), choices]
+    whole = chosen.sum(axis=0)
+    changes = measure.from_statistics(whole - chosen[:, None] + statistics) - measure.from_statistics(whole)
+    return measure.sign * len(statistics) * changes
 
 
 def padded_index(sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from hf_dual.phrases.decoder import PhraseDecoder
 
 _ROUNDS, _FOLDS = 2, 5
 _SHARPNESS = 3.0  # of the table's scores, as the logits of its candidates
-_FEWEST = 100  # validation sentences, for either tuning to be more than chance
+FEWEST_SENTENCES = 100  # for either tuning to be more than chance
 _EXCLUDED = -1e9
 # The first four are the forward direction's, the reverse one's, the language model's and the length's.
 _START = np.array([0.2, 0.2, 0.0, 0.0, *Evidence(table_lag=0.5, table_words=0.2, table_bigrams=0.2)])
@@ -24,7 +24,7 @@ TABLE_ALONE = Weights(1.0, table=Evidence(table_lag=1e6, not_in_table=-1e7))
 def tune_search(decoder: PhraseDecoder, texts: Output, measure: Measure) -> None:
     """Each round adds the candidates of the weights before it."""
     pools: list[dict[str, list[float]]] = [{} for _ in texts.sources]
-    for _ in range(_ROUNDS if len(pools) >= _FEWEST else 0):
+    for _ in range(_ROUNDS if len(pools) >= FEWEST_SENTENCES else 0):
         for pool, source in zip(pools, texts.sources, strict=True):
             pool |= {one.text: one.features for one in decoder.translate(source, PROPOSALS)}
         statistics, index, is_real = candidate_statistics(pools, texts, measure)
@@ -49,7 +49,7 @@ def combination(beams: Beams, texts: Output, measure: Measure, hints: bool) -> t
         return statistics[np.arange(len(beams)), (features @ weights + offsets).argmax(axis=1)]
 
     def fitted(some: np.ndarray) -> np.ndarray:
-        if len(beams) < _FEWEST:
+        if len(beams) < FEWEST_SENTENCES:
             return _START
         return fit_weights(features[some], statistics[some], offsets[some], _START, measure, positive=[0, 1, 2])
 

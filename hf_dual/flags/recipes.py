@@ -138,7 +138,9 @@ class AssembleSettings:
 @dataclass
 class ModelSettings(PretrainedSettings):
     arch: str | None = flag(None, "The backbone: gru for --preset paper, else marian.", choices=["marian", "gru"])
-    preset: str | None = flag(None, "Sizes and rates. By default from the corpus.", choices=["tiny", "base", "paper"])
+    preset: str | None = flag(
+        None, "Sizes and rates. By default from the corpus and --budget.", choices=["tiny", "small", "base", "paper"]
+    )
     d_model: int | None = flag(None, "The width of a new Marian.")
     ffn_dim: int | None = flag(None, "The width of its feed-forward layers.")
     attention_heads: int | None = flag(None, "Its heads.")

@@ -43,6 +43,7 @@ class DualFlags:
     attention_agreement: float = flag(0.0, "Weight of the term that makes the directions attend to the same links.")
     muon: bool = flag(False, "Train the layers' matrices with Muon and the rest with AdamW, in place of --optim.")
     early_stopping_patience: int | None = flag(None, "End a stage after so many evaluations without a better score.")
+    plateau_patience: int = flag(0, "Cool down and end after so many evaluations with no better score or loss.")
     metrics: list[str] | None = flag(None, METRICS_HELP, metavar="NAME ...")
 
 

@@ -28,7 +28,11 @@ from hf_dual.phrases.tokens import (
     truecased,
 )
 
-WEIGHTS = [*Features(0.35, 0.35, 0.2, 0.0, 1.1, -0.8, -1.2), 0.32, 0.25]  # and then those of the two n-gram models
+WEIGHTS = [
+    *Features(0.35, 0.35, 0.2, 0.0, 1.1, -0.8, -1.2, -0.8, 0.3),
+    0.32,
+    0.25,
+]  # and then those of the two n-gram models
 _BEAM, _OPTIONS, _MARGIN = 10, 8, 5.0
 _OWN_CLASSES = 200  # the commonest words; any other has the class of its case and its ending
 
@@ -39,6 +43,7 @@ class PhraseData(TypedDict):
     table: dict[str, str]
     small_sources: list[str]
     small_targets: list[str]
+    targets: dict[str, int]  # the count of each word
     common: list[str]
     words: Any  # the fields of an `NgramModel`
     classes: Any
@@ -75,11 +80,13 @@ def train_phrases(corpus: LinkedCorpus, target_text: Iterable[str], earlier: Phr
         small_targets = small_words(text)
         small = set(small_targets)
         text = [truecased(tokens, small) for tokens in text]
-        common = dict(Counter(token for tokens in text for token in tokens).most_common(_OWN_CLASSES))
+        counts = Counter(token for tokens in text for token in tokens)
+        common = dict(counts.most_common(_OWN_CLASSES))
         data = PhraseData(
             table={},
             small_sources=small_words(sources),
             small_targets=small_targets,
+            targets={word: count for word, count in counts.items() if word.isalpha()},
             common=list(common),
             words=train_ngrams(text, order=4),
             classes=train_ngrams((_classes(tokens, common) for tokens in text), order=3),
@@ -93,10 +100,13 @@ def train_phrases(corpus: LinkedCorpus, target_text: Iterable[str], earlier: Phr
 
 class PhraseDecoder:
     def __init__(self, data: PhraseData) -> None:
-        self.data, self.table, self.common = data, PhraseTable(data["table"]), set(data["common"])
+        self.data, self.table, self.common = data, PhraseTable(data["table"], data["targets"]), set(data["common"])
         self.words, self.classes = NgramModel(*data["words"]), NgramModel(*data["classes"])
         self.small_sources, self.small_targets = set(data["small_sources"]), set(data["small_targets"])
         self.set_weights(data["weights"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PhraseDecoder, (self.data,)
 
     def set_weights(self, weights: list[float]) -> None:
         self.weights = self.data["weights"] = weights

@@ -1,7 +1,9 @@
 """Finding other forms of a word among the known ones, by spelling alone."""
 
+import math
 from bisect import bisect
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
 
 LEAST_STEM, _LONGEST_ENDING = 4, 3  # in letters
@@ -35,3 +37,19 @@ class Forms:
                 exact = (firsts[0] == first) + (lasts[0].lower() == last)
                 splits.append((exact, self.counts[firsts[0]] * self.counts[lasts[0]], firsts[0], lasts[0]))
         return max(splits)[2:] if splits else None
+
+
+class Endings:
+    """Which endings go together in a word and its translation, as those of a plural do."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self.both = Counter((word[-2:], translation[-2:]) for word, translation in pairs)
+        self.sources = Counter(source for source, _ in self.both.elements())
+        self.targets = Counter(target for _, target in self.both.elements())
+        self.total = self.both.total() + 1
+
+    def affinity(self, word: str, translation: str) -> float:
+        """Their pointwise mutual information, which is near 0 where the counts are too small to say."""
+        source, target = word[-2:], translation[-2:]
+        by_chance = self.sources[source] * self.targets[target] / self.total
+        return math.log((self.both[source, target] + 1) / (by_chance + 1))

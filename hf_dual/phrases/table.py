@@ -3,16 +3,19 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from hf_dual.data.mixing import chunks
 from hf_dual.phrases.bank import Span
-from hf_dual.phrases.forms import Forms
+from hf_dual.phrases.forms import Endings, Forms
 from hf_dual.phrases.links import Link
 from hf_dual.phrases.tokens import Tokens
 
 LONGEST = 4  # words on either side of a phrase
 _KEPT = 12  # translations of each
+_RARE = 20  # a word that has been seen more often has shown the forms of its translations
+_INFLECTED, _FORMS = 3, 8  # translations of a rare word that get other endings, and how many each gets
 _DISCOUNTS = 0.0, 0.9, 1.2, 1.4  # of a count of 0, 1, 2 and more; most phrases are seen once, and are chance
 
 
@@ -26,6 +29,8 @@ class Features(NamedTuple):
     words: float = 0
     guesses: float = 0  # whether it is that of another form of the word, or of a part
     copies: float = 0
+    inflections: float = 0  # whether its last word has been given another ending
+    endings: float = 0  # for a rare word, how well its ending and that of its translation go together
 
 
 Option = tuple[Tokens, Features]
@@ -59,8 +64,9 @@ def count_phrases(
 
 
 class PhraseTable:
-    def __init__(self, entries: dict[str, str]) -> None:
-        self.entries = entries
+    def __init__(self, entries: dict[str, str], targets: dict[str, int]) -> None:
+        """`targets` are the counts of all known words of the target language, also those of monolingual text."""
+        self.entries, self.target_forms = entries, Forms(targets)
         self.forms = Forms({word: int(line.partition("\t")[0]) for word, line in entries.items() if " " not in word})
 
     def options(self, source: Tokens) -> list[Option]:
@@ -69,12 +75,32 @@ class PhraseTable:
         if len(source) == 1 and any(map(str.isdigit, word)):
             return [(source, Features(words=1))]
         known = self._known(word)
-        if len(source) > 1 or self.forms.counts.get(word, 0) > 3:
+        count = self.forms.counts.get(word, 0)
+        if len(source) > 1 or count > _RARE:
             return known
-        guesses = [option for form in self.forms.of(word)[:3] for option in self._guessed(form, 4)]
-        if known:
-            return known + guesses
-        return [(source, Features(words=1, copies=1)), *(guesses or self._as_compound(word))]
+        guesses = [option for form in self.forms.of(word)[:3] if count <= 3 for option in self._guessed(form, 4)]
+        options = known + guesses
+        if not known:
+            options = [(source, Features(words=1, copies=1)), *(guesses or self._as_compound(word))]
+        return [
+            (target, features._replace(endings=self._endings.affinity(word, target[-1])))
+            for target, features in options + self._inflected(options)
+        ]
+
+    def _inflected(self, options: list[Option]) -> list[Option]:
+        """The best few with other endings, among which the n-gram models choose (Huck et al. 2017)."""
+        seen, inflected = {target for target, _ in options}, []
+        for target, features in sorted(options, key=lambda one: -one[1].forward - one[1].reverse)[:_INFLECTED]:
+            for form in self.target_forms.of(target[-1])[:_FORMS]:
+                if (changed := (*target[:-1], form)) not in seen:
+                    seen.add(changed)
+                    inflected.append((changed, features._replace(inflections=1)))
+        return inflected
+
+    @cached_property
+    def _endings(self) -> Endings:
+        rare = (word for word, count in self.forms.counts.items() if count <= _RARE)
+        return Endings((word, text) for word in rare for text, _, _ in _parsed(self.entries[word])[1][:1])
 
     def _known(self, phrase: str) -> list[Option]:
         total, translations = _parsed(self.entries.get(phrase, "0"))

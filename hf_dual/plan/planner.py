@@ -3,6 +3,7 @@
 Each number of a stage is its default, unless a config's list of stages pins it, unless a flag gives it.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
@@ -52,10 +53,10 @@ def choose_recipe(flags: Flags, facts: Facts) -> Recipe:
 class Planner:
     def __init__(self, flags: Flags, facts: Facts, recipe: Recipe | None = None) -> None:
         self.flags, self.facts, self.recipe = flags, facts, recipe or choose_recipe(flags, facts)
-        self.preset_name = flags.model.preset or facts.preset or ("base" if facts.pairs > 1_000_000 else "tiny")
+        self.budget = flags.stages.budget or 1
+        self.preset_name = flags.model.preset or facts.preset or presets.suitable_preset(facts.pairs, self.budget)
         self.preset = PRESETS[self.preset_name]
         self.arch = facts.arch or flags.model.arch or self.preset.default_arch
-        self.budget = flags.stages.budget or 1
         is_usual = self.recipe.has_round_trip or flags.stages.round_trip_steps is not None
         is_wanted = is_usual if flags.stages.round_trip is None else flags.stages.round_trip
         self.has_monolingual = flags.is_semi or bool(is_wanted and facts.monolingual)
@@ -138,7 +139,10 @@ class Planner:
                 **asdict(self.preset.lm),
             )
             epochs = presets.GENERATED_LM_EPOCHS if facts.is_generated else presets.lm_epochs(text.tokens)
-            stages.append(self._finished(self._lasting(stage, self.budget * epochs, text), given, text))
+            stage = self._lasting(stage, self.budget * epochs, text)
+            if not are_needed and stage.max_steps > self.budget * self.recipe.most_lm_steps:
+                stage = replace(stage, max_steps=math.ceil(self.budget * self.recipe.most_lm_steps))
+            stages.append(self._finished(stage, given, text))
         return stages
 
     def warm_start(self) -> PairStage:
@@ -162,7 +166,9 @@ class Planner:
             hint_share=recipe.hint_share,
             copy_attention=recipe.copy_attention if can_agree else 0.0,
             warmup_steps=recipe.dual_warmup,
-            dropout=recipe.dual_dropout or self._first_dropout(),
+            dropout=max(recipe.dual_dropout, self.preset.least_dropout)
+            if recipe.dual_dropout
+            else self._first_dropout(),
             data_seed_offset=1,  # not the warm start's batches again
             lambda_xy=recipe.lambda_xy,
             lambda_yx=recipe.lambda_yx,
@@ -171,6 +177,8 @@ class Planner:
             agreement_least_steps=presets.AGREEMENT_STEPS if recipe.attention_agreement else 0,
         )
         epochs = recipe.dual_share * self._epochs()
+        if self.has_monolingual and self._table_teaches():  # so the round trip needs no strong start
+            epochs /= 2
         if is_update:
             epochs = self.budget * presets.UPDATE_EPOCHS / (1 - stage.rehearsal_share)
         stage = self._lasting(stage, epochs, self.facts.train)
@@ -197,6 +205,7 @@ class Planner:
             hint_share=dual.hint_share,
             copy_attention=dual.copy_attention,
             rehearsal_share=dual.rehearsal_share,
+            table_teaches=self._table_teaches(),
             **(defaults := method_defaults("round-trip", paper_update=False)),
             final_real_share=defaults["real_share"],
         )
@@ -204,7 +213,7 @@ class Planner:
         return self._finished(stage, self._monolingual_flags(), text)
 
     def monolingual_control(self) -> MonolingualStage:
-        stage = replace(self.monolingual(), real_share=1.0, final_real_share=1.0)
+        stage = replace(self.monolingual(), real_share=1.0, final_real_share=1.0, table_teaches=False)
         others = (
             "real_share",
             "final_real_share",
@@ -262,11 +271,16 @@ class Planner:
         can_tie = self.facts.can_tie and self.arch == "marian" and not self.facts.is_sharded
         return {
             "validation_sentences": self.recipe.validation_sentences,
+            "plateau_patience": self.recipe.plateau_patience,
             "optimizer": MUON if is_muon else ADAMW,
             "learning_rate": rate,
             "embedding_rate_factor": self.recipe.embedding_rate_factor if is_muon else 1.0,
             "tie_directions": self.recipe.tie_directions and can_tie,
         }
+
+    def _table_teaches(self) -> bool:
+        has_table = self.flags.by_name().get("phrase_table")
+        return (self.recipe.has_phrase_table if has_table is None else has_table) and not self.facts.is_update
 
     def _epochs(self) -> float:
         """Of the warm start and the dual stage together."""

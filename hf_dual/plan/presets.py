@@ -38,9 +38,11 @@ class Recipe:
     hint_share: float = 0.0
     copy_attention: float = 0.0
     validation_sentences: int | None = None
+    plateau_patience: int = 0
     attention_agreement: float = 0.0
     has_phrase_table: bool = False
     has_round_trip: bool = False  # whenever there is monolingual text
+    most_lm_steps: float = math.inf  # of each, at a budget of 1
     has_lms: bool = True  # even where nothing needs them but dual inference
     shares_updates: bool = True  # among the processes, or else each takes a whole default batch
 
@@ -65,8 +67,10 @@ FEW_PAIRS = Recipe(
     hint_share=0.6,
     copy_attention=0.3,
     validation_sentences=300,
+    plateau_patience=3,
     has_phrase_table=True,
     has_round_trip=True,
+    most_lm_steps=800,  # only dual inference needs them, and the table has n-gram models of its own
 )
 MORE_PAIRS = replace(FEW_PAIRS, length=1.5, phrase_share=0.5)
 
@@ -88,6 +92,7 @@ class Preset:
     reference_epochs: float
     min_epochs: float
     fixed_vocab: bool = False
+    least_dropout: float = 0.2  # on phrases, which are too few for a larger model not to learn them by heart
 
     def learning_rate(self, arch: str) -> float:
         return self.gru_learning_rate if arch == "gru" else self.marian_learning_rate
@@ -106,6 +111,13 @@ class Preset:
         """For the warm start and the dual stage together. The GRU needs far fewer than a transformer."""
         reference = 0.4 * self.reference_epochs if arch == "gru" else self.reference_epochs
         return _clamp(reference * (_REFERENCE_TOKENS / tokens) ** 0.5, self.min_epochs, 100)
+
+
+def suitable_preset(pairs: int, budget: float) -> str:
+    """A wider model pays only where there is both the text and the time to train it."""
+    if pairs > 1_000_000:
+        return "base"
+    return "small" if pairs >= 20_000 and pairs * budget >= 200_000 else "tiny"
 
 
 def lm_epochs(tokens: float) -> float:
@@ -144,6 +156,20 @@ PRESETS = {
         lm_learning_rate=3e-3,
         reference_epochs=14,
         min_epochs=2,
+        least_dropout=0.0,
+    ),
+    "small": Preset(
+        default_arch="marian",
+        marian=MarianSize(d_model=256, ffn_dim=1024, attention_heads=4, encoder_layers=4, decoder_layers=3),
+        gru=GruSize(embedding=256, hidden=320, attention=256),
+        lm=LanguageModelSize(width=256, heads=4, layers=3),
+        max_vocab_size=16_000,
+        max_tokens_per_batch=4096,
+        marian_learning_rate=1e-3,
+        gru_learning_rate=2e-3,
+        lm_learning_rate=1.5e-3,
+        reference_epochs=14,
+        min_epochs=4,
     ),
     "base": Preset(
         default_arch="marian",

@@ -114,6 +114,7 @@ class PairStage(Stage):
     hint_share: float = 0.0
     copy_attention: float = 0.0
     validation_sentences: int | None = None  # that choose its checkpoint, if not all
+    plateau_patience: int = 0
     attention_agreement: float = 0.0
     agreement_least_steps: int = 0  # a shorter stage has no agreement, since its models would agree on wrong links
 
@@ -169,6 +170,7 @@ class MonolingualStage(PairStage):
     ema_decay: float
     lm_reward_weight: float
     policy_weight: float = 1.0
+    table_teaches: bool = False  # in the round trip, as long as it validates better than the direction
 
     @property
     def label(self) -> str:

@@ -13,6 +13,7 @@ from hf_dual.stages.run import Run
 from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
 
 _BATCH_LOGITS = 2**28  # a gigabyte in fp32, of which training holds several copies for each direction
+_PLATEAU_INTERVAL = 1000  # steps, in which a model that still learns shows it
 
 
 def training_arguments(
@@ -81,6 +82,8 @@ def _housekeeping(run: Run, stage: Stage, given: dict[str, Any]) -> dict[str, An
     """How often a stage logs, validates and saves, unless a flag says."""
     steps, evaluations = stage.max_steps, 6 if isinstance(stage, MonolingualStage) else 3
     interval = max(math.ceil(steps / evaluations), 1500 // evaluations) if steps < 20_000 else 5000
+    if isinstance(stage, PairStage) and stage.plateau_patience:
+        interval = min(interval, max(_PLATEAU_INTERVAL, math.ceil(steps / 20)))
     if patience := run.arguments.early_stopping_patience:  # often enough for it to run out
         interval = min(interval, math.ceil(steps / (4 * patience)))
     defaults: dict[str, Any] = {

@@ -90,7 +90,11 @@ def read_corpora(settings: DataSettings, request: Request, version: int, known: 
         extra = [open_corpus(one, own_request, "train", settings.streaming) for one in settings.corpora(flag)]
         rows = training_rows(extra, row_filter, settings.streaming)
         digests[flag] = mixing.digest(rows)
-        alone[side] = rows = mixing.through(without(rows, unseen), lambda some: (sentence for (sentence,) in some))
+        rows = mixing.through(without(rows, unseen), lambda some: (sentence for (sentence,) in some))
+        if not mixing.sample(rows):
+            logger.warning(f"--{flag} holds nothing but validation or test sentences, which are left out.")
+            return sentences
+        alone[side] = rows
         return mixing.concatenate(sentences, rows)
 
     texts = text(0, "source_mono"), text(1, "target_mono")

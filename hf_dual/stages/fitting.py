@@ -61,7 +61,7 @@ def fit_pair(
     if trainer.collapse:
         kept = " The best validated weights were kept." if arguments.load_best_model_at_end else ""
         run.state.note(trainer.collapse + kept)
-    elif arguments.early_stopping_patience and steps < arguments.max_steps:
+    elif (arguments.early_stopping_patience or arguments.plateau_patience) and steps < arguments.max_steps:
         run.state.note(f"The stage {name} stopped early, after {steps:,} of {arguments.max_steps:,} steps.")
 
 

@@ -158,9 +158,9 @@ def _with_tokens(run: Run) -> Facts:
         return lambda rows: sentence_lengths(tokenizer, rows)
 
     texts = [_amount(rows, lengths(side)) for side, rows in enumerate(corpora.monolingual) if rows is not None]
-    if (run.flags.is_semi or run.stages.round_trip) and not all(text.tokens for text in texts):
-        raise InputError("A monolingual file holds nothing but validation or test sentences, which are left out.")
-    return replace(facts, monolingual=tuple(texts) if all(text.tokens for text in texts) else ())
+    if not texts and (run.flags.is_semi or run.stages.round_trip):
+        raise InputError("The monolingual text holds nothing but validation or test sentences, which are left out.")
+    return replace(facts, monolingual=tuple(texts))
 
 
 def _amount(rows: Rows, lengths: Callable[[Sequence[Any]], list[int]]) -> Amount:

@@ -23,7 +23,7 @@ from hf_dual.saving.ownership import document_digests, foreign_files, keep_forei
 from hf_dual.stages.corpora import GENERATED_NOTICE
 from hf_dual.stages.fallback import START, better_start
 from hf_dual.stages.run import Run, stage
-from hf_dual.stages.words import add_phrase_tables
+from hf_dual.stages.words import add_phrase_tables, validation_parts
 
 logger = logging.getLogger(__name__)
 
@@ -65,8 +65,10 @@ def tune(run: Run, pair: DualModel) -> None:
     """
     step, weights = run.state.stage("tuning", {}), [fingerprint(scorer.model) for scorer in pair.scorers]
     measure, start = load_measures(run.arguments.metrics)[0], run.starting_pair
+    validation = run.corpora.validation
     if run.plan.settings.get("phrase_table"):
-        add_phrase_tables(run, pair, measure)
+        add_phrase_tables(run, pair)
+        validation = validation_parts(run)[1]
     if run.facts.is_update and start and start.config.inference_weights and start.lms == pair.lms:
         pair.config.inference_weights, pair.config.table_weights = (
             start.config.inference_weights,
@@ -74,7 +76,7 @@ def tune(run: Run, pair: DualModel) -> None:
         )
         return
     if run.state.record.tunings.get(step, {}).get("of") != weights:
-        curves = tuning.tune(pair, run.corpora.validation, engine=run.engine, measure=measure)
+        curves = tuning.tune(pair, validation, engine=run.engine, measure=measure)
         tuned = {step: {"weights": pair.config.inference_weights, "table": pair.config.table_weights, "of": weights}}
         run.state.update(tunings=run.state.record.tunings | tuned, alpha_curves=curves)
     chosen = run.state.record.tunings[step]

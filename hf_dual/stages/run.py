@@ -49,6 +49,7 @@ class Run:
     opened: DualModel | None = None  # the existing models, from planning until `initial_pair`
     starting_pair: DualModel | None = None  # those models as they were given
     lexicons: tuple[Any, ...] = ()  # once a stage has needed them
+    phrase_tables: list[Any] = field(default_factory=list)  # likewise
     rehearsal: list[tuple[str, str]] = field(default_factory=list)  # likewise
     schedules: dict[str, str] = field(default_factory=dict)  # of the stages so far, in words
     logs: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # of those stages

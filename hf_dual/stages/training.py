@@ -21,6 +21,7 @@ from hf_dual.stages.arguments import title, training_arguments
 from hf_dual.stages.fitting import begin, fit, fit_pair
 from hf_dual.stages.initial import check_sides, saved_tokenizer
 from hf_dual.stages.run import Run, stage
+from hf_dual.stages.words import phrase_tables
 from hf_dual.training.arguments import AGREEMENT_START
 from hf_dual.training.dual import DualSeq2SeqTrainer
 from hf_dual.training.language_model import LanguageModelTrainer
@@ -150,7 +151,10 @@ def train_semi(
         trained = trained.with_language_models([])  # they would only take time
     if "generation_batch_size" not in run.flags.training | arguments:
         args.generation_batch_size = _generation_batch_size(run, planned, args)
-    fit_pair(run, planned, trainer_class, trained, args, monolingual=run.corpora.monolingual)
+    data: dict[str, Any] = {"monolingual": run.corpora.monolingual}
+    if planned.table_teaches and planned.method == "round-trip" and not is_on_pairs_alone:
+        data["phrase_tables"] = phrase_tables(run, pair)
+    fit_pair(run, planned, trainer_class, trained, args, **data)
     return trained.with_language_models(pair.lms)
 
 

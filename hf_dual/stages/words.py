@@ -13,13 +13,13 @@ from hf_dual.data.request import Pair
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.data.words import composed, split_words
 from hf_dual.decoding.translation import decide, search
-from hf_dual.evaluation.measures import Measure, Output
+from hf_dual.evaluation.measures import Output, load_measures
 from hf_dual.evaluation.systems import by_direction
-from hf_dual.evaluation.table_tuning import tune_search
+from hf_dual.evaluation.table_tuning import FEWEST_SENTENCES, tune_search
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel, evaluating
 from hf_dual.phrases.corpus import MOST_PAIRS
-from hf_dual.phrases.decoder import PhraseData, PhraseDecoder, train_phrases
+from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.stages.run import Run
@@ -52,29 +52,43 @@ def prepare_words(run: Run, pair: DualModel, has_hints: bool) -> None:
         pair.xy.lexicon, pair.yx.lexicon = run.lexicons
 
 
-def add_phrase_tables(run: Run, pair: DualModel, measure: Measure) -> None:
-    """An update adds to those of the starting pair, if that still has them."""
+def add_phrase_tables(run: Run, pair: DualModel) -> None:
+    for direction, table in zip(pair.directions, phrase_tables(run, pair), strict=False):
+        direction.phrases = _constant(table)
+
+
+def phrase_tables(run: Run, pair: DualModel) -> list[PhraseDecoder]:
+    """Each direction's. An update adds to those of the starting pair, and has none if that has lost them."""
     start = run.starting_pair if run.facts.is_update else None
     earlier = [one.phrases for one in start.directions] if start else [None, None]
-    if start and not all(earlier):
-        return
+    if run.phrase_tables or (start and not all(earlier)):
+        return run.phrase_tables
 
-    def build() -> list[PhraseData]:
+    def build() -> list[PhraseDecoder]:
         logger.info("Making the phrase tables.")
         corpus, tables = link_with_lexicon(run.corpora.train, start.xy.lexicon if start else None), []
-        ways = by_direction(pair, mixing.evenly_spaced(run.corpora.validation, _TUNING_SENTENCES))
+        ways = by_direction(pair, validation_parts(run)[0])
+        measure = load_measures(run.arguments.metrics)[0]
         for (direction, sources, references), old, text in zip(ways, earlier, run.corpora.texts[::-1], strict=True):
             sentences = islice(mixing.shuffled(text, "n-grams"), _MOST_SENTENCES)
             with gc_disabled():
-                decoder = PhraseDecoder(train_phrases(corpus, sentences, old().data if old else None))
+                tables.append(PhraseDecoder(train_phrases(corpus, sentences, old().data if old else None)))
                 if not old:
-                    tune_search(decoder, Output(direction.target_lang, sources, references, []), measure)
-            tables.append(decoder.data)
+                    tune_search(tables[-1], Output(direction.target_lang, sources, references, []), measure)
             corpus = corpus.turned()
         return tables
 
-    for direction, data in zip(pair.directions, on_main_process(build), strict=True):
-        direction.phrases = _constant(PhraseDecoder(data))
+    run.phrase_tables = on_main_process(build)
+    return run.phrase_tables
+
+
+def validation_parts(run: Run) -> tuple[list[Pair], list[Pair]]:
+    """The pairs that tune a table's search, and the others, which can judge it without flattering it."""
+    rows = run.corpora.validation
+    if len(rows) < 3 * FEWEST_SENTENCES:
+        return [], rows
+    own = set(mixing.evenly_spaced(range(1, len(rows), 3), _TUNING_SENTENCES))
+    return [rows[index] for index in sorted(own)], [row for index, row in enumerate(rows) if index not in own]
 
 
 def rows_with_rehearsal(run: Run, share: float) -> Rows:

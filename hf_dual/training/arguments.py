@@ -88,6 +88,7 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
         attention_agreement: The weight of the term that makes two Marians attend to the same links between words.
         muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
         early_stopping_patience: End after so many evaluations in a row that are no better than the best before them.
+        plateau_patience: After so many in which the loss is no better either, lower the rate to 0 and end; 0 is never.
         metrics: Further metrics of each evaluation: "chrf++", "ter", or a module of `evaluate`.
 
     Example:
@@ -99,6 +100,7 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
             self, "lambda_xy lambda_yx attention_agreement copy_attention learning_rate", "a finite number, 0 or more"
         )
         require(self, "average_steps embedding_rate_factor", "a finite number above 0")
+        require(self, "plateau_patience", "a finite number, 0 or more")
         require(self, "hint_share chain_share", "between 0 and 1")
         if self.hint_share and self.attention_agreement:
             raise InputError("attention_agreement needs the sources as they are. Set hint_share to 0.")

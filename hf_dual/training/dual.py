@@ -26,7 +26,7 @@ from hf_dual.saving.loading import read_config
 from hf_dual.training import preparation
 from hf_dual.training.arguments import AGREEMENT_START, DualTrainingArguments
 from hf_dual.training.base import SentenceTrainer
-from hf_dual.training.callbacks import Publisher, StallGuard
+from hf_dual.training.callbacks import PlateauGuard, Publisher, StallGuard
 from hf_dual.training.hints import Hinter, learn_lexicons
 from hf_dual.training.lm_scores import batcher_with_scores
 from hf_dual.training.validation import Validator
@@ -117,6 +117,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             if args.eval_strategy == "no":
                 raise InputError("early_stopping_patience needs evaluations. Set eval_strategy to steps or epoch.")
             self.add_callback(StallGuard())
+        if args.plateau_patience:
+            self.add_callback(PlateauGuard())
 
     def compute_loss(
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None

@@ -17,12 +17,14 @@ from hf_dual.evaluation.metrics import score_translations
 from hf_dual.losses import smoothed_nll
 from hf_dual.models.batches import Example
 from hf_dual.models.pair import DualModel
+from hf_dual.phrases.decoder import PhraseDecoder
 from hf_dual.training.arguments import DualSemiArguments
 from hf_dual.training.back_translation import BackTranslator, Synthetic
 from hf_dual.training.callbacks import CollapseGuard, MovingAverage
 from hf_dual.training.dual import DualOutput, DualSeq2SeqTrainer
 from hf_dual.training.loader import BatchLoader
 from hf_dual.training.semi_loader import SemiLoader, real_steps
+from hf_dual.training.teachers import Teachers
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +42,8 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
         args: The settings, which must include `max_steps`.
         monolingual: The source's and the target's text, each as a list of sentences, anything that `--source_mono`
             takes, or None.
+        phrase_tables: One for each direction. In the round trip it translates in that direction's place, as long as
+            it has the better BLEU in the latest evaluation.
         **kwargs: As for `DualSeq2SeqTrainer`; `train_dataset` holds the real pairs.
 
     Example:
@@ -49,7 +53,15 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
 
     evaluates_first = True
 
-    def __init__(self, model: DualModel, args: DualSemiArguments, *, monolingual: Sequence[Any], **kwargs: Any) -> None:
+    def __init__(
+        self,
+        model: DualModel,
+        args: DualSemiArguments,
+        *,
+        monolingual: Sequence[Any],
+        phrase_tables: Sequence[PhraseDecoder] = (),
+        **kwargs: Any,
+    ) -> None:
         if not isinstance(args, DualSemiArguments) or args.max_steps < 1:
             raise InputError("Training on monolingual text needs DualSemiArguments with max_steps.")
         if isinstance(monolingual, str) or len(monolingual) != 2 or all(text is None for text in monolingual):
@@ -72,6 +84,10 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
             if text is not None:
                 rows = trainable_rows(text, Request((direction.source_lang,), token=args.hub_token))
                 self._texts.append((BackTranslator(author, direction, self.args), rows))
+        if phrase_tables and args.method == "round-trip":
+            teachers = Teachers(model, [author for author, _ in self._texts], phrase_tables, bool(args.hint_share))
+            self.add_callback(teachers)
+            self.validator.extra_metrics.append(teachers.metrics)
 
     def compute_loss(
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None

@@ -13,7 +13,7 @@ from hf_dual.data.words import composed, split_words
 from hf_dual.phrases.bank import PhraseBank
 from hf_dual.phrases.corpus import LinkedCorpus, link_words
 from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
-from hf_dual.phrases.forms import Forms
+from hf_dual.phrases.forms import Endings, Forms
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.phrases.ngrams import EDGE, START, train_ngrams
 from hf_dual.phrases.table import count_phrases
@@ -130,3 +130,19 @@ def test_a_chain_has_rare_words_often_and_the_same_names_on_both_sides():
     assert all(x.count("garden") <= y.count("Garten") + y.count("garden") for x, y in chains)
     assert sum("garden" in x for x, _ in chains) > 5 * 500 / 63
     assert all([w for w in x.split() if w.isdigit()] == [w for w in y.split() if w.isdigit()] for x, y in chains)
+
+
+def test_a_rare_word_gets_the_form_that_the_monolingual_text_suggests():
+    rows = [("the small garden", "der kleine Garten"), ("a garden", "ein Garten")]
+    alone, with_text = (
+        PhraseDecoder(train_phrases(word_for_word(rows), [y for _, y in rows] + text))
+        for text in ([], ["ein kleiner Garten", "ein kleiner Mann", "der kleine Mann"] * 3)
+    )
+    assert alone.translate("a small garden")[0].text == "ein kleine Garten"
+    assert "ein kleiner Garten" in [one.text for one in with_text.translate("a small garden", 2)]
+
+
+def test_endings_that_go_together_have_an_affinity():
+    endings = Endings([("dogs", "Hunde"), ("bags", "Bande")] * 3 + [("cat", "Katz")] * 5)
+    assert endings.affinity("pigs", "Pferde") == pytest.approx(math.log(7 / (6 * 6 / 12 + 1)))
+    assert endings.affinity("pigs", "Platz") < 0 == endings.affinity("ox", "Ochs")

@@ -174,3 +174,15 @@ def test_a_flag_comes_before_a_pinned_number_and_that_before_a_default(write):
 def test_a_mistake_in_a_plan_is_named(stage, flags, message, write):
     with pytest.raises(InputError, match=message):
         plan(f"--config {write('plan.yaml', yaml.safe_dump({'stages': [stage]}))} {flags}")
+
+
+@pytest.mark.parametrize(
+    ("pairs", "budget", "width"),
+    [(6000, 100, 128), (60_000, 1, 128), (60_000, 4, 256), (300_000, 1, 256), (2e6, 1, 512)],
+)
+def test_a_model_grows_with_the_corpus_and_the_budget(pairs, budget, width):
+    assert plan(f"--budget {budget}", pairs=int(pairs)).settings["d_model"] == width
+
+
+def test_language_models_are_short_unless_a_loss_needs_them():
+    assert plan(pairs=60_000).stages[0].max_steps == 800 < plan("--lambda_xy 0.1", pairs=60_000).stages[0].max_steps

@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from builders import ENGLISH, GERMAN, hf_dual, same_pairs, write_aligned
+from builders import ENGLISH, GERMAN, SHORT, hf_dual, same_pairs, write_aligned
 from children import in_children, shrink_models, signal_at
 
 pytestmark = pytest.mark.slow
@@ -52,3 +52,9 @@ def test_the_text_is_used_unless_that_is_turned_off(off, flags):
 def test_mistakes_stop_the_run_before_it_trains(argv, message, corpus, tmp_path):
     status, _, notes = hf_dual(*argv, *corpus)
     assert status == 1 and message in notes and not (tmp_path / "out").exists()
+
+
+def test_one_text_is_used_where_the_other_holds_only_validation_sentences(flags, tmp_path):
+    (tmp_path / "mono.en").write_text(SHORT[0][0] + "\n")
+    status, table, notes = hf_dual(*flags, "--round_trip_steps", 3)
+    assert status == 0 and "round-trip" in table and "--source_mono holds nothing but" in notes

@@ -1,7 +1,9 @@
 """Stopping a training that has gone wrong or has stalled, before its best checkpoint is lost."""
 
 import logging
+import math
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -84,13 +86,53 @@ class StallGuard(TrainerCallback):
     """Early stopping. Unlike the stock callback it judges from the logs, so a resumed training stops alike."""
 
     def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
-        metric = f"eval_{(args.metric_for_best_model or 'bleu').removeprefix('eval_')}"
+        metric = _deciding(args)
         by_step = {logs["step"]: logs[metric] for logs in state.log_history if metric in logs}
         if (scores := list(by_step.values())) and state.global_step < state.max_steps:
             best = scores.index((min if args.greater_is_better is False else max)(scores))
             control.should_training_stop |= len(scores) - 1 - best >= args.early_stopping_patience
 
     on_train_begin = on_evaluate
+
+
+class PlateauGuard(TrainerCallback):
+    """Ends a training that has stopped improving, but first lowers its rate to 0 over one more interval.
+
+    Much of a training's gain comes as its rate falls, and one evaluation's BLEU is noisy. So it waits until neither
+    that nor the loss improves.
+    """
+
+    cooling: tuple[float, float] | None = None
+
+    def on_step_begin(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        if self.cooling:
+            start, end = self.cooling
+            rates = kwargs["lr_scheduler"].get_last_lr()
+            for group, rate in zip(kwargs["optimizer"].param_groups, rates, strict=True):
+                group["lr"] = rate * (end - state.global_step) / (end - start)
+
+    def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        self.cooling = self._cooling(args, state.log_history)
+        control.should_training_stop |= bool(self.cooling and state.global_step >= self.cooling[1])
+
+    on_train_begin = on_evaluate
+
+    def _cooling(self, args: Any, history: list[dict[str, float]]) -> tuple[float, float] | None:
+        """Its first step and its last."""
+        metric, sign = _deciding(args), -1 if args.greater_is_better is False else 1
+        by_step = {logs["step"]: logs for logs in history if metric in logs}
+        best_score, best_loss, stalled = -math.inf, math.inf, 0
+        for before, step in pairwise([0, *by_step]):
+            score, loss = sign * by_step[step][metric], by_step[step].get("eval_loss", math.inf)
+            stalled = 0 if score > best_score or loss < best_loss else stalled + 1
+            best_score, best_loss = max(best_score, score), min(best_loss, loss)
+            if stalled == args.plateau_patience:
+                return step, 2 * step - before
+        return None
+
+
+def _deciding(args: Any) -> str:
+    return f"eval_{(args.metric_for_best_model or 'bleu').removeprefix('eval_')}"
 
 
 def _of(way: str, logs: dict[str, float]) -> dict[str, float]:
