@@ -36,7 +36,11 @@ _REPEATED = re.compile(r"(?<!\S)((?:\S+ ){1,6}?)\1\1|(?<!\S)((?:\S+ ){4}).*\2.*\
 
 def translated(pair: DualModel, lines: Sequence[str], as_lines: bool = True) -> list[str]:
     lang = pair.config.target_lang
-    beams = LineTranslator(pair, lang).translate(lines) if as_lines else translate(pair, lines, lang)
+    beams = (
+        [one.ranked for one in LineTranslator(pair, lang).translate(lines)]
+        if as_lines
+        else translate(pair, lines, lang)
+    )
     return [best.text for (best,) in beams]
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hf_dual.check.checker import DualChecker
     from hf_dual.decoding.online import DualLogitsProcessor
     from hf_dual.decoding.reranker import DualReranker
+    from hf_dual.documents.translation import translate_document
     from hf_dual.models.pair import DualModel
     from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
     from hf_dual.training.semi import DualSemiTrainer, DualSeq2SeqTrainer
@@ -29,6 +30,7 @@ __all__ = [
     "DualTrainingArguments",
     "InputError",
     "NonFiniteLossError",
+    "translate_document",
 ]
 
 _HOMES = {
@@ -36,6 +38,7 @@ _HOMES = {
     "DualLogitsProcessor": "decoding.online",
     "DualModel": "models.pair",
     "DualReranker": "decoding.reranker",
+    "translate_document": "documents.translation",
     **dict.fromkeys(("DualSemiArguments", "DualTrainingArguments"), "training.arguments"),
     **dict.fromkeys(("DualSemiTrainer", "DualSeq2SeqTrainer"), "training.semi"),
 }

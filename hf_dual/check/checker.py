@@ -111,11 +111,11 @@ class DualChecker:
     def _judged(self, rows: Sequence[Pair]) -> list[Finding]:
         forward, reverse = (WordScorer(direction, self._choice) for direction in self._directions)
         sides = evidence.judge(reverse, [(y, x) for x, y in rows]), evidence.judge(forward, rows)
-        findings = []
+        findings, languages = [], (forward.direction.source_lang, forward.direction.target_lang)
         for row, x, y, is_copy in zip(rows, *sides, untranslated(*self._directions, rows, self._choice), strict=True):
             scores = {fault: None if math.isnan(score) else score for fault, score in evidence.scores(x, y).items()}
             flags = {fault: (score or 0) >= evidence.THRESHOLDS[fault] for fault, score in scores.items()}
-            flags |= {"copy": is_copy, "loop": loops(*row), "numbers": changed_numbers(*row)}
+            flags |= {"copy": is_copy, "loop": loops(*row), "numbers": changed_numbers(*row, languages)}
             flags["too_long"] = None in scores.values()
             raised = [name for name, is_raised in flags.items() if is_raised]
             findings.append(Finding(x.marked, y.marked, scores["hallucination"], scores["omission"], raised))

@@ -10,13 +10,13 @@ from typing import cast
 from hf_dual.check.checker import DualChecker
 from hf_dual.check.page import CheckPage
 from hf_dual.cli import options
-from hf_dual.cli.outputs import check_output
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
 from hf_dual.evaluation.swapped import warn_of_swapped_sides
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.saving.files import writing_text
+from hf_dual.saving.outputs import check_output
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     direction, _ = pair.translators(arguments.to)
     engine = {name: getattr(arguments, name) for name in ("engine", "compute_type", "batch_size")}
     checker, languages = DualChecker(pair, arguments.to, **engine), (direction.source_lang, direction.target_lang)
-    corpus = options.open_data(arguments, languages, keeps_columns=True)
+    corpus = options.open_data(arguments, languages, keeps_columns=True, is_for_review=True)
     if arguments.html:
         check_output("--html", Path(arguments.html).expanduser(), [arguments.pair], corpus.paths)
     if (total := corpus.check()) == 0:

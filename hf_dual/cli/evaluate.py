@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hf_dual.cli import options
-from hf_dual.cli.outputs import check_output
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.shifts import watching_for_shifts
 from hf_dual.data.text import LINE_BREAKS, read_lines
@@ -18,6 +17,7 @@ from hf_dual.evaluation.swapped import warn_of_swapped_sides
 from hf_dual.evaluation.systems import System, evaluate_pair, given_system
 from hf_dual.reporting.table import format_table
 from hf_dual.saving.files import writing_text
+from hf_dual.saving.outputs import check_output
 
 
 def run(arguments: Namespace) -> None:

@@ -4,9 +4,9 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
-from hf_dual.cli.outputs import check_output
 from hf_dual.models.pair import DualModel
 from hf_dual.saving.export import export
+from hf_dual.saving.outputs import check_output
 
 logger = logging.getLogger(__name__)
 

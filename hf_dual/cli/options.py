@@ -14,7 +14,6 @@ from typing import Any, TextIO
 
 import torch
 
-from hf_dual.cli.outputs import check_output
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Number, ReaderSettings, Request, Row, beside, known_codec
@@ -27,6 +26,7 @@ from hf_dual.models.pair import DualModel
 from hf_dual.models.vocabulary import count_characters
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.saving.files import writing_text
+from hf_dual.saving.outputs import check_output
 
 _BLOCK_LINES = 512
 _ESCAPED = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
@@ -42,6 +42,16 @@ def engine(arguments: Namespace) -> EngineChoice:
     return EngineChoice(arguments.engine, arguments.compute_type, batch_size=arguments.batch_size)
 
 
+def paths(arguments: Namespace) -> tuple[Path | None, Path | None]:
+    """Of the input and of the output; None is the standard one."""
+    path, output = (
+        None if name in (None, "-") else Path(name).expanduser() for name in (arguments.input, arguments.output)
+    )
+    if output:
+        check_output("--output", output, [arguments.pair], [path or Path("/dev/stdin")])
+    return path, output
+
+
 @contextmanager
 def line_files(arguments: Namespace, description: str) -> Iterator[tuple[Iterator[list[str]], TextIO]]:
     """The input's lines in blocks, and where the results go. A file is read through first, to find any fault.
@@ -49,11 +59,7 @@ def line_files(arguments: Namespace, description: str) -> Iterator[tuple[Iterato
     From standard input each block is what has arrived so far, so a single line is answered at once.
     """
     encoding = arguments.encoding and known_codec(arguments.encoding)
-    path = None if arguments.input in (None, "-") else Path(arguments.input).expanduser()
-
-    output = None if arguments.output in (None, "-") else Path(arguments.output).expanduser()
-    if output:
-        check_output("--output", output, [arguments.pair], [path or Path("/dev/stdin")])
+    path, output = paths(arguments)
 
     def with_progress(path: Path, total: int) -> Iterator[list[str]]:
         with progress_bar(description, total=total, unit="line") as bar:
@@ -89,8 +95,8 @@ def request(arguments: Namespace, languages: tuple[str, ...], **options: Any) ->
     return Request(languages, settings, **options)
 
 
-def open_data(arguments: Namespace, languages: tuple[str, ...], keeps_columns: bool = False) -> Corpus:
-    return open_corpus(arguments.data, request(arguments, languages, keeps_columns=keeps_columns), arguments.split)
+def open_data(arguments: Namespace, languages: tuple[str, ...], **wishes: bool) -> Corpus:
+    return open_corpus(arguments.data, request(arguments, languages, **wishes), arguments.split)
 
 
 def record(languages: Sequence[str], row: Row, results: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -81,6 +82,15 @@ def sample_words(language: str) -> str:
     return " ".join([*locale.months["format"]["wide"].values(), *locale.days["format"]["wide"].values()])
 
 
+def usual_letters(language: str) -> set[str]:
+    """The small letters that come several times in that language's names of languages and countries."""
+    if not ((tag := parse_tag(language)) and localedata.exists(tag.language)):
+        return set()
+    locale = Locale.parse(tag.language)
+    counts = Counter("".join([*locale.languages.values(), *locale.territories.values()]).lower())
+    return {letter for letter, count in counts.items() if letter.islower() and len(letter.upper()) == 1 and count > 4}
+
+
 def is_language_code(text: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,4}){0,2}", text) and parse_tag(text))
 
@@ -96,6 +106,10 @@ def script_of(language: str) -> str | None:
     code, regions = parse_tag(language) or Tag("".join(_words(language)[:1]), frozenset())
     keys, likely = [*(f"{code}_{region.upper()}" for region in sorted(regions)), code], get_global("likely_subtags")
     return stated_script(language) or next((likely[key].split("_")[1] for key in keys if key in likely), None)
+
+
+def is_right_to_left(language: str) -> bool:
+    return script_of(language) in ("Adlm", "Arab", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa")
 
 
 @lru_cache(maxsize=4096)

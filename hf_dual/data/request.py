@@ -78,6 +78,7 @@ class Request:
     settings: ReaderSettings = field(default_factory=ReaderSettings)
     token: str | bool | None = field(default=None, repr=False)  # for a private data set
     keeps_columns: bool = False  # whether the rows of a table or of records are `WideRow`s
+    is_for_review: bool = False  # or else the drafts of a PO or XLIFF file are left out
     has_language_flags: bool = False  # or else the languages are those of a pair
     named: set[str] = field(default_factory=set, compare=False)  # the languages that the text read so far has named
 

@@ -10,6 +10,11 @@ from hf_dual.data.filters import UNSPACED_LETTER
 Words = list[str]
 
 _WORD = regex.compile(rf"\s*(?:(?:(?!{UNSPACED_LETTER.pattern})[\p{{L}}\p{{M}}\p{{N}}])+|\X)")
+# Soft hyphens and marks of direction. Joiners spell words, and so may a zero-width space in a script without spaces.
+INVISIBLE = regex.compile(
+    rf"[\xad\u061c\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]|(?<!{UNSPACED_LETTER.pattern})\u200b"
+)
+_ODD_SPACE = regex.compile(r"[\xa0\u2000-\u200a\u202f\u205f]")
 
 
 def split_words(text: str) -> Words:
@@ -20,6 +25,11 @@ def split_words(text: str) -> Words:
 def composed(texts: Iterable[str]) -> list[str]:
     """In Unicode's composed form (NFC), in which the models read and write."""
     return [unicodedata.normalize("NFC", text) for text in texts]
+
+
+def plain(text: str) -> str:
+    """As every model meets it, in training as in use: composed, with ordinary spaces and without invisible marks."""
+    return text if text.isascii() else unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", INVISIBLE.sub("", text)))
 
 
 def is_mark(word: str) -> bool:

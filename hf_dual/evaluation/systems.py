@@ -19,6 +19,7 @@ from hf_dual.models.pair import DualModel
 from hf_dual.models.vocabulary import count_characters
 from hf_dual.runtime.processes import is_main_process, map_shared
 from hf_dual.runtime.progress import progress_bar
+from hf_dual.text.candidates import Drafter
 from hf_dual.text.translator import LineTranslator
 
 _BLOCK_LINES = 512
@@ -66,7 +67,7 @@ def by_direction(pair: DualModel, pairs: Sequence[Pair]) -> list[tuple[Direction
     return [(pair.xy, xs, ys), (pair.yx, ys, xs)]
 
 
-class _SharingTranslator(LineTranslator):
+class _SharingDrafter(Drafter):
     """What `hf-dual translate` runs, except that the translators of several rules search each sentence only once."""
 
     found: dict[str, Candidates]
@@ -88,21 +89,22 @@ def _translations(
     lines: Sequence[str],
 ) -> list[tuple[str, ...]]:
     """Each line's translation under each of the `rules`."""
-    translators = [_SharingTranslator(pair, tgt_lang, **options, dual=False) for _ in rules]
-    for translator, own in zip(translators, rules, strict=True):
+    translator = LineTranslator(pair, tgt_lang, **options, dual=False)
+    drafters = [_SharingDrafter(pair, tgt_lang, **options, dual=False) for _ in rules]
+    for drafter, own in zip(drafters, rules, strict=True):
         hints = helpers_of(own)["hints"]
         used = [weights for weights in rules if weights and weights.hints == hints]
         keep = all_for(max(used, key=lambda weights: weights.lm_weight)) if used else "first"
-        translator.weights = own
-        translator.searching = {"keep": keep, "hints": hints, "table": any(weights.table for weights in used)}
+        drafter.weights = own
+        drafter.searching = {"keep": keep, "hints": hints, "table": any(weights.table for weights in used)}
     results: list[tuple[str, ...]] = []
     with progress_bar(title if is_main_process() else None, total=len(lines), unit="line", leave=False) as bar:
         for some in chunks(lines, _BLOCK_LINES):
             found: dict[bool, dict[str, Candidates]] = {False: {}, True: {}}  # without hints, and with them
             columns = []
-            for translator in translators:
-                translator.found = found[translator.searching["hints"]]
-                columns.append([ranked[0].text for ranked in translator.translate(some)])
+            for drafter in drafters:
+                translator.drafter, drafter.found = drafter, found[drafter.searching["hints"]]
+                columns.append([result.text for result in translator.translate(some)])
             results += zip(*columns, strict=True)
             bar.update(len(some))
     return results

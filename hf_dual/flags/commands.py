@@ -17,7 +17,9 @@ PROGRAMS = {
     "semi": ("hf_dual.recipes.semi", "Improve a pair with monolingual text."),
     "assemble": ("hf_dual.cli.assemble", "Make a pair from existing models, with no data and no training."),
 }
-DATA_HELP = "Line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE; a table, JSON or XML file; a data set."
+DATA_HELP = (
+    "Line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE; a table, JSON, PO or XML file; a data set."
+)
 _ALPHA_HELP = "Rank by A·log P(y|x) + (1−A)·log P(x|y)."
 
 
@@ -34,13 +36,15 @@ def main_parser() -> ArgumentParser:
 
 
 def translate(parser: ArgumentParser) -> None:
-    """Translate lines of text, one output line for each input line."""
+    """Translate a document, or lines of text with one output line for each."""
     _add_pair(parser)
     parser.add_argument("--to", required=True, metavar="LANG", help="The language to translate into.")
     _add_decoding(parser)
     parser.add_argument("--n_best", type=int, metavar="N", help="Print each line's N best, with scores, as JSON.")
     parser.add_argument("--no_split", action="store_true", help="Translate each line as one sentence.")
     parser.add_argument("--protect", metavar="REGEX", action="append", help="Further text to keep. May be repeated.")
+    about = "text, markdown, html, po, xliff, json, srt, vtt or docx. By default the input's extension tells."
+    parser.add_argument("--format", metavar="F", action=Once, help=about)
     _add_files(parser)
 
 
@@ -162,7 +166,7 @@ def _add_further_weights(parser: ArgumentParser) -> None:
 def _add_files(parser: ArgumentParser) -> None:
     parser.add_argument("--input", metavar="FILE", action=Once, help="Read this file, not standard input.")
     parser.add_argument("--output", metavar="FILE", action=Once, help="Write this file, once the work is complete.")
-    parser.add_argument("--encoding", help="Of the input, unless it has a byte-order mark: UTF-8. Output is UTF-8.")
+    parser.add_argument("--encoding", help="Of the input, unless it has a byte-order mark: UTF-8.")
 
 
 def _add_data(parser: ArgumentParser, split: str) -> None:

@@ -156,8 +156,14 @@ class Direction(Scorer):
         return list(map(Example, self.encode_sources([x for x, _ in rows]), self.encode_targets([y for _, y in rows])))
 
     def decode(self, sequences: Sequence[list[int]]) -> list[str]:
-        """Each as one line."""
-        return [LINE_BREAKS.sub(" ", text).strip() for text in self.detokenize(list(sequences))] if sequences else []
+        """Each as one line, with U+FFFD in place of `<unk>`."""
+        texts = self.detokenize(list(sequences)) if sequences else []
+        for row, ids in enumerate(sequences):
+            if self.unk in ids:
+                hidden = set(self.tokenizer.all_special_ids) - {self.unk}
+                shown = self.tokenizer.decode([id_ for id_ in ids if id_ not in hidden])
+                texts[row] = shown.replace(self.tokenizer.unk_token, "\ufffd")
+        return [LINE_BREAKS.sub(" ", text).strip() for text in texts]
 
     def detokenize(self, sequences: list[list[int]]) -> list[str]:
         tokenizer = self.tokenizer

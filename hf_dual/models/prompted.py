@@ -1,7 +1,6 @@
 """A decoder-only model as a direction: it reads a prompt that holds the source, and goes on with the translation."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -13,6 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.data.languages import english_name
 from hf_dual.data.text import LINE_BREAKS
+from hf_dual.data.words import plain
 from hf_dual.errors import InputError, first_line
 from hf_dual.models.batches import IGNORED, Batch, Example, pad
 from hf_dual.models.direction import Direction, Processor
@@ -188,7 +188,7 @@ class PromptedDirection(Direction):
 
     def _as_text(self, text: str) -> str:
         """A special token in somebody's sentence must not end the turn, so it gets a space inside."""
-        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", unicodedata.normalize("NFC", text))
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", plain(text))
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
         options = {"add_special_tokens": False, "split_special_tokens": False, "verbose": False}

@@ -2,7 +2,6 @@
 
 import math
 import os
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.data.batching import token_batches
+from hf_dual.data.words import plain
 from hf_dual.errors import InputError
 from hf_dual.models import adapters
 from hf_dual.models.attention import head_attention, recording
@@ -60,6 +60,7 @@ class Scorer(nn.Module):
         if tokenizer.eos_token_id is None:
             raise InputError(f"The tokenizer of {self.model_name} has no EOS token.")
         self.eos: int = tokenizer.eos_token_id
+        self.unk: int | None = None if tokenizer.unk_token_id == self.eos else tokenizer.unk_token_id
         self.columns = output_columns(model)
         config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
         self.vocab_size: int = max(len(tokenizer), getattr(config, "vocab_size", None) or 0)
@@ -210,8 +211,8 @@ class Scorer(nn.Module):
     def token_ids(
         self, texts: Sequence[str], role: str = "text", special: bool = True, eos: bool = True
     ) -> list[list[int]]:
-        """Accents are composed (NFC), and a literal `</s>` or `<pad>` in the text is tokenised as text."""
-        texts, last = [unicodedata.normalize("NFC", text) for text in texts], self.tokenizer.eos_token_id
+        """Of the `plain` text. A literal `</s>` or `<pad>` in the text is tokenised as text."""
+        texts, last = [plain(text) for text in texts], self.tokenizer.eos_token_id
         for token in self._unsplittable:
             texts = [text.replace(token, f"{token[0]} {token[1:]}") for text in texts]
         encoded = self.tokenize(texts, role, special) if texts else []

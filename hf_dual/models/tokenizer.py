@@ -1,12 +1,12 @@
 """The subword tokenizer of models trained from scratch."""
 
 import json
-import unicodedata
 from collections.abc import Iterable
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
+from hf_dual.data.words import plain
 from hf_dual.errors import InputError
 
 EOS, UNK, PAD = "</s>", "<unk>", "<pad>"
@@ -32,7 +32,7 @@ def train_tokenizer(sentences: Iterable[str], vocab_size: int) -> TokenizersBack
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train_from_iterator((unicodedata.normalize("NFC", sentence) for sentence in sentences), trainer)
+    tokenizer.train_from_iterator(map(plain, sentences), trainer)
     learned = json.loads(tokenizer.to_str())["model"]
     vocab = {**learned["vocab"], PAD: len(learned["vocab"])}
     tokenizer.model = models.BPE(vocab, [tuple(merge) for merge in learned["merges"]])
@@ -55,8 +55,7 @@ def adopt_tokenizer(own: PreTrainedTokenizerBase) -> TokenizersBackend:
 
 def sentence_lengths(tokenizer: PreTrainedTokenizerBase, sentences: Iterable[str]) -> list[int]:
     """In tokens, with EOS."""
-    composed = [unicodedata.normalize("NFC", sentence) for sentence in sentences]
-    return [len(ids) for ids in tokenizer(composed, verbose=False).input_ids]
+    return [len(ids) for ids in tokenizer(list(map(plain, sentences)), verbose=False).input_ids]
 
 
 def _wrapped(tokenizer: Tokenizer, eos: str, unk: str, pad: str) -> TokenizersBackend:

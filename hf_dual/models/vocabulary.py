@@ -20,6 +20,7 @@ import torch
 from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2, set_min_log_level
 from transformers import M2M100Tokenizer, MarianTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_dual.data.words import plain
 from hf_dual.models.tags import savable
 from hf_dual.saving.loading import load_tokenizer
 
@@ -50,7 +51,7 @@ def unwritable_characters(tokenizer: PreTrainedTokenizerBase, counts: Counter[st
 
 
 def count_characters(texts: Iterable[str]) -> Counter[str]:
-    return Counter(unicodedata.normalize("NFC", "".join(texts)))
+    return Counter(plain("".join(texts)))
 
 
 def listed(characters: Counter[str]) -> str:

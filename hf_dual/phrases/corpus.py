@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hf_dual.data.mixing import Rows, shuffled
 from hf_dual.data.request import Pair
-from hf_dual.data.words import Words, composed, split_words
+from hf_dual.data.words import Words, plain, split_words
 from hf_dual.phrases.links import Link, align
 from hf_dual.runtime.memory import return_freed_memory
 from hf_dual.runtime.speed import gc_disabled
@@ -50,7 +50,5 @@ def _linked(rows: tuple[Pair, ...], known: tuple[Pair, ...]) -> LinkedCorpus:
 
 
 def _split(rows: Sequence[Pair]) -> list[tuple[Words, Words]]:
-    split = (
-        [[*map(sys.intern, split_words(text))] for text in composed(row)] for row in rows
-    )  # each word is held once
+    split = ([[*map(sys.intern, split_words(plain(text)))] for text in row] for row in rows)  # each word is held once
     return [(x, y) for x, y in split if x and y and max(len(x), len(y)) <= _MOST_WORDS]

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from functools import cached_property
 from typing import Any, Self
 
-from hf_dual.data.words import Words, composed, is_mark, split_words
+from hf_dual.data.words import Words, is_mark, plain, split_words
 from hf_dual.phrases.corpus import LinkedCorpus
 from hf_dual.phrases.forms import Forms
 
@@ -59,7 +59,7 @@ class Lexicon:
 
     def hinted_in_training(self, source: str, target: str, rng: random.Random) -> str:
         """Mostly as if the corpus had not held this sentence, or the model would learn that no hint is wrong."""
-        (target,) = composed([target])
+        target = plain(target)
 
         def hint(word: str) -> str:
             translations = self.translations.get(word, {})
@@ -77,7 +77,7 @@ class Lexicon:
         return next(iter(self.translations.get(word, ())), None) or self._of_another_form(word) or word
 
     def _replaced(self, source: str, hint: Any) -> str:
-        words = split_words(composed([source])[0])
+        words = split_words(plain(source))
         for index, spaced in enumerate(words):
             word = spaced.lstrip()
             if self.counts.get(word, 0) <= _RARE and _is_word(word):

@@ -1,6 +1,7 @@
 """Writing files so that a crash or a full disk, at any moment, leaves either the old content or the new."""
 
 import glob
+import io
 import os
 import re
 import shutil
@@ -8,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from filelock import FileLock
 from xopen import xopen
@@ -17,7 +18,7 @@ from hf_dual.errors import InputError
 from hf_dual.saving.names import CONFIG_FILE
 
 _SCRATCH = "_saving-"
-_DATA_FILE = re.compile(r"\.([ct]sv|jsonl?|parquet|tmx|xml|txt|gz|xz|bz2)$")
+_DATA_FILE = re.compile(r"\.([ct]sv|jsonl?|parquet|tmx|po|xlf|xliff|xml|txt|gz|xz|bz2)$")
 
 
 def is_hub_id(name: str) -> bool:
@@ -78,18 +79,29 @@ def creating(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def writing_text(path: Path) -> Iterator[TextIO]:
+    """As `writing_bytes`, for UTF-8."""
+    with writing_bytes(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="\n")
+        try:
+            yield text
+        finally:
+            text.detach()
+
+
+@contextmanager
+def writing_bytes(path: Path) -> Iterator[BinaryIO]:
     """A scratch file that takes the place of `path` once it is written, compressed if the name asks for that.
 
     Until then it has no name, so a kill leaves nothing behind. A pipe or a device is written directly.
     """
     if path.exists() and not path.is_file():
-        with path.open("w", encoding="utf-8", newline="\n") as file:
-            yield file
+        with path.open("wb") as direct:
+            yield direct
         return
     target = path.resolve()  # a link stays a link
     target.parent.mkdir(parents=True, exist_ok=True)
     whole = target.with_name(f"_partial.{target.name[:40]}{path.suffix.lower()}")
-    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=target.parent) as file:
+    with tempfile.TemporaryFile(dir=target.parent) as file:
         yield file
         file.seek(0)
         try:
@@ -97,7 +109,7 @@ def writing_text(path: Path) -> Iterator[TextIO]:
             with xopen(whole, "wb", threads=0) as copy:
                 if target.exists():
                     shutil.copymode(target, whole)
-                copy.writelines(line.encode() for line in file)
+                shutil.copyfileobj(file, copy)
             _sync(whole)
             whole.replace(target)
         finally:

@@ -11,7 +11,7 @@ from hf_dual.data import mixing
 from hf_dual.data.mixing import Rows, chunks
 from hf_dual.data.request import Pair
 from hf_dual.data.text import LINE_BREAKS
-from hf_dual.data.words import composed, split_words
+from hf_dual.data.words import plain, split_words
 from hf_dual.decoding.translation import decide, search
 from hf_dual.evaluation.measures import Output, load_measures
 from hf_dual.evaluation.systems import by_direction
@@ -37,7 +37,7 @@ def is_update(pair: DualModel, rows: Rows) -> bool:
     """Whether the rows lack the corpus that the pair has learnt from. Without a lexicon, only their number tells."""
     if not pair.xy.lexicon:
         return mixing.size(rows) < 1000
-    sources = composed(x for x, _ in islice(mixing.shuffled(rows, "phrases"), MOST_PAIRS))
+    sources = (plain(x) for x, _ in islice(mixing.shuffled(rows, "phrases"), MOST_PAIRS))
     words, known = {word.lstrip() for source in sources for word in split_words(source)}, pair.xy.lexicon.counts
     return len(words & known.keys()) < _OLD_WORDS * len(known)
 

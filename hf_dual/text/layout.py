@@ -1,74 +1,121 @@
 """Cutting a line into the sentences that are translated and the text around them, which is copied."""
 
+import html
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import regex
-import sentencex
 
 from hf_dual.data.filters import UNSPACED_LETTER
-from hf_dual.data.languages import parse_tag
-from hf_dual.text.sentence import Sentence
-from hf_dual.text.spans import ENTITY, Kind, Span, SpanFinder, between, masked
+from hf_dual.data.words import INVISIBLE
+from hf_dual.text.boundaries import outer_marks, sentence_starts
+from hf_dual.text.reading import Reader
+from hf_dual.text.sentence import Sentence, Setting
+from hf_dual.text.spans import BREAK, ENTITY, GUARDED, Kind, Span, SpanFinder, between, masked
 
 # No sentence goes on across one of these.
-_BLOCK_TAGS = {"blockquote", "br", "button", "caption", "dd", "div", "dt", "entry", "hr", "label", "li", "ol", "option"}
+_BLOCK_TAGS = {
+    "blockquote",
+    BREAK,
+    "button",
+    "caption",
+    "dd",
+    "div",
+    "dt",
+    "entry",
+    "hr",
+    "label",
+    "li",
+    "ol",
+    "option",
+}
 _BLOCK_TAGS |= {"p", "section", "table", "td", "th", "title", "tr", "ul", *(f"h{level}" for level in range(1, 7))}
 _BULLETS = regex.compile(r"(?:\s*(?:(?:[-*+–—>#]+|\(?(?:\d{1,3}(?:\.\d+)*[.)]|\p{Ll}\))|\[[ xX]\])\s|[•‣⁃◦▪●■・·]))*")
-_BLOCK = regex.compile(r"[^\t\n]+")
-_LETTER, _SENTENCE_END = regex.compile(r"\p{L}"), regex.compile(r"[\p{Sentence_Terminal}…;።།].*\p{L}", regex.DOTALL)
-_GLUED = regex.compile(r"(?<=[!-~])[!-~]")
+_BLOCK = regex.compile(r"(?:(?! \| )[^\t\n])+")
+_LETTER = regex.compile(r"\p{L}")
 
 
 class Layout(NamedTuple):
     """`copied` has what comes before each sentence, and at last what follows them all."""
 
+    line: str
     copied: list[str]
     sentences: list[Sentence]
 
     def filled(self, translations: Sequence[str]) -> str:
         """Sentences that had no space between them get one, if they are now in a script with spaces."""
-        line = self.copied[0]
+        if all(text == sentence.raw for text, sentence in zip(translations, self.sentences, strict=True)):
+            return self.line if self.line.strip() else ""
+        parts = [self.copied[0]]
         for number, (text, after) in enumerate(zip(translations, self.copied[1:], strict=True), start=1):
             needs_space = not after and number < len(translations) and not UNSPACED_LETTER.search(text)
-            line += text + (" " if needs_space else after)
-        return line
+            parts += text, " " if needs_space else after
+        return "".join(parts)
 
 
-def lay_out(line: str, language: str, finder: SpanFinder, split: bool = True) -> Layout:
-    spans = finder.find(line)
-    letters, starts = masked(line, spans), [span.start for span in spans]
+def lay_out(
+    given: str,
+    language: str,
+    finder: SpanFinder,
+    split: bool = True,
+    reader: Reader | None = None,
+    has_markup: bool = True,
+) -> Layout:
+    spans = finder.find(given, has_markup)
+    is_markup = has_markup and (any(given[one.start] == "<" and one.tag for one in spans) or bool(ENTITY.search(given)))
+    if (line := _as_characters(given, spans)) != given:
+        spans = finder.find(line, has_markup)
     # To the splitter a placeholder looks like a name, and markup like spaces.
-    text, code = masked(line, spans, word="X"), tag.language if (tag := parse_tag(language)) else language
-    is_markup = any(span.tag for span in spans) or bool(ENTITY.search(line))
-    copied, sentences, done = [], [], 0
-    for block in _blocks(text, spans) if split else [(0, len(line))]:
-        first = _BULLETS.match(text, *block).end()  # type: ignore[union-attr]
-        for start, end in _sentences(text[first : block[1]], code) if split else [(0, len(line) - first)]:
-            start, end = first + start, first + end
-            if _LETTER.search(letters, start, end):
-                start, end = _with_its_tags(text, spans, starts, start, end, room=(max(done, first), block[1]))
-                inside = spans[bisect_left(starts, start) : bisect_left(starts, end)]
-                own = [span._replace(start=span.start - start, end=span.end - start) for span in inside]
-                copied.append(line[done:start])
-                sentences.append(Sentence(line[start : (done := end)], own, finder, is_markup))
-    return Layout([*copied, line[done:] if line.strip() else ""], sentences)
+    text = masked(line, spans, word="X")
+    bounds, marks = _bounds(text, spans, language, split)
+    spans = sorted([*spans, *(Span(at, at + 1, Kind.POINT, GUARDED) for at in marks)], key=lambda span: span.start)
+    letters = ENTITY.sub(lambda entity: html.unescape(entity[0]).ljust(len(entity[0])), masked(line, spans))
+    text, starts = masked(line, spans, word="X"), [span.start for span in spans]
+
+    copied, sentences, done, setting = [], [], 0, Setting(finder, reader, has_markup, is_markup)
+    for start, end, first, last in bounds:
+        if _LETTER.search(letters, start, end):
+            start, end = _with_its_tags(text, spans, starts, start, end, room=(max(done, first), last))
+            inside = spans[bisect_left(starts, start) : bisect_left(starts, end)]
+            own = [span._replace(start=span.start - start, end=span.end - start) for span in inside]
+            copied.append(line[done:start])
+            sentences.append(Sentence(line[start:end], own, setting))
+            done = end
+    return Layout(given, [*copied, line[done:]], sentences)
+
+
+def _as_characters(line: str, spans: Sequence[Span]) -> str:
+    """Outside the spans, without invisible marks, and with characters for the entities that can start no markup."""
+
+    def character(entity: regex.Match[str]) -> str:
+        decoded = html.unescape(entity[0])
+        return decoded if decoded in "\"'" or (len(decoded) == 1 and not decoded.isascii()) else entity[0]
+
+    if line.isascii() and "&" not in line:
+        return line
+    texts = [INVISIBLE.sub("", ENTITY.sub(character, line[a:b])) for a, b in between(spans, 0, len(line))]
+    return "".join(text + line[span.start : span.end] for text, span in zip(texts, spans, strict=False)) + texts[-1]
+
+
+def _bounds(
+    text: str, spans: Sequence[Span], language: str, split: bool
+) -> tuple[list[tuple[int, int, int, int]], list[int]]:
+    """The start and the end of each sentence and of its block, and the places of the marks around sentences."""
+    bounds, marks = [], []
+    for block_start, last in _blocks(text, spans) if split else [(0, len(text))]:
+        first = _BULLETS.match(text, block_start, last).end()  # type: ignore[union-attr]
+        starts = sentence_starts(text[first:last], language) if split else [0]
+        marks += [first + at for at in outer_marks(text[first:last], starts)] if split else []
+        bounds += [(first + start, first + end, first, last) for start, end in pairwise([*starts, last - first])]
+    return bounds, marks
 
 
 def _blocks(text: str, spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
     for start, end in between((span for span in spans if span.tag in _BLOCK_TAGS), 0, len(text)):
-        yield from (match.span() for match in _BLOCK.finditer(text, start, end))
-
-
-def _sentences(text: str, language: str) -> list[tuple[int, int]]:
-    if not _SENTENCE_END.search(text):
-        return [(0, len(text))]
-    starts = {sentence["start_index"] for sentence in sentencex.get_sentence_boundaries(language, text)}
-    # A name such as "file.Name" or "Yahoo!Mail" has a sentence's end in it, but no space after that.
-    whole = {at for at in starts if not _GLUED.match(text, at)}
-    return list(pairwise(sorted({0, *whole, len(text)})))
+        for match in _BLOCK.finditer(text, start, end):
+            yield match.start() + match[0].startswith("| "), match.end()
 
 
 def _with_its_tags(

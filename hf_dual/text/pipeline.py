@@ -13,7 +13,8 @@ from hf_dual.decoding.reranker import Beams
 from hf_dual.decoding.rules import Weights, hypothesis_record
 from hf_dual.errors import InputError
 from hf_dual.models.pair import DualModel
-from hf_dual.text.translator import LineTranslator
+from hf_dual.text.doubts import warn_of_doubts
+from hf_dual.text.translator import LineTranslator, Result
 
 TASK = "dual-translation"
 _WEIGHTS = ("alpha", "lm_weight", "length_bonus")
@@ -62,9 +63,10 @@ class DualTranslationPipeline(Pipeline):
 
     def _stream(self, inputs: Iterable[str], options: dict[str, Any]) -> Iterator[Any]:
         translator = self._translator(**options)
-        for texts in chunks(inputs, _CHUNK):
-            yield from self.postprocess(self._forward(self.preprocess(texts), translator), options.get("n_best"))
-        translator.warn_of_loops()
+        for number, texts in enumerate(chunks(inputs, _CHUNK)):
+            results, weights = self._forward(self.preprocess(texts), translator)
+            warn_of_doubts(enumerate((result.doubts for result in results), start=number * _CHUNK + 1), "input")
+            yield from self.postprocess(([result.ranked for result in results], weights), options.get("n_best"))
 
     def preprocess(self, texts: list[str]) -> list[str]:
         for text in texts:
@@ -72,7 +74,7 @@ class DualTranslationPipeline(Pipeline):
                 raise InputError(f"The pipeline translates strings of valid Unicode, but one input is {text!r}.")
         return texts
 
-    def _forward(self, texts: list[str], translator: LineTranslator) -> tuple[Beams, Weights | None]:
+    def _forward(self, texts: list[str], translator: LineTranslator) -> tuple[list[Result], Weights | None]:
         return translator.translate(texts), translator.weights
 
     def _translator(

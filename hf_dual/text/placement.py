@@ -6,15 +6,19 @@ any model, also one that has never seen markup.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from hf_dual.data.languages import parse_tag
 from hf_dual.data.words import Words, is_mark, split_words
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.word_scores import WordScorer
-from hf_dual.models.pair import DualModel
-from hf_dual.text.sentence import Mark, Range, Sentence
+from hf_dual.text.reading import Range
+from hf_dual.text.sentence import Mark, Sentence
+
+if TYPE_CHECKING:
+    from hf_dual.models.pair import DualModel
 
 _RESCORED, _LISTED = 5, 200  # of the best ranges by the forward model, so many get the reverse model's opinion
 _NATS, _BAR = 3.0, 0.4  # a loss of so many nats counts 63% of the most, and a word must lose more than the bar
@@ -35,11 +39,28 @@ def relative_position(question: Question) -> Range:
 
 
 class Placer:
-    def __init__(self, pair: DualModel, tgt_lang: str, choice: EngineChoice) -> None:
+    def __init__(self, pair: "DualModel", tgt_lang: str, choice: EngineChoice) -> None:
         self.forward, self.reverse = (WordScorer(direction, choice) for direction in pair.translators(tgt_lang))
+        language = parse_tag(self.forward.direction.target_lang)
+        self._capitals = {ord("i"): "İ"} if language and language.language in ("tr", "az") else {}
 
     def finished(self, rows: Sequence[tuple[Sentence, str]]) -> list[str]:
-        """Each translation with its sentence's markup."""
+        """Each translation with its sentence's markup and capitals."""
+        placed = iter(self._placed(self._shouted([row for row in rows if row[1] != row[0].text])))
+        return [sentence.raw if text == sentence.text else next(placed) for sentence, text in rows]
+
+    def _shouted(self, rows: Sequence[tuple[Sentence, str]]) -> list[tuple[Sentence, str]]:
+        targets = [split_words(text) if sentence.shouted else [text] for sentence, text in rows]
+        asked = [
+            Question(sentence.words, target, stretch)
+            for (sentence, _), target in zip(rows, targets, strict=True)
+            for stretch in sentence.shouted
+        ]
+        for question, ((start, end), *_) in zip(asked, self.locate(asked), strict=True):
+            question.target[start:end] = [word.translate(self._capitals).upper() for word in question.target[start:end]]
+        return [(sentence, "".join(target)) for (sentence, _), target in zip(rows, targets, strict=True)]
+
+    def _placed(self, rows: Sequence[tuple[Sentence, str]]) -> list[str]:
         targets = [split_words(translation) if sentence.root.children else [] for sentence, translation in rows]
         asked = [
             {mark: Question(sentence.words, target, _anchor(mark, sentence.words)) for mark in sentence.root.walk()}

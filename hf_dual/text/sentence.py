@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, count
+from typing import NamedTuple
 
 import regex
 
-from hf_dual.data.words import Words, split_words
-from hf_dual.text.spans import ENTITY, Kind, Span, SpanFinder, between, masked, paired
-
-Range = tuple[int, int]  # of words; a point lies between two, and its range is empty
+from hf_dual.data.words import Words, plain, split_words
+from hf_dual.text.numbers import FIGURE
+from hf_dual.text.reading import Range, Reader
+from hf_dual.text.spans import ENTITY, GUARDED, SILENT, Kind, Span, SpanFinder, between, masked, paired
 
 _MOST_NESTED = 32
 _CLOSING = ".,;:!?)"  # no space goes before these
+_IN_WORD = regex.compile(rf"(?:(?<!\w)\p{{LC}}+)?(?:{FIGURE.pattern})", regex.VERSION1)  # as A4 and m² are
 _FILLED_IN_ORDER = regex.compile(r"%(?![(%{]|\d+(?:\$|$)).+|\{(?:[:!].*)?\}")  # such as %s and {}, unlike %2$s
 
 
@@ -37,31 +39,72 @@ class Mark:
             yield from child.walk()
 
 
+class Setting(NamedTuple):
+    """What the sentences of a line share."""
+
+    finder: SpanFinder
+    reader: Reader | None = None
+    may_have_markup: bool = True
+    is_markup: bool = False  # whether the line has a tag or an entity
+
+
 class Sentence:
     """In `text`, each span that is like a word has a stand-in such as X1, unless `stand_ins` is off."""
 
     def __init__(
-        self, raw: str, spans: Sequence[Span], finder: SpanFinder, is_markup: bool, stand_ins: bool = True
+        self, raw: str, spans: Sequence[Span], setting: Setting, stand_ins: bool = True, guards_figures: bool = False
     ) -> None:
-        self.raw, self.spans, self.finder, self.is_markup = raw, spans, finder, is_markup
-        protected = [raw[span.start : span.end] for span in spans if span.kind is Kind.WORD] * stand_ins
+        self.raw, self.setting, self.guards_figures, reader = raw, setting, guards_figures, setting.reader
+        self._given = spans
+        unreadable = list(reader.unreadable(self._unspanned(spans))) if reader else []
+        self.has_unreadable_words, self.spans = bool(unreadable), _with_guarded(spans, unreadable)
+        if guards_figures:
+            self.spans = _with_guarded(
+                self.spans, [one.span() for one in _IN_WORD.finditer(self._unspanned(self.spans))]
+            )
+        protected = [raw[span.start : span.end] for span in self.spans if span.kind is Kind.WORD] if stand_ins else []
         self.stand_ins = dict(zip(_unused_names(raw, len(protected)), protected, strict=False))
-        self.text, offsets = self._readable()
-        self.words = split_words(self.text) if spans else []
+        text, offsets = self._readable()
+        self.words, self.shouted = split_words(text), list[Range]()
         self.root = self._tree(offsets)
+        if reader:
+            self.words, self.shouted = reader.recased(self.words)
+        self.text = "".join(self.words)
 
     def without_stand_ins(self) -> "Sentence":
-        return Sentence(self.raw, self.spans, self.finder, self.is_markup, stand_ins=False)
+        return Sentence(self.raw, self._given, self.setting, False, self.guards_figures)
+
+    def with_figures_guarded(self) -> "Sentence":
+        """With stand-ins for its numbers and signs too."""
+        return Sentence(self.raw, self._given, self.setting, guards_figures=True)
+
+    def without_names(self, text: str) -> str:
+        """With spaces in place of the stand-ins."""
+        return self._names.sub(lambda name: " " * len(name[0]), text) if self.stand_ins else text
 
     def is_kept_by(self, translation: str) -> bool:
         """Whether each stand-in came through once, in an order and among neighbours that leave its span what it was."""
         if not self.stand_ins:
             return True
-        restored, wanted = self._restored(translation), list(self.stand_ins.values())
-        found = [restored[start:end] for start, end, kind, _ in self.finder.find(restored) if kind is Kind.WORD]
+        if sorted(self._names.findall(translation)) != sorted(self.stand_ins):
+            return False
+        if regex.search(rf"(?:{self._names.pattern})(?:\d|X\d)|\d(?:{self._names.pattern})", translation):
+            return translation == self.text  # figures would run together
+        found, wanted = (self._protected(self._restored(text)) for text in (translation, self.text))
         in_order = [list(filter(_FILLED_IN_ORDER.fullmatch, texts)) for texts in (found, wanted)]
-        is_once = all(translation.count(name) == 1 for name in self.stand_ins)
-        return is_once and sorted(found) == sorted(wanted) and in_order[0] == in_order[1]
+        return sorted(found) == sorted(wanted) and in_order[0] == in_order[1]
+
+    def _protected(self, text: str) -> list[str]:
+        spans = self.setting.finder.find(text, self.setting.may_have_markup)
+        return [text[start:end] for start, end, kind, _ in spans if kind is Kind.WORD]
+
+    def _unspanned(self, spans: Sequence[Span]) -> str:
+        text = masked(self.raw, spans, *"\n" * 3) if spans else self.raw
+        return ENTITY.sub(lambda entity: "\n" * len(entity[0]), text)
+
+    @cached_property
+    def _names(self) -> regex.Pattern[str]:
+        return regex.compile("|".join(self.stand_ins))
 
     def finished(self, translation: str, places: dict[Mark, Range]) -> str:
         """With each mark at its place among the words of the `translation`."""
@@ -83,31 +126,33 @@ class Sentence:
 
     def _restored(self, text: str) -> str:
         text = text.replace("&", "&amp;").replace("<", "&lt;").replace("]]>", "]]&gt;") if self._escapes else text
-        names = "|".join(self.stand_ins)
-        return regex.sub(names, lambda name: self.stand_ins[name[0]], text) if names else text
+        return self._names.sub(lambda name: self.stand_ins[name[0]], text) if self.stand_ins else text
 
     @cached_property
     def _escapes(self) -> bool:
         """Not where the source has a bare & or < of its own, for then it is no XML."""
-        return self.is_markup and not regex.search(r"<|&(?!#?\w+;)", masked(self.raw, self.spans))
+        return self.setting.is_markup and not regex.search(r"<|&(?!#?\w+;)", masked(self.raw, self.spans))
 
     def _readable(self) -> tuple[str, list[int]]:
         """The model's input, and for each span how many characters other than spaces come before it."""
         names, offsets = iter(self.stand_ins), []
         parts = (self.raw[start:end] for start, end in between(self.spans, 0, len(self.raw)))
-        text, *chunks = (ENTITY.sub(lambda found: html.unescape(found[0]), part) for part in parts)
+        spelt = self.setting.reader.spelt if self.setting.reader else plain
+        text, *chunks = (spelt(ENTITY.sub(lambda found: html.unescape(found[0]), part)) for part in parts)
         size, separates = len("".join(text.split())), False
         for span, chunk in zip(self.spans, chunks, strict=True):
             offsets.append(size)
             if span.kind is Kind.WORD and self.stand_ins:
                 chunk = next(names) + chunk
+            elif span.tag == SILENT:
+                pass
             elif chunk and chunk[0].strip() in _CLOSING:
                 text = text.rstrip()
             else:  # a tag inside a word leaves it whole, but not so two elements side by side, or anything else
                 separates |= span.kind in (Kind.WORD, Kind.POINT) or (span.kind is Kind.CLOSE and not chunk)
             gap = " " * (separates and text[-1:].isalnum() and chunk[:1].isalnum())
             text, size, separates = text + gap + chunk, size + len("".join(chunk.split())), separates and not chunk
-        return text.strip(), offsets
+        return " ".join(text.split()), offsets
 
     def _tree(self, offsets: list[int]) -> Mark:
         ends = list(accumulate(len("".join(word.split())) for word in self.words))
@@ -130,12 +175,23 @@ class Sentence:
                     before, after = bisect_left(shown, span.start), bisect_left(shown, last.end)
                     left, right = letters[max(0, before - 1) : before], letters[after : after + 1]
                     is_word, is_half = span.kind is Kind.WORD, span is last and span.kind in (Kind.OPEN, Kind.CLOSE)
-                    series = "tags" if is_half else "values" if is_word and _FILLED_IN_ORDER.fullmatch(text) else ""
+                    series = (
+                        f"tags {stop}" if is_half else "values" if is_word and _FILLED_IN_ORDER.fullmatch(text) else ""
+                    )
                     spaces = is_word or not left.strip(), is_word or right.strip() in _CLOSING
                     yield Mark(text, (start, start), "", [], *spaces, series)
                 index = closing + 1
 
         return Mark("", (0, len(self.words)), children=list(children(0, len(self.spans))))
+
+
+def _with_guarded(spans: Sequence[Span], stretches: Sequence[tuple[int, int]]) -> Sequence[Span]:
+    """Stretches that touch become one span."""
+    guarded: list[Span] = []
+    for start, end in stretches:
+        start = guarded.pop().start if guarded and guarded[-1].end == start else start
+        guarded.append(Span(start, end, Kind.WORD, GUARDED))
+    return sorted([*spans, *guarded], key=lambda span: span.start) if guarded else spans
 
 
 def _unused_names(text: str, needed: int) -> Iterator[str]:

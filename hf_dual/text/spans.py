@@ -1,7 +1,8 @@
 """Finding the parts of a line that must come through unchanged."""
 
+import html
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -26,9 +27,24 @@ class Span(NamedTuple):
     tag: str = ""  # a tag's name
 
 
-ENTITY = regex.compile(r"&#?\w+;")
+class Role(Enum):
+    """Of a document's code."""
 
-_CODE_TAGS = {"code", "codeph", "codeblock", "filepath", "kbd", "pre", "samp", "script", "style", "tt"}
+    WORD = "w"
+    POINT = "p"
+    SILENT = "s"  # a point that may stand inside a word, such as a bookmark
+    BREAK = "b"  # a point that no sentence goes on across
+    OPEN = "o"
+    CLOSE = "c"
+
+
+ENTITY = regex.compile(r"&#?\w+;")
+CODE = regex.compile("\ufdd0([wpsboc])(\\d+)\ufdd1")
+# Tags with a meaning here. The last marks a span that no finder finds, because only its sentence makes it one.
+BREAK, SILENT, GUARDED = "br", "wbr", "\0"
+
+CODE_TAGS = {"code", "codeph", "codeblock", "filepath", "kbd", "pre", "samp", "script", "style", "tt", "var"}
+_UNTRANSLATED = regex.compile(r"""\stranslate\s*=\s*["']?no\b|\sclass\s*=\s*(?:["'][^"']*)?\bnotranslate\b""", regex.I)
 _VOID_TAGS = {"br", "hr", "img", "input", "wbr"}
 
 _IN_URL = rf"(?:(?!{UNSPACED_LETTER.pattern})[^\s<>\"`()\[\]\u3000-\u303f\uff00-\uff65\p{{Extended_Pictographic}}])"
@@ -39,26 +55,42 @@ _URL = (
     r"(?<![.,;:!?'’”»*])"
 )
 _IN_ADDRESS = rf"(?:(?!{UNSPACED_LETTER.pattern})[\w+%-])"
+_IN_NAME = rf"(?:(?!{UNSPACED_LETTER.pattern})\w)"
 _EMAIL = rf"(?<!{_IN_ADDRESS}){_IN_ADDRESS}++(?:\.{_IN_ADDRESS}++){{0,9}}@{_IN_ADDRESS}++(?:\.{_IN_ADDRESS}++)+"
 # There is no flag " ", for the sake of "5% discount", and the look-ahead spares "100%ig".
 _PRINTF = r"(?!(?<=\d)%\p{L}{2})%(?:\d+\$|\(\w+\))?[-+#0]*\d*(?:\.\d+)?(?:hh?|ll?|z)?[sdifuxXeEgGcr@]|%%|(?<!\d)%\d+"
 # To a fixed depth, since a recursive pattern would try a line of unclosed braces anew from each of them.
 _BRACES = r"\{(?:[^{}\n]++|" * 12 + "(?!)" + r")*+\}" * 12
 _WORDS = (
-    r"(?P<ticks>`++).{1,1000}?(?<!`)(?P=ticks)(?!`)",
+    r"(?<![\p{L}`])(?P<ticks>`++).{1,1000}?(?<!`)(?P=ticks)(?!`)",
+    r"&lt;/?\w[^&<>]{0,200}&gt;",
+    r"(?<!\w)(?:\p{L}{1,3}|\d+)(?:<su[bp]>[^<>\s]{1,4}</su[bp]>\p{L}{0,2}(?!\p{L}))+",  # m², H₂O and 1st, with tags
     f"<(?:{_EMAIL}|{_URL})>|{_EMAIL}|{_URL}",
     f"[$%#]?{_BRACES}",
     _PRINTF,
+    r"(?<![\w\\])(?:[A-Za-z]:|\\\\[\w.-]++)(?:\\[\w$~-]++(?:\.[\w-]++)*+)++\\?",  # paths
+    r"(?<!\S)(?:~|\.\.?|/[\w-]++)(?:/\.?[\w-]++(?:\.[\w-]++)*+)++/?",
+    r"(?<![\w&])(?:\$[a-zA-Z_]\w*+\$?|[@#](?!\d)" + _IN_NAME + r"++|#\d[\da-fA-F]{5}\b)",
+    r"(?<![\w$])\$t\([\w.:]++\)",  # i18next's
+    r"(?<!\w)[a-zA-Z][a-zA-Z\d]*+(?:_++[a-zA-Z\d]++)++",
 )
 _POINTS = (
     r"<!--(?:(?!<!--).)*?-->|<!\[CDATA\[(?:(?!<!\[CDATA\[).)*?\]\]>|<[?!][a-zA-Z][^<>]*+>",
     r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[#*\d]\ufe0f?\u20e3)\X)+",
-    # The entities of letters, quotes and & are not here: the model reads them as their characters.
-    r"&(?!(?:amp|quot|apos|[lr][sd]quo|#0*3[49]|#x27|szlig|\w(?:acute|grave|uml|circ|tilde|cedil));)#?\w++;",
+    r"(?<![\s>])<su[bp]>(?:(?!\p{L}{3})[^<>]){1,20}</su[bp]>",  # a footnote's mark
 )
-_TAG = r"""<(?P<end>/)?(?P<tag>[\p{L}_][\w:.-]*+|\d++)(?:\s(?:"[^"<]*+"|'[^'<]*+'|[^<>"'])*+|/)?>"""
-_SPAN = regex.compile(f"{_TAG}|(?P<point>{'|'.join(_POINTS)})|{'|'.join(_WORDS)}")
-_MAY_HAVE_SPANS = regex.compile(r"[<`@{%&:\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w")
+_TAG = r"""<(?P<end>/)?(?P<tag>[\p{L}_][\w:.-]*+|\d[\d:.]*+)(?:\s(?:"[^"<]*+"|'[^'<]*+'|[^<>"'])*+|/)?>"""
+_SPAN = regex.compile(
+    f"(?P<point>{'|'.join(_POINTS)})|{_TAG}|{'|'.join(_WORDS)}|(?P<entity>{ENTITY.pattern})|(?P<escape>\\\\[nrt])"
+)
+_MAY_HAVE_SPANS = regex.compile(r"[<`@{%&:#$_/\\\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w")
+_EMOJI = regex.compile(r"\p{Extended_Pictographic}")
+_CODE_SPANS = {
+    Role.WORD: (Kind.WORD, ""),
+    Role.POINT: (Kind.POINT, ""),
+    Role.SILENT: (Kind.POINT, SILENT),
+    Role.BREAK: (Kind.POINT, BREAK),
+}
 
 
 class SpanFinder:
@@ -72,12 +104,13 @@ class SpanFinder:
             except (regex.error, TypeError) as error:
                 raise InputError(f"protect takes regular expressions, and {pattern!r} is none: {error}.") from None
 
-    def find(self, line: str) -> list[Span]:
+    def find(self, line: str, has_markup: bool = True) -> list[Span]:
         """In order. Of two that overlap, the one that starts first takes in the other, unless that is a tag."""
-        found = [_span(match) for match in _SPAN.finditer(line)] if _MAY_HAVE_SPANS.search(line) else []
-        code = [(found[a], found[b]) for a, b in paired(found).items() if found[a].tag in _CODE_TAGS]
-        tags = [span for span in found if span.tag]
-        found += [Span(opening.start, closing.end, Kind.WORD) for opening, closing in code]
+        codes = [_code_span(match) for match in CODE.finditer(line)]
+        found = [span for stretch in between(codes, 0, len(line)) for span in _spans(line, *stretch, has_markup)]
+        kept = [(found[a], found[b]) for a, b in paired(found).items() if _is_untranslated(line, found[a])]
+        tags = sorted([*codes, *(span for span in found if span.tag)], key=lambda span: span.start)
+        found += codes + [Span(opening.start, closing.end, Kind.WORD) for opening, closing in kept]
         own = [match.span() for pattern in self.patterns for match in pattern.finditer(line) if match[0].strip()]
         found += [Span(*part, Kind.WORD) for start, end in own for part in _outside(tags, start, end)]
         spans: list[Span] = []
@@ -116,6 +149,28 @@ def between(spans: Iterable[Span], start: int, end: int) -> list[tuple[int, int]
     """The stretch before each span and the one after the last, from `start` to `end`."""
     cuts = [start, *(cut for span in spans for cut in span[:2]), end]
     return list(zip(cuts[::2], cuts[1::2], strict=True))
+
+
+def _spans(line: str, start: int, end: int, has_markup: bool) -> Iterator[Span]:
+    for match in _SPAN.finditer(line, start, end) if _MAY_HAVE_SPANS.search(line, start, end) else ():
+        if not has_markup and match[0][0] in "<&":
+            yield Span(*match.span(), Kind.WORD)
+        elif match["escape"]:
+            yield Span(*match.span(), Kind.POINT, BREAK)
+        elif not match["entity"]:
+            yield _span(match)
+        elif (character := html.unescape(match[0])).endswith(";") or _EMOJI.match(character):
+            yield Span(*match.span(), Kind.POINT)  # the model reads any other as its character
+
+
+def _code_span(match: regex.Match[str]) -> Span:
+    if (role := Role(match[1])) in _CODE_SPANS:
+        return Span(*match.span(), *_CODE_SPANS[role])
+    return Span(*match.span(), Kind.OPEN if role is Role.OPEN else Kind.CLOSE, f"code {match[2]}")
+
+
+def _is_untranslated(line: str, opening: Span) -> bool:
+    return opening.tag in CODE_TAGS or bool(_UNTRANSLATED.search(line, opening.start, opening.end))
 
 
 def _span(match: regex.Match[str]) -> Span:

@@ -17,6 +17,7 @@ from hf_dual.data.words import split_words
 from hf_dual.decoding.engines.choice import AUTO, EngineChoice
 from hf_dual.decoding.translation import translate
 from hf_dual.decoding.word_scores import WordScorer
+from hf_dual.text.doubts import Doubt
 from hf_dual.text.layout import lay_out
 from hf_dual.text.loops import loops
 from hf_dual.text.placement import Placer, Question, relative_position
@@ -76,7 +77,7 @@ def tags(text):
 def test_sentences_are_found(language, sentences):
     line = ("" if language == "zh" else "  ").join(sentences)
     assert [one.text for one in layout(line, language).sentences] == sentences
-    assert [one.text for one in layout(line, language, split=False).sentences] == [line]
+    assert [one.text for one in layout(line, language, split=False).sentences] == [line.replace("  ", " ")]
 
 
 def test_sentences_without_spaces_between_them_get_some_where_the_target_needs_them():
@@ -262,19 +263,19 @@ def test_a_looping_candidate_loses_and_if_all_loop_repetition_is_blocked(trained
             trained.forward_model.final_logits_bias[0, hund] += 1
         translator = LineTranslator(trained, "de", engine=engine, dual=False)
         raw = translate(trained, ENGLISH[:30], "de", engine=engine, dual=False, n_best=4)
-        stuck = 0
-        for source, beam, (best,) in zip(ENGLISH, raw, translator.translate(ENGLISH[:30]), strict=False):
+        stuck, results = [], translator.translate(ENGLISH[:30])
+        for number, (source, beam, best) in enumerate(zip(ENGLISH, raw, results, strict=False), start=1):
             sound = [one.text for one in beam if not loops(source, one.text)]
             assert not loops(source, best.text) and best.text == (sound or [best.text])[0]
             outcomes.add("none" if not sound else "first" if sound[0] == beam[0].text else "later")
-            stuck += not sound
-        assert translator.looping_lines == stuck
+            stuck += [str(number)] * (not sound)
+            assert (Doubt.LOOP in best.doubts) == (not sound)
         if len(outcomes) == 3 and stuck:
             break
     assert outcomes == {"none", "first", "later"}
     trained.save_pretrained(tmp_path)
     _, _, err = hf_dual("translate", tmp_path, "--to", "de", "--no_dual", stdin="\n".join(ENGLISH[:30]))
-    assert f"In {stuck} lines every candidate repeated itself" in err.splitlines()[-1]
+    assert f" {', '.join(stuck)}: every candidate repeated itself" in err
 
 
 def test_files_in_and_out(pair_folder, write):

@@ -7,6 +7,7 @@ import json
 import re
 import shutil
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -51,6 +52,7 @@ def test_every_public_name_has_its_arguments_and_an_example_that_runs(beside_a_r
         direction.save_pretrained(f"my-{direction.label}")
     write_aligned("mono", PAIRS[:9])
     pair.xy.save_pretrained("my-model")
+    Path("guide.md").write_text("# The dog")
     names = {name: getattr(hf_dual, name) for name in hf_dual.__all__} | {"stages": stages, "torch": torch}
     names |= {"pairs": SHORT, "pair": pair, "trainer": new_trainer(pair, "trainer"), "pipeline": pipeline}
     for one in [*public, type(pair.xy), type(pair.xy).__base__]:

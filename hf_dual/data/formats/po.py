@@ -1,0 +1,131 @@
+"""Gettext's PO files, as entries that know their place in the text, and as a corpus.
+
+babel and polib write a catalogue anew, in their own layout, and pass over broken lines. So the lines are read here.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from babel import localedata
+from babel.messages.plurals import get_plural
+
+from hf_dual.data.formats.units import Unit, rows_of_units
+from hf_dual.data.request import Request, Row
+from hf_dual.data.whole import Source, read_whole
+
+_LINE = re.compile(r"[^\r\n]+")
+_FIELD = re.compile(
+    r'\s*(msgctxt|msgid_plural|msgid|msgstr(?:\[\d+\])?)?((?:\s*"(?:[^"\\]|\\[abfnrtv"\'\\0-7x])*+")++)\s*'
+)
+_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"')
+_CHARSET = re.compile(rb'(?m)^"Content-Type:[^"\n]*charset=(?!CHARSET)([\w-]+)')
+# The fields that may come after each.
+_NEXT = {"": "msgctxt|msgid", "msgctxt": "msgid", "msgid": "msgid_plural|msgstr", "msgid_plural": r"msgstr\[0\]"}
+
+
+class Field(NamedTuple):
+    value: str
+    start: int
+    end: int
+
+
+@dataclass
+class Entry:
+    comments: list[Field] = field(default_factory=list)
+    fields: dict[str, Field] = field(default_factory=dict)
+
+    @property
+    def targets(self) -> list[tuple[str, Field]]:
+        return [(name, one) for name, one in self.fields.items() if name.startswith("msgstr")]
+
+    @property
+    def flags(self) -> list[str]:
+        return [flag.strip() for one in self.comments if one.value[:2] == "#," for flag in one.value[2:].split(",")]
+
+    @property
+    def is_header(self) -> bool:
+        return not self.fields["msgid"].value and "msgctxt" not in self.fields
+
+
+class Catalogue:
+    def __init__(self, data: bytes, name: object, encoding: str | None) -> None:
+        declared = _CHARSET.search(data)
+        self.source = Source.decoded(data, name, encoding, declared[1].decode() if declared else None)
+        entries = list(_entries(self.source))
+        self.header = next((entry for entry in entries if entry.is_header), None)
+        self.messages = [entry for entry in entries if not entry.is_header]
+        lines = self.header.targets[0][1].value.split("\n") if self.header else []
+        self.settings = {
+            name.strip(): value.strip() for name, _, value in (one.partition(":") for one in lines) if name
+        }
+
+
+def usual_plural_rule(language: str) -> str:
+    codes = [code := language.replace("-", "_"), code.partition("_")[0], "en"]
+    if codes[1] in ("hsb", "dsb"):  # which babel's table lacks, and which count as Slovene does
+        codes = ["sl"]
+    return get_plural(next(filter(localedata.exists, codes))).plural_forms
+
+
+def read_po(path: Path, request: Request) -> Iterator[Row]:
+    """Of a message with plural forms, the first and the last are read."""
+    catalogue = Catalogue(read_whole(path), path, request.settings.encoding)
+
+    def units() -> Iterator[Unit]:
+        for entry in catalogue.messages:
+            fields, targets = entry.fields, [one.value for _, one in entry.targets]
+            context = fields["msgctxt"].value if "msgctxt" in fields else ""
+            for name, target in (("msgid", targets[0]), ("msgid_plural", targets[-1])):
+                if name in fields and (name == "msgid" or len(targets) > 1):
+                    details = {"id": f"{context}\x04{fields[name].value}" if context else fields[name].value}
+                    details["line"] = str(catalogue.source.line(fields[name].start))
+                    yield Unit(fields[name].value, target, "fuzzy" in entry.flags, details)
+
+    languages = catalogue.settings.get("X-Source-Language"), catalogue.settings.get("Language")
+    return rows_of_units(units(), languages, path, request)
+
+
+def _entries(source: Source) -> Iterator[Entry]:
+    entry, last, pieces = Entry(), "", list[str]()
+
+    def finish_field() -> None:
+        if last:
+            try:
+                value = codecs.escape_decode("".join(pieces).encode())[0].decode()
+            except ValueError:
+                raise source.error(entry.fields[last].start, "an escape gives no character. Repair it.") from None
+            entry.fields[last] = entry.fields[last]._replace(value=value)
+
+    for line in _LINE.finditer(source.text):
+        if not (text := line[0].strip()):
+            continue
+        found = None if text[0] == "#" else _FIELD.fullmatch(text)
+        if text[0] != "#" and not (found and (found[1] or last)):
+            raise source.error(line.start(), "this is no line of a PO file. Check its quotes and its backslashes.")
+        if found and not found[1]:
+            pieces += _STRING.findall(found[2])
+            entry.fields[last] = entry.fields[last]._replace(end=line.end())
+            continue
+        if found or last.startswith("msgstr"):
+            finish_field()
+        if last.startswith("msgstr") and not (found and found[1].startswith("msgstr")):
+            yield entry
+            entry, last = Entry(), ""
+        if not found:
+            entry.comments = [] if text.startswith("#~") else [*entry.comments[-99:], Field(text, *line.span())]
+            continue
+        wanted = _NEXT.get(last, rf"msgstr\[{len(entry.targets)}\]" if "[" in last else "msgid")
+        if not re.fullmatch(wanted, found[1]):
+            expected = wanted.replace("\\", "").replace("|", " or ")
+            raise source.error(line.start(), f"it has {found[1]} where {expected} must come. Repair that entry.")
+        last, pieces = found[1], _STRING.findall(found[2])
+        entry.fields[last] = Field("", *line.span())
+    if last and not last.startswith("msgstr"):
+        raise source.error(entry.fields[last].start, "the file ends before this entry's msgstr. Is it cut off?")
+    if last:
+        finish_field()
+        yield entry

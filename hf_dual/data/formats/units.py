@@ -1,0 +1,51 @@
+"""The units of a bilingual file, such as PO or XLIFF, as the rows of a corpus."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hf_dual.data.languages import closeness
+from hf_dual.data.request import Request, Row, WideRow
+
+logger = logging.getLogger(__name__)
+
+
+class Unit(NamedTuple):
+    source: str
+    target: str
+    is_draft: bool  # whether its target awaits review, as a machine's does
+    details: dict[str, str]
+
+
+def rows_of_units(
+    units: Iterable[Unit], stated: tuple[str | None, str | None], where: object, request: Request
+) -> Iterator[Row]:
+    """`stated` are the languages that the file gives for its sources and its targets."""
+    sides, left_out = _sides(stated, where, request), 0
+    for unit in units:
+        row = tuple(" ".join((unit.target if side else unit.source).split()) for side in sides)
+        if 1 in sides and (not unit.target.strip() or (unit.is_draft and not request.is_for_review)):
+            left_out += 1
+        else:
+            yield WideRow.of(row, unit.details) if request.keeps_columns else row
+    if left_out:
+        why = "have no translation" if request.is_for_review else "have no translation, or one that awaits review"
+        logger.warning(f"{where}: {left_out:,} units are left out, which {why}.")
+
+
+def _sides(stated: tuple[str | None, str | None], where: object, request: Request) -> list[int]:
+    """For each requested language, 0 if the sources are in it and 1 if the targets are."""
+
+    def fit(sides: list[int]) -> int:
+        labels = [(language, stated[side]) for language, side in zip(request.languages, sides, strict=True)]
+        fits = [closeness(language, label) for language, label in labels if label]
+        return sum(fits) if all(fits) else -1
+
+    sides = max([[0, 1], [1, 0]] if len(request.languages) == 2 else [[0], [1]], key=fit)
+    if fit(sides) < 0:
+        present = [label for label in stated if label]
+        missing = [one for one in request.languages if not any(closeness(one, label) for label in present)]
+        raise request.lacking(where, (missing or request.languages)[-1], present, "languages")
+    if fit(sides) > 0:
+        request.named.update(request.languages)
+    return sides

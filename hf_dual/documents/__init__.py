@@ -1,0 +1,1 @@
+"""Translating whole files. A format has one module, whose `translate` turns its bytes into bytes."""

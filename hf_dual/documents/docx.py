@@ -1,0 +1,96 @@
+"""Word's DOCX files: the archive and its parts. Whatever holds no text is copied."""
+
+import logging
+import re
+import zipfile
+import zlib
+from io import BytesIO
+
+from hf_dual.data.formats.tree import parse_tree
+from hf_dual.data.languages import closeness
+from hf_dual.data.whole import MAX_FILE, Source
+from hf_dual.documents.docx_paragraph import add_paragraph
+from hf_dual.documents.job import Job, Splice, quoted
+from hf_dual.errors import InputError, first_line
+from hf_dual.text.passages import Passage
+
+logger = logging.getLogger(__name__)
+
+MAX_MEMBERS, MAX_UNPACKED = 10_000, 2**30
+_TYPES = "[Content_Types].xml"
+_WITH_PROSE = re.compile(r".*(?:word.*\.main|wordprocessingml\.(?:header|footer|footnotes|endnotes|comments))\+xml")
+_LANGUAGE = re.compile(r'(<w:lang\b[^<>]*?\bw:val=")([^"]*)')
+
+
+def translate(data: bytes, job: Job) -> bytes:
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{job.name} is an old .doc file, or has a password. Save it as .docx, without one.")
+    try:
+        archive = zipfile.ZipFile(BytesIO(data))
+        members = _members(archive, job.name)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, UnicodeDecodeError) as error:
+        raise InputError(f"{job.name} is no DOCX file, or is damaged: {first_line(error)} Save it again.") from None
+
+    def opened(name: str) -> Source:
+        return Source.decoded(members[name], f"{job.name} ({name})", None)
+
+    stated = parse_tree(opened(_TYPES)).children if _TYPES in members else []
+    types = {one.attributes.get("PartName", "")[1:]: one.attributes.get("ContentType", "") for one in stated}
+    names = [name for name in members if _WITH_PROSE.fullmatch(types.get(name, ""))]
+    if not names:
+        raise InputError(f"{job.name} is a ZIP archive, but holds no Word document.")
+    parts, passages = dict[str, tuple[Source, Splice]](), list[Passage]()
+    for name in names:
+        source = opened(name)
+        parts[name] = source, Splice(source.text)
+        passages += _passages(*parts[name], name)
+    job.translate(passages)
+    if any(re.search(r"drawingml\.(?:chart|diagramData)\+", kind) for kind in types.values()):
+        logger.warning(f"{job.name} has charts or SmartArt, whose text is not translated.")
+    if not any(passage.is_changed for passage in passages):
+        return data
+
+    for name in (name for name in members if types.get(name, "").endswith("wordprocessingml.styles+xml")):
+        source = opened(name)
+        parts[name] = source, Splice(source.text)
+    for name, (source, splice) in parts.items():
+        members[name] = source.encoded(_with_language(splice.text(), job))
+    with zipfile.ZipFile(output := BytesIO(), "w") as written:
+        for member in archive.infolist():
+            written.writestr(zipfile.ZipInfo(member.filename), members[member.filename], zipfile.ZIP_DEFLATED)
+    return output.getvalue()
+
+
+def _members(archive: zipfile.ZipFile, name: str) -> dict[str, bytes]:
+    """zipfile unpacks no more than the size that a member states."""
+    sizes = [member.file_size for member in archive.infolist()]
+    if len(sizes) > MAX_MEMBERS or sum(sizes) > MAX_UNPACKED or max(sizes, default=0) > MAX_FILE:
+        raise InputError(
+            f"{name} has more than {MAX_MEMBERS:,} parts, or unpacks to more than {MAX_UNPACKED >> 30} GB, or to more "
+            f"than {MAX_FILE >> 20} MB in one part. Split the document."
+        )
+    if any(one.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for one in archive.infolist()):
+        raise NotImplementedError("Word does not compress files in that way")
+    return {one.filename: archive.open(one).read(one.file_size + 1) for one in archive.infolist()}
+
+
+def _passages(source: Source, splice: Splice, name: str) -> list[Passage]:
+    passages, count, part = list[Passage](), 0, name.rpartition("/")[2].removesuffix(".xml")
+    root = parse_tree(source)
+    for element in root.walk():
+        place = f"{count + (element.name == 'p')}" + ("" if part == "document" else f" of {part}")
+        if element.name == "p" and element.prefix == root.prefix:
+            count += 1
+            passages.append(add_paragraph(splice, element, place))
+        elif element.name == "docPr" and (description := element.attributes.get("descr")):  # of a picture
+            passages.append(passage := Passage(place).add(description))
+            splice.place(*splice.attributes(element.start, element.inside)["descr"].span("value"), passage, quoted)
+    return passages
+
+
+def _with_language(text: str, job: Job) -> str:
+    """Or the spelling checker would underline every word."""
+    language = job.target_lang.replace("_", "-")
+    return _LANGUAGE.sub(
+        lambda found: found[1] + (language if closeness(job.source_lang, found[2]) else found[2]), text
+    )

@@ -1,0 +1,57 @@
+"""The formats' names, and the extensions by which they are known."""
+
+from pathlib import Path
+
+from hf_dual.errors import InputError
+
+LINES = "text"
+_EXTENSIONS = {
+    LINES: "txt",
+    "markdown": "md markdown mdown mkd",
+    "html": "html htm xhtml",
+    "po": "po pot",
+    "xliff": "xlf xliff",
+    "json": "json arb",
+    "srt": "srt",
+    "vtt": "vtt",
+    "docx": "docx",
+}
+FORMATS = {extension: name for name, own in _EXTENSIONS.items() for extension in (name, *own.split())}
+_UNSUPPORTED = {
+    "a PDF": "pdf",
+    "a text document of another kind": "doc docm dot dotx odt rtf pages epub idml indd",
+    "a spreadsheet": "xls xlsx ods csv",
+    "a presentation": "ppt pptx odp",
+    "XML of another kind": "xml tmx tbx svg resx dita ttml sdlxliff mqxliff",
+    "markup of another kind": "tex rst adoc mdx ipynb",
+    "a data file of another kind": "yaml yml toml jsonl properties strings xcstrings parquet",
+    "subtitles of another kind": "ass ssa sbv",
+    "an archive or a picture": "zip tar png jpg jpeg gif",
+}
+_COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
+
+
+def format_of(path: Path | None, given: str | None = None, output: Path | None = None) -> str:
+    """A file with an unknown extension, such as train.en, is lines of text."""
+    if given is not None:
+        if given.lower() not in FORMATS:
+            raise InputError(f"The format {given} is not supported. Choose one of {', '.join(_EXTENSIONS)}.")
+        return FORMATS[given.lower()]
+    extension = _extension(path)
+    for kind, own in _UNSUPPORTED.items():
+        if extension in own.split():
+            raise InputError(
+                f"{path} is {kind} (.{extension}), which is not supported. Convert it to one of "
+                f"{', '.join(_EXTENSIONS)}, or give --format text if it is plain lines."
+            )
+    name, wanted = FORMATS.get(extension, LINES), _extension(output)
+    is_known = wanted in FORMATS or any(wanted in own.split() for own in _UNSUPPORTED.values())
+    if name != LINES and is_known and FORMATS.get(wanted) not in (name, LINES):
+        raise InputError(f"The translation of {path} is {name} too, and not .{wanted}. Choose another name for it.")
+    return name
+
+
+def _extension(path: Path | None) -> str:
+    if path and path.suffix.lower() in _COMPRESSED:
+        path = Path(path.stem)
+    return path.suffix[1:].lower() if path else ""

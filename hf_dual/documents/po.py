@@ -1,0 +1,122 @@
+"""Gettext's PO files. Empty translations are filled, and marked as fuzzy, so they are not used before a review."""
+
+import gettext
+import re
+from collections import Counter
+
+from hf_dual.data.formats.po import Catalogue, Entry, usual_plural_rule
+from hf_dual.data.languages import closeness
+from hf_dual.documents.job import Job, Splice
+from hf_dual.errors import InputError
+from hf_dual.text.passages import Passage
+from hf_dual.text.spans import Role
+
+_ESCAPES = {ord(character): f"\\{letter}" for character, letter in zip('\\"\n\r\t\a\b\f\v', '\\"nrtabfv', strict=True)}
+_ACCELERATOR = re.compile(r"([^&_\n]{0,40})([&_])(?!\w+;)(?=[^\W\d])([^&_\n]{1,40})")
+_PRINTF_FLAGS = re.compile(r"(?:c|objc|python|php|perl|awk|lua|ruby|javascript|java-printf)-format")
+
+
+def translate(data: bytes, job: Job) -> bytes:
+    catalogue = Catalogue(data, job.name, job.encoding)
+    source, splice = catalogue.source, Splice(catalogue.source.text)
+    waiting = [entry for entry in catalogue.messages if not all(one.value for _, one in entry.targets)]
+    if not waiting:
+        return data
+    settings = _settings(catalogue, job)
+    forms = _plural_forms(catalogue, settings.get("Plural-Forms") or usual_plural_rule(job.target_lang))
+    passages = [_passages(entry, catalogue) for entry in waiting]
+    job.translate([passage for own in passages for passage in own.values()])
+    for entry, own in zip(waiting, passages, strict=True):
+        _fill(splice, entry, own, forms, source.newline)
+        _mark(splice, entry, source.newline)
+
+    header = "".join(f"{name}: {value}\n" for name, value in settings.items())
+    if not catalogue.header:
+        lines = ['msgid ""', _field("msgstr", header, source.newline), "", splice.text()]
+        splice = Splice(source.newline.join(lines))
+    elif settings != catalogue.settings:
+        splice.replace(*catalogue.header.targets[0][1][1:], _field("msgstr", header, source.newline))
+    return (source.mark if source.codec == "utf-8" else b"") + splice.text().encode()
+
+
+def _settings(catalogue: Catalogue, job: Job) -> dict[str, str]:
+    """The header of the result."""
+    settings, language = dict(catalogue.settings), catalogue.settings.get("Language")
+    if not (language and closeness(job.target_lang, language)):
+        if language and any(one.value for entry in catalogue.messages for _, one in entry.targets):
+            raise InputError(
+                f"{job.name} has translations into {language}, and these would be in {job.target_lang}. "
+                "Start from its template, or correct the Language in its header."
+            )
+        settings["Language"] = job.target_lang.replace("-", "_")
+        if language:
+            settings.pop("Plural-Forms", None)
+    if not settings.get("Content-Type", "").lower().endswith("charset=utf-8"):
+        settings["Content-Type"] = "text/plain; charset=UTF-8"
+    has_plurals = "Plural-Forms" in settings or any("msgid_plural" in entry.fields for entry in catalogue.messages)
+    if has_plurals and not re.search(r"nplurals\s*=\s*\d", settings.get("Plural-Forms", "")):
+        settings["Plural-Forms"] = usual_plural_rule(job.target_lang)
+    return settings
+
+
+def _plural_forms(catalogue: Catalogue, rule: str) -> list[str]:
+    """For each form, the field that it translates. Of several, the one for the number 1 has the singular."""
+    try:
+        count, expression = re.findall(r"nplurals\s*=\s*(\d\d?)\s*;\s*plural\s*=([^;]+)", rule)[0]
+        singular = gettext.c2py(expression.strip())(1) if int(count) > 1 else None
+    except (IndexError, ValueError, ZeroDivisionError):
+        at = catalogue.header.targets[0][1].start if catalogue.header else 0
+        raise catalogue.source.error(at, f"its Plural-Forms ({rule}) are no rule. Repair the header.") from None
+    return ["msgid" if number == singular else "msgid_plural" for number in range(max(1, int(count)))]
+
+
+def _fill(splice: Splice, entry: Entry, passages: dict[str, Passage], forms: list[str], newline: str) -> None:
+    """A form that somebody has translated stays as it is."""
+    written = {name: _written(splice, passage, entry, name) for name, passage in passages.items()}
+    given = {name: splice.original[one.start : one.end] for name, one in entry.targets if one.value}
+    wanted = {f"msgstr[{n}]": form for n, form in enumerate(forms)} if len(written) == 2 else {"msgstr": "msgid"}
+    lines = {name: _field(name, written[form], newline) for name, form in wanted.items()} | given
+    splice.replace(entry.targets[0][1].start, entry.targets[-1][1].end, newline.join(lines.values()))
+
+
+def _passages(entry: Entry, catalogue: Catalogue) -> dict[str, Passage]:
+    return {name: _passage(entry, name, catalogue) for name in entry.fields if name.startswith("msgid")}
+
+
+def _passage(entry: Entry, name: str, catalogue: Catalogue) -> Passage:
+    """The mark of a menu's key, as in "E&xit", goes before the first letter."""
+    text, passage = entry.fields[name].value, Passage(catalogue.source.line(entry.fields[name].start), has_markup=True)
+    marked = _ACCELERATOR.fullmatch(text)
+    if not marked or "<" in text or (marked[2] == "_" and not re.fullmatch(r"[A-Z]\w{0,9}|(?:.* )?", marked[1])):
+        return passage.add(text)
+    passage.add_code(Role.BREAK, marked[2])
+    return passage.add(marked[1] + marked[3])
+
+
+def _written(splice: Splice, passage: Passage, entry: Entry, name: str) -> str:
+    """In a format string, a percent sign that the model has written is doubled."""
+    original = entry.fields[name].value
+    text = splice.written(passage.parts, str) if passage.is_changed else original
+    if not any(map(_PRINTF_FLAGS.fullmatch, entry.flags)):
+        return text
+    directives = Counter(re.findall(r"(?s)%.", original))
+    return re.sub(
+        r"(?s)%.?", lambda found: found[0] if directives[found[0]] or found[0] == "%%" else f"%{found[0]}", text
+    )
+
+
+def _field(name: str, value: str, newline: str) -> str:
+    lines = [f'"{line.translate(_ESCAPES)}"' for line in re.findall(r"[^\n]*\n|[^\n]+", value)]
+    return f"{name} " + newline.join(lines if len(lines) == 1 else ['""', *lines])
+
+
+def _mark(splice: Splice, entry: Entry, newline: str) -> None:
+    if "fuzzy" in entry.flags:
+        return
+    if flags := next((one for one in entry.comments if one.value.startswith("#,")), None):
+        splice.replace(flags.start, flags.end, f"#, fuzzy, {flags.value[2:].strip()}")
+    else:
+        following = next(
+            (one for one in entry.comments if one.value.startswith("#|")), next(iter(entry.fields.values()))
+        )
+        splice.replace(following.start, following.start, f"#, fuzzy{newline}")

@@ -1,0 +1,135 @@
+"""From a file to its translation."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hf_dual.data.request import known_codec
+from hf_dual.data.text import MAX_RECORD
+from hf_dual.data.whole import LINE_END, Source, read_whole
+from hf_dual.documents import docx, html, locale_json, markdown, po, subtitles, xliff
+from hf_dual.documents.formats import LINES, format_of
+from hf_dual.documents.job import Job, Splice
+from hf_dual.errors import InputError
+from hf_dual.runtime.progress import progress_bar
+from hf_dual.saving.files import writing_bytes
+from hf_dual.saving.outputs import check_output
+from hf_dual.text.doubts import warn_of_doubts
+from hf_dual.text.passages import Passage
+from hf_dual.text.translator import LineTranslator
+
+if TYPE_CHECKING:
+    from hf_dual.models.pair import DualModel
+
+_BLOCK = 1024  # passages that are searched together
+
+
+def _lines(data: bytes, job: Job) -> bytes:
+    source = Source.decoded(data, job.name, job.encoding)
+    splice, passages = Splice(source.text), list[Passage]()
+    for number, (start, line) in enumerate(zip(source.line_starts, LINE_END.split(source.text), strict=True), start=1):
+        passages.append(Passage(number, has_markup=True).add(line))
+        splice.place(start, start + len(line), passages[-1], str)
+    job.translate(passages)
+    return source.encoded(splice.text())
+
+
+_TRANSLATORS: dict[str, Callable[[bytes, Job], bytes]] = {
+    LINES: _lines,
+    "markdown": markdown.translate,
+    "html": html.translate,
+    "po": po.translate,
+    "xliff": xliff.translate,
+    "json": locale_json.translate,
+    "srt": partial(subtitles.translate, is_vtt=False),
+    "vtt": partial(subtitles.translate, is_vtt=True),
+    "docx": docx.translate,
+}
+
+
+def translate_document(
+    pair: "DualModel | str | os.PathLike[str]",
+    input: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    tgt_lang: str,
+    *,
+    format: str | None = None,
+    encoding: str | None = None,
+    no_dual: bool = False,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Write a file of the same kind, with only its prose translated.
+
+    Args:
+        pair: A pair, its folder or its Hub id.
+        input: A Markdown, HTML, PO, XLIFF, JSON, SRT, WebVTT, DOCX or text file.
+        output: The new file, which appears only once it is complete.
+        tgt_lang: The language to translate into.
+        format: The format, where the extension does not tell it.
+        encoding: That of a file which does not state its own: UTF-8.
+        no_dual: True for plain beam search.
+        **options: Further options of the pipeline, such as `num_beams` or `protect`.
+
+    Returns:
+        The passages to check, each as its `place` (a line, or in DOCX a paragraph) and its `doubts`.
+
+    Example:
+        >>> translate_document(pair, "guide.md", "guide.de.md", tgt_lang="de")
+    """
+    path, target = Path(input).expanduser(), Path(output).expanduser()
+    name, is_named = format_of(path, format, target), isinstance(pair, str | os.PathLike)
+    check_output("output", target, [os.fspath(pair)] if is_named else [], [path])
+    data = read_whole(path)
+    if isinstance(pair, str | os.PathLike):
+        from hf_dual.models.pair import DualModel
+
+        pair = DualModel.from_pretrained(pair)
+    translator = LineTranslator(pair, tgt_lang, not options.pop("no_split", False), dual=not no_dual, **options)
+    result, passages = translated(data, name, str(path), translator, encoding)
+    with writing_bytes(target) as file:
+        file.write(result)
+    return [{"place": one.place, "doubts": sorted(map(str, one.doubts))} for one in passages if one.doubts]
+
+
+def translated(
+    data: bytes,
+    format: str,
+    name: str,
+    translator: LineTranslator,
+    encoding: str | None = None,
+    description: str | None = None,
+) -> tuple[bytes, list[Passage]]:
+    """The new file, and its passages. A `description` shows a progress bar."""
+    found: list[Passage] = []
+    unit = "paragraph" if format == "docx" else "line"
+
+    def fill(passages: Sequence[Passage]) -> None:
+        found.extend(one for one in passages if any(map(str.isalpha, one.text)))
+        for passage in found:
+            if len(passage.text) > MAX_RECORD:
+                raise InputError(
+                    f"{name}, {unit} {passage.place}: it has more than {MAX_RECORD:,} characters. Split it."
+                )
+        _fill(found, translator, description)
+
+    result = _TRANSLATORS[format](data, Job(name, *translator.languages, fill, encoding and known_codec(encoding)))
+    warn_of_doubts(((passage.place, passage.doubts) for passage in found), unit)
+    return result, found
+
+
+def _fill(passages: Iterable[Passage], translator: LineTranslator, description: str | None) -> None:
+    """Equal passages are translated once."""
+    equals: dict[tuple[str, bool], list[Passage]] = {}
+    for passage in passages:
+        equals.setdefault((passage.as_line(), passage.has_markup), []).append(passage)
+    keys = list(equals)
+    with progress_bar(description, total=len(keys), unit="passage") as bar:
+        for start in range(0, len(keys), _BLOCK):
+            some = keys[start : start + _BLOCK]
+            for key, result in zip(some, translator.translate(*zip(*some, strict=True)), strict=True):
+                for passage in equals[key]:
+                    passage.fill(result.text)
+                    passage.doubts |= result.doubts
+            bar.update(len(some))

@@ -1,0 +1,96 @@
+"""XLIFF 1.2 and 2. Empty targets are filled, and marked for review."""
+
+import re
+from xml.sax.saxutils import escape
+
+from hf_dual.data.formats.tree import Element
+from hf_dual.data.formats.xliff import DRAFT, ELEMENTS, Segment, open_xliff
+from hf_dual.data.languages import closeness
+from hf_dual.data.whole import Source
+from hf_dual.documents.job import Job, Splice, quoted
+from hf_dual.text.passages import Passage
+from hf_dual.text.spans import Role
+
+_STARTS, _ENDS = ("bpt", "bx", "sc"), ("ept", "ex", "ec")
+_ANGULAR = re.compile(r"(START|CLOSE)_(.+?)(?:_\d+)?")
+
+
+def translate(data: bytes, job: Job) -> bytes:
+    source, segments = open_xliff(data, job.name, job.encoding)
+    splice, waiting = Splice(source.text), [one for one in segments if not one.is_locked and not one.is_translated]
+    waiting = [one for one in waiting if one.source.content and one.unit.attributes.get("approved") != "yes"]
+    filled = {one.head for one in segments if one.is_translated}
+    for segment in {one.head: one for one in waiting}.values():
+        _set_language(source, splice, segment, job, segment.head in filled)
+    passages = [Passage(source.line(one.source.start), has_markup=True) for one in waiting]
+    for segment, passage in zip(waiting, passages, strict=True):
+        spaces = {element.attributes.get("xml:space") for element in (segment.head, segment.unit, segment.source)}
+        _add(passage, segment.source, source.text, keeps_lines="preserve" in spaces)
+    job.translate(passages)
+    for segment, passage in zip(waiting, passages, strict=True):
+        _fill(splice, segment, passage)
+    return source.encoded(splice.text())
+
+
+def _set_language(source: Source, splice: Splice, segment: Segment, job: Job, has_translations: bool) -> None:
+    head, (stated_source, stated_target) = segment.head, segment.languages
+    if stated_source and not closeness(job.source_lang, stated_source.replace("_", "-")):
+        fault = f"its sources are in {stated_source}, and this direction translates from {job.source_lang}."
+        raise source.error(head.start, f"{fault} Check --to, or correct the file.")
+    if stated_target and closeness(job.target_lang, stated_target):
+        return
+    if stated_target and has_translations:
+        fault = f"it has translations into {stated_target}, and these would be in {job.target_lang}."
+        raise source.error(head.start, f"{fault} Start from a file without them, or correct its language.")
+    name = "target-language" if segment.is_version_1 else "trgLang"
+    splice.set_attribute(head.start, head.inside, name, job.target_lang.replace("_", "-"))
+
+
+def _add(passage: Passage, element: Element, text: str, keeps_lines: bool) -> None:
+    for part in element.content:
+        if isinstance(part, str):
+            passage.add(part if keeps_lines else re.sub(r"[ \t]*\n[ \t]+", " ", part))  # an indented line is wrapped
+            continue
+        attributes, whole = part.attributes, (part.start, part.end)
+        key = attributes.get("rid") or attributes.get("startRef") or attributes.get("id")
+        angular = _ANGULAR.fullmatch(attributes.get("equiv") or key or "")
+        if attributes.get("translate") == "no" or attributes.get("mtype") == "protected":
+            passage.add_code(Role.WORD, whole)
+        elif part.name in ELEMENTS and part.content:
+            opening, closing = (part.start, part.inside), (part.closing, part.end)
+            is_segment = attributes.get("mtype") == "seg"
+            passage.add_code(Role.BREAK, opening) if is_segment else passage.open(part, opening)
+            _add(passage, part, text, keeps_lines)
+            passage.add_code(Role.BREAK, closing) if is_segment else passage.close(part, closing)
+        elif part.name in _STARTS or (angular and angular[1] == "START"):
+            passage.open(angular[2] if angular else key, whole, alone=Role.SILENT)
+        elif part.name in _ENDS or angular:
+            passage.close(angular[2] if angular else key, whole, alone=Role.SILENT)
+        elif part.name not in ("x", "ph"):
+            passage.add_code(Role.SILENT, whole)
+        elif attributes.get("ctype") == "lb" or attributes.get("subType") == "xlf:lb" or key == "LINE_BREAK":
+            passage.add_code(Role.BREAK, whole)
+        else:
+            is_glued = text[part.start - 1].isalpha() or text[part.end].isalpha()
+            passage.add_code(Role.POINT if is_glued else Role.WORD, whole)
+
+
+def _fill(splice: Splice, segment: Segment, passage: Passage) -> None:
+    own, target, text = segment.source, segment.target, splice.original
+    content = text[own.inside : own.closing]
+    if passage.is_changed:
+        codes = Splice(text)  # without edits, so that `splice` is not sorted anew for each unit
+        content = codes.written(passage.parts, escape)
+    attributes = dict(target.attributes) if target else {k: v for k, v in own.attributes.items() if k == "xml:space"}
+    if segment.is_version_1:
+        attributes |= {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
+    else:
+        for name, value in {"state": "translated", "subState": DRAFT}.items():
+            splice.set_attribute(segment.holder.start, segment.holder.inside, name, value)
+    tag = f"{own.prefix}target"
+    element = f"<{tag}{''.join(f' {name}={quoted(value)}' for name, value in attributes.items())}>{content}</{tag}>"
+    if target:
+        splice.replace(target.start, target.end, element)
+    else:
+        before = text[max(0, own.start - 200) : own.start]
+        splice.replace(own.end, own.end, before[len(before.rstrip()) :] + element)

@@ -1,0 +1,28 @@
+"""What a translator cannot vouch for, and naming the places."""
+
+import logging
+from collections.abc import Iterable
+from enum import StrEnum
+
+logger = logging.getLogger(__name__)
+
+
+class Doubt(StrEnum):
+    LOOP = "every candidate repeated itself, so the text was translated again with repetition blocked"
+    NUMBER = "the translation has a number that its source lacks"
+    PLACED = "the model left out a number or a protected span, which was put in afterwards"
+    UNREADABLE = "words with characters that the model cannot read were carried over as they are"
+    UNWRITABLE = "the model could not write a character, which was guessed or is shown as �"
+    UNTRANSLATED = "the model gave no translation, so the text is still in the source language"
+    TRANSLATED = "a sentence seems to be in the target language already, and was kept"
+    UNFIT = "the translation did not fit into the markup, so the source was kept"
+
+
+def warn_of_doubts(places: Iterable[tuple[int | str, Iterable[Doubt]]], unit: str = "line") -> None:
+    """One warning for each kind, with all of its places."""
+    found: dict[Doubt, dict[str, None]] = {}
+    for place, doubts in places:
+        for doubt in doubts:
+            found.setdefault(doubt, {})[str(place)] = None
+    for doubt in filter(found.__contains__, Doubt):
+        logger.warning(f"Check {unit}{'s' if len(found[doubt]) > 1 else ''} {', '.join(found[doubt])}: {doubt}.")

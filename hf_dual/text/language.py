@@ -1,0 +1,54 @@
+"""Noticing a sentence that is in the target language already."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from hf_dual.data.filters import count_words
+from hf_dual.data.languages import parse_tag
+
+if TYPE_CHECKING:
+    from hf_dual.models.pair import DualModel
+
+# A sentence must cost so many nats less in the target language, and at most that share of its nats in the source's.
+_NATS, _SHARE = 12.0, 0.85
+_NATS_WITHOUT_NAMES = 3.0
+
+
+class LanguageJudge:
+    """It asks the pair's language models, or without them py3langid, if that knows both languages."""
+
+    def __init__(self, pair: "DualModel", tgt_lang: str) -> None:
+        direction = pair.translators(tgt_lang)[0]
+        self.languages = direction.source_lang, direction.target_lang
+        self.lms = [lm for language in self.languages if (lm := pair.language_model(language))]
+
+    def are_translated(self, sentences: Sequence[str]) -> list[bool]:
+        """Names say little about the language around them, so the words without a capital must agree."""
+        small = {text: " ".join(word for word in text.split() if word == word.lower()) for text in sentences}
+        texts = [text for text in small if count_words(text) >= 2 and any(map(str.isalpha, small[text]))]
+        scored = zip(texts, self.log_probs(texts), strict=True)
+        texts = [text for text, (source, target) in scored if target > max(source + _NATS, _SHARE * source)]
+        scored = zip(texts, self.log_probs([small[text] for text in texts]), strict=True)
+        found = {text for text, (source, target) in scored if target > source + _NATS_WITHOUT_NAMES}
+        return [text in found for text in sentences]
+
+    def log_probs(self, texts: Sequence[str]) -> list[tuple[float, float]]:
+        """Of each text in the source and in the target language. They are equal where nothing can tell."""
+        if self.lms and texts:
+            return list(zip(self.lms[0].score(texts), self.lms[1].score(texts), strict=True))
+        source, target = (tag.language if (tag := parse_tag(language)) else "" for language in self.languages)
+        if not (texts and (identifier := _identifier(frozenset([source, target])))):
+            return [(0.0, 0.0)] * len(texts)
+        return [(scores[source], scores[target]) for scores in (dict(identifier.rank(text)) for text in texts)]
+
+
+@cache
+def _identifier(codes: frozenset[str]) -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # whose model takes a second to unpack
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+    if len(codes.intersection(identifier.nb_classes)) < 2:
+        return None
+    identifier.set_languages(list(codes))
+    return identifier
