@@ -87,7 +87,7 @@ def _located(source: Source, content: str, first: int) -> tuple[int, int, str]:
 
 def _front_matter(source: Source, splice: Splice) -> tuple[list[Passage], int]:
     """The passages of its title and its description, and where the text begins."""
-    if not (found := _FRONT_MATTER.match(source.text)):
+    if not (found := _FRONT_MATTER.match(re.sub(r"\r(?!\n)", "\n", source.text))):
         return [], 0
     passages, offset = [], found.start("body")
     if found[1] == "+++":

@@ -77,13 +77,16 @@ _WORDS = (
 _POINTS = (
     r"<!--(?:(?!<!--).)*?-->|<!\[CDATA\[(?:(?!<!\[CDATA\[).)*?\]\]>|<[?!][a-zA-Z][^<>]*+>",
     r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[#*\d]\ufe0f?\u20e3)\X)+",
+    r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f]",  # a terminal's colours, and other control characters
     r"(?<![\s>])<su[bp]>(?:(?!\p{L}{3})[^<>]){1,20}</su[bp]>",  # a footnote's mark
 )
 _TAG = r"""<(?P<end>/)?(?P<tag>[\p{L}_][\w:.-]*+|\d[\d:.]*+)(?:\s(?:"[^"<]*+"|'[^'<]*+'|[^<>"'])*+|/)?>"""
 _SPAN = regex.compile(
     f"(?P<point>{'|'.join(_POINTS)})|{_TAG}|{'|'.join(_WORDS)}|(?P<entity>{ENTITY.pattern})|(?P<escape>\\\\[nrt])"
 )
-_MAY_HAVE_SPANS = regex.compile(r"[<`@{%&:#$_/\\\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w")
+_MAY_HAVE_SPANS = regex.compile(
+    r"[\x00-\x1b\x7f<`@{%&:#$_/\\\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w"
+)
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}")
 _CODE_SPANS = {
     Role.WORD: (Kind.WORD, ""),

@@ -63,7 +63,6 @@ def test_flags_and_rows_at_the_edges(trained):
         ("3 dogs", "4 Hunde", True),
         ("1.5 m", "15 m", True),
         ("1,000", "100", True),
-        ("1,000", "1", True),
         ("3.25", "3,52", True),
     ],
 )

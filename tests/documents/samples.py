@@ -26,7 +26,8 @@ def marking(sentence, opening, closing):
 def as_markdown(a, b, c):
     return (
         f"# {a}\n\n> {marking(b, '**', '**')}\n> {marking(c, '[', '](http://a.org/x_y)')}\n\n"
-        f"- {marking(a, '_', '_')}  \n  ![{b}](p.png) `code`\n\n| {a} | x |\n|---|---|\n| {marking(c, '*', '*')} | 1 |\n"
+        f"- {marking(a, '_', '_')}  \n  ![{b}](p.png) `code`\n\n"
+        f"| {a} | x |\n|---|---|\n| {marking(c, '*', '*')} | 1 |\n"
     )
 
 

@@ -64,17 +64,35 @@ def test_emphasis_stays_emphasis_beside_any_letter(pair):
     ("given", "expected"),
     [
         ("<html lang=en-GB><P>A\n  dog &amp; cat\n<P>Birds", '<html lang="de"><P>Aö dogö &amp; catö\n<P>Birdsö'),
-        ("<p>A <b>dog</b> is <img alt='a \"cat\"'> here</p>", '<p>Aö <b>dogö</b> isö <img alt="aö &quot;catö&quot;"> hereö</p>'),
-        ('<meta name=description content=Dogs><meta name=robots content=all>', '<meta name=description content="Dogsö"><meta name=robots content=all>'),
-        ("<p>Use <code>a <b>b</b></code> or <i translate=no>Rex</i></p>", "<p>Useö <code>a <b>b</b></code> orö <i translate=no>Rex</i></p>"),
-        ('<p class="a notranslate">Dog<p>Cat <i lang=fr>chat</i>', '<p class="a notranslate">Dog<p>Catö <i lang=fr>chat</i>'),
-        ("<div translate=no>Dog<p translate=yes>Cat</p>Dog</div>Cat", "<div translate=no>Dog<p translate=yes>Catö</p>Dog</div>Catö"),
-        ("Dog<script>a<b</script><pre>dog</pre><!-- dog -->Cat", "Dogö<script>a<b</script><pre>dog</pre><!-- dog -->Catö"),
+        (
+            "<p>A <b>dog</b> is <img alt='a \"cat\"'> here</p>",
+            '<p>Aö <b>dogö</b> isö <img alt="aö &quot;catö&quot;"> hereö</p>',
+        ),
+        (
+            "<meta name=description content=Dogs><meta name=robots content=all>",
+            '<meta name=description content="Dogsö"><meta name=robots content=all>',
+        ),
+        (
+            "<p>Use <code>a <b>b</b></code> or <i translate=no>Rex</i></p>",
+            "<p>Useö <code>a <b>b</b></code> orö <i translate=no>Rex</i></p>",
+        ),
+        (
+            '<p class="a notranslate">Dog<p>Cat <i lang=fr>chat</i>',
+            '<p class="a notranslate">Dog<p>Catö <i lang=fr>chat</i>',
+        ),
+        (
+            "<div translate=no>Dog<p translate=yes>Cat</p>Dog</div>Cat",
+            "<div translate=no>Dog<p translate=yes>Catö</p>Dog</div>Catö",
+        ),
+        (
+            "Dog<script>a<b</script><pre>dog</pre><!-- dog -->Cat",
+            "Dogö<script>a<b</script><pre>dog</pre><!-- dog -->Catö",
+        ),
         ("<p>Write &lt;b&gt; or &amp;lt; now", "<p>Writeö &lt;b&gt; orö &amp;lt; nowö"),
         ("<input type=submit value=Send><input value=dog>", '<input type=submit value="Sendö"><input value=dog>'),
         ("<p>The dogs<sup><a href=#n>1</a></sup> run", "<p>Theö dogsö<sup><a href=#n>1</a></sup> runö"),
     ],
-)  # fmt: skip
+)
 def test_html(pair, given, expected):
     assert document(pair, given, "html") == expected
 
@@ -176,12 +194,21 @@ def test_catalogues_are_data_with_their_ids_and_only_a_review_reads_drafts(pair,
     ("given", "expected"),
     [
         ('{"dog" :["A dog", 1.0, null],\n"dog":"{{n}} cats"}', '{"dog" :["Aö dogö", 1.0, null],\n"dog":"{{n}} catsö"}'),
-        ('"See {n, plural, =0 {no dog} other {# dogs of {x}}} now"', '"Seeö {n, plural, =0 {noö dogö} other {# dogsö ofö {x}}} nowö"'),
-        ('{"@@locale": "en", "a": "Dog", "@a": {"description": "Dog"}}', '{"@@locale": "de", "a": "Dogö", "@a": {"description": "Dog"}}'),
+        (
+            '"See {n, plural, =0 {no dog} other {# dogs of {x}}} now"',
+            '"Seeö {n, plural, =0 {noö dogö} other {# dogsö ofö {x}}} nowö"',
+        ),
+        (
+            '{"@@locale": "en", "a": "Dog", "@a": {"description": "Dog"}}',
+            '{"@@locale": "de", "a": "Dogö", "@a": {"description": "Dog"}}',
+        ),
         ('{"a": {"message": "A $DOG$", "description": "Dog"}}', '{"a": {"message": "Aö $DOG$", "description": "Dog"}}'),
-        ('["caf\\u00e9", "#ffcc00", "a/b.png", "Ctrl+S", "dog | dogs"]', '["caf\\u00e9\\u00f6", "#ffcc00", "a/b.png", "Ctrl+S", "dog\\u00f6 | dogs\\u00f6"]'),
+        (
+            '["caf\\u00e9", "#ffcc00", "a/b.png", "Ctrl+S", "dog | dogs"]',
+            '["caf\\u00e9\\u00f6", "#ffcc00", "a/b.png", "Ctrl+S", "dog\\u00f6 | dogs\\u00f6"]',
+        ),
     ],
-)  # fmt: skip
+)
 def test_json(pair, given, expected):
     assert document(pair, given, "json") == expected
 
@@ -201,7 +228,8 @@ def test_a_sentence_over_cues_is_read_whole_and_spread(pair, read):
 
 
 def test_no_cue_is_left_empty_and_a_long_one_is_wrapped(pair):
-    cues = "WEBVTT\n\nid\n00:01.000 --> 00:02.000 line:0\n<v Ann>{}\n\n00:02.000 --> 00:03.000\n{}\n\n00:09.000 --> 00:10.000\n{}"
+    cues = "WEBVTT\n\nid\n00:01.000 --> 00:02.000 line:0\n<v Ann>{}\n\n"
+    cues += "00:02.000 --> 00:03.000\n{}\n\n00:09.000 --> 00:10.000\n{}"
     long = "Der alte Hund schläft im Garten,{}und die Katze läuft & springt."
     with writing({"Thank you": "Danke", "Dogs": long.format(" ")}.get):
         expected = cues.format("Danke", "Danke", long.format("\n").replace("&", "&amp;"))

@@ -52,6 +52,7 @@ def test_a_wrong_number_is_put_right_in_its_place(translator, source, written, e
         ("1.5", "5,1", False),
         ("1.250", "1250", False),
         ("03591", "3591", False),
+        ("1,000", "1", False),
         ("5 and 5", "5", False),
         ("1,250", "1.250", True),
         ("1,250", "1 250", True),

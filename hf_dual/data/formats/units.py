@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hf_dual.data.languages import closeness
 from hf_dual.data.request import Request, Row, WideRow
+from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ def _sides(stated: tuple[str | None, str | None], where: object, request: Reques
         fits = [closeness(language, label) for language, label in labels if label]
         return sum(fits) if all(fits) else -1
 
+    if len(request.languages) == 1 and not any(stated):
+        raise InputError(f"{where} is a gettext or XLIFF file that names no language, so it has no text in just one.")
     sides = max([[0, 1], [1, 0]] if len(request.languages) == 2 else [[0], [1]], key=fit)
     if fit(sides) < 0:
         present = [label for label in stated if label]
