@@ -14,8 +14,10 @@ aligner learns from `--aligned_with`, and has nothing to do with the pair.
 import argparse
 import json
 import random
+import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +25,7 @@ import numpy as np
 from hf_dual import DualChecker, DualModel
 from hf_dual.check import evidence
 from hf_dual.data.corpus import open_corpus
-from hf_dual.data.request import Request
+from hf_dual.data.request import Request, Row
 from hf_dual.data.words import is_mark, split_words
 from hf_dual.decoding.engines.choice import AUTO
 from hf_dual.decoding.word_scores import WordScorer
@@ -94,6 +96,40 @@ def deleted(pair: DualModel, lang: str, data: str, aligned_with: str) -> None:
         print(f"{name}, `omitted` has it in {found:.1%} of {len(lost)} rows, and {np.mean(shares):.1%} of all words.")
 
 
+def flagged(pair: DualModel, lang: str, data: str, count: int) -> None:
+    """Each set has a checker of its own, so a pair without thresholds finds them in that set alone."""
+    there, _ = pair.translators(lang)
+    rows = list(islice(open_corpus(data, Request((there.source_lang, there.target_lang)), "test"), count))
+    unrelated: list[Row] = [
+        (x, y) for (x, _), (_, y) in zip(rows, rows[count // 2 :] + rows[: count // 2], strict=True)
+    ]
+    for name, some in {"right": rows, "unrelated": unrelated}.items():
+        checker = DualChecker(pair, lang)
+        for form, shape in {"plain": "{}", "with markup": "<p>{}</p> https://a.org"}.items():
+            found = checker.findings([(shape.format(x), shape.format(y)) for x, y in some])
+            share = np.mean([bool({"hallucination", "omission"} & {*one.flags}) for one in found])
+            print(f"Of {len(some)} {name} pairs, {form}, {share:.0%} are flagged, from {checker.thresholds}.")
+
+
+def changed(pair: DualModel, lang: str, data: str, count: int) -> None:
+    """Errors of one word, made in English translations."""
+    there, _ = pair.translators(lang)
+    rows = list(open_corpus(data, Request((there.source_lang, there.target_lang)), "test"))
+    checker = DualChecker(pair, lang)
+    checker.thresholds = checker.thresholds or evidence.THRESHOLDS
+    others = {"man": "woman", "woman": "man", "black": "white", "white": "black", "dog": "cat", "two": "three"}
+    errors = {
+        "a lost negation": (" not ", lambda _: " "),
+        "another word": (rf"\b(?:{'|'.join(others)})\b", lambda word: others[word[0]]),
+    }
+    for name, (pattern, change) in errors.items():
+        wrong = [(x, re.sub(pattern, change, y, count=1)) for x, y in rows if re.search(pattern, y) and len(y) < 100]
+        found = checker.check(*zip(*wrong[:count], strict=True)) if wrong else []
+        flags = sum(bool({"hallucination", "omission"} & {*one["flags"]}) for one in found)
+        marks = sum(bool(one["omitted"] or one["unsupported"]) for one in found)
+        print(f"Of {len(found)} translations with {name}, {flags} are flagged, and {marks} have some word marked.")
+
+
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -103,10 +139,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--fit", action="store_true")
     parser.add_argument("--deleted", metavar="DATA")
     parser.add_argument("--aligned_with", metavar="DATA")
+    parser.add_argument("--flagged", metavar="DATA", help="Right pairs, to flag as they are and shuffled.")
+    parser.add_argument("--changed", metavar="DATA", help="Right pairs into English, of which to change one word.")
+    parser.add_argument("--count", type=int, default=300, help="Rows of those two.")
     arguments = parser.parse_args(argv)
     pair = DualModel.from_pretrained(arguments.pair)
     if arguments.labelled:
         labelled(pair, arguments.to, arguments.labelled, arguments.fit)
+    if arguments.flagged:
+        flagged(pair, arguments.to, arguments.flagged, arguments.count)
+    if arguments.changed:
+        changed(pair, arguments.to, arguments.changed, arguments.count)
     if arguments.deleted:
         deleted(pair, arguments.to, arguments.deleted, arguments.aligned_with or arguments.deleted)
 

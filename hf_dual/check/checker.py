@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from hf_dual.check import evidence
+from hf_dual.check.formal import Consistency, formal_flags, parts_of
+from hf_dual.check.thresholds import find_thresholds
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.request import Pair
 from hf_dual.data.text import SURROGATE
-from hf_dual.data.words import composed
+from hf_dual.data.words import Words, composed, split_words
 from hf_dual.decoding.copies import untranslated
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.word_scores import WordScorer
 from hf_dual.errors import InputError
 from hf_dual.models.pair import DualModel
+from hf_dual.text.aids import open_glossary
+from hf_dual.text.language import LanguageJudge
 from hf_dual.text.loops import loops
-from hf_dual.text.numbers import changed_numbers
 
 _HUGE = 10_000  # characters
 Marked = list[tuple[str, bool]]  # words, each with the space before it, and whether the other sentence lacks them
@@ -28,10 +32,13 @@ class Finding(NamedTuple):
     hallucination_score: float | None
     omission_score: float | None
     flags: list[str]
+    missing_terms: list[str] | None = None  # with a glossary
 
     def as_json(self) -> dict[str, Any]:
         scores = {"hallucination_score": self.hallucination_score, "omission_score": self.omission_score}
-        return scores | {"omitted": _listed(self.source), "unsupported": _listed(self.translation), "flags": self.flags}
+        words = {"omitted": _listed(self.source), "unsupported": _listed(self.translation)}
+        terms = {} if self.missing_terms is None else {"missing_terms": self.missing_terms}
+        return scores | words | terms | {"flags": self.flags}
 
 
 class DualChecker:
@@ -40,6 +47,7 @@ class DualChecker:
     Args:
         model: The pair. It needs no language models and no tuning.
         tgt_lang: The language of the translations.
+        glossary: A file or a dict of the terms that they must use.
         engine: "auto", "transformers" or "ctranslate2".
         compute_type: "float32", or "int8" with CTranslate2.
         batch_size: The most sentences in one batch.
@@ -53,12 +61,30 @@ class DualChecker:
         model: DualModel,
         tgt_lang: str,
         *,
+        glossary: Any = None,
         engine: str = "auto",
         compute_type: str = "float32",
         batch_size: int | None = None,
     ) -> None:
         self._choice = EngineChoice(engine, compute_type, batch_size=batch_size)
-        self._directions = model.translators(tgt_lang)
+        self._directions, judge = model.translators(tgt_lang), LanguageJudge(model, tgt_lang)
+        self._languages, is_forward = judge.languages, model.config.is_forward(tgt_lang)
+        self._glossary = None if glossary is None else open_glossary(glossary, judge, is_forward)
+        self.thresholds: dict[str, float] | None = model.config.check_thresholds.get(self._directions[0].label)
+
+    def calibrate(self, rows: Sequence[Pair], are_right: bool = False) -> None:
+        """Set the `thresholds`. A checker whose pair has none does this by itself, with the first rows that suffice.
+
+        Args:
+            rows: `(source, translation)` tuples.
+            are_right: Whether they are known to be right, as a validation set is.
+
+        Example:
+            >>> checker.calibrate(pairs, are_right=True)
+        """
+        bare = [(parts_of(x).words, parts_of(y).words) for x, y in rows if max(len(x), len(y)) <= _HUGE]
+        found = find_thresholds(bare, lambda some: list(map(evidence.scores, *self._sides(some))), are_right)
+        self.thresholds = found or self.thresholds
 
     def check(self, sources: Sequence[str], translations: Sequence[str]) -> list[dict[str, Any]]:
         """Judge each translation against its source.
@@ -70,7 +96,8 @@ class DualChecker:
         Returns:
             For each, `hallucination_score` and `omission_score` (from 0 to 1, higher is worse, and None for a row
             that is too long for a model), the source's `omitted` words, the translation's `unsupported` words, and
-            its `flags`: "hallucination", "omission", "copy", "loop", "numbers" or "too_long".
+            its `flags`: "hallucination", "omission", "copy", "loop", "numbers", "placeholders", "tags", "urls",
+            "terms", "inconsistent" or "too_long". With a glossary, `missing_terms` names those that it lacks.
 
         Example:
             >>> checker.check(["The old dog sleeps."], ["Der Hund schläft."])[0]["omitted"]
@@ -81,13 +108,14 @@ class DualChecker:
             if not isinstance(text, str) or SURROGATE.search(text):
                 raise InputError(f"Only strings of valid Unicode can be checked, but one text is {text!r}.")
         rows = [(source.strip(), text.strip()) for source, text in zip(sources, translations, strict=True)]
-        return [finding.as_json() for finding in self.findings(rows)]
+        return [finding.as_json() for finding in self.findings(rows, Consistency(rows))]
 
-    def findings(self, rows: Sequence[Pair]) -> list[Finding]:
+    def findings(self, rows: Sequence[Pair], consistency: Consistency | None = None) -> list[Finding]:
         """What `check` gives, with every word of both sentences, for showing the marked ones in their place.
 
         Args:
             rows: `(source, translation)` tuples.
+            consistency: Of the whole delivery, if the rows are to be compared with it.
 
         Returns:
             For each, the scores, the flags, and as `source` and `translation` lists of `(word, is_marked)`.
@@ -96,8 +124,12 @@ class DualChecker:
             >>> checker.findings([("The old dog sleeps.", "Der Hund schläft.")])[0].source
         """
         rows = list(zip(composed(x for x, _ in rows), composed(y for _, y in rows), strict=True))
+        if self.thresholds is None:
+            self.calibrate(rows)
         are_huge = [self._is_huge(row) for row in rows]
-        judged = iter(self._judged([row for row, is_huge in zip(rows, are_huge, strict=True) if not is_huge]))
+        judged = iter(
+            self._judged([row for row, is_huge in zip(rows, are_huge, strict=True) if not is_huge], consistency)
+        )
         return [
             Finding([(x, False)], [(y, False)], None, None, ["too_long"]) if is_huge else next(judged)
             for (x, y), is_huge in zip(rows, are_huge, strict=True)
@@ -108,18 +140,50 @@ class DualChecker:
         forward = self._directions[0]
         return max(map(len, row)) > _HUGE and not forward.fits(forward.encode([row])[0])
 
-    def _judged(self, rows: Sequence[Pair]) -> list[Finding]:
+    def _sides(self, rows: Sequence[Pair]) -> tuple[list[evidence.Side], list[evidence.Side]]:
         forward, reverse = (WordScorer(direction, self._choice) for direction in self._directions)
-        sides = evidence.judge(reverse, [(y, x) for x, y in rows]), evidence.judge(forward, rows)
-        findings, languages = [], (forward.direction.source_lang, forward.direction.target_lang)
-        for row, x, y, is_copy in zip(rows, *sides, untranslated(*self._directions, rows, self._choice), strict=True):
+        return evidence.judge(reverse, [(y, x) for x, y in rows]), evidence.judge(forward, rows)
+
+    def _judged(self, rows: Sequence[Pair], consistency: Consistency | None) -> list[Finding]:
+        """The models see the words alone, since markup that is the same on both sides would vouch for any of them."""
+        parts = [(parts_of(x), parts_of(y)) for x, y in rows]
+        bare, findings = [(x.words, y.words) for x, y in parts], []
+        copies, thresholds = untranslated(*self._directions, bare, self._choice), self.thresholds or evidence.THRESHOLDS
+        for row, own, words, x, y, is_copy in zip(rows, parts, bare, *self._sides(bare), copies, strict=True):
             scores = {fault: None if math.isnan(score) else score for fault, score in evidence.scores(x, y).items()}
-            flags = {fault: (score or 0) >= evidence.THRESHOLDS[fault] for fault, score in scores.items()}
-            flags |= {"copy": is_copy, "loop": loops(*row), "numbers": changed_numbers(*row, languages)}
+            missing = self._missing_terms(x.words, words[1])
+            flags = {fault: (score or 0) > thresholds[fault] for fault, score in scores.items()}
+            flags |= {"copy": is_copy, "loop": loops(*words)} | formal_flags(own[0], own[1], self._languages)
+            flags |= {"terms": bool(missing), "inconsistent": bool(consistency and consistency.is_broken_by(row[0]))}
             flags["too_long"] = None in scores.values()
             raised = [name for name, is_raised in flags.items() if is_raised]
-            findings.append(Finding(x.marked, y.marked, scores["hallucination"], scores["omission"], raised))
+            shown = _with_markup(row[0], x.marked), _with_markup(row[1], y.marked)
+            findings.append(Finding(*shown, scores["hallucination"], scores["omission"], raised, missing))
         return findings
+
+    def _missing_terms(self, source: Words, translation: str) -> list[str] | None:
+        if not self._glossary:
+            return None
+        return [match.term.targets[0] for match in self._glossary.unused(self._glossary.matches(source), translation)]
+
+
+def store_thresholds(pair: DualModel, validation: Sequence[Pair], engine: EngineChoice) -> None:
+    """In the pair's config, if the validation set is large enough."""
+    for direction in pair.directions:
+        checker = DualChecker(pair, direction.target_lang, engine=engine.engine, batch_size=engine.batch_size)
+        checker.calibrate(direction.oriented(validation), are_right=True)
+        if checker.thresholds:
+            pair.config.check_thresholds = pair.config.check_thresholds | {direction.label: checker.thresholds}
+
+
+def _with_markup(text: str, marked: Marked) -> Marked:
+    """The words of the whole text, of which those outside its markup have their marks."""
+    words = split_words(text)
+    if words == [word for word, _ in marked]:
+        return marked
+    matcher = SequenceMatcher(None, [word.lstrip() for word in words], [word.lstrip() for word, _ in marked], False)
+    places = {a + step: b + step for a, b, size in matcher.get_matching_blocks() for step in range(size)}
+    return [(word, index in places and marked[places[index]][1]) for index, word in enumerate(words)]
 
 
 def _listed(words: Marked) -> list[str]:

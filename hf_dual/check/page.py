@@ -1,6 +1,9 @@
 """The page of `hf-dual check`: one file, with the worst lines first and their doubtful words marked."""
 
 import heapq
+from base64 import b64encode
+from collections import Counter
+from hashlib import sha256
 from typing import TextIO
 
 import jinja2
@@ -9,12 +12,25 @@ from hf_dual.check.checker import Finding
 
 MOST_LINES = 2000  # so that neither the memory nor the page grows with the corpus
 
+_SCRIPT = """
+const body = document.querySelector("tbody"), heads = [...document.querySelectorAll("th")];
+document.getElementById("flag").addEventListener("change", ({target}) => {
+  for (const row of body.rows) row.hidden = target.value && !row.dataset.flags.split(" ").includes(target.value);
+});
+heads.forEach((head, column) => head.querySelector("button")?.addEventListener("click", () => {
+  const rises = head.ariaSort ? head.ariaSort === "descending" : column === 0;
+  const key = ({cells}) => "key" in cells[column].dataset ? +cells[column].dataset.key : cells[column].textContent;
+  body.append(...[...body.rows].sort((a, b) => ((key(a) > key(b)) - (key(a) < key(b))) * (rises ? 1 : -1)));
+  for (const other of heads) other.ariaSort = other !== head ? null : rises ? "ascending" : "descending";
+}));
+"""
 _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string("""\
 <!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{{ script_digest }}'">
 <title>Check of {{ name }}</title>
 <style>
   :root { color-scheme: light dark; }
@@ -25,6 +41,11 @@ _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True
   th, td { border-bottom: 1px solid #8885; padding: .5rem .6rem; vertical-align: top; }
   .text { overflow-wrap: anywhere; width: 36%; }
   .number { font-variant-numeric: tabular-nums; text-align: end; }
+  th button { all: unset; cursor: pointer; }
+  th button:focus-visible { outline: 2px solid Highlight; }
+  th[aria-sort=ascending] button::after { content: " ↑"; }
+  th[aria-sort=descending] button::after { content: " ↓"; }
+  select { font: inherit; }
   mark { border-radius: .2em; color: #000; }
   mark.omitted { background: #ffe08a; }
   mark.unsupported { background: #ffb8b8; text-decoration: underline wavy #a00; }
@@ -35,11 +56,20 @@ _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True
 The source's words that the translation does not account for are <mark class="omitted">omitted</mark>, and the
 translation's words that the source does not are <mark class="unsupported">unsupported</mark>.
 The scores are a model's estimates, from 0 to 1, and higher is worse.</p>
+<p><label>Show <select id="flag">
+<option value="">all lines</option>
+{% for flag, count in flags.most_common() %}
+<option value="{{ flag }}">{{ flag }} ({{ "{:,}".format(count) }})</option>
+{% endfor %}
+</select></label></p>
 <table>
-<tr><th class="number">Row</th><th>Source ({{ languages[0] }})</th><th>Translation ({{ languages[1] }})</th>
-<th class="number">Hallucination</th><th class="number">Omission</th><th>Flags</th></tr>
+<thead><tr><th class="number"><button>Row</button></th>
+<th>Source ({{ languages[0] }})</th><th>Translation ({{ languages[1] }})</th>
+<th class="number"><button>Hallucination</button></th><th class="number"><button>Omission</button></th>
+<th><button>Flags</button></th></tr></thead>
+<tbody>
 {% for number, finding in rows %}
-<tr><td class="number">{{ number }}</td>
+<tr data-flags="{{ finding.flags | join(" ") }}"><td class="number" data-key="{{ number }}">{{ number }}</td>
 {% for side, kind in ((finding.source, "omitted"), (finding.translation, "unsupported")) %}
 <td class="text" dir="auto" lang="{{ languages[loop.index0] }}">
 {%- for text, is_marked in side %}
@@ -49,11 +79,14 @@ The scores are a model's estimates, from 0 to 1, and higher is worse.</p>
 </td>
 {% endfor %}
 {% for score in (finding.hallucination_score, finding.omission_score) %}
-<td class="number">{{ "–" if score is none else "%.2f" | format(score) }}</td>
+<td class="number" data-key="{{ score or 0 }}">{{ "–" if score is none else "%.3f" | format(score) }}</td>
 {% endfor %}
-<td>{{ finding.flags | join(", ") }}</td></tr>
+<td>{{ finding.flags | join(", ") }}
+{%- if finding.missing_terms %} (lacks {{ finding.missing_terms | join(", ") }}){% endif %}</td></tr>
 {% endfor %}
+</tbody>
 </table>
+<script>{{ script | safe }}</script>
 </html>
 """)
 
@@ -61,14 +94,17 @@ The scores are a model's estimates, from 0 to 1, and higher is worse.</p>
 class CheckPage:
     def __init__(self, name: str, languages: tuple[str, str]) -> None:
         self.name, self.languages, self.total, self.flagged = name, languages, 0, 0
+        self.flags = Counter[str]()
         self._worst: list[tuple[bool, float, int, Finding]] = []
 
     def add(self, finding: Finding) -> None:
         self.total, self.flagged = self.total + 1, self.flagged + bool(finding.flags)
+        self.flags.update(finding.flags)
         score = max(finding.hallucination_score or 0, finding.omission_score or 0)
         push = heapq.heappush if len(self._worst) < MOST_LINES else heapq.heappushpop
         push(self._worst, (bool(finding.flags), score, -self.total, finding))
 
     def write(self, file: TextIO) -> None:
         rows = [(-number, finding) for *_, number, finding in sorted(self._worst, reverse=True)]
-        file.writelines(_PAGE.generate(**vars(self), rows=rows))
+        digest = b64encode(sha256(_SCRIPT.encode()).digest()).decode()  # so that no other script can run
+        file.writelines(_PAGE.generate(**vars(self), rows=rows, script=_SCRIPT, script_digest=digest))

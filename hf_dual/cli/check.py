@@ -2,12 +2,13 @@
 
 import logging
 from argparse import Namespace
-from collections import Counter
+from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import cast
 
 from hf_dual.check.checker import DualChecker
+from hf_dual.check.formal import Consistency
 from hf_dual.check.page import CheckPage
 from hf_dual.cli import options
 from hf_dual.data.mixing import chunks
@@ -25,13 +26,22 @@ def run(arguments: Namespace) -> None:
     pair = options.load_pair(arguments.pair, arguments)
     direction, _ = pair.translators(arguments.to)
     engine = {name: getattr(arguments, name) for name in ("engine", "compute_type", "batch_size")}
-    checker, languages = DualChecker(pair, arguments.to, **engine), (direction.source_lang, direction.target_lang)
+    checker, languages = (
+        DualChecker(pair, arguments.to, glossary=arguments.glossary, **engine),
+        (direction.source_lang, direction.target_lang),
+    )
     corpus = options.open_data(arguments, languages, keeps_columns=True, is_for_review=True)
     if arguments.html:
-        check_output("--html", Path(arguments.html).expanduser(), [arguments.pair], corpus.paths)
+        check_output(
+            "--html",
+            Path(arguments.html).expanduser(),
+            [arguments.pair],
+            [*corpus.paths, *options.aid_paths(arguments)],
+        )
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
-    page, flags = CheckPage(Path(corpus.name).name, languages), Counter[str]()
+    consistency = None if corpus.read_mixed else Consistency(cast(Iterable[Pair], corpus))
+    page = CheckPage(Path(corpus.name).name, languages)
     characters = options.CharacterCount(*pair.translators(arguments.to))
     html = writing_text(Path(arguments.html).expanduser()) if arguments.html else nullcontext()
     with html as file, progress_bar("checking", total=total, unit="pair") as bar:
@@ -40,13 +50,12 @@ def run(arguments: Namespace) -> None:
             characters.add(*zip(*pairs, strict=True))
             if not page.total:
                 warn_of_swapped_sides(pair, direction.oriented(pairs), corpus.name)
-            for row, finding in zip(rows, checker.findings(pairs), strict=True):
+            for row, finding in zip(rows, checker.findings(pairs, consistency), strict=True):
                 print(options.json_line(options.record(languages, row, finding.as_json())))
                 page.add(finding)
-                flags.update(finding.flags)
             bar.update(len(rows))
         if file:
             page.write(file)
     characters.warn()
-    counts = ", ".join(f"{count:,} {flag}" for flag, count in flags.most_common())
+    counts = ", ".join(f"{count:,} {flag}" for flag, count in page.flags.most_common())
     logger.info(f"Flagged {page.flagged:,} of {page.total:,} lines{': ' * bool(counts)}{counts}.")

@@ -27,6 +27,7 @@ from hf_dual.models.vocabulary import count_characters
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.saving.files import writing_text
 from hf_dual.saving.outputs import check_output
+from hf_dual.text.aids import files_of
 
 _BLOCK_LINES = 512
 _ESCAPED = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
@@ -48,8 +49,13 @@ def paths(arguments: Namespace) -> tuple[Path | None, Path | None]:
         None if name in (None, "-") else Path(name).expanduser() for name in (arguments.input, arguments.output)
     )
     if output:
-        check_output("--output", output, [arguments.pair], [path or Path("/dev/stdin")])
+        check_output("--output", output, [arguments.pair], [path or Path("/dev/stdin"), *aid_paths(arguments)])
     return path, output
+
+
+def aid_paths(arguments: Namespace) -> list[Path]:
+    names = [vars(arguments).get("glossary"), *(vars(arguments).get("memory") or ())]
+    return [path for name in names if name for path in files_of(name)]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
+from hf_dual.check.checker import store_thresholds
 from hf_dual.cli import options
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.text import read_lines
@@ -33,6 +34,7 @@ def run(arguments: Namespace) -> None:
         if finding := swapped_sides(pair, validation, arguments.data):
             raise InputError(f"{finding} The pair is unchanged.")
         tune(pair, validation, *settings)
+        store_thresholds(pair, validation, options.engine(arguments))
     with replacing(folder) as scratch:
         pair.config.to_json_file(scratch / CONFIG_FILE)
     print(options.json_line(pair.config.list_weights if arguments.candidates else pair.config.inference_weights))

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
-from hf_dual.data.formats import aligned, json, po, records, table, tmx, wmt, xliff, xml
+from hf_dual.data.formats import aligned, json, po, records, table, tbx, tmx, wmt, xliff, xml
 from hf_dual.data.formats.verses import joining_ranges
 from hf_dual.data.languages import Tag, is_language_code, parse_tag
 from hf_dual.data.request import Request, Row
@@ -94,6 +94,8 @@ def _format_reader(path: Path, request: Request) -> Callable[[], Iterator[Row]]:
         return partial(json.read_json, path, request)
     if suffix == ".parquet":
         return partial(records.read_parquet, path, request)
+    if suffix == ".tbx":
+        return partial(tbx.read_tbx, path, request)
     if suffix in (".po", ".pot"):
         return partial(po.read_po, path, request)
     if suffix in (".xlf", ".xliff", ".sdlxliff", ".mqxliff"):

@@ -28,6 +28,9 @@ def translate(data: bytes, job: Job) -> bytes:
     job.translate([passage for own in passages for passage in own.values()])
     for entry, own in zip(waiting, passages, strict=True):
         _fill(splice, entry, own, forms, source.newline)
+        first = entry.comments[0] if entry.comments else next(iter(entry.fields.values()))
+        notes = dict.fromkeys(note for passage in own.values() for note in passage.notes)
+        splice.replace(first.start, first.start, "".join(f"# hf-dual: {note}{source.newline}" for note in notes))
         _mark(splice, entry, source.newline)
 
     header = "".join(f"{name}: {value}\n" for name, value in settings.items())

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hf_dual.check.checker import DualChecker
+from hf_dual.check.confidence import Confidence, checker_for, confidences
 from hf_dual.data.request import known_codec
 from hf_dual.data.text import MAX_RECORD
 from hf_dual.data.whole import LINE_END, Source, read_whole
@@ -16,9 +18,10 @@ from hf_dual.errors import InputError
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.saving.files import writing_bytes
 from hf_dual.saving.outputs import check_output
+from hf_dual.text.aids import files_of
 from hf_dual.text.doubts import warn_of_doubts
 from hf_dual.text.passages import Passage
-from hf_dual.text.translator import LineTranslator
+from hf_dual.text.translator import LineTranslator, Result
 
 if TYPE_CHECKING:
     from hf_dual.models.pair import DualModel
@@ -58,6 +61,7 @@ def translate_document(
     format: str | None = None,
     encoding: str | None = None,
     no_dual: bool = False,
+    confidence: bool = False,
     **options: Any,
 ) -> list[dict[str, Any]]:
     """Write a file of the same kind, with only its prose translated.
@@ -70,7 +74,8 @@ def translate_document(
         format: The format, where the extension does not tell it.
         encoding: That of a file which does not state its own: UTF-8.
         no_dual: True for plain beam search.
-        **options: Further options of the pipeline, such as `num_beams` or `protect`.
+        confidence: True to check each translation. PO and XLIFF get the findings as notes.
+        **options: Further options of the pipeline, such as `glossary`, `memory` or `num_beams`.
 
     Returns:
         The passages to check, each as its `place` (a line, or in DOCX a paragraph) and its `doubts`.
@@ -80,14 +85,18 @@ def translate_document(
     """
     path, target = Path(input).expanduser(), Path(output).expanduser()
     name, is_named = format_of(path, format, target), isinstance(pair, str | os.PathLike)
-    check_output("output", target, [os.fspath(pair)] if is_named else [], [path])
+    named = [one for one in (options.get("glossary"), options.get("memory")) if isinstance(one, str | os.PathLike)]
+    aids = [file for one in named for file in files_of(one)]
+    check_output("output", target, [os.fspath(pair)] if is_named else [], [path, *aids])
     data = read_whole(path)
     if isinstance(pair, str | os.PathLike):
         from hf_dual.models.pair import DualModel
 
         pair = DualModel.from_pretrained(pair)
     translator = LineTranslator(pair, tgt_lang, not options.pop("no_split", False), dual=not no_dual, **options)
-    result, passages = translated(data, name, str(path), translator, encoding)
+    result, passages = translated(
+        data, name, str(path), translator, encoding, checker=checker_for(translator) if confidence else None
+    )
     with writing_bytes(target) as file:
         file.write(result)
     return [{"place": one.place, "doubts": sorted(map(str, one.doubts))} for one in passages if one.doubts]
@@ -100,6 +109,7 @@ def translated(
     translator: LineTranslator,
     encoding: str | None = None,
     description: str | None = None,
+    checker: DualChecker | None = None,
 ) -> tuple[bytes, list[Passage]]:
     """The new file, and its passages. A `description` shows a progress bar."""
     found: list[Passage] = []
@@ -112,14 +122,16 @@ def translated(
                 raise InputError(
                     f"{name}, {unit} {passage.place}: it has more than {MAX_RECORD:,} characters. Split it."
                 )
-        _fill(found, translator, description)
+        _fill(found, translator, description, checker)
 
     result = _TRANSLATORS[format](data, Job(name, *translator.languages, fill, encoding and known_codec(encoding)))
     warn_of_doubts(((passage.place, passage.doubts) for passage in found), unit)
     return result, found
 
 
-def _fill(passages: Iterable[Passage], translator: LineTranslator, description: str | None) -> None:
+def _fill(
+    passages: Iterable[Passage], translator: LineTranslator, description: str | None, checker: DualChecker | None
+) -> None:
     """Equal passages are translated once."""
     equals: dict[tuple[str, bool], list[Passage]] = {}
     for passage in passages:
@@ -128,8 +140,20 @@ def _fill(passages: Iterable[Passage], translator: LineTranslator, description: 
     with progress_bar(description, total=len(keys), unit="passage") as bar:
         for start in range(0, len(keys), _BLOCK):
             some = keys[start : start + _BLOCK]
-            for key, result in zip(some, translator.translate(*zip(*some, strict=True)), strict=True):
+            results = translator.translate(*zip(*some, strict=True))
+            judged = confidences(checker, results) if checker else [None] * len(results)
+            for key, result, confidence in zip(some, results, judged, strict=True):
                 for passage in equals[key]:
-                    passage.fill(result.text)
-                    passage.doubts |= result.doubts
+                    _take(passage, result, confidence)
             bar.update(len(some))
+
+
+def _take(passage: Passage, result: Result, confidence: Confidence | None) -> None:
+    passage.fill(result.text)
+    passage.doubts |= result.doubts
+    passage.is_recalled = result.is_recalled
+    if result.recalled:
+        passage.notes.append(f"{'From' if result.is_recalled else 'In part from'} the translation memory.")
+    if confidence:
+        passage.notes += [str(confidence), *(f"Check: {doubt}." for doubt in sorted(result.doubts))]
+        passage.doubts.update(f"it is flagged as {flag}" for flag in confidence.flags)

@@ -27,8 +27,12 @@ def translate(data: bytes, job: Job) -> bytes:
         spaces = {element.attributes.get("xml:space") for element in (segment.head, segment.unit, segment.source)}
         _add(passage, segment.source, source.text, keeps_lines="preserve" in spaces)
     job.translate(passages)
+    notes: dict[Element, list[str]] = {}
     for segment, passage in zip(waiting, passages, strict=True):
         _fill(splice, segment, passage)
+        notes.setdefault(segment.unit, []).extend(passage.notes)
+    for unit, own in notes.items():
+        _add_notes(splice, unit, own)
     return source.encoded(splice.text())
 
 
@@ -83,7 +87,8 @@ def _fill(splice: Splice, segment: Segment, passage: Passage) -> None:
         content = codes.written(passage.parts, escape)
     attributes = dict(target.attributes) if target else {k: v for k, v in own.attributes.items() if k == "xml:space"}
     if segment.is_version_1:
-        attributes |= {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
+        origin = "leveraged-tm" if passage.is_recalled else "mt-suggestion"
+        attributes |= {"state": "needs-review-translation", "state-qualifier": origin}
     else:
         for name, value in {"state": "translated", "subState": DRAFT}.items():
             splice.set_attribute(segment.holder.start, segment.holder.inside, name, value)
@@ -94,3 +99,18 @@ def _fill(splice: Splice, segment: Segment, passage: Passage) -> None:
     else:
         before = text[max(0, own.start - 200) : own.start]
         splice.replace(own.end, own.end, before[len(before.rstrip()) :] + element)
+
+
+def _add_notes(splice: Splice, unit: Element, notes: list[str]) -> None:
+    """Where the schema has them: in version 1 after the target, and in version 2 before the unit's own elements."""
+    x, is_version_1 = unit.prefix, unit.name == "trans-unit"
+    author = "from" if is_version_1 else "category"
+    if not (text := "".join(f'<{x}note {author}="hf-dual">{escape(note)}</{x}note>' for note in notes)):
+        return
+    if is_version_1:
+        at = max(one.end for one in unit.children if one.name in ("source", "seg-source", "target"))
+    elif (own := unit.child("notes")) and own.children:
+        at = own.closing
+    else:
+        at, text = next(one.start for one in unit.children if one.prefix == x), f"<{x}notes>{text}</{x}notes>"
+    splice.replace(at, at, text)

@@ -43,16 +43,22 @@ def translate(parser: ArgumentParser) -> None:
     parser.add_argument("--n_best", type=int, metavar="N", help="Print each line's N best, with scores, as JSON.")
     parser.add_argument("--no_split", action="store_true", help="Translate each line as one sentence.")
     parser.add_argument("--protect", metavar="REGEX", action="append", help="Further text to keep. May be repeated.")
+    _add_glossary(parser)
+    about = "Translations to reuse. May be repeated, with the latest last."
+    parser.add_argument("--memory", metavar="DATA", action="append", help=about)
+    about = "Check each translation: lines come as JSON, and PO and XLIFF get notes."
+    parser.add_argument("--confidence", action="store_true", help=about)
     about = "text, markdown, html, po, xliff, json, srt, vtt or docx. By default the input's extension tells."
     parser.add_argument("--format", metavar="F", action=Once, help=about)
     _add_files(parser)
 
 
 def check(parser: ArgumentParser) -> None:
-    """Find hallucinations and omissions in any translations, and print them as JSON Lines."""
+    """Find what is made up, left out or changed in any translations, and print it as JSON Lines."""
     _add_pair(parser)
     parser.add_argument("--to", required=True, metavar="LANG", help="The language of the translations.")
     parser.add_argument("--html", metavar="FILE", action=Once, help="Also write a page with the worst lines first.")
+    _add_glossary(parser)
     _add_data(parser, split="test")
 
 
@@ -147,6 +153,10 @@ def _add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("--compute_type", choices=COMPUTE_TYPES, default="float32", help="int8 needs CTranslate2.")
     parser.add_argument("--batch_size", type=int, help="Most sentences in one batch. Lower it to use less memory.")
     parser.add_argument("--no_fast_paths", action="store_true", help="Run no tuned code: the same results, but later.")
+
+
+def _add_glossary(parser: ArgumentParser) -> None:
+    parser.add_argument("--glossary", metavar="FILE", action=Once, help="Terms to use: two columns, or TBX.")
 
 
 def _add_decoding(parser: ArgumentParser, several_alphas: bool = False) -> None:

@@ -11,7 +11,7 @@ from hf_dual.data.languages import closeness
 from hf_dual.errors import InputError
 
 FORMAT_VERSION = 2  # the newest; a pair of two whole encoder-decoder models is saved as 1
-TUNED_WEIGHTS = "inference_weights", "list_weights", "table_weights"
+TUNED_WEIGHTS = "inference_weights", "list_weights", "table_weights", "check_thresholds"
 FROZEN = "frozen-"  # and a digest: the folder of a model that is not trained
 
 
@@ -37,6 +37,7 @@ def check_settings(settings: dict[str, Any]) -> None:
         "inference_weights": _are_weights,
         "list_weights": _are_weights,
         "table_weights": _are_weights,
+        "check_thresholds": lambda own: _are_weights(own) and own.keys() == {"hallucination", "omission"},
         "language_tags": _are_tags,
         "prompts": lambda text: type(text) is str,
         "license_details": lambda text: type(text) is str,
@@ -86,6 +87,7 @@ class DualConfig(PreTrainedConfig):
     inference_weights: dict[str, dict[str, float]] | None = None
     list_weights: Any = None  # the same, for reranking the candidates of other systems
     table_weights: Any = None  # the same, which come first where the pair has its phrase table
+    check_thresholds: Any = None  # by direction: the scores from which the checker flags a translation
     has_lexicon: bool = False
     has_phrase_table: bool = False  # as it was saved; a copy on the Hub lacks it all the same
 

@@ -87,13 +87,13 @@ class Lexicon:
     def _of_another_form(self, word: str) -> str | None:
         if word in self._guesses:
             return self._guesses[word]
-        guess = next((next(iter(self.translations[form])) for form in self._forms.of(word)), None)
+        guess = next((next(iter(self.translations[form])) for form in self.forms.of(word)), None)
         if word in self.counts:  # others are without number
             self._guesses[word] = guess
         return guess
 
     @cached_property
-    def _forms(self) -> Forms:
+    def forms(self) -> Forms:
         return Forms({word: self.counts[word] for word in self.translations})
 
 

@@ -18,7 +18,7 @@ from hf_dual.errors import InputError
 from hf_dual.saving.names import CONFIG_FILE
 
 _SCRATCH = "_saving-"
-_DATA_FILE = re.compile(r"\.([ct]sv|jsonl?|parquet|tmx|po|xlf|xliff|xml|txt|gz|xz|bz2)$")
+_DATA_FILE = re.compile(r"\.([ct]sv|jsonl?|parquet|tmx|tbx|po|xlf|xliff|xml|txt|gz|xz|bz2)$")
 
 
 def is_hub_id(name: str) -> bool:

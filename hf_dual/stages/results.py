@@ -3,6 +3,7 @@
 import json
 import logging
 
+from hf_dual.check.checker import store_thresholds
 from hf_dual.data import mixing
 from hf_dual.evaluation import tuning
 from hf_dual.evaluation.measures import load_measures
@@ -81,6 +82,7 @@ def tune(run: Run, pair: DualModel) -> None:
         run.state.update(tunings=run.state.record.tunings | tuned, alpha_curves=curves)
     chosen = run.state.record.tunings[step]
     pair.config.inference_weights, pair.config.table_weights = chosen["weights"], chosen.get("table", {})
+    store_thresholds(pair, run.corpora.validation, run.engine)
 
 
 @stage

@@ -28,7 +28,7 @@ class Draft:
 
     sentence: Sentence
     candidates: list[tuple[Hypothesis, Faults]] = field(default_factory=list)
-    doubts: set[Doubt] = field(default_factory=set)
+    doubts: set[str] = field(default_factory=set)
 
     @property
     def faults(self) -> Faults:
@@ -102,7 +102,7 @@ class Drafter:
         others = [candidate for candidate in others if usable.get(candidate[0].text) == candidate]
         if faults.is_empty:
             best = replace(best, text=draft.sentence.text)
-        draft.candidates = [(best, faults), *others][: self.n_best]
+        draft.candidates = [(best, faults), *others]
         found = {
             Doubt.UNTRANSLATED: faults.is_empty or best.is_copy,
             Doubt.NUMBER: faults.invents_number,

@@ -18,11 +18,15 @@ class Doubt(StrEnum):
     UNFIT = "the translation did not fit into the markup, so the source was kept"
 
 
-def warn_of_doubts(places: Iterable[tuple[int | str, Iterable[Doubt]]], unit: str = "line") -> None:
+def missing_term(term: str) -> str:
+    return f"the glossary's term {term!r} could not be placed"
+
+
+def warn_of_doubts(places: Iterable[tuple[int | str, Iterable[str]]], unit: str = "line") -> None:
     """One warning for each kind, with all of its places."""
-    found: dict[Doubt, dict[str, None]] = {}
+    found: dict[str, dict[str, None]] = {}
     for place, doubts in places:
-        for doubt in doubts:
+        for doubt in sorted(doubts):
             found.setdefault(doubt, {})[str(place)] = None
-    for doubt in filter(found.__contains__, Doubt):
-        logger.warning(f"Check {unit}{'s' if len(found[doubt]) > 1 else ''} {', '.join(found[doubt])}: {doubt}.")
+    for doubt, own in found.items():
+        logger.warning(f"Check {unit}{'s' if len(own) > 1 else ''} {', '.join(own)}: {doubt}.")

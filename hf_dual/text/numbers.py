@@ -15,7 +15,7 @@ from hf_dual.data.languages import parse_tag
 Languages = tuple[str, str]
 
 _GROUPED = r"\d{1,3}(?:['’٬ \u00a0\u202f]\d{3}(?!\d))+"
-_NUMBER = regex.compile(rf"(?P<minus>(?<![^\s(\[=:])[-−–])?(?P<digits>(?:{_GROUPED}|\d+)(?:[.,:٫]\d+)*)")
+NUMBER = regex.compile(rf"(?P<minus>(?<![^\s(\[=:])[-−–])?(?P<digits>(?:{_GROUPED}|\d+)(?:[.,:٫]\d+)*)")
 _THOUSANDS = regex.compile(r"[1-9]\d{0,2}(?P<mark>[.,])(?:\d{2,3}(?P=mark))*\d{3}(?:(?!(?P=mark))[.,]\d+)?")
 _AFTERNOON = regex.compile(r"\s?p\.?m\b", regex.IGNORECASE)
 _MAY_BE_A_WORD = regex.compile(r"1?\d|\d0")
@@ -87,7 +87,7 @@ def figures_of(text: str, numbers: list[Number]) -> list[regex.Match[str]]:
 
 def _numbers(text: str, points: list[str]) -> Iterator[Number]:
     """A date or a version gives its parts, since their order may change."""
-    for found in _NUMBER.finditer(text):
+    for found in NUMBER.finditer(text):
         digits = "".join(str(unicodedata.digit(one, one)) for one in found["digits"].replace("٫", "."))
         digits, at = regex.sub(r"[^\d.,:]", "", digits), found.start("digits")
         readings = [parts for point in points for parts in _readings(digits, point)]

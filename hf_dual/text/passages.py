@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import regex
 
-from hf_dual.text.doubts import Doubt
 from hf_dual.text.spans import CODE, Role
 
 _RESERVED = regex.compile("[\ufdd0\ufdd1]")
@@ -31,7 +30,9 @@ class Passage:
     has_markup: bool = False  # whether its text may hold tags and entities of its own, as a program's messages do
     parts: list[str | Code] = field(default_factory=list)
     is_changed: bool = False
-    doubts: set[Doubt] = field(default_factory=set)
+    doubts: set[str] = field(default_factory=set)
+    is_recalled: bool = False  # whether all of its translation is from the memory
+    notes: list[str] = field(default_factory=list)  # for a reviser, where the format has room for them
     _open: dict[Hashable, list[Code]] = field(default_factory=dict)
     _nested: dict[Code, None] = field(default_factory=dict)  # the open codes, from the outermost
 

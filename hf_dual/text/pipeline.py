@@ -1,25 +1,28 @@
 """`pipeline("dual-translation")`."""
 
+import copy
 import os
 from collections.abc import Iterable, Iterator, Sized
+from functools import cached_property
 from typing import Any
 
 from transformers import Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from hf_dual.check.checker import DualChecker
+from hf_dual.check.confidence import checker_for, records
 from hf_dual.data.mixing import chunks
 from hf_dual.data.text import SURROGATE
-from hf_dual.decoding.reranker import Beams
-from hf_dual.decoding.rules import Weights, hypothesis_record
 from hf_dual.errors import InputError
 from hf_dual.models.pair import DualModel
+from hf_dual.text.aids import files_of
 from hf_dual.text.doubts import warn_of_doubts
 from hf_dual.text.translator import LineTranslator, Result
 
 TASK = "dual-translation"
 _WEIGHTS = ("alpha", "lm_weight", "length_bonus")
 _SEARCH = ("num_beams", *_WEIGHTS, "no_dual", "n_best", "batch_size", "engine", "compute_type")
-_OPTIONS = ("tgt_lang", "src_lang", *_SEARCH, "no_split", "protect")
+_OPTIONS = ("tgt_lang", "src_lang", *_SEARCH, "no_split", "protect", "glossary", "memory", "confidence")
 _CHUNK = 1024  # lines that are sorted by length together
 
 
@@ -35,12 +38,18 @@ class DualTranslationPipeline(Pipeline):
     batch_size:         most sentences decoded at once; by default a token budget decides.
     no_split:           True to translate each input as one sentence.
     protect:            a regular expression, or a list of them, for further text that must come through unchanged.
+    glossary, memory:   terms to use, and translations to reuse: each a file, a dict or a list of pairs.
+    confidence:         True to give each input the checker's scores and flags.
 
     A string or a list gives a list with one entry for each input, in order; an iterator gives an iterator.
     """
 
     _load_tokenizer = _load_processor = _load_image_processor = _load_video_processor = False
     _load_feature_extractor = False
+
+    @cached_property
+    def _aids(self) -> dict[tuple[str, str], tuple[Any, Any]]:
+        return {}
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         options.pop("local_files_only", None)  # `pipeline` passes it on after loading
@@ -62,11 +71,13 @@ class DualTranslationPipeline(Pipeline):
         return list(results) if isinstance(inputs, Sized) else results
 
     def _stream(self, inputs: Iterable[str], options: dict[str, Any]) -> Iterator[Any]:
+        is_checked = options.pop("confidence", False)
         translator = self._translator(**options)
+        checker = checker_for(translator) if is_checked else None
         for number, texts in enumerate(chunks(inputs, _CHUNK)):
-            results, weights = self._forward(self.preprocess(texts), translator)
+            results = self._forward(self.preprocess(texts), translator)
             warn_of_doubts(enumerate((result.doubts for result in results), start=number * _CHUNK + 1), "input")
-            yield from self.postprocess(([result.ranked for result in results], weights), options.get("n_best"))
+            yield from self.postprocess(results, translator, checker, options.get("n_best"))
 
     def preprocess(self, texts: list[str]) -> list[str]:
         for text in texts:
@@ -74,8 +85,8 @@ class DualTranslationPipeline(Pipeline):
                 raise InputError(f"The pipeline translates strings of valid Unicode, but one input is {text!r}.")
         return texts
 
-    def _forward(self, texts: list[str], translator: LineTranslator) -> tuple[list[Result], Weights | None]:
-        return translator.translate(texts), translator.weights
+    def _forward(self, texts: list[str], translator: LineTranslator) -> list[Result]:
+        return translator.translate(texts)
 
     def _translator(
         self,
@@ -91,13 +102,22 @@ class DualTranslationPipeline(Pipeline):
             if tgt_lang is not None and config.direction(tgt_lang) != config.direction(other):
                 raise InputError(f"src_lang and tgt_lang are both {src_lang!r}.")
             tgt_lang = other
-        return LineTranslator(self.model, tgt_lang or config.target_lang, not no_split, dual=not no_dual, **options)
+        tgt_lang = tgt_lang or config.target_lang
+        # A glossary or a memory is read once for each direction, and again only if it has changed.
+        read = self._aids
+        versions = {name: _version(options[name]) for name in ("glossary", "memory") if options.get(name) is not None}
+        for name, version in versions.items():
+            if (known := read.get((name, config.direction(tgt_lang)))) and known[0] == version:
+                options[name] = known[1]
+        translator = LineTranslator(self.model, tgt_lang, not no_split, dual=not no_dual, **options)
+        for name, version in versions.items():
+            read[name, config.direction(tgt_lang)] = version, getattr(translator, name)
+        return translator
 
-    def postprocess(self, outputs: tuple[Beams, Weights | None], n_best: int | None) -> list[Any]:
-        ranked, weights = outputs
-        if n_best is None:
-            return [{"translation_text": hypotheses[0].text} for hypotheses in ranked]
-        return [[hypothesis_record(hypothesis, weights) for hypothesis in hypotheses] for hypotheses in ranked]
+    def postprocess(
+        self, results: list[Result], translator: LineTranslator, checker: DualChecker | None, n_best: int | None
+    ) -> list[Any]:
+        return records(translator, results, checker, n_best is not None)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str]) -> None:
         """Saves the pair. The stock method would add `custom_pipelines`, after which the folder does not load."""
@@ -105,6 +125,15 @@ class DualTranslationPipeline(Pipeline):
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:
         return self.model.push_to_hub(repo_id, **options)
+
+
+def _version(data: Any) -> Any:
+    """Something that stays equal for as long as the data does."""
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data), [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in files_of(data)]
+    if isinstance(data, list) and data and isinstance(data[0], str | os.PathLike):
+        return list(map(_version, data))
+    return copy.copy(data) if isinstance(data, dict | list) else data
 
 
 PIPELINE_REGISTRY.register_pipeline(TASK, pipeline_class=DualTranslationPipeline, pt_model=DualModel, type="text")

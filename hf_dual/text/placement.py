@@ -46,7 +46,7 @@ class Placer:
 
     def finished(self, rows: Sequence[tuple[Sentence, str]]) -> list[str]:
         """Each translation with its sentence's markup and capitals."""
-        placed = iter(self._placed(self._shouted([row for row in rows if row[1] != row[0].text])))
+        placed = iter(self.placed(self._shouted([row for row in rows if row[1] != row[0].text])))
         return [sentence.raw if text == sentence.text else next(placed) for sentence, text in rows]
 
     def _shouted(self, rows: Sequence[tuple[Sentence, str]]) -> list[tuple[Sentence, str]]:
@@ -60,7 +60,7 @@ class Placer:
             question.target[start:end] = [word.translate(self._capitals).upper() for word in question.target[start:end]]
         return [(sentence, "".join(target)) for (sentence, _), target in zip(rows, targets, strict=True)]
 
-    def _placed(self, rows: Sequence[tuple[Sentence, str]]) -> list[str]:
+    def placed(self, rows: Sequence[tuple[Sentence, str]]) -> list[str]:
         targets = [split_words(translation) if sentence.root.children else [] for sentence, translation in rows]
         asked = [
             {mark: Question(sentence.words, target, _anchor(mark, sentence.words)) for mark in sentence.root.walk()}

@@ -84,7 +84,7 @@ class Reader:
 
     def _is_unknown(self, text: str) -> bool:
         """Any byte has a token in our own vocabularies, but the lexicon tells which letters the model has met."""
-        if self._letters and not self._letters.issuperset(filter(str.isalpha, text.lower())):
+        if self._letters and not self._letters.issuperset(one for one in text.lower() if one.isalpha()):
             return True
         return any(self._tokens(character) == _UNKNOWN for character in text)
 

@@ -18,7 +18,7 @@ from hf_dual.text.spans import ENTITY, GUARDED, SILENT, Kind, Span, SpanFinder, 
 _MOST_NESTED = 32
 _CLOSING = ".,;:!?)"  # no space goes before these
 _IN_WORD = regex.compile(rf"(?:(?<!\w)\p{{LC}}+)?(?:{FIGURE.pattern})", regex.VERSION1)  # as A4 and m² are
-_FILLED_IN_ORDER = regex.compile(r"%(?![(%{]|\d+(?:\$|$)).+|\{(?:[:!].*)?\}")  # such as %s and {}, unlike %2$s
+FILLED_IN_ORDER = regex.compile(r"%(?![(%{]|\d+(?:\$|$)).+|\{(?:[:!].*)?\}")  # such as %s and {}, unlike %2$s
 
 
 @dataclass(eq=False)
@@ -91,7 +91,7 @@ class Sentence:
         if regex.search(rf"(?:{self._names.pattern})(?:\d|X\d)|\d(?:{self._names.pattern})", translation):
             return translation == self.text  # figures would run together
         found, wanted = (self._protected(self._restored(text)) for text in (translation, self.text))
-        in_order = [list(filter(_FILLED_IN_ORDER.fullmatch, texts)) for texts in (found, wanted)]
+        in_order = [list(filter(FILLED_IN_ORDER.fullmatch, texts)) for texts in (found, wanted)]
         return sorted(found) == sorted(wanted) and in_order[0] == in_order[1]
 
     def _protected(self, text: str) -> list[str]:
@@ -176,7 +176,7 @@ class Sentence:
                     left, right = letters[max(0, before - 1) : before], letters[after : after + 1]
                     is_word, is_half = span.kind is Kind.WORD, span is last and span.kind in (Kind.OPEN, Kind.CLOSE)
                     series = (
-                        f"tags {stop}" if is_half else "values" if is_word and _FILLED_IN_ORDER.fullmatch(text) else ""
+                        f"tags {stop}" if is_half else "values" if is_word and FILLED_IN_ORDER.fullmatch(text) else ""
                     )
                     spaces = is_word or not left.strip(), is_word or right.strip() in _CLOSING
                     yield Mark(text, (start, start), "", [], *spaces, series)

@@ -84,8 +84,9 @@ _TAG = r"""<(?P<end>/)?(?P<tag>[\p{L}_][\w:.-]*+|\d[\d:.]*+)(?:\s(?:"[^"<]*+"|'[
 _SPAN = regex.compile(
     f"(?P<point>{'|'.join(_POINTS)})|{_TAG}|{'|'.join(_WORDS)}|(?P<entity>{ENTITY.pattern})|(?P<escape>\\\\[nrt])"
 )
+ADDRESS = regex.compile(f"{_EMAIL}|{_URL}")
 _MAY_HAVE_SPANS = regex.compile(
-    r"[\x00-\x1b\x7f<`@{%&:#$_/\\\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w"
+    r"[\x00-\x1b\x7f\ufdd0<`@{%&:#$_/\\\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w"
 )
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}")
 _CODE_SPANS = {
@@ -109,6 +110,8 @@ class SpanFinder:
 
     def find(self, line: str, has_markup: bool = True) -> list[Span]:
         """In order. Of two that overlap, the one that starts first takes in the other, unless that is a tag."""
+        if not (self.patterns or _MAY_HAVE_SPANS.search(line)):
+            return []
         codes = [_code_span(match) for match in CODE.finditer(line)]
         found = [span for stretch in between(codes, 0, len(line)) for span in _spans(line, *stretch, has_markup)]
         kept = [(found[a], found[b]) for a, b in paired(found).items() if _is_untranslated(line, found[a])]

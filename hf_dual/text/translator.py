@@ -2,17 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hf_dual.data.request import Pair
 from hf_dual.decoding.rules import Evidence, Hypothesis, Weights, dual_score
+from hf_dual.text.aids import open_glossary, open_memory
 from hf_dual.text.candidates import Drafter
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.language import LanguageJudge
 from hf_dual.text.layout import Layout, lay_out
+from hf_dual.text.memory import Memory
 from hf_dual.text.placement import Placer
 from hf_dual.text.sentence import Sentence
 from hf_dual.text.spans import SpanFinder
+from hf_dual.text.terms import TermPlacer
 
 if TYPE_CHECKING:
     from hf_dual.models.pair import DualModel
@@ -24,29 +28,46 @@ class Result(NamedTuple):
     """Of a line."""
 
     ranked: list[Hypothesis]  # its best translation, or up to `n_best` of them with their scores
-    doubts: set[Doubt]
+    doubts: set[str]
+    sentences: list[Pair]  # each with its best translation
+    recalled: int  # how many of them the memory has translated
 
     @property
     def text(self) -> str:
         return self.ranked[0].text
+
+    @property
+    def is_recalled(self) -> bool:
+        return self.recalled == len(self.sentences) > 0
 
 
 class _Choices(NamedTuple):
     """Of a sentence."""
 
     ranked: list[tuple[bool, Hypothesis]]  # each with whether it is faulty
-    doubts: set[Doubt]
+    doubts: set[str]
+    is_recalled: bool = False
 
 
 class LineTranslator:
     """The `options` are those of `translate`."""
 
     def __init__(
-        self, pair: "DualModel", tgt_lang: str, split: bool = True, protect: str | Iterable[str] = (), **options: Any
+        self,
+        pair: "DualModel",
+        tgt_lang: str,
+        split: bool = True,
+        protect: str | Iterable[str] = (),
+        glossary: Any = None,
+        memory: Any = None,
+        **options: Any,
     ) -> None:
         self.drafter, self.split, self.finder = Drafter(pair, tgt_lang, **options), split, SpanFinder(protect or ())
         self.languages, self.judge = self.drafter.languages, LanguageJudge(pair, tgt_lang)
         self.placer = Placer(pair, tgt_lang, self.drafter.engine)
+        opening = self.judge, pair.config.is_forward(tgt_lang)
+        self.glossary = None if glossary is None else open_glossary(glossary, *opening)
+        self.memory = None if memory is None else open_memory(memory, *opening)
 
     @property
     def weights(self) -> Weights | None:
@@ -54,36 +75,66 @@ class LineTranslator:
 
     def translate(self, lines: Sequence[str], has_markup: Sequence[bool] = ()) -> list[Result]:
         """In a line that does not have markup, what looks like a tag or an entity is a word to be kept."""
-        layouts = [
-            lay_out(line, self.languages[0], self.finder, self.split, self.drafter.reader, markup)
-            for line, markup in zip(lines, has_markup or [True] * len(lines), strict=True)
-        ]
+        rows = list(zip(lines, has_markup or [True] * len(lines), strict=True))
+        recalled = {row: result for row in rows if self.memory and (result := self._recalled_line(self.memory, *row))}
+        layouts = [self.layout(*row, self.split) for row in rows if row not in recalled]
         choices = iter(self._choices([sentence for layout in layouts for sentence in layout.sentences]))
-        return [self._joined(layout, list(islice(choices, len(layout.sentences)))) for layout in layouts]
+        results = (self._joined(layout, list(islice(choices, len(layout.sentences)))) for layout in layouts)
+        return [recalled.get(row) or next(results) for row in rows]
+
+    def layout(self, line: str, has_markup: bool = True, split: bool = True) -> Layout:
+        return lay_out(line, self.languages[0], self.finder, split, self.drafter.reader, has_markup)
+
+    def _recalled_line(self, memory: Memory, line: str, has_markup: bool) -> Result | None:
+        """A unit of the memory may have several sentences."""
+        if not (memory.holds(line) and (layout := self.layout(line, has_markup, split=False)).sentences):
+            return None
+        if whole := memory.recall(line):
+            text = line[: len(line) - len(line.lstrip())] + whole + line[len(line.rstrip()) :]
+        elif "\n" not in line.strip() and (words := memory.recall_words(sentence := layout.sentences[0])):
+            text = layout.filled(self.placer.placed([(sentence, words)]))
+        else:
+            return None
+        return Result([Hypothesis(text)], set(), [(line, text)], recalled=1)
+
+    def _recalled(self, memory: Memory, sentences: list[Sentence]) -> dict[Sentence, _Choices]:
+        texts = {sentence: text for sentence in sentences if (text := memory.recall(sentence.raw))}
+        bare = [(one, text) for one in sentences if one not in texts and (text := memory.recall_words(one))]
+        texts |= zip((sentence for sentence, _ in bare), self.placer.placed(bare), strict=True)
+        return {sentence: _Choices([(False, Hypothesis(text))], set(), True) for sentence, text in texts.items()}
 
     def _choices(self, sentences: list[Sentence]) -> list[_Choices]:
-        are_done = self.judge.are_translated([sentence.without_names(sentence.text) for sentence in sentences])
-        choices = {
-            sentence: _Choices([(False, Hypothesis(sentence.raw))], {Doubt.TRANSLATED})
-            for sentence, is_done in zip(sentences, are_done, strict=True)
-            if is_done
-        }
+        choices = self._recalled(self.memory, sentences) if self.memory else {}
         waiting = [sentence for sentence in sentences if sentence not in choices]
-        drafts = self.drafter.drafts(waiting)
-        texts = iter(self.placer.finished([(d.sentence, one.text) for d in drafts for one, _ in d.candidates]))
+        are_done = self.judge.are_translated([sentence.without_names(sentence.text) for sentence in waiting])
+        for sentence in compress(waiting, are_done):
+            choices[sentence] = _Choices([(False, Hypothesis(sentence.raw))], {Doubt.TRANSLATED})
+
+        waiting = [sentence for sentence in waiting if sentence not in choices]
+        drafts, n_best = self.drafter.drafts(waiting), self.drafter.n_best
+        if self.glossary:
+            TermPlacer(self.glossary, self.drafter, self.placer).apply(drafts)
+        texts = iter(self.placer.finished([(d.sentence, one.text) for d in drafts for one, _ in d.candidates[:n_best]]))
         for sentence, draft in zip(waiting, drafts, strict=True):
-            ranked = [(one.is_copy or any(faults), replace(one, text=next(texts))) for one, faults in draft.candidates]
+            kept = draft.candidates[:n_best]
+            ranked = [(one.is_copy or any(faults), replace(one, text=next(texts))) for one, faults in kept]
             choices[sentence] = _Choices(ranked, draft.doubts)
         return [choices[sentence] for sentence in sentences]
 
     def _joined(self, layout: Layout, sentences: list[_Choices]) -> Result:
         """The best combinations of the sentences' candidates."""
         best: list[tuple[int, float, tuple[Hypothesis, ...]]] = [(0, 0.0, ())]
-        for beam, _ in sentences:
-            longer = [(n + bad, cost + _cost(one), (*some, one)) for n, cost, some in best for bad, one in beam]
+        for choices in sentences:
+            longer = [
+                (n + bad, cost + _cost(one), (*some, one)) for n, cost, some in best for bad, one in choices.ranked
+            ]
             best = sorted(longer, key=lambda entry: entry[:2])[: self.drafter.n_best]
-        ranked = [_whole(layout.filled([one.text for one in some]), some, self.weights) for *_, some in best]
-        return Result(ranked, {doubt for _, doubts in sentences for doubt in doubts})
+        return Result(
+            [_whole(layout.filled([one.text for one in some]), some, self.weights) for *_, some in best],
+            {doubt for choices in sentences for doubt in choices.doubts},
+            [(sentence.raw, one.text) for sentence, one in zip(layout.sentences, best[0][2], strict=True)],
+            sum(choices.is_recalled for choices in sentences),
+        )
 
 
 def _cost(hypothesis: Hypothesis) -> float:

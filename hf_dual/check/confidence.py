@@ -1,0 +1,58 @@
+"""What the checker says of a pair's own translations, so that a reviser can start with the worst."""
+
+from collections.abc import Sequence
+from itertools import islice, repeat
+from typing import Any, NamedTuple
+
+from hf_dual.check.checker import DualChecker
+from hf_dual.decoding.rules import hypothesis_record
+from hf_dual.text.translator import LineTranslator, Result
+
+
+class Confidence(NamedTuple):
+    """Of a line or a passage: the worst scores of its sentences, and all of their flags."""
+
+    hallucination_score: float | None
+    omission_score: float | None
+    flags: list[str]
+    sentences: list[dict[str, Any]]
+
+    def __str__(self) -> str:
+        scores = {"hallucination": self.hallucination_score, "omission": self.omission_score}
+        listed = ", ".join(f"{name} {score:.2g}" for name, score in scores.items() if score is not None)
+        return f"Scores: {listed or 'none'}. Flags: {', '.join(self.flags) or 'none'}."
+
+
+def confidences(checker: DualChecker, results: Sequence[Result]) -> list[Confidence]:
+    rows = [row for result in results for row in result.sentences]
+    findings, judged = zip(rows, checker.findings(rows), strict=True), []
+    for result in results:
+        own = [
+            {"source": x, "translation": y} | one.as_json() for (x, y), one in islice(findings, len(result.sentences))
+        ]
+        worst: list[Any] = [
+            max((one[key] for one in own if one[key] is not None), default=None) for key in Confidence._fields[:2]
+        ]
+        judged.append(Confidence(worst[0], worst[1], list(dict.fromkeys(f for one in own for f in one["flags"])), own))
+    return judged
+
+
+def checker_for(translator: LineTranslator) -> DualChecker:
+    drafter = translator.drafter
+    engine = {name: getattr(drafter.engine, name) for name in ("engine", "compute_type", "batch_size")}
+    return DualChecker(drafter.pair, drafter.tgt_lang, glossary=translator.glossary, **engine)
+
+
+def records(
+    translator: LineTranslator, results: Sequence[Result], checker: DualChecker | None, has_n_best: bool
+) -> list[Any]:
+    """Each line as JSON: its translation, or a list of its best, of which the first has what is known of the line."""
+    found: list[Any] = []
+    for result, confidence in zip(results, confidences(checker, results) if checker else repeat(None), strict=False):
+        own = [{"translation_text": result.text}]
+        own = [hypothesis_record(one, translator.weights) for one in result.ranked] if has_n_best else own
+        first: dict[str, Any] = own[0]
+        first |= {"from_memory": result.is_recalled} if translator.memory else {}
+        first |= confidence._asdict() | {"doubts": sorted(map(str, result.doubts))} if confidence else {}
+        found.append(own if has_n_best else first)
+    return found

@@ -1,0 +1,76 @@
+"""The checks that need no model: what a translation must have just as its source has it."""
+
+import html
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import regex
+
+from hf_dual.data.request import Pair
+from hf_dual.data.words import plain
+from hf_dual.text.numbers import Languages, changed_numbers
+from hf_dual.text.sentence import FILLED_IN_ORDER
+from hf_dual.text.spans import ADDRESS, Kind, SpanFinder, masked, paired
+
+_FINDER = SpanFinder()
+_PLACEHOLDER = regex.compile(r"[%${\ufdd0]|#\{")
+_CHOICE = regex.compile(r"\{\s*([\w.]+)\s*,\s*(plural|select)")
+_PROSE_ATTRIBUTE = regex.compile(r"""\s(?:alt|title|placeholder|aria-label|lang|hreflang)\s*=\s*(?:"[^"]*"|'[^']*')""")
+
+
+class Parts(NamedTuple):
+    words: str  # all else
+    placeholders: list[str]
+    tags: list[str]
+    urls: list[str]
+    elements: int  # whose tags nest
+
+
+def parts_of(text: str) -> Parts:
+    spans = _FINDER.find(text)
+    if not spans:
+        return Parts(html.unescape(text) if "&" in text and ";" in text else text, [], [], [], 0)
+    placeholders, tags, urls = [], [], []
+    for start, end, kind, tag in spans:
+        own = text[start:end]
+        if own[0] == "<" and (tag or kind is Kind.WORD) and not ADDRESS.fullmatch(own[1:-1]):
+            tags += [" ".join(_PROSE_ATTRIBUTE.sub("", one).split()) for one in regex.findall("<[^<>]*>", own)]
+        elif ADDRESS.fullmatch(own.strip("<>")):
+            urls.append(own)
+        elif kind is Kind.WORD and _PLACEHOLDER.match(own) and own != "%%":
+            placeholders.append(choice[1] if (choice := _CHOICE.match(own)) else own)  # a plural's words are prose
+    words = masked(text, spans, tag="\0").replace("\0\0", "\0")
+    words = regex.sub(r"(?<=\w)\0+(?=\p{Lu})", " ", words).replace("\0", "")
+    words = regex.sub(r" (?=[.,;:!?](?!\w))", "", " ".join(html.unescape(words).split()))
+    return Parts(words, placeholders, tags, urls, len(paired(spans)))
+
+
+def formal_flags(source: Parts, translation: Parts, languages: Languages) -> dict[str, bool]:
+    """Placeholders that are filled in order, as %s is, must keep it, unless the translation numbers them."""
+    sides = [[regex.sub(r"^%\d+\$", "%", one) for one in side.placeholders] for side in (source, translation)]
+    in_order = [list(filter(FILLED_IN_ORDER.fullmatch, side.placeholders)) for side in (source, translation)]
+    return {
+        "numbers": changed_numbers(source.words, translation.words, languages),
+        "placeholders": Counter(sides[0]) != Counter(sides[1]) or (all(in_order) and in_order[0] != in_order[1]),
+        "tags": Counter(source.tags) != Counter(translation.tags) or source.elements != translation.elements,
+        "urls": Counter(source.urls) != Counter(translation.urls),
+    }
+
+
+class Consistency:
+    """Finds the sources that have more than one translation. It holds hashes, and no text."""
+
+    def __init__(self, rows: Iterable[Pair] = ()) -> None:
+        self._translations: dict[int, int | None] = {}
+        for source, translation in rows:
+            key, own = _digest(source), _digest(translation)
+            if source.strip() and translation.strip() and self._translations.setdefault(key, own) != own:
+                self._translations[key] = None
+
+    def is_broken_by(self, source: str) -> bool:
+        return self._translations.get(_digest(source), 0) is None
+
+
+def _digest(text: str) -> int:
+    return hash(" ".join(plain(text).split()))

@@ -1,0 +1,104 @@
+"""Opening a customer's glossary and translation memory, for one direction of a pair."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from hf_dual.data.corpus import Corpus, open_corpus
+from hf_dual.data.request import Request, Row
+from hf_dual.data.text import read_lines
+from hf_dual.errors import InputError
+from hf_dual.runtime.speed import gc_disabled
+from hf_dual.text.glossary import Entry, Glossary
+from hf_dual.text.language import LanguageJudge
+from hf_dual.text.memory import Memory
+
+_SAMPLE, _NATS = 50, 5.0  # the rows that tell which column is in which language, and by how much they must
+
+
+def open_glossary(data: Any, judge: LanguageJudge, is_forward: bool) -> Glossary:
+    """`data` is any `DATA`, TBX or a dict. `is_forward` says whether the direction is the pair's first."""
+    if isinstance(data, Glossary):
+        return data
+    is_dict = isinstance(data, Mapping)
+    corpus, rows, is_turned = _rows(list(data.items()) if is_dict else data, judge, is_forward or is_dict)
+    describe = partial(_described, corpus)
+    entries = [
+        Entry(source, target, number) for number, (source, target) in enumerate(rows, start=1) if source or target
+    ]
+    if halves := [entry for entry in entries if not (entry.source and entry.target)]:
+        raise InputError(
+            f"The glossary has an entry with one side empty: {describe(halves[:1])}. Complete or delete it."
+        )
+    if not entries and corpus.paths:
+        raise InputError(f"The glossary {corpus.name} has no entries.")
+    return Glossary(entries, judge.languages, describe, is_reversed=is_turned)
+
+
+def open_memory(data: Any, judge: LanguageJudge, is_forward: bool) -> Memory:
+    """`data` is any `DATA`, a dict, or a list of several files with the latest last."""
+    if isinstance(data, Memory):
+        return data
+    is_dict = isinstance(data, Mapping)
+    is_several = isinstance(data, list) and all(isinstance(one, str | os.PathLike) for one in data)
+    parts = data if is_several else [list(data.items()) if is_dict else data]
+    rows = chain.from_iterable(_by_date(_rows(one, judge, is_forward or is_dict)[1]) for one in parts)
+    with gc_disabled():
+        return Memory(((source, target) for source, target in rows if source and target), judge.languages)
+
+
+def files_of(name: str | os.PathLike[str]) -> list[Path]:
+    """Those that `DATA` of this name may be read from."""
+    paths = [Path(part).expanduser() for part in os.fspath(name).split("::")]
+    found = ([path] if path.exists() else sorted(path.parent.glob(f"{glob.escape(path.name)}.*")) for path in paths)
+    return [path for path in chain.from_iterable(found) if path.exists()]
+
+
+def _rows(data: Any, judge: LanguageJudge, is_in_order: bool) -> tuple[Corpus, Iterator[Row], bool]:
+    """In the direction's order, and whether that is not the data's own.
+
+    Columns that name no language are taken to be in the pair's order, unless their words clearly say otherwise.
+    """
+    name = os.fspath(data).lower() if isinstance(data, str | os.PathLike) else ""
+    is_turned = not is_in_order and ".tbx" not in name
+    languages = judge.languages[::-1] if is_turned else judge.languages
+    request = Request(languages, keeps_columns=".tmx" in name)
+    corpus = open_corpus(Path(data) if isinstance(data, os.PathLike) else data, request)
+    rows = iter(corpus)
+    first = list(islice(rows, _SAMPLE))
+    if not request.named:
+        scores = [judge.log_probs([row[side] for row in first if all(row)]) for side in (0, 1)]
+        lead = sum((a[0] - a[1]) - (b[0] - b[1]) for a, b in zip(*scores, strict=True))  # of the direction's order
+        is_turned = lead < 0 if abs(lead) > _NATS * len(first) ** 0.5 else is_turned
+    return corpus, map(_turned, chain(first, rows)) if is_turned else chain(first, rows), is_turned
+
+
+def _turned(row: Row) -> Row:
+    return type(row).of(row[::-1], row.others) if hasattr(row, "others") else row[::-1]  # type: ignore[attr-defined]
+
+
+def _by_date(rows: Iterator[Row]) -> Iterable[Row]:
+    """TMX says when each unit was changed."""
+    first = list(islice(rows, 1))
+    if not (first and hasattr(first[0], "others")):
+        return chain(first, rows)
+    details: Any = ((row.others, tuple(row)) for row in chain(first, rows))  # type: ignore[attr-defined]
+    dated = [(others.get("changedate") or others.get("creationdate", ""), row) for others, row in details]
+    return (row for _, row in sorted(dated, key=lambda one: one[0]))
+
+
+def _described(corpus: Corpus, entries: Sequence[Entry]) -> str:
+    places = {entry: f"entry {entry.number}" for entry in entries}
+    with suppress(InputError):  # not every file is text
+        lines = list(read_lines(corpus.paths[0], None)) if corpus.paths and corpus.paths[0].is_file() else []
+        for entry in entries:
+            later = enumerate(lines[entry.number - 1 :], start=entry.number)
+            if line := next((n for n, text in later if entry.source in text and entry.target in text), None):
+                places[entry] = f"line {line}"
+    listed = " and ".join(f"{places[entry]} ({entry.source!r} → {entry.target!r})" for entry in entries)
+    return f"{corpus.name}, {listed}" if corpus.paths else listed

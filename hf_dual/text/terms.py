@@ -1,0 +1,170 @@
+"""Getting a glossary's terms into a translation, with any pair.
+
+A sentence whose translation lacks a term is translated again with that term in its source, which most models copy and
+ours are trained to inflect (Dinu et al. 2019). If the reverse direction doubts the result, the term also replaces the
+words that stand for it in the first translation, with the ending that the models prefer, and the better one wins.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from hf_dual.data.filters import UNSPACED_LETTER
+from hf_dual.data.words import Words, is_mark, split_words
+from hf_dual.decoding.reranker import CandidateScorer
+from hf_dual.text.candidates import Draft, Drafter
+from hf_dual.text.doubts import missing_term
+from hf_dual.text.glossary import Glossary, Match
+from hf_dual.text.placement import Placer, Question
+from hf_dual.text.reading import Range
+from hf_dual.text.vetting import vetted
+
+_WEIGHT = 0.5  # of each model's score
+_OTHER_FORM = 1.0  # the nats by which another form must beat the glossary's
+_FORMS = 6  # that are tried for a term
+_TRUSTED, _SMOOTHER = (
+    4.0,
+    2.0,
+)  # nats of the reverse direction that a new translation may lose: outright, and to a splice
+
+
+@dataclass(eq=False)
+class _Case:
+    draft: Draft
+    matches: list[Match]
+    switched: str = ""  # the source, with the terms that the translation lacked
+
+    @property
+    def text(self) -> str:
+        return self.draft.candidates[0][0].text
+
+    def prefer(self, text: str) -> None:
+        first, faults = self.draft.candidates[0]
+        self.draft.candidates.insert(0, (replace(first, text=text), faults))
+
+
+class TermPlacer:
+    def __init__(self, glossary: Glossary, drafter: Drafter, placer: Placer) -> None:
+        self.glossary, self.drafter, self.placer = glossary, drafter, placer
+        self.scorer = CandidateScorer(drafter.pair, drafter.tgt_lang, drafter.engine)
+
+    def apply(self, drafts: Sequence[Draft]) -> None:
+        cases = [_Case(draft, matches) for draft in drafts if (matches := self.glossary.matches(draft.sentence.words))]
+        for case in cases:
+            case.draft.candidates.sort(key=lambda one: (one[1], self._lacking(case, one[0].text)))
+        if waiting := [case for case in cases if self._lacking(case, case.text)]:
+            again = self._translated_again(waiting)
+            waiting = self._unconvinced(waiting, again, _TRUSTED)
+            for number in range(max((len(case.matches) for case in waiting), default=0)):
+                asked = [(case, case.matches[number]) for case in waiting if number < len(case.matches)]
+                self._splice([(case, match) for case, match in asked if self.glossary.unused([match], case.text)])
+            self._unconvinced(waiting, again, _SMOOTHER)
+        for case in cases:
+            unused = self.glossary.unused(case.matches, case.text)
+            case.draft.doubts.update(missing_term(match.term.targets[0]) for match in unused)
+            others = case.draft.candidates[1:]
+            case.draft.candidates[1:] = [one for one in others if self._lacking(case, one[0].text) <= len(unused)]
+
+    def _lacking(self, case: _Case, text: str) -> int:
+        return len(self.glossary.unused(case.matches, text))
+
+    def _translated_again(self, cases: list[_Case]) -> dict[_Case, str]:
+        """The best translation of each switched source, if one is sound and has all terms."""
+        for case in cases:
+            words = case.draft.sentence.words
+            for match in reversed(self.glossary.unused(case.matches, case.text)):
+                words = _replaced(words, match.stretch, match.term.targets[0])
+            case.switched = "".join(self.drafter.reader.recased(words)[0])
+        found = {}
+        for case, beam in zip(cases, self.drafter.every([case.switched for case in cases]), strict=True):
+            sentence = copy.copy(case.draft.sentence)
+            sentence.text = case.switched
+            for text, faults in (vetted(sentence, one.text, self.drafter.languages) for one in beam if not one.is_copy):
+                if faults <= case.draft.faults and not self._lacking(case, text):
+                    found[case] = text
+                    break
+        return found
+
+    def _unconvinced(self, cases: list[_Case], again: dict[_Case, str], tolerance: float) -> list[_Case]:
+        """The others take their new translation, since it gives the source back nearly as well as their best."""
+        offered = [case for case in cases if case in again]
+        rows = [(text, case.draft.sentence.text) for case in offered for text in (case.text, again[case])]
+        scores, taken = self.scorer.score(self.scorer.reverse, rows) if rows else [], set()
+        for case, old, new in zip(offered, scores[::2], scores[1::2], strict=True):
+            if new >= old - tolerance or (tolerance == _SMOOTHER and self._lacking(case, case.text)):
+                case.prefer(again[case])
+                taken.add(case)
+        return [case for case in cases if case not in taken]
+
+    def _splice(self, asked: list[tuple[_Case, Match]]) -> None:
+        questions = [Question(case.draft.sentence.words, split_words(case.text), one.stretch) for case, one in asked]
+        lists = [
+            self._options(case, match, question.target, places)
+            for (case, match), question, places in zip(asked, questions, self.placer.locate(questions), strict=True)
+        ]
+        cases = [case for case, _ in asked]
+        for case, options, scores in zip(cases, lists, self._scores(cases, lists), strict=True):
+            totals = {text: prior + score for (text, prior), score in zip(options.items(), scores, strict=True)}
+            if totals:
+                case.prefer(max(totals, key=totals.__getitem__))
+
+    def _options(self, case: _Case, match: Match, words: Words, places: list[Range]) -> dict[str, float]:
+        """Each form in the first place that holds no number, stand-in or other term; or else beside the likeliest."""
+        lacking, options = self._lacking(case, case.text), dict[str, float]()
+        for place in [*places[:3], (places[0][0], places[0][0])]:
+            gone = "".join(words[slice(*place)]).strip()
+            for target in match.term.targets if not any(map(str.isdigit, gone)) else ():
+                for number, form in enumerate(self._forms(target, gone)):
+                    text = "".join(_replaced(words, place, form))
+                    if case.draft.sentence.is_kept_by(text) and self._lacking(case, text) < lacking:
+                        options.setdefault(text, -_OTHER_FORM if number else 0.0)
+            if options:
+                break
+        return options
+
+    def _scores(self, cases: list[_Case], lists: list[dict[str, float]]) -> list[list[float]]:
+        """The source as it was knows the number and the case, and the one with the terms knows their spelling."""
+        rows = [(case, text) for case, texts in zip(cases, lists, strict=True) for text in texts]
+        there, scorer = [(case.draft.sentence.text, text) for case, text in rows], self.scorer
+        if not rows:
+            return [[] for _ in lists]
+        columns = [
+            scorer.score(scorer.forward, there),
+            scorer.score(scorer.forward, [(case.switched or case.draft.sentence.text, text) for case, text in rows]),
+            scorer.score(scorer.reverse, [(text, source) for source, text in there]),
+            *([scorer.lm.score([text for _, text in rows])] if scorer.lm else []),
+        ]
+        scores = (_WEIGHT * sum(values) for values in zip(*columns, strict=True))
+        return [list(islice(scores, len(texts))) for texts in lists]
+
+    def _forms(self, term: str, gone: str) -> list[str]:
+        """The term, and then with the ending of the words that it replaces, or with one that the model has seen."""
+        *start, last = split_words(term)
+        word, stems = last.lstrip(), self.glossary.target_stems
+        if not word.isalpha() or word.isupper():
+            return [term]
+        ending = next((one for one in reversed(split_words(gone)) if not is_mark(one)), "").lower()
+        guesses = [base + ending[-size:] for base in (word, word[:-1], word[:-2]) for size in (1, 2, 3) if ending]
+        lexicon = self.scorer.reverse.lexicon
+        seen = [form for form in lexicon.forms.of(word) if form[0] == word[0]] if lexicon else []
+        forms = [form for form in dict.fromkeys([word, *seen, *guesses]) if stems.is_true_form(form, word)]
+        return ["".join([*start, last.removesuffix(word), form]) for form in forms[:_FORMS]] or [term]
+
+
+def _replaced(words: Words, stretch: Range, text: str) -> Words:
+    """With the capital of the sentence's first word."""
+    start, end = stretch
+    is_first = all(map(is_mark, words[:start]))
+    if is_first and "".join(words[start:]).lstrip()[:1].isupper() and text.partition(" ")[0].islower():
+        text = text[0].upper() + text[1:]
+    is_glued = (
+        start == 0
+        or UNSPACED_LETTER.match(text)
+        or (start < end and is_mark(words[start - 1]) and words[start][0] != " ")
+    )
+    rest = words[end:]
+    if rest and not rest[0][0].isspace() and not is_mark(rest[0]) and not UNSPACED_LETTER.match(rest[0]):
+        rest = [f" {rest[0]}", *rest[1:]]
+    first, *others = split_words(text)
+    return [*words[:start], first if is_glued else f" {first}", *others, *rest]
