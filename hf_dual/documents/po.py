@@ -12,7 +12,10 @@ from hf_dual.text.passages import Passage
 from hf_dual.text.spans import Role
 
 _ESCAPES = {ord(character): f"\\{letter}" for character, letter in zip('\\"\n\r\t\a\b\f\v', '\\"nrtabfv', strict=True)}
-_ACCELERATOR = re.compile(r"([^&_\n]{0,40})([&_])(?!\w+;)(?=[^\W\d])([^&_\n]{1,40})")
+# Not R&D, an entity, an address or an identifier.
+_ACCELERATOR = re.compile(
+    r"([\w ]{0,40}?)((?<![A-Z])&(?!\w+;)|&(?=[a-z]+\b(?!;))|(?<!\w)_|(?<=^[A-Z])_(?=[a-z]))(?=[^\W\d])([^&_<=\n]{1,40})"
+)
 _PRINTF_FLAGS = re.compile(r"(?:c|objc|python|php|perl|awk|lua|ruby|javascript|java-printf)-format")
 
 
@@ -89,8 +92,7 @@ def _passages(entry: Entry, catalogue: Catalogue) -> dict[str, Passage]:
 def _passage(entry: Entry, name: str, catalogue: Catalogue) -> Passage:
     """The mark of a menu's key, as in "E&xit", goes before the first letter."""
     text, passage = entry.fields[name].value, Passage(catalogue.source.line(entry.fields[name].start), has_markup=True)
-    marked = _ACCELERATOR.fullmatch(text)
-    if not marked or "<" in text or (marked[2] == "_" and not re.fullmatch(r"[A-Z]\w{0,9}|(?:.* )?", marked[1])):
+    if not (marked := _ACCELERATOR.fullmatch(text)):
         return passage.add(text)
     passage.add_code(Role.BREAK, marked[2])
     return passage.add(marked[1] + marked[3])

@@ -1,11 +1,13 @@
 """Noticing a sentence that is in the target language already."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from hf_dual.data.filters import count_words
 from hf_dual.data.languages import parse_tag
+from hf_dual.data.words import split_words
 
 if TYPE_CHECKING:
     from hf_dual.models.pair import DualModel
@@ -21,17 +23,28 @@ class LanguageJudge:
     def __init__(self, pair: "DualModel", tgt_lang: str) -> None:
         direction = pair.translators(tgt_lang)[0]
         self.languages = direction.source_lang, direction.target_lang
-        self.lms = [lm for language in self.languages if (lm := pair.language_model(language))]
+        self.lexicons = [one.lexicon for one in pair.translators(tgt_lang) if one.lexicon]
+        lms = [lm for language in self.languages if (lm := pair.language_model(language))]
+        # A larger model finds any text more probable, and one model for both languages cannot tell them apart.
+        are_alike = len(lms) == 2 and lms[0].vocab_size == lms[1].vocab_size and not any(lm.is_borrowed for lm in lms)
+        self.lms = lms if are_alike and lms[0].model is not lms[1].model else []
 
     def are_translated(self, sentences: Sequence[str]) -> list[bool]:
         """Names say little about the language around them, so the words without a capital must agree."""
         small = {text: " ".join(word for word in text.split() if word == word.lower()) for text in sentences}
         texts = [text for text in small if count_words(text) >= 2 and any(map(str.isalpha, small[text]))]
+        texts = [text for text in texts if self._has_the_words(small[text])]
         scored = zip(texts, self.log_probs(texts), strict=True)
         texts = [text for text, (source, target) in scored if target > max(source + _NATS, _SHARE * source)]
         scored = zip(texts, self.log_probs([small[text] for text in texts]), strict=True)
         found = {text for text, (source, target) in scored if target > source + _NATS_WITHOUT_NAMES}
         return [text in found for text in sentences]
+
+    def _has_the_words(self, text: str) -> bool:
+        """Whether more of them are the target's. Both lexicons come from the same sentences, so neither is favoured."""
+        words = [word.lstrip() for word in split_words(text)] if self.lexicons else []
+        known = [sum(math.log1p(lexicon.counts.get(word, 0)) for word in words) for lexicon in self.lexicons]
+        return len(known) < 2 or known[1] > known[0]
 
     def log_probs(self, texts: Sequence[str]) -> list[tuple[float, float]]:
         """Of each text in the source and in the target language. They are equal where nothing can tell."""

@@ -124,6 +124,14 @@ class Sentence:
                 writer.tag(*part)
         return writer.text + writer.held
 
+    def as_markup(self, text: str) -> str:
+        """Somebody's translation, which may have tags and entities, with any bare & or < escaped as the line needs."""
+        return (
+            regex.sub(r"&(?!#?\w+;)|<(?![\w/!?][^<>]*>)", lambda mark: html.escape(mark[0]), text)
+            if self._escapes
+            else text
+        )
+
     def _restored(self, text: str) -> str:
         text = text.replace("&", "&amp;").replace("<", "&lt;").replace("]]>", "]]&gt;") if self._escapes else text
         return self._names.sub(lambda name: self.stand_ins[name[0]], text) if self.stand_ins else text

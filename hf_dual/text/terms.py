@@ -59,7 +59,9 @@ class TermPlacer:
             for number in range(max((len(case.matches) for case in waiting), default=0)):
                 asked = [(case, case.matches[number]) for case in waiting if number < len(case.matches)]
                 self._splice([(case, match) for case, match in asked if self.glossary.unused([match], case.text)])
-            self._unconvinced(waiting, again, _SMOOTHER)
+            for case in self._unconvinced(waiting, again, _SMOOTHER):
+                if case in again and self._lacking(case, case.text):
+                    case.prefer(again[case])
         for case in cases:
             unused = self.glossary.unused(case.matches, case.text)
             case.draft.doubts.update(missing_term(match.term.targets[0]) for match in unused)
@@ -92,7 +94,7 @@ class TermPlacer:
         rows = [(text, case.draft.sentence.text) for case in offered for text in (case.text, again[case])]
         scores, taken = self.scorer.score(self.scorer.reverse, rows) if rows else [], set()
         for case, old, new in zip(offered, scores[::2], scores[1::2], strict=True):
-            if new >= old - tolerance or (tolerance == _SMOOTHER and self._lacking(case, case.text)):
+            if new >= old - tolerance:
                 case.prefer(again[case])
                 taken.add(case)
         return [case for case in cases if case not in taken]

@@ -87,6 +87,8 @@ class LineTranslator:
 
     def _recalled_line(self, memory: Memory, line: str, has_markup: bool) -> Result | None:
         """A unit of the memory may have several sentences."""
+        if "\t" in line.strip():  # its cells must stay apart
+            return None
         if not (memory.holds(line) and (layout := self.layout(line, has_markup, split=False)).sentences):
             return None
         if whole := memory.recall(line):
@@ -98,7 +100,7 @@ class LineTranslator:
         return Result([Hypothesis(text)], set(), [(line, text)], recalled=1)
 
     def _recalled(self, memory: Memory, sentences: list[Sentence]) -> dict[Sentence, _Choices]:
-        texts = {sentence: text for sentence in sentences if (text := memory.recall(sentence.raw))}
+        texts = {one: one.as_markup(text) for one in sentences if (text := memory.recall(one.raw))}
         bare = [(one, text) for one in sentences if one not in texts and (text := memory.recall_words(one))]
         texts |= zip((sentence for sentence, _ in bare), self.placer.placed(bare), strict=True)
         return {sentence: _Choices([(False, Hypothesis(text))], set(), True) for sentence, text in texts.items()}

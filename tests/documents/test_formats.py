@@ -144,6 +144,13 @@ def test_po(pair):
     assert document(pair, result, "po") == result
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"), [("R&D", "Rö&Dö"), ("Save _As", "_Saveö Asö"), ("Set MY_VAR", "Setö MY_VAR")]
+)
+def test_only_a_menus_key_is_moved(pair, given, expected):
+    assert polib.pofile(document(pair, f'msgid "{given}"\nmsgstr ""', "po"))[0].msgstr == expected
+
+
 def test_a_template_gets_a_header_that_gettext_takes(pair):
     result = polib.pofile(document(pair, 'msgid "dog"\nmsgid_plural "dogs"\nmsgstr[0] ""\nmsgstr[1] ""\n', "po"))
     result[0].flags.remove("fuzzy")

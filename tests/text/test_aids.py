@@ -125,6 +125,7 @@ MEMORY = [
     ("Wait 2 days.", "Zwei Tage warten."),
     ("Stop. Think.", "Halt, denk nach."),
     ("Move 1 to 1.", "1 nach 1."),
+    ("Salt.", "Salz & Pfeffer."),
 ]
 
 
@@ -139,6 +140,8 @@ MEMORY = [
         ("<i>Close the door.</i>", "<i>Tür zu!</i>"),
         ("Stop. Think.", "Halt, denk nach."),
         ("Wait 2 days.", "Zwei Tage warten."),
+        ("<p>Salt. Go.</p>", "<p>Salz &amp; Pfeffer. Goö.</p>"),
+        ("Stop.\tThink.", "Stopö.\tThinkö."),
         ("Wait 5 days.", "Waitö 5 daysö."),
         ("Move 2 to 3.", "Moveö 2 toö 3."),
         ("Close the doors.", "Closeö theö doorsö."),
