@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import compress, islice
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hf_dual.data.request import Pair
@@ -108,9 +108,11 @@ class LineTranslator:
     def _choices(self, sentences: list[Sentence]) -> list[_Choices]:
         choices = self._recalled(self.memory, sentences) if self.memory else {}
         waiting = [sentence for sentence in sentences if sentence not in choices]
-        are_done = self.judge.are_translated([sentence.without_names(sentence.text) for sentence in waiting])
-        for sentence in compress(waiting, are_done):
-            choices[sentence] = _Choices([(False, Hypothesis(sentence.raw))], {Doubt.TRANSLATED})
+        words = [sentence.without_names(sentence.text) for sentence in waiting]
+        for sentence, text, is_done in zip(waiting, words, self.judge.are_translated(words), strict=True):
+            if is_done or (sentence.has_unreadable_words and not any(map(str.isalpha, text))):
+                doubt = Doubt.TRANSLATED if is_done else Doubt.UNREADABLE
+                choices[sentence] = _Choices([(False, Hypothesis(sentence.raw))], {doubt})
 
         waiting = [sentence for sentence in waiting if sentence not in choices]
         drafts, n_best = self.drafter.drafts(waiting), self.drafter.n_best

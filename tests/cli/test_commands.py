@@ -20,7 +20,8 @@ def json_lines(text):
 def test_translate_gives_one_line_for_each_line(pair_folder, trained, loops_allowed):
     lines = [ENGLISH[0], "", "The dog\rsleeps\u2028now\x85.", "A </s> dog <pad>.", "  ", ENGLISH[1]]
     output = succeed("translate", pair_folder, "--to", "de", "--alpha", "0", stdin="\n".join(lines))
-    expected, output = [best.text for (best,) in translate(trained, lines, "de", alpha=0.0)], output.splitlines()
+    read = [" ".join(line.split()) for line in lines]
+    expected, output = [best.text for (best,) in translate(trained, read, "de", alpha=0.0)], output.splitlines()
     assert output[:3] + output[4:] == expected[:3] + expected[4:] and "</s>" in output[3] and "<pad>" in output[3]
     assert [bool(line) for line in output] == [True, False, True, True, False, True]
 

@@ -145,7 +145,7 @@ def test_po(pair):
 
 
 @pytest.mark.parametrize(
-    ("given", "expected"), [("R&D", "Rö&Dö"), ("Save _As", "_Saveö Asö"), ("Set MY_VAR", "Setö MY_VAR")]
+    ("given", "expected"), [("R&D costs", "Rö&Dö costsö"), ("Save _As", "_Saveö Asö"), ("Set MY_VAR", "Setö MY_VAR")]
 )
 def test_only_a_menus_key_is_moved(pair, given, expected):
     assert polib.pofile(document(pair, f'msgid "{given}"\nmsgstr ""', "po"))[0].msgstr == expected

@@ -91,7 +91,8 @@ def test_the_commands_and_the_trainer_count_unknown_characters(published, tmp_pa
     languages = ["--source_lang", "de", "--target_lang", "hsb"]
     succeed("assemble", "--model", published("t5"), *languages, "--output_dir", start := tmp_path / "start")
     translating = ["--to", "de", "--num_beams", 1]
-    assert "does not know 3 characters (ě ř)" in hf_dual("translate", start, *translating, stdin="ěěr\nř\n")[2]
+    _, out, notes = hf_dual("translate", start, *translating, stdin="ěěr\nř\n")
+    assert out == "ěěr\nř\n" and "Check lines 1, 2: words with characters that the model cannot read" in notes
     train(DualModel.from_pretrained(start), tmp_path, [("a", "ěě"), *[("a", "a")] * 30], lambda_xy=0, lambda_yx=0)
     assert "never write 2 characters (ě)" in caplog.text
 
@@ -99,7 +100,7 @@ def test_the_commands_and_the_trainer_count_unknown_characters(published, tmp_pa
     flags = ["--train", data, "--validation", data, "--max_steps", 1, "--lm_steps", 0, "--num_beams", 1]
     status, _, notes = hf_dual("dsl", "--init_from", start, *flags, "--output_dir", tmp_path / "out")
     assert status == 0 and "18 characters (ě ř) of the training text, so its vocabulary gets 2" in notes
-    assert "does not know" not in hf_dual("translate", tmp_path / "out", *translating, stdin="ěř\n")[2]
+    assert "cannot read" not in hf_dual("translate", tmp_path / "out", *translating, stdin="ěř\n")[2]
 
 
 def test_the_documented_example_runs(published, tmp_path, monkeypatch):
