@@ -22,7 +22,7 @@ _MISSED_UNRELATED, _MISSED_HALVES, _FLAGGED_RIGHT = (0.02, 0.06), 0.25, 0.02
 
 
 def find_thresholds(rows: Sequence[Pair], scoring: Scoring, are_right: bool) -> dict[str, float] | None:
-    """None if the rows are too few. Only where they `are_right` can it be seen to that few right ones are flagged."""
+    """None if the rows are too few. Where they `are_right`, the thresholds also spare nearly all of them."""
     rows = [row for row in dict.fromkeys(rows) if min(len(split_words(text)) for text in row) >= 3]
     if len(rows := evenly_spaced(rows, _MOST)) < (FEWEST_RIGHT if are_right else _FEWEST):
         return None
@@ -38,8 +38,11 @@ def find_thresholds(rows: Sequence[Pair], scoring: Scoring, are_right: bool) -> 
     is_clear = np.mean((low < scores) & (scores <= high)) <= 0.01 + 0.15 * np.mean(scores > high)
     hallucination = min(low if is_clear else high, THRESHOLDS["hallucination"])
     if are_right:
-        found = {"hallucination": hallucination, "omission": THRESHOLDS["omission"]}
-        return {fault: _rounded(max(found[fault], quantile(given, fault, 1 - _FLAGGED_RIGHT))) for fault in found}
+        # A validation set has some loose translations too, which must not lift the bar above many wrong ones.
+        spared = {fault: quantile(given, fault, 1 - _FLAGGED_RIGHT) for fault in THRESHOLDS}
+        hallucination = max(hallucination, min(spared["hallucination"], high))
+        omission = max(THRESHOLDS["omission"], spared["omission"])
+        return {"hallucination": _rounded(hallucination), "omission": _rounded(omission)}
     halves = [
         (x, "".join(words[: 2 * len(words) // 3 - 1] + words[-1:])) for x, y in rows[:100] for words in [split_words(y)]
     ]
