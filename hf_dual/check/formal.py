@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 
 from hf_dual.data.request import Pair
-from hf_dual.data.words import plain
+from hf_dual.data.words import tidy
 from hf_dual.text.numbers import Languages, changed_numbers
 from hf_dual.text.sentence import FILLED_IN_ORDER
 from hf_dual.text.spans import ADDRESS, Kind, SpanFinder, masked, paired
@@ -40,7 +40,7 @@ def parts_of(text: str) -> Parts:
             urls.append(own)
         elif kind is Kind.WORD and _PLACEHOLDER.match(own) and own != "%%":
             placeholders.append(choice[1] if (choice := _CHOICE.match(own)) else own)  # a plural's words are prose
-    words = masked(text, spans, tag="\0").replace("\0\0", "\0")
+    words = masked(text, spans, tag="\0")
     words = regex.sub(r"(?<=\w)\0+(?=\p{Lu})", " ", words).replace("\0", "")
     words = regex.sub(r" (?=[.,;:!?](?!\w))", "", " ".join(html.unescape(words).split()))
     return Parts(words, placeholders, tags, urls, len(paired(spans)))
@@ -61,16 +61,12 @@ def formal_flags(source: Parts, translation: Parts, languages: Languages) -> dic
 class Consistency:
     """Finds the sources that have more than one translation. It holds hashes, and no text."""
 
-    def __init__(self, rows: Iterable[Pair] = ()) -> None:
+    def __init__(self, rows: Iterable[Pair]) -> None:
         self._translations: dict[int, int | None] = {}
         for source, translation in rows:
-            key, own = _digest(source), _digest(translation)
+            key, own = hash(tidy(source)), hash(tidy(translation))
             if source.strip() and translation.strip() and self._translations.setdefault(key, own) != own:
                 self._translations[key] = None
 
     def is_broken_by(self, source: str) -> bool:
-        return self._translations.get(_digest(source), 0) is None
-
-
-def _digest(text: str) -> int:
-    return hash(" ".join(plain(text).split()))
+        return self._translations.get(hash(tidy(source)), 0) is None

@@ -32,6 +32,11 @@ def plain(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", INVISIBLE.sub("", text)))
 
 
+def tidy(text: str) -> str:
+    """`plain`, and with single spaces between its words alone."""
+    return " ".join(plain(text).split())
+
+
 def is_mark(word: str) -> bool:
     """Whether it is punctuation or a symbol."""
     return not word.lstrip()[:1].isalnum()

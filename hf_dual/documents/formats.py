@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from hf_dual.data.formats.aligned import uncompressed_name
 from hf_dual.errors import InputError
 
 LINES = "text"
@@ -28,7 +29,6 @@ _UNSUPPORTED = {
     "subtitles of another kind": "ass ssa sbv",
     "an archive or a picture": "zip tar png jpg jpeg gif",
 }
-_COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 
 
 def format_of(path: Path | None, given: str | None = None, output: Path | None = None) -> str:
@@ -52,6 +52,4 @@ def format_of(path: Path | None, given: str | None = None, output: Path | None =
 
 
 def _extension(path: Path | None) -> str:
-    if path and path.suffix.lower() in _COMPRESSED:
-        path = Path(path.stem)
-    return path.suffix[1:].lower() if path else ""
+    return Path(uncompressed_name(path)).suffix[1:].lower() if path else ""

@@ -97,7 +97,7 @@ def add_attributes(splice: Splice, tag: Event, end: int, line: int) -> list[Pass
     for name in filter(attributes.get, [*names, *["label"] * (tag.value in ("optgroup", "option"))]):
         if found := splice.attributes(tag.start, end).get(name):
             passages.append(passage := Passage(line).add(_SPACES.sub(" ", attributes[name])))
-            splice.edit(*found.span("value"), lambda own=passage: quoted(own.text) if own.is_changed else None)  # type: ignore[misc]
+            splice.place(*found.span("value"), passage, quoted)
     return passages
 
 

@@ -69,12 +69,11 @@ class Splice:
         found = list(_ATTRIBUTE.finditer(self.original, start + 1, end - 1))[1:]
         return {one["name"].lower(): one for one in reversed(found)}
 
-    def set_attribute(self, start: int, end: int, name: str, value: str | None) -> None:
-        """None removes it."""
-        text = "" if value is None else f"{name}={quoted(value)}"
+    def set_attribute(self, start: int, end: int, name: str, value: str) -> None:
+        text = f"{name}={quoted(value)}"
         if found := self.attributes(start, end).get(name.lower()):
             self.replace(*found.span(), text)
-        elif text:
+        else:
             at = end - (2 if self.original[end - 2] == "/" else 1)
             self.replace(at, at, f" {text}")
 

@@ -17,7 +17,7 @@ from hf_dual.documents import html
 from hf_dual.documents.job import Splice
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.passages import Code, Passage
-from hf_dual.text.spans import Kind, Role, SpanFinder, between
+from hf_dual.text.spans import Kind, Role, SpanFinder, changed_between
 
 MAX_DEPTH = 100
 
@@ -161,8 +161,7 @@ class Inline:
         spans = [
             one for one in spans if text[one.start] not in "<&`" and text[one.start : one.end] in self.splice.original
         ]
-        texts = [_SPECIAL.sub(r"\\\g<0>", text[start:end]) for start, end in between(spans, 0, len(text))]
-        return "".join(own + text[span.start : span.end] for own, span in zip(texts, spans, strict=False)) + texts[-1]
+        return changed_between(text, spans, partial(_SPECIAL.sub, r"\\\g<0>"))
 
 
 def _add_text(passage: Passage, text: str, starts_line: bool) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hf_dual.check.checker import DualChecker
 from hf_dual.check.confidence import Confidence, checker_for, confidences
+from hf_dual.data.mixing import chunks
 from hf_dual.data.request import known_codec
 from hf_dual.data.text import MAX_RECORD
 from hf_dual.data.whole import LINE_END, Source, read_whole
@@ -136,10 +137,8 @@ def _fill(
     equals: dict[tuple[str, bool], list[Passage]] = {}
     for passage in passages:
         equals.setdefault((passage.as_line(), passage.has_markup), []).append(passage)
-    keys = list(equals)
-    with progress_bar(description, total=len(keys), unit="passage") as bar:
-        for start in range(0, len(keys), _BLOCK):
-            some = keys[start : start + _BLOCK]
+    with progress_bar(description, total=len(equals), unit="passage") as bar:
+        for some in chunks(equals, _BLOCK):
             results = translator.translate(*zip(*some, strict=True))
             judged = confidences(checker, results) if checker else [None] * len(results)
             for key, result, confidence in zip(some, results, judged, strict=True):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
-from hf_dual.data.words import Words, is_mark, plain, split_words
+from hf_dual.data.words import Words, is_mark, split_words, tidy
 
 Tokens = tuple[str, ...]
 
@@ -11,7 +11,7 @@ GLUE = "\x1f"  # in place of a space that is not there; in a text it counts as o
 
 
 def to_tokens(text: str) -> Tokens:
-    return tokens_of(split_words(" ".join(plain(text).split())))
+    return tokens_of(split_words(tidy(text)))
 
 
 def tokens_of(words: Words) -> Tokens:

@@ -279,7 +279,7 @@ class Planner:
         }
 
     def _table_teaches(self) -> bool:
-        has_table = self.flags.by_name().get("phrase_table")
+        has_table = self.flags.stages.phrase_table
         return (self.recipe.has_phrase_table if has_table is None else has_table) and not self.facts.is_update
 
     def _epochs(self) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_dual.data.corpus import Corpus, open_corpus
-from hf_dual.data.request import Request, Row
+from hf_dual.data.request import Request, Row, WideRow
 from hf_dual.data.text import read_lines
 from hf_dual.errors import InputError
 from hf_dual.runtime.speed import gc_disabled
@@ -79,13 +79,13 @@ def _rows(data: Any, judge: LanguageJudge, is_in_order: bool) -> tuple[Corpus, I
 
 
 def _turned(row: Row) -> Row:
-    return type(row).of(row[::-1], row.others) if hasattr(row, "others") else row[::-1]  # type: ignore[attr-defined]
+    return WideRow.of(row[::-1], row.others) if isinstance(row, WideRow) else row[::-1]
 
 
 def _by_date(rows: Iterator[Row]) -> Iterable[Row]:
     """TMX says when each unit was changed."""
     first = list(islice(rows, 1))
-    if not (first and hasattr(first[0], "others")):
+    if not (first and isinstance(first[0], WideRow)):
         return chain(first, rows)
     details: Any = ((row.others, tuple(row)) for row in chain(first, rows))  # type: ignore[attr-defined]
     dated = [(others.get("changedate") or others.get("creationdate", ""), row) for others, row in details]

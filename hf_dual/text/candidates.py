@@ -46,6 +46,7 @@ class Drafter:
         self.engine = EngineChoice(**{name: options[name] for name in engine if name in options})
         direction = pair.translators(tgt_lang)[0]
         self.languages, self.reader = (direction.source_lang, direction.target_lang), Reader(direction)
+        self.scorer = CandidateScorer(pair, tgt_lang, self.engine)
 
     def best(self, sentences: list[str]) -> Beams:
         """The `n_best` of each sentence as the model reads it, whether or not they are sound."""
@@ -116,7 +117,7 @@ class Drafter:
         texts = [hypothesis.text for hypothesis in beam]
         for index, text in enumerate(texts):
             for gap in _LOST_CAPITAL.finditer(text) if UNKNOWN in text and self.reader.unknown_capitals else ():
-                letters, scorer = self.reader.unknown_capitals, CandidateScorer(self.pair, self.tgt_lang, self.engine)
+                letters, scorer = self.reader.unknown_capitals, self.scorer
                 before, after = texts[index][: gap.start()], texts[index][gap.end() :]
                 options = [before + letter.lower() + after for letter in letters]
                 there = scorer.score(scorer.forward, [(source, option) for option in options])

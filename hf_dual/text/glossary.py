@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from hf_dual.data.words import Words, is_mark, plain, split_words
+from hf_dual.data.words import Words, is_mark, split_words, tidy
 from hf_dual.errors import InputError
 from hf_dual.text.reading import Range
 from hf_dual.text.stems import Stemmer
@@ -46,7 +46,7 @@ class Glossary:
         self.has_capital_nouns = languages[0].lower().startswith(("de", "lb"))
         found: dict[str, dict[str, Entry]] = {}
         for entry in entries:
-            found.setdefault(" ".join(plain(entry.source).split()), {}).setdefault(entry.target.lower(), entry)
+            found.setdefault(tidy(entry.source), {}).setdefault(entry.target.lower(), entry)
         if contradictions := [list(own.values()) for own in found.values() if len(own) > 1]:
             named = "; ".join(map(describe, contradictions[:_NAMED]))
             more = f"; and {len(contradictions) - _NAMED:,} more" if len(contradictions) > _NAMED else ""
@@ -57,9 +57,7 @@ class Glossary:
             logger.warning(f"In this direction, either of these entries of the glossary may be used: {named}{more}.")
         self.terms: dict[str, list[Term]] = {}  # by the stem of their first word
         for source, own in found.items():
-            term = Term(
-                _bare(split_words(source)), source, [" ".join(plain(one.target).split()) for one in own.values()]
-            )
+            term = Term(_bare(split_words(source)), source, [tidy(one.target) for one in own.values()])
             self.terms.setdefault(self.source_stems.stem(term.words[0]), []).append(term)
 
     def matches(self, sentence: Words) -> list[Match]:

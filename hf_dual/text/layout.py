@@ -13,7 +13,7 @@ from hf_dual.data.words import INVISIBLE
 from hf_dual.text.boundaries import outer_marks, sentence_starts
 from hf_dual.text.reading import Reader
 from hf_dual.text.sentence import Sentence, Setting
-from hf_dual.text.spans import BREAK, ENTITY, GUARDED, Kind, Span, SpanFinder, between, masked
+from hf_dual.text.spans import BREAK, ENTITY, GUARDED, Kind, Span, SpanFinder, between, changed_between, masked
 
 # No sentence goes on across one of these.
 _BLOCK_TAGS = {
@@ -95,8 +95,7 @@ def _as_characters(line: str, spans: Sequence[Span]) -> str:
 
     if line.isascii() and "&" not in line:
         return line
-    texts = [INVISIBLE.sub("", ENTITY.sub(character, line[a:b])) for a, b in between(spans, 0, len(line))]
-    return "".join(text + line[span.start : span.end] for text, span in zip(texts, spans, strict=False)) + texts[-1]
+    return changed_between(line, spans, lambda text: INVISIBLE.sub("", ENTITY.sub(character, text)))
 
 
 def _bounds(

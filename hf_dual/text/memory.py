@@ -9,7 +9,7 @@ import regex
 
 from hf_dual.data.request import Pair
 from hf_dual.data.text import LINE_BREAKS
-from hf_dual.data.words import plain
+from hf_dual.data.words import tidy
 from hf_dual.text.numbers import NUMBER, Languages, compare_numbers
 from hf_dual.text.sentence import Sentence
 from hf_dual.text.spans import Kind, Span, SpanFinder, between, masked, paired
@@ -33,7 +33,7 @@ class Memory:
     def __init__(self, units: Iterable[Pair], languages: Languages) -> None:
         self.languages, self.targets, self.sources = languages, dict[str, str](), dict[str, str]()
         for source, target in units:
-            self.targets[source := _tidy(source)] = target
+            self.targets[source := tidy(source)] = target
             if (key := _key(source)) != source:
                 self.sources[key] = source
             elif self.sources:
@@ -41,11 +41,11 @@ class Memory:
 
     def holds(self, text: str) -> bool:
         """Whether there is a unit that may serve."""
-        return self._unit(_tidy(text)) is not None
+        return self._unit(tidy(text)) is not None
 
     def recall(self, text: str) -> str | None:
         """The whole translation, if the stored source has variables of the same kinds in the same order."""
-        if not (unit := self._unit(text := _tidy(text))):
+        if not (unit := self._unit(text := tidy(text))):
             return None
         source, target = unit
         if source == text:
@@ -58,11 +58,11 @@ class Memory:
 
     def recall_words(self, sentence: Sentence) -> str | None:
         """Where the tags differ too much for that: the translation without any, as a model would have written it."""
-        if not (unit := self._unit(_tidy(sentence.raw))):
+        if not (unit := self._unit(tidy(sentence.raw))):
             return None
         source, target = map(_without_tags, unit)
         names = deque(name for name, text in sentence.stand_ins.items() if _FINDER.find(text))
-        old, new = _variables(source), _variables(_without_tags(_tidy(sentence.raw)))
+        old, new = _variables(source), _variables(_without_tags(tidy(sentence.raw)))
         if [one.kind for one in old] != [one.kind for one in new] or len(names) != len(sentence.stand_ins):
             return None
         if len(names) != sum(one.kind is Kind.WORD for one in new):
@@ -108,10 +108,6 @@ def _respelt(number: str, source: str, target: str) -> str:
         return number
     table = dict(zip(*marks, strict=True))
     return number.translate(str.maketrans({new: old for old, new in table.items() if new in ".,"} | table))
-
-
-def _tidy(text: str) -> str:
-    return " ".join(plain(text).split())
 
 
 def _variables(text: str) -> list[Variable]:

@@ -71,10 +71,9 @@ def lost_signs(source: str, translation: str) -> bool:
     return not source.isascii() and bool(Counter(SIGN.findall(source)) - Counter(SIGN.findall(translation)))
 
 
-def corrections(source: str, translation: str, languages: Languages) -> list[tuple[int, int, str]]:
+def corrections(source: str, translation: str, difference: Difference) -> list[tuple[int, int, str]]:
     """Where the translation has as many wrong figures as it has lost right ones, their places and the right ones."""
-    lost, new = compare_numbers(source, translation, languages)
-    right, wrong = figures_of(source, lost), figures_of(translation, new)
+    right, wrong = figures_of(source, difference.lost), figures_of(translation, difference.new)
     if len(right) != len(wrong):
         return []
     return [(*old.span(), figure[0]) for old, figure in zip(wrong, right, strict=True)]

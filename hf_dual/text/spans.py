@@ -2,7 +2,7 @@
 
 import html
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -155,6 +155,12 @@ def between(spans: Iterable[Span], start: int, end: int) -> list[tuple[int, int]
     """The stretch before each span and the one after the last, from `start` to `end`."""
     cuts = [start, *(cut for span in spans for cut in span[:2]), end]
     return list(zip(cuts[::2], cuts[1::2], strict=True))
+
+
+def changed_between(line: str, spans: Sequence[Span], change: Callable[[str], str]) -> str:
+    """With the spans as they are, and each stretch around them changed."""
+    texts = [change(line[start:end]) for start, end in between(spans, 0, len(line))]
+    return "".join(text + line[span.start : span.end] for text, span in zip(texts, spans, strict=False)) + texts[-1]
 
 
 def _spans(line: str, start: int, end: int, has_markup: bool) -> Iterator[Span]:

@@ -12,7 +12,6 @@ from itertools import islice
 
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.words import Words, is_mark, split_words
-from hf_dual.decoding.reranker import CandidateScorer
 from hf_dual.text.candidates import Draft, Drafter
 from hf_dual.text.doubts import missing_term
 from hf_dual.text.glossary import Glossary, Match
@@ -23,10 +22,8 @@ from hf_dual.text.vetting import vetted
 _WEIGHT = 0.5  # of each model's score
 _OTHER_FORM = 1.0  # the nats by which another form must beat the glossary's
 _FORMS = 6  # that are tried for a term
-_TRUSTED, _SMOOTHER = (
-    4.0,
-    2.0,
-)  # nats of the reverse direction that a new translation may lose: outright, and to a splice
+# The nats of the reverse direction that a new translation may lose: outright, and to a splice.
+_TRUSTED, _SMOOTHER = 4.0, 2.0
 
 
 @dataclass(eq=False)
@@ -47,7 +44,7 @@ class _Case:
 class TermPlacer:
     def __init__(self, glossary: Glossary, drafter: Drafter, placer: Placer) -> None:
         self.glossary, self.drafter, self.placer = glossary, drafter, placer
-        self.scorer = CandidateScorer(drafter.pair, drafter.tgt_lang, drafter.engine)
+        self.scorer = drafter.scorer
 
     def apply(self, drafts: Sequence[Draft]) -> None:
         cases = [_Case(draft, matches) for draft in drafts if (matches := self.glossary.matches(draft.sentence.words))]
@@ -133,7 +130,7 @@ class TermPlacer:
             return [[] for _ in lists]
         columns = [
             scorer.score(scorer.forward, there),
-            scorer.score(scorer.forward, [(case.switched or case.draft.sentence.text, text) for case, text in rows]),
+            scorer.score(scorer.forward, [(case.switched, text) for case, text in rows]),
             scorer.score(scorer.reverse, [(text, source) for source, text in there]),
             *([scorer.lm.score([text for _, text in rows])] if scorer.lm else []),
         ]

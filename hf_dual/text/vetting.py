@@ -36,10 +36,10 @@ def vetted(sentence: Sentence, text: str, languages: Languages) -> tuple[str, Fa
     while text != (tidier := _without_inventions(sentence, text)):  # taking one out may bring another together
         text = tidier
     invents_syntax = text != written
-    lost, new = difference = compare_numbers(source, sentence.without_names(text), languages)
+    bare = sentence.without_names(text)
+    lost, new = difference = compare_numbers(source, bare, languages)
     if new and (lost or sentence.guards_figures):
-        bare = sentence.without_names(text)
-        edits = corrections(source, bare, languages) if lost else [(*one.span(), "") for one in figures_of(bare, new)]
+        edits = corrections(source, bare, difference) if lost else [(*one.span(), "") for one in figures_of(bare, new)]
         for start, end, figure in reversed(edits):
             text = text[:start] + figure + text[end:]
         text = " ".join(text.split())
