@@ -86,8 +86,9 @@ def translate_document(
     """
     path, target = Path(input).expanduser(), Path(output).expanduser()
     name, is_named = format_of(path, format, target), isinstance(pair, str | os.PathLike)
-    named = [one for one in (options.get("glossary"), options.get("memory")) if isinstance(one, str | os.PathLike)]
-    aids = [file for one in named for file in files_of(one)]
+    given = (options.get("glossary"), options.get("memory"))
+    named = [one for aid in given for one in (aid if isinstance(aid, list | tuple) else [aid])]
+    aids = [file for one in named if isinstance(one, str | os.PathLike) for file in files_of(one)]
     check_output("output", target, [os.fspath(pair)] if is_named else [], [path, *aids])
     data = read_whole(path)
     if isinstance(pair, str | os.PathLike):

@@ -146,6 +146,10 @@ def test_the_command_and_the_function_write_the_same(pair_folder, write, tmp_pat
     assert "is markdown too, and not .docx" in fail(*command, "--input", path, "--output", tmp_path / "b.docx")
     with pytest.raises(InputError, match="is an input"):
         translate_document(pair_folder, path, path, "de")
+    memory = [write(name, "en\tde\nThe dog runs.\tDer Hund rennt.\n") for name in ("first.tsv", "second.tsv")]
+    with pytest.raises(InputError, match="is an input"):
+        translate_document(pair_folder, write("a.txt", "A cat runs.\n"), memory[1], "de", memory=memory)
+    assert memory[1].read_text() == memory[0].read_text()
 
 
 def test_doubts_are_named_by_their_line(pair_folder, write, tmp_path):
