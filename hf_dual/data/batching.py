@@ -5,11 +5,12 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, count
-from typing import Any
+from itertools import accumulate, count, islice
+from typing import Any, NamedTuple
 
 from hf_dual.data.mixing import Rows, Stream, chunks, shuffled
 from hf_dual.errors import InputError
+from hf_dual.runtime import workers
 from hf_dual.runtime.speed import gc_disabled
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,11 @@ def token_batches(lengths: Sequence[int], max_tokens: int, max_rows: int | None 
     return batches
 
 
+class Pool(NamedTuple):
+    seed: str  # of its augmentation
+    rows: list[Any]
+
+
 class Batcher:
     """An endless stream of training batches that depends on the rows, the budget and the seed alone.
 
@@ -43,6 +49,7 @@ class Batcher:
     """
 
     augment: Callable[[list[Any], random.Random], list[Any]] | None = None
+    works_ahead = False  # whether other cores prepare the next pools
 
     def __init__(
         self,
@@ -65,50 +72,66 @@ class Batcher:
 
     def after(self, skipped: int) -> Iterator[list[Example]]:
         """The stream without its first `skipped` batches."""
-        for epoch in count():
-            if epoch == len(self.batches_in_pools):
-                self.batches_in_pools.append([])
-            known = self.batches_in_pools[epoch]
-            if epoch + 1 < len(self.batches_in_pools) and skipped >= sum(known):
-                skipped -= sum(known)
-                continue
-            for number, batches in self._epoch(epoch, skipped):
+        first, known = self._passed(skipped)
+        skipped -= sum(map(sum, self.batches_in_pools[:first])) + sum(known)
+        prepared = self._prepared(self._pools(first, len(known)))
+        for epoch in count(first):
+            self.batches_in_pools[epoch:] = [known]
+            order, seen, kept = random.Random(f"{self.seed}/{epoch}/batches"), 0, 0
+            for number in known:
+                order.shuffle([None] * number)
+            for size, batches in iter(partial(next, prepared), (0, [])):
+                seen, kept = seen + size, kept + sum(map(len, batches))
+                order.shuffle(batches)
+                known.append(len(batches))
                 yield from batches[skipped:]
-                skipped = max(0, skipped - number)
+                skipped = max(0, skipped - len(batches))
+            if not sum(known):
+                cause = f"all {seen:,} rows are longer than the models' positions" if seen else "it has no rows"
+                raise InputError(f"The training data gives no batch: {cause}.")
+            if epoch == 0 and kept < seen:
+                logger.warning(f"Skipped {seen - kept:,} of {seen:,} training rows that are too long for the models.")
+            known = []
 
     def batches_per_epoch(self) -> int | None:
         """Exact for up to POOL_SIZE rows, scaled up from one pool beyond that, and None for a stream."""
         if (size := self.reading(lambda: None if isinstance(self.rows, Stream) else len(self.rows))) is None:
             return None
-        pool = self.reading(partial(next, self._pools(0), []))
-        return max(1, math.ceil(len(self._cut(pool)) * size / max(1, len(pool))))
+        pooled, batches = self._prepare(next(self._pools(0, 0)))
+        return max(1, math.ceil(len(batches) * size / max(1, pooled)))
 
-    def _epoch(self, epoch: int, skipped: int) -> Iterator[tuple[int, list[list[Example]]]]:
-        """Each pool's number of batches, and the batches themselves unless all are known to be among the `skipped`."""
-        known, pools = self.batches_in_pools[epoch], self._pools(epoch)
-        order, seen, kept = random.Random(f"{self.seed}/{epoch}/batches"), 0, 0
-        passed = sum(total <= skipped for total in accumulate(known)) if skipped else 0
-        for number in known[:passed]:
-            self.reading(lambda: len(next(pools, [])))
-            order.shuffle([None] * number)
-            yield number, []
-        del known[passed:], self.batches_in_pools[epoch + 1 :]
-        while pool := self.reading(partial(next, pools, [])):
-            batches = self._cut(pool)
-            seen, kept = seen + len(pool), kept + sum(map(len, batches))
-            order.shuffle(batches)
-            known.append(len(batches))
-            yield len(batches), batches
-        if not sum(known):
-            cause = f"all {seen:,} rows are longer than the models' positions" if seen else "it has no rows"
-            raise InputError(f"The training data gives no batch: {cause}.")
-        if epoch == 0 and kept < seen:
-            logger.warning(f"Skipped {seen - kept:,} of {seen:,} training rows that are too long for the models.")
+    def _passed(self, skipped: int) -> tuple[int, list[int]]:
+        """The first epoch that is not known to be among the `skipped` batches, and its pools that are."""
+        for epoch, known in enumerate(self.batches_in_pools if skipped else ()):
+            if epoch + 1 == len(self.batches_in_pools) or skipped < sum(known):
+                return epoch, known[: sum(total <= skipped for total in accumulate(known))]
+            skipped -= sum(known)
+        return 0, []
 
-    def _pools(self, epoch: int) -> Iterator[list[Any]]:
-        rng = random.Random(f"{self.seed}/{epoch}/augment")
-        for pool in chunks(shuffled(self.rows, f"{self.seed}/{epoch}"), POOL_SIZE):
-            yield self.augment(pool, rng) if self.augment else pool
+    def _pools(self, first: int, passed: int) -> Iterator[Pool]:
+        """Endlessly. An empty one ends each epoch."""
+
+        def read(epoch: int) -> Iterator[list[Any]]:
+            yield from islice(chunks(shuffled(self.rows, f"{self.seed}/{epoch}"), POOL_SIZE), start, None)
+
+        for epoch in count(first):
+            start, pools = passed if epoch == first else 0, read(epoch)
+            for number in count(start):
+                rows = self.reading(partial(next, pools, []))
+                yield Pool(f"{self.seed}/{epoch}/augment{number or ''}", rows)
+                if not rows:
+                    break
+
+    def _prepared(self, pools: Iterator[Pool]) -> Iterator[tuple[int, list[list[Example]]]]:
+        yield self._prepare(next(pools))  # here, so that workers inherit whatever its first use makes
+        yield from (workers.ahead if self.works_ahead else map)(self._prepare, pools)
+
+    def _prepare(self, pool: Pool) -> tuple[int, list[list[Example]]]:
+        """The number of its rows, and their batches."""
+        rows = pool.rows
+        if self.augment and rows:
+            rows = self.reading(partial(self.augment, rows, random.Random(pool.seed)))
+        return len(rows), self._cut(rows)
 
     def _cut(self, pool: list[Any]) -> list[list[Example]]:
         with gc_disabled():

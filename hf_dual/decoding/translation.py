@@ -19,6 +19,7 @@ from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.runtime.speed import gc_disabled
+from hf_dual.runtime.workers import spread
 
 logger = logging.getLogger(__name__)
 
@@ -133,7 +134,8 @@ def _kept(
         return [[Hypothesis(text)] for text in scorer.forward.decode([beam[0].ids for beam in found])]
     beams = _hypotheses(scorer.forward, found)
     if table and (decoder := scorer.forward.phrases):
-        beams = [with_proposals(decoder(), source, beam) for source, beam in zip(sources, beams, strict=True)]
+        proposing = partial(with_proposals, decoder())
+        beams = spread(lambda row: proposing(*row), list(zip(sources, beams, strict=True)))
     if isinstance(keep, Weights):
         return [[best] for best in scorer.best(sources, beams, keep)]
     return scorer.complete(sources, beams, with_lm=keep == "all with LM")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hf_dual.decoding.rules import Evidence, Weights
 from hf_dual.evaluation.expected import fit_weights, padded_index
 from hf_dual.evaluation.measures import Measure, Output
 from hf_dual.phrases.decoder import PhraseDecoder
+from hf_dual.runtime.workers import spread
 
 _ROUNDS, _FOLDS = 2, 5
 _SHARPNESS = 3.0  # of the table's scores, as the logits of its candidates
@@ -25,8 +27,8 @@ def tune_search(decoder: PhraseDecoder, texts: Output, measure: Measure) -> None
     """Each round adds the candidates of the weights before it."""
     pools: list[dict[str, list[float]]] = [{} for _ in texts.sources]
     for _ in range(_ROUNDS if len(pools) >= FEWEST_SENTENCES else 0):
-        for pool, source in zip(pools, texts.sources, strict=True):
-            pool |= {one.text: one.features for one in decoder.translate(source, PROPOSALS)}
+        for pool, found in zip(pools, spread(partial(decoder.translate, most=PROPOSALS), texts.sources), strict=True):
+            pool |= {one.text: one.features for one in found}
         statistics, index, is_real = candidate_statistics(pools, texts, measure)
         features = np.array([row for pool in pools for row in pool.values()])[index]
         start, models = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 Batch = dict[str, Tensor]
 IGNORED = -100  # the label of padding, as everywhere in transformers
@@ -57,5 +57,7 @@ class BeamHypothesis(NamedTuple):
 
 
 def pad(sequences: Sequence[list[int]], value: int) -> Tensor:
-    tokens = torch.from_numpy(np.fromiter(chain.from_iterable(sequences), np.int64))
-    return nn.utils.rnn.pad_sequence(list(tokens.split(list(map(len, sequences)))), True, value)
+    lengths = np.fromiter(map(len, sequences), np.int64)
+    padded = np.full((len(lengths), lengths.max()), value, np.int64)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = np.fromiter(chain.from_iterable(sequences), np.int64)
+    return torch.from_numpy(padded)

@@ -229,7 +229,7 @@ class Direction(Scorer):
 
     def search_tokens(self, num_beams: int) -> int:
         if uses_fast_paths() and has_own_search(self, num_beams):
-            return _OWN_SEARCH_TOKENS
+            return _OWN_SEARCH_TOKENS * (1 if self.device.type == "cpu" else 16)
         return _CPU_TOKENS if self.device.type == "cpu" else _ACCELERATOR_TOKENS
 
     def beam_search(self, sources: list[list[int]], num_beams: int) -> list[BeamHypothesis]:

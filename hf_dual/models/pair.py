@@ -27,6 +27,7 @@ from hf_dual.models.opening import Opener, is_spread, origins
 from hf_dual.models.prompted import PromptedDirection
 from hf_dual.models.scorers import LanguageModel, Scorer
 from hf_dual.models.tuned import threads, tokenizing
+from hf_dual.models.tuned.packing import PackedStep
 from hf_dual.runtime.speed import uses_fast_paths
 from hf_dual.saving import card, hub, layout, ownership, words
 from hf_dual.saving.files import replacing
@@ -55,6 +56,7 @@ class DualModel(PreTrainedModel):
     """
 
     config_class = DualConfig
+    packed_step: PackedStep | None = None  # during a training in fixed shapes
 
     def __init__(self, config: DualConfig, xy: Direction, yx: Direction) -> None:
         # No `post_init`: it would initialise and tie the weights of models that are complete already.
@@ -381,11 +383,16 @@ class DualModel(PreTrainedModel):
         """
         batches = {"xy": xy, "yx": yx, "x": x, "y": y}
         halves = [partial(self._run_half, direction, batches, wanted) for direction in self.directions]
+        is_usual = uses_fast_paths() and wanted.keys() <= {"output_attention"}
+        is_step = self.xy.training and self.yx.training and torch.is_grad_enabled()
+        if self.packed_step and is_usual and is_step and (packed := self.packed_step(batches, **wanted)):
+            batches |= dict.fromkeys(packed)
+            return packed | halves[0]() | halves[1]()  # the language models' scores
         if not (xy and yx and all(draws_only_dropout(direction.model) for direction in self.directions)):
             return halves[0]() | halves[1]()
         # Each direction draws its dropout from a seed of its own, so it is the same if both run at once.
         seeds = torch.randint(2**31, (2,)).tolist()
-        if uses_fast_paths() and wanted.keys() <= {"output_attention"}:
+        if is_usual:
             return threads.side_by_side(halves, self.directions, seeds)
         return with_own_masks(seeds[0], halves[0]) | with_own_masks(seeds[1], halves[1])
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
@@ -21,11 +21,13 @@ from hf_dual.models.backbones import is_stock_marian, output_columns
 from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, Example, LogProbs, pad
 from hf_dual.models.tags import savable
 from hf_dual.models.tuned import marian, output_layer, prefix_tree, threads, tokenizing
+from hf_dual.runtime.hardware import computes_in_bf16
 from hf_dual.runtime.speed import uses_fast_paths
 
 Result = TypeVar("Result")
 
 _CPU_SCORING_TOKENS, _MAX_LOGITS = 1024, 2**27
+_LEAST_FOR_BF16 = 2 * 10**7  # parameters
 _DEFAULT_POSITIONS = 512  # for a model and a tokenizer that both state no limit
 
 
@@ -191,9 +193,17 @@ class Scorer(nn.Module):
         if uses_fast_paths() and len(batches) > 1 and threads.can_share(self.model):
             return threads.map_batches(work, items, batches)
         results: dict[int, Result] = {}
-        for batch in reversed(batches):  # the longest first, so that memory runs out at once or never
-            results.update(zip(batch, work([items[index] for index in batch]), strict=True))
+        with self._precision():
+            for batch in reversed(batches):  # the longest first, so that memory runs out at once or never
+                results.update(zip(batch, work([items[index] for index in batch]), strict=True))
         return [results[index] for index in range(len(items))]
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        """bf16 for a large model on a GPU. A small one would lose more time converting than it gains."""
+        is_free = self.device.type == "cuda" and uses_fast_paths() and not torch.is_autocast_enabled("cuda")
+        if is_free and self.model.dtype == torch.float32 and self.model.num_parameters() >= _LEAST_FOR_BF16:
+            return torch.autocast("cuda", torch.bfloat16, enabled=computes_in_bf16(self.device))
+        return nullcontext()
 
     @property
     def scoring_tokens(self) -> int:

@@ -9,9 +9,10 @@ from datetime import timedelta
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from torch import OutOfMemoryError, distributed
+from torch import OutOfMemoryError, distributed, get_num_threads
 
 from hf_dual.errors import AbandonedError, InputError
+from hf_dual.runtime.speed import uses_fast_paths
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,6 +24,11 @@ def is_main_process() -> bool:
 
 def process_count() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def spare_cores() -> int:
+    """For `workers`: those that torch may use, so that OMP_NUM_THREADS limits both."""
+    return get_num_threads() if uses_fast_paths() and process_count() == 1 else 1
 
 
 def check_joined(world_size: int) -> None:

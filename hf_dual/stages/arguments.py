@@ -1,25 +1,29 @@
 """From a stage of the plan to the arguments of its trainer."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
 from hf_dual.errors import InputError
 from hf_dual.flags.checks import IN_SEMI, WITH_LMS
+from hf_dual.models.scorers import Scorer
 from hf_dual.plan.stages import MUON, STAGE_FLAGS, LanguageModelStage, MonolingualStage, PairStage, Stage
+from hf_dual.runtime.hardware import fitting_tokens
 from hf_dual.saving.names import CHECKPOINTS_FOLDER, WARM_START
 from hf_dual.stages.run import Run
 from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
 
-_BATCH_LOGITS = 2**28  # a gigabyte in fp32, of which training holds several copies for each direction
 _PLATEAU_INTERVAL = 1000  # steps, in which a model that still learns shows it
 
 
 def training_arguments(
-    run: Run, stage: Stage, folder: str, vocab_size: int = 1, keywords: Mapping[str, Any] | None = None
+    run: Run, stage: Stage, folder: str, scorers: Sequence[Scorer] = (), keywords: Mapping[str, Any] | None = None
 ) -> Any:
-    """None for a stage of no steps. `keywords` are a recipe's own for this stage, and `stage` has those of the plan."""
+    """None for a stage of no steps. `keywords` are a recipe's own for this stage, and `stage` has those of the plan.
+
+    The `scorers` are the models that will train, whose size limits that of a batch.
+    """
     if stage.max_steps == 0:
         return None
     kind = DualSemiArguments if isinstance(stage, MonolingualStage) else DualTrainingArguments
@@ -32,7 +36,7 @@ def training_arguments(
         name: value for name, value in given.items() if name not in STAGE_FLAGS
     }
     chosen |= {name: value for name, value in asdict(stage).items() if name in names}
-    chosen |= {"warmup_steps": stage.warmup, "push_to_hub": False} | _batches(run, stage, given, vocab_size)
+    chosen |= {"warmup_steps": stage.warmup, "push_to_hub": False} | _batches(run, stage, given, scorers)
     chosen |= {"muon": True} if stage.optimizer == MUON else {"optim": stage.optimizer}
     chosen["output_dir"] = str(run.output_dir / CHECKPOINTS_FOLDER / folder)
     chosen["run_name"] = "-".join(filter(None, [given.get("run_name"), title(stage, folder)]))
@@ -66,9 +70,11 @@ def title(stage: Stage, folder: str) -> str:
     return stage.label if folder == "dsl" and isinstance(stage, PairStage) and not stage.has_duality_term else folder
 
 
-def _batches(run: Run, stage: Stage, given: dict[str, Any], vocab_size: int) -> dict[str, int]:
-    """A lowered budget or a large vocabulary cuts each batch into parts, which leaves the updates as planned."""
-    fitting = given.get("max_tokens_per_batch") or max(1, _BATCH_LOGITS // vocab_size)
+def _batches(run: Run, stage: Stage, given: dict[str, Any], scorers: Sequence[Scorer]) -> dict[str, int]:
+    """A lowered budget or a lack of memory cuts each batch into parts, which leaves the updates as planned."""
+    fitting = given.get("max_tokens_per_batch") or stage.tokens_per_batch
+    if scorers and "max_tokens_per_batch" not in given:
+        fitting = fitting_tokens(scorers, max(scorer.vocab_size for scorer in scorers), run.arguments.device)
     parts = math.ceil(stage.tokens_per_batch / fitting)
     sentences = given.get("per_device_train_batch_size", run.arguments.per_device_train_batch_size)
     return {

@@ -13,6 +13,7 @@ from hf_dual.data.mixing import evenly_spaced
 from hf_dual.models.dropout import set_dropout
 from hf_dual.models.pair import DualModel
 from hf_dual.plan.stages import PairStage, Stage, telling_keywords
+from hf_dual.runtime.memory import parked
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.saving.files import checkpoints_in, creating
 from hf_dual.saving.names import LOGS_FOLDER
@@ -53,7 +54,8 @@ def fit_pair(
     metrics = {"compute_metrics": run.compute_metrics} if run.compute_metrics else {}
     trainer = trainer_class(pair, arguments, **data, **metrics)
     trainer.evaluates_first |= arguments.load_best_model_at_end and not is_untrained
-    name = fit(run, stage, trainer)
+    with parked([*run.pairs, *filter(None, [run.starting_pair])], but=pair.scorers):
+        name = fit(run, stage, trainer)
 
     steps = max((int(row["step"]) for row in run.logs.get(name, ())), default=0)
     run.first_steps[name] = pair.xy.trained_steps

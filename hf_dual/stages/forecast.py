@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import nullcontext
 
 import torch
 from accelerate.utils import send_to_device
@@ -16,6 +17,7 @@ from hf_dual.runtime.memory import reuse_freed_memory
 from hf_dual.stages.arguments import training_arguments
 from hf_dual.stages.run import Run, stage
 from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.fixed_shapes import fixed_shapes
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ _LM_COST, _SEMI_COST = 0.35, 1.5  # against a step on pairs; one on monolingual 
 
 @stage
 def forecast(run: Run, pair: DualModel) -> None:
-    """Say how many steps the run's plan has, and about how long they will take., and about how long they will take.
+    """Say how many steps the run's plan has, and about how long they will take.
 
     Args:
         run: From `start`.
@@ -40,7 +42,7 @@ def forecast(run: Run, pair: DualModel) -> None:
     repeats = len(run.stages.seeds or [None])
     steps = repeats * sum(one.max_steps for one in planned)
     tokens = repeats * sum(_cost(one) * one.max_steps * one.tokens_per_update for one in planned) / run.facts.processes
-    last = training_arguments(run, planned[-1], "forecast", pair.xy.vocab_size)
+    last = training_arguments(run, planned[-1], "forecast", pair.scorers)
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(last.mixed_precision)
     seconds = _OVERHEAD * tokens * seconds_per_token(run, pair.with_language_models([]), last, dtype)
     logger.info(
@@ -69,7 +71,9 @@ def seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArgument
     inputs, times = send_to_device(pair.collate([examples[row] for row in rows]), pair.device), list[float]()
     weights = [weight for weight in pair.parameters() if weight.requires_grad]
     mixed = torch.autocast(pair.device.type, dtype, enabled=dtype is not None)
-    with evaluating(pair), torch.enable_grad(), torch.random.fork_rng([pair.device] * (pair.device.type == "cuda")):
+    own_numbers = torch.random.fork_rng([pair.device] * (pair.device.type == "cuda"))
+    shapes = nullcontext() if arguments.torch_compile else fixed_shapes(pair, arguments)  # compiling takes minutes
+    with evaluating(pair), torch.enable_grad(), own_numbers, shapes:
         pair.train()
         while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first pass is slow
             started = time.perf_counter()

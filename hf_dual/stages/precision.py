@@ -5,6 +5,7 @@ import logging
 import torch
 
 from hf_dual.models.pair import DualModel
+from hf_dual.runtime.hardware import computes_in_bf16
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.stages.run import Run
 
@@ -24,10 +25,3 @@ def choose_precision(run: Run, pair: DualModel) -> None:
         logger.info("Training in bf16, which this hardware computes in. For fp32, give --bf16 false.")
         run.state.update(bf16=True)
         run.state.note("The run chose bf16 mixed precision, as --bf16 does.")
-
-
-def computes_in_bf16(device: torch.device) -> bool:
-    """Whether the hardware does. An emulation is slow."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from weakref import WeakSet
 
 from transformers import PreTrainedTokenizerBase
 
@@ -18,7 +19,8 @@ from hf_dual.plan.document import Plan
 from hf_dual.plan.facts import Facts
 from hf_dual.plan.planner import Planner
 from hf_dual.plan.presets import Recipe
-from hf_dual.runtime.processes import is_main_process
+from hf_dual.runtime import workers
+from hf_dual.runtime.processes import is_main_process, spare_cores
 from hf_dual.runtime.speed import fast_paths
 from hf_dual.saving.hub import Destination
 from hf_dual.stages.corpora import Corpora
@@ -48,6 +50,7 @@ class Run:
     tokenizer: PreTrainedTokenizerBase | None = None  # for new models, from planning until it is saved
     opened: DualModel | None = None  # the existing models, from planning until `initial_pair`
     starting_pair: DualModel | None = None  # those models as they were given
+    pairs: WeakSet[DualModel] = field(default_factory=WeakSet)  # that the stages gave, while the recipe holds them
     lexicons: tuple[Any, ...] = ()  # once a stage has needed them
     phrase_tables: list[Any] = field(default_factory=list)  # likewise
     rehearsal: list[tuple[str, str]] = field(default_factory=list)  # likewise
@@ -92,7 +95,10 @@ def stage(function: Function) -> Function:
 
     @wraps(function)
     def following(run: Run, *args: Any, **kwargs: Any) -> Any:
-        with fast_paths(run.arguments.fast_paths):
-            return function(run, *args, **kwargs)
+        with fast_paths(run.arguments.fast_paths), workers.allowed(spare_cores()):
+            result = function(run, *args, **kwargs)
+        if isinstance(result, DualModel):
+            run.pairs.add(result)
+        return result
 
     return cast(Function, following)

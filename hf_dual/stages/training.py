@@ -68,7 +68,7 @@ def warm_start(run: Run, pair: DualModel, *, trainer_class: Any = DualSeq2SeqTra
         >>> stages.warm_start(run, pair)
     """
     planned, is_new = run.plan.stage(WARM_START), run.flags.model.from_scratch
-    arguments = training_arguments(run, planned, begin(run, WARM_START, trainer_class, {}), _vocab_size(pair))
+    arguments = training_arguments(run, planned, begin(run, WARM_START, trainer_class, {}), pair.scorers)
     if arguments:
         pair.detach_lms()
         run.starting_pair = run.starting_pair and run.starting_pair.trainable_copy()
@@ -99,7 +99,7 @@ def train_dual(
     planned = run.plan.stage("control") or run.planner.control() if name == "control" else run.plan.dual
     folder, trained = begin(run, name, trainer_class, arguments), pair.trainable_copy()
     planned = _with_keywords(run, planned or run.planner.dual(), folder, arguments)
-    if not (args := training_arguments(run, planned, folder, _vocab_size(pair), arguments)):
+    if not (args := training_arguments(run, planned, folder, pair.scorers, arguments)):
         return trained
     if planned.phrase_share:
         term = "had the duality term too" if planned.has_duality_term else "had no duality term (λ = 0)"
@@ -143,7 +143,7 @@ def train_semi(
     for rows, direction in zip(run.corpora.monolingual, pair.directions, strict=True):
         if rows is not None:
             warn_of_other_language(pair, direction, mixing.sample(rows))
-    if not (args := training_arguments(run, planned, folder, _vocab_size(pair), arguments)):
+    if not (args := training_arguments(run, planned, folder, pair.scorers, arguments)):
         return trained
 
     is_on_pairs_alone = planned.real_share == planned.final_real_share == 1
@@ -163,10 +163,6 @@ def _with_keywords(run: Run, planned: Any, folder: str, keywords: dict[str, Any]
     return run.planner.changed(planned, former["stages"].get(folder, {}) | keywords)
 
 
-def _vocab_size(pair: DualModel) -> int:
-    return max(scorer.vocab_size for scorer in pair.scorers)
-
-
 def _generation_batch_size(run: Run, planned: MonolingualStage, args: Any) -> int:
     sizes, tokens = zip(*run.facts.monolingual, strict=True)
     examples = planned.num_samples * (len(sizes) if planned.method == "game" else 1)
@@ -182,7 +178,7 @@ def _language_model(
     set_seed(run.arguments.seed)
     size = LanguageModelSize(planned.width, planned.heads, planned.layers)
     lm = LanguageModel(size.build(tokenizer, planned.dropout or 0.0), tokenizer)
-    if arguments := training_arguments(run, planned, folder, lm.vocab_size):
+    if arguments := training_arguments(run, planned, folder, [lm]):
         fit(run, planned, trainer_class(lm, arguments, train_dataset=run.corpora.texts[side]))
     if scores := [one for one in lm.score([pair[side] for pair in run.corpora.validation]) if not math.isnan(one)]:
         logger.info(f"{folder}: a validation sentence has a mean log-probability of {fmean(scores):.1f}.")

@@ -18,9 +18,7 @@ from hf_dual.decoding.sampling import sample
 from hf_dual.models.batches import Example
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
-from hf_dual.phrases.decoder import PhraseDecoder
 from hf_dual.runtime.processes import map_shared
-from hf_dual.runtime.speed import gc_disabled
 from hf_dual.training.arguments import DualSemiArguments
 
 _ENGINE = EngineChoice(caches=False)  # these weights are gone in a few steps
@@ -54,7 +52,7 @@ class Rollout(NamedTuple):
 class BackTranslator:
     """For the sentences that `direction` of `pair` translates."""
 
-    table: PhraseDecoder | None = None  # which translates in the direction's place
+    table: Callable[[list[str]], list[str]] | None = None  # which translates in the direction's place
 
     def __init__(self, pair: DualModel, direction: Direction, args: DualSemiArguments) -> None:
         self.pair, self.args = pair, args
@@ -137,8 +135,7 @@ class BackTranslator:
             n: ids for n, ids, back in encoded if len(ids) <= direction.max_source_length and self.reverse.fits(back)
         }
         if self.table:
-            with gc_disabled():
-                written = direction.encode_targets([self.table.translate(texts[n])[0].text for n in sources])
+            written = direction.encode_targets(self.table([texts[number] for number in sources]))
             translations = [[ids] * k for ids in written]
         elif args.back_translation == "beam":
             beams = _ENGINE.open(direction).search(list(sources.values()), max(k, args.back_translation_beams))

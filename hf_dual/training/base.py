@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 import torch
-from accelerate.utils import send_to_device
+from accelerate.utils import recursively_apply, send_to_device
 from torch import Tensor, nn
 from torch.nn.utils import clip_grad_norm_
 from transformers import PrinterCallback, Seq2SeqTrainer
@@ -22,8 +22,9 @@ from hf_dual.data.batching import Batcher
 from hf_dual.data.mixing import Rows
 from hf_dual.errors import AbandonedError, InputError
 from hf_dual.models.pair import DualModel
+from hf_dual.runtime import workers
 from hf_dual.runtime.memory import reuse_freed_memory
-from hf_dual.runtime.processes import check_joined, map_shared, on_main_process
+from hf_dual.runtime.processes import check_joined, map_shared, on_main_process, spare_cores
 from hf_dual.runtime.speed import fast_paths
 from hf_dual.training import callbacks
 from hf_dual.training.arguments import DualTrainingArguments
@@ -113,7 +114,9 @@ class SentenceTrainer(Seq2SeqTrainer):
         args, seed = self.args, self.args.seed if self.args.data_seed is None else self.args.data_seed
         limits = args.max_tokens_per_batch, args.per_device_train_batch_size
         encoding = partial(map_shared, encode)
-        return Batcher(rows, encoding, lambda ids: [*map(len, ids[:4])], *limits, seed, on_main_process)
+        batcher = Batcher(rows, encoding, lambda ids: [*map(len, ids[:4])], *limits, seed, on_main_process)
+        batcher.works_ahead = args.device.type != "cpu" and args.world_size == 1  # several share that work anyway
+        return batcher
 
     # Public hooks of `Trainer`.
 
@@ -121,10 +124,12 @@ class SentenceTrainer(Seq2SeqTrainer):
         """As the stock method, but SIGTERM and Ctrl-C end the current step and save a checkpoint first."""
         self.checkpoints = Checkpoints(self)
         try:
-            with self.signals.deferred(), fast_paths(self.args.fast_paths):
+            with self.signals.deferred(), fast_paths(self.args.fast_paths), workers.allowed(spare_cores()):
                 reuse_freed_memory(self.args.device)
                 return super().train(*args, **kwargs)
         finally:
+            if hasattr(self.callback_handler.train_dataloader, "close"):
+                self.callback_handler.train_dataloader.close()
             if self.shards:
                 self.remove_callback(self.shards)
                 self.shards = self.optimizer = self.callback_handler.optimizer = None
@@ -154,7 +159,10 @@ class SentenceTrainer(Seq2SeqTrainer):
     def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device) -> Any:
         """An update's batches, and their sentences over all processes; the stock method counts tokens."""
         self.signals.check()
-        batches = send_to_device(list(islice(epoch_iterator, num_batches)), device, non_blocking=device.type == "cuda")
+        batches, is_cuda = list(islice(epoch_iterator, num_batches)), device.type == "cuda"
+        if is_cuda:  # a copy from ordinary memory would wait for the GPU
+            batches = recursively_apply(Tensor.pin_memory, batches)
+        batches = send_to_device(batches, device, non_blocking=is_cuda)
         self.guard.last_inputs = batches[-1]
         sentences = torch.full((), sum(map(self.count_sentences, batches)), device=device)
         return batches, self.accelerator.reduce(sentences, "sum")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from accelerate.utils import DynamoBackend
 from huggingface_hub import CommitInfo
 from torch import Tensor, nn
 from transformers import EvalPrediction, TrainerCallback
@@ -27,6 +28,7 @@ from hf_dual.training import preparation
 from hf_dual.training.arguments import AGREEMENT_START, DualTrainingArguments
 from hf_dual.training.base import SentenceTrainer
 from hf_dual.training.callbacks import PlateauGuard, Publisher, StallGuard
+from hf_dual.training.fixed_shapes import compiles_itself, fixed_shapes
 from hf_dual.training.hints import Hinter, learn_lexicons
 from hf_dual.training.lm_scores import batcher_with_scores
 from hf_dual.training.validation import Validator
@@ -113,12 +115,18 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         data = {"train_dataset": train_dataset, "eval_dataset": self.validator.read(eval_dataset)}
         helpers = {"callbacks": [*(callbacks or ()), self.publisher], "optimizers": optimizers}
         super().__init__(model, args, **data, compute_metrics=compute_metrics, **helpers)
+        if compiles_itself(model, args):
+            self.accelerator.state.dynamo_plugin.backend = DynamoBackend.NO
         if args.early_stopping_patience:
             if args.eval_strategy == "no":
                 raise InputError("early_stopping_patience needs evaluations. Set eval_strategy to steps or epoch.")
             self.add_callback(StallGuard())
         if args.plateau_patience:
             self.add_callback(PlateauGuard())
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        with fixed_shapes(self.model, self.args):
+            return super().train(*args, **kwargs)
 
     def compute_loss(
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None

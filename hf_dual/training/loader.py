@@ -43,6 +43,10 @@ class BatchLoader:
             self._position = position + 1
             yield self.collate(next(self._groups)[self.args.process_index])
 
+    def close(self) -> None:
+        """Let go of the stream, and so of its workers."""
+        self._groups, self._position = iter(()), -1
+
     def state(self) -> dict[str, Any]:
         """What a checkpoint keeps of the loader, as JSON. The position itself follows from the step."""
         return {"batches_in_pools": self.batcher.batches_in_pools}

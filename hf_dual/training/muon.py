@@ -39,19 +39,21 @@ class MuonAdamW(torch.optim.AdamW):
                 if weight in self.matrices and weight.grad is not None:
                     by_shape[weight.shape].append(weight)
             for shape, weights in by_shape.items():
-                updates = orthogonalised(torch.stack([self._look_ahead(weight) for weight in weights]))
-                for weight, update in zip(weights, updates, strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    weight.add_(update, alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
+                updates = orthogonalised(torch.stack(self._look_ahead(weights))).to(weights[0].dtype).contiguous()
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_add_(weights, updates.unbind(), alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
         super().step()
 
-    def _look_ahead(self, weight: Tensor) -> Tensor:
-        """Nesterov's momentum. It takes the gradient away, so that AdamW passes this weight over."""
-        gradient, state, weight.grad = weight.grad, self.state[weight], None
-        assert gradient is not None
-        if not state:  # AdamW expects a step in every state that it loads
-            state |= {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}
-        return gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
+    def _look_ahead(self, weights: list[Any]) -> list[Tensor]:
+        """Nesterov's momentum. It takes the gradients away, so that AdamW passes these weights over."""
+        gradients = [weight.grad for weight in weights]
+        for weight in weights:
+            weight.grad = None
+            if not self.state[weight]:  # AdamW expects a step in every state that it loads
+                self.state[weight] |= {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        return list(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
@@ -60,6 +62,8 @@ def orthogonalised(matrices: Tensor) -> Tensor:
         return orthogonalised(matrices.mT).mT
     a, b, c = _POLYNOMIAL
     matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    if matrices.is_cuda and torch.cuda.get_device_properties(matrices.device).major >= 8:
+        matrices = matrices.bfloat16()  # which is exact enough, as the result is only about orthogonal
     for _ in range(5):
         gram = matrices @ matrices.mT
         matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), matrices, beta=a)

@@ -71,6 +71,9 @@ class SemiLoader:
                 else:
                     yield self.collate([self._next_batch() for _ in range(args.world_size)][args.process_index])
 
+    def close(self) -> None:
+        self.real.close()
+
     def state(self) -> dict[str, Any]:
         positions, waiting = [text.position for _, text in self.texts], list(self._waiting)
         return {"real": self.real.state(), "rounds": self.generations, "texts": positions, "waiting": waiting}

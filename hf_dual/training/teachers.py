@@ -5,7 +5,6 @@ words of the monolingual text, so it makes a better start (Artetxe et al. 2019).
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 from transformers import EvalPrediction, TrainerCallback, TrainerState
@@ -13,7 +12,26 @@ from transformers import EvalPrediction, TrainerCallback, TrainerState
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.models.pair import DualModel
 from hf_dual.phrases.decoder import PhraseDecoder
+from hf_dual.runtime.speed import gc_disabled
+from hf_dual.runtime.workers import spread
 from hf_dual.training.back_translation import BackTranslator
+
+_REMEMBERED = 500_000  # translations of one table
+
+
+class TableTeacher:
+    """A table does not change, so it translates a sentence only once."""
+
+    def __init__(self, table: PhraseDecoder) -> None:
+        self.table, self.known = table, dict[str, str]()
+
+    def __call__(self, sources: list[str]) -> list[str]:
+        if len(self.known) > _REMEMBERED:
+            self.known.clear()
+        new = [source for source in dict.fromkeys(sources) if source not in self.known]
+        with gc_disabled():
+            self.known.update(zip(new, spread(lambda source: self.table.translate(source)[0].text, new), strict=True))
+        return [self.known[source] for source in sources]
 
 
 class Teachers(TrainerCallback):
@@ -23,8 +41,7 @@ class Teachers(TrainerCallback):
         self, pair: DualModel, authors: Sequence[BackTranslator], tables: Sequence[PhraseDecoder], hints: bool
     ) -> None:
         self.pair, self.authors, self.hints = pair, authors, hints
-        self.tables = {direction.name: table for direction, table in zip(pair.directions, tables, strict=True)}
-        self._by_table = cache(lambda name, source: self.tables[name].translate(source)[0].text)
+        self.tables = {one.name: TableTeacher(table) for one, table in zip(pair.directions, tables, strict=True)}
 
     def metrics(self, texts: EvalPrediction, translate: Callable[..., list[str]]) -> dict[str, float]:
         """The BLEU of both systems, each as it would translate the monolingual text."""
@@ -32,7 +49,7 @@ class Teachers(TrainerCallback):
         for direction in self.pair.directions:
             name, sources = direction.name, texts.inputs[direction.name]
             own = translate(direction, direction.hinted(sources)) if self.hints else texts.predictions[name]
-            for system, written in (("teaching", own), ("table", [self._by_table(name, one) for one in sources])):
+            for system, written in (("teaching", own), ("table", self.tables[name](sources))):
                 scores = score_translations(written, texts.label_ids[name], direction.target_lang)
                 metrics[f"{system}_bleu_{name}"] = scores.bleu
         return metrics

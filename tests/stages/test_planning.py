@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from statistics import fmean, stdev
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -62,7 +63,7 @@ def test_a_trainer_class_does_not_change_the_method_and_no_row_or_log_says_dsl(t
 
 def test_a_large_vocabulary_cuts_the_batch_and_keeps_the_update(corpus):
     run = stages.start([*map(str, corpus)])
-    arguments = training_arguments(run, run.plan.dual, "dsl", vocab_size=2**20)
+    arguments = training_arguments(run, run.plan.dual, "dsl", [SimpleNamespace(vocab_size=2**20)])
     assert (arguments.gradient_accumulation_steps, arguments.max_tokens_per_batch) == (3, 250)
 
 

@@ -1,13 +1,17 @@
 import copy
+import warnings
 
 import pytest
 import torch
+from accelerate.utils import send_to_device
 from builders import ENGLISH, PAIRS, ROOT, new_pair, python, semi_trainer, succeed, train, weights
 from transformers import TrainerCallback
 
-from hf_dual import DualModel
+from hf_dual import DualModel, DualSeq2SeqTrainer, stages
 from hf_dual.decoding.translation import translate
 from hf_dual.errors import NonFiniteLossError
+from hf_dual.models.tuned.graphs import Replay
+from hf_dual.models.tuned.packing import PackedStep
 
 pytestmark = pytest.mark.gpu
 
@@ -28,6 +32,64 @@ def test_an_update_matches_the_cpu(arch, tmp_path):
     on_gpu = train(new_pair(arch), tmp_path, use_cpu=False).model
     assert on_gpu.device.type == "cuda"
     torch.testing.assert_close(weights(on_gpu.cpu()), on_cpu, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("muon", [False, True])
+def test_recorded_steps_that_accumulate_match_plain_ones(muon, tmp_path, monkeypatch):
+    recordings, record = [], Replay._record
+    monkeypatch.setattr(Replay, "_record", lambda *given: recordings.append(record(*given)))
+    settings = {"max_steps": 4, "gradient_accumulation_steps": 2, "copy_attention": 0.3, "learning_rate": 1e-3}
+    plain, recorded = (
+        train(new_pair(), tmp_path, PAIRS, use_cpu=False, fast_paths=fast, muon=muon, **settings).model
+        for fast in (False, True)
+    )
+    assert len(recordings) == 1
+    torch.testing.assert_close(plain.score(PAIRS[:9]), recorded.score(PAIRS[:9]), atol=0.1 if muon else 0.01, rtol=0)
+
+
+def test_each_replay_has_its_own_dropout_and_a_second_pass_does_not_spoil_the_first():
+    pair = new_pair(dropout=0.3).to("cuda").train()
+    pair.packed_step = PackedStep(pair.directions, 400, None)
+    first, second = (send_to_device(pair.collate(pair.encode(rows)), "cuda") for rows in (PAIRS[:5], PAIRS[5:9]))
+    weight = pair.forward_model.lm_head.weight
+
+    def gradient(seed, interrupts):
+        torch.manual_seed(seed)
+        log_p = pair(**first)["xy"].log_p
+        if interrupts:
+            pair(**second)
+        return torch.autograd.grad(log_p.sum(), weight)[0]
+
+    torch.testing.assert_close(gradient(0, True), gradient(0, False), atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(gradient(0, False), gradient(1, False), atol=0.01)
+
+
+def test_a_search_does_not_wait_for_each_token(trained):
+    direction = trained.to("cuda").xy
+    source = direction.encode_sources([" ".join(ENGLISH[:4])])
+    with direction.generating(max_new_tokens=7), warnings.catch_warnings(record=True) as waits:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            direction.search(source, 4)
+            few, direction.max_new_tokens = len(waits), 2
+            direction.search(source, 4)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert 0 < few == len(waits) - few
+
+
+def test_only_the_pair_in_training_is_on_the_gpu(corpus):
+    run = stages.start([*map(str, [*corpus, *QUICK])])
+    pair, seen = stages.with_language_models(run, stages.initial_pair(run)), set()
+
+    class Watched(DualSeq2SeqTrainer):
+        def compute_loss(self, *args, **kwargs):
+            seen.add((pair.device.type, self.model.device.type, self.model.lms[0].device.type))
+            return super().compute_loss(*args, **kwargs)
+
+    stages.train_dual(run, pair, "dsl", trainer_class=Watched)
+    assert seen == {("cpu", "cuda", "cuda")} and pair.device.type == "cuda"
 
 
 def test_a_step_does_not_wait_for_the_gpu(arch, tmp_path):

@@ -22,10 +22,13 @@ _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBacke
 class Decoder:
     """Of these sources. It is given a whole target at once, or one token after another, or a tree of tokens."""
 
-    def __init__(self, model: MarianMTModel, input_ids: Tensor, attention_mask: Tensor) -> None:
+    def __init__(
+        self, model: MarianMTModel, input_ids: Tensor, attention_mask: Tensor, positions: Tensor | None = None
+    ) -> None:
+        """Rows of several sentences have their `positions`, and a mask of (rows, queries, keys)."""
         encoder, self.decoder = model.model.encoder, model.model.decoder
-        self.real = attention_mask.bool()[:, None, None]
-        source = _embed(encoder, input_ids, slice(input_ids.shape[1]))
+        self.real = attention_mask.bool()[:, None, None] if positions is None else attention_mask[:, None]
+        source = _embed(encoder, input_ids, slice(input_ids.shape[1]) if positions is None else positions)
         for layer in encoder.layers:
             attended = _attend(layer.self_attn, _project(layer.self_attn, "qkv", source), self.real)
             source = _feed_forward(layer, layer.self_attn_layer_norm(source + _drop(layer, attended)))
@@ -37,6 +40,10 @@ class Decoder:
     def features(self, ids: Tensor) -> Tensor:
         first = self.targets[0][0].shape[2] if self.targets else 0
         return self._layers(_embed(self.decoder, ids, slice(first, first + ids.shape[1])), None)
+
+    def packed(self, ids: Tensor, positions: Tensor, sees: Tensor) -> Tensor:
+        """The features of rows of several whole targets."""
+        return self._layers(_embed(self.decoder, ids, positions), sees)
 
     def branch(self, ids: Tensor, position: int, sees: Tensor) -> Tensor:
         """The features of alternatives for one position. Each `sees` some of all the tokens so far, these included."""
@@ -65,8 +72,10 @@ class Decoder:
         _, heads, length, width = self.targets[0][0].shape
         is_seen = sees[..., :length].any(dim=1)
         tokens = (~is_seen).argsort(dim=1, stable=True)[:, : int(is_seen.sum(dim=1).max())]
-        index = (rows[:, None, None] * heads + torch.arange(heads)[:, None]) * length + tokens[:, None]
-        self.targets = [[functional.embedding(index, part.view(-1, width)) for part in kv] for kv in self.targets]
+        index = (rows[:, None, None] * heads + torch.arange(heads, device=rows.device)[:, None]) * length + tokens[
+            :, None
+        ]
+        self.targets = [[functional.embedding(index, part.reshape(-1, width)) for part in kv] for kv in self.targets]
         if len(rows) < len(self.real):
             self.real, self.sources = self.real[rows], [[part[rows] for part in kv] for kv in self.sources]
         return torch.cat([sees.take_along_dim(tokens[:, None], dim=2), sees[..., length:]], dim=2)
@@ -76,7 +85,7 @@ def _drop(part: Any, states: Tensor, rate: str = "dropout") -> Tensor:
     return dropout(states, getattr(part, rate)) if part.training and getattr(part, rate) else states
 
 
-def _embed(half: Any, ids: Tensor, positions: slice) -> Tensor:
+def _embed(half: Any, ids: Tensor, positions: slice | Tensor) -> Tensor:
     embedded = torch.add(half.embed_positions.weight[positions], half.embed_tokens(ids), alpha=half.embed_scale)
     return _drop(half, embedded)
 

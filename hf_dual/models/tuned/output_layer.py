@@ -60,7 +60,11 @@ def token_log_probs(
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
     with torch.autocast(device, enabled=False):
         operands = features.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
-        logits, log_sums = _Logits.apply(*operands, targets, torch.is_grad_enabled())
+        if torch.compiler.is_compiling():  # which fuses these by itself
+            everything = functional.linear(*operands).float()
+            logits, log_sums = everything.gather(1, targets[:, None])[:, 0], everything.logsumexp(dim=1)
+        else:
+            logits, log_sums = _Logits.apply(*operands, targets, torch.is_grad_enabled())
         # The mean of the logits is the logit of the mean weight.
         means = (features.float() * weight[:columns].float().mean(dim=0)).sum(dim=1)
         if bias is not None:

@@ -35,15 +35,20 @@ def altering_settings(direction: Direction) -> list[str]:
 
 
 def has_own_search(direction: Direction, num_beams: int) -> bool:
-    """Whether `search_marian` can stand in for `generate`. It reads values on the host, so it is for a CPU."""
+    """Whether `search_marian` can stand in for `generate`."""
     model, generation = direction.model, direction.model.generation_config
     forces_eos = generation.forced_eos_token_id is not None
     if altering_settings(direction) or generation.bad_words_ids or generation.renormalize_logits or forces_eos:
         return False
     ends_as_usual = generation.early_stopping != "never" and generation.eos_token_id in (direction.eos, [direction.eos])
-    is_usual = ends_as_usual and not direction.tags and 1 < num_beams < direction.vocab_size / 2
+    is_usual = ends_as_usual and not direction.tags and num_beams < direction.vocab_size / 2
     is_cpu_fp32 = model.device.type == "cpu" and model.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_usual and is_cpu_fp32 and is_stock_marian(model) and "generate" not in vars(model)
+    return (
+        is_usual
+        and (is_cpu_fp32 or model.device.type == "cuda")
+        and is_stock_marian(model)
+        and "generate" not in vars(model)
+    )
 
 
 def scored_search(direction: Direction, sources: list[list[int]], num_beams: int) -> list[BeamHypothesis]:

@@ -42,7 +42,9 @@ def softmax(
 
 
 def log_sum_exp(logits: Tensor) -> Tensor:
-    """Over the last dimension of float32 logits on a CPU, in the manner of `softmax`."""
+    """Over the last dimension of float32 logits, in the manner of `softmax`."""
+    if not logits.is_cpu:
+        return logits.logsumexp(dim=-1)
     log_sums = (logits * (1 / _NATS)).exp2_().sum(dim=-1).log()
     return log_sums if _are_ordinary(log_sums) else logits.logsumexp(dim=-1)
 
