@@ -1,9 +1,9 @@
-"""The time and the BLEU of each way to decode, in one run, on the CPU.
+"""The time and the BLEU of each way to decode, in one run, on the GPU if there is one.
 
-    python benchmarks/decode_speed.py PAIR --data DATA [--to LANG] [--online] [--json]
+    python benchmarks/decode_speed.py PAIR --data DATA [--to LANG] [--online] [--eole PYTHON --train DATA] [--json]
 
 A time is from text to text, with the models loaded and converted, and is the best of `--repeats`. The pair should be
-tuned, and not on DATA.
+tuned, and not on DATA. Eole cannot read a Marian, so it first trains a model of the same size and vocabulary.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from eole_peer import Eole
 from transformers import MarianMTModel
 
 from hf_dual import DualLogitsProcessor, DualModel
@@ -27,11 +28,12 @@ from hf_dual.data.request import Request
 from hf_dual.decoding.rules import choose_weights
 from hf_dual.decoding.translation import translate
 from hf_dual.evaluation.metrics import score_translations
+from hf_dual.models.backbones import MarianSize
 from hf_dual.models.direction import Direction
 from hf_dual.runtime.console import command
 
 Decoder = Callable[[list[str]], list[str]]
-STOCK, REFERENCE = "stock generate, sorted batches", "dual inference, transformers, exact"
+STOCK, REFERENCE = "stock generate, sorted batches", "dual inference, transformers"
 
 
 def stock_generate(
@@ -45,7 +47,7 @@ def stock_generate(
         options: dict[str, Any] = {"num_beams": beams, "max_length": 3 * lengths[batch[-1]] + 11, **given}
         if online:
             options["logits_processor"] = [DualLogitsProcessor(pair, [sources[index] for index in batch], lang)]
-        inputs = tokenizer([prefixed[index] for index in batch], padding=True, return_tensors="pt")
+        inputs = tokenizer([prefixed[index] for index in batch], padding=True, return_tensors="pt").to(model.device)
         texts = tokenizer.batch_decode(model.generate(**inputs, **options), skip_special_tokens=True)
         outputs |= dict(zip(batch, texts, strict=True))
     return [outputs[index].strip() for index in range(len(sources))]
@@ -71,6 +73,17 @@ def bare_ctranslate2(direction: Direction, beams: int) -> Decoder:
     return decode
 
 
+def with_eole(pair: DualModel, direction: Direction, sources: list[str], flags: Any) -> tuple[float, list[str]]:
+    config, rows = direction.model.config, evaluation_pairs(open_corpus(flags.train, Request(pair.config.languages)))
+    heads, layers = config.encoder_attention_heads, (config.encoder_layers, config.decoder_layers)
+    size = MarianSize(config.d_model, config.encoder_ffn_dim, heads, *layers)
+    with tempfile.TemporaryDirectory() as folder:
+        eole = Eole(flags.eole, Path(folder, "eole"), size, config.vocab_size)
+        eole.train(direction.encode(direction.oriented(rows)), 64, flags.eole_steps)
+        seconds, found = eole.translate(direction.encode_sources(sources), flags.num_beams, flags.batch_size)
+    return seconds, direction.decode(found)
+
+
 def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[str, Decoder]:
     def ours(**options: Any) -> Decoder:
         return lambda sources: [best.text for (best,) in translate(pair, sources, lang, arguments.num_beams, **options)]
@@ -89,7 +102,7 @@ def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[
             "stock generate, length_penalty 0": partial(stock, False, length_penalty=0.0),
             "DualLogitsProcessor, length_penalty 0": partial(stock, True, length_penalty=0.0),
         }
-    if find_spec("ctranslate2") and isinstance(direction.model, MarianMTModel):
+    if pair.device.type == "cpu" and find_spec("ctranslate2") and isinstance(direction.model, MarianMTModel):
         rows |= {
             "bare CTranslate2": bare_ctranslate2(direction, arguments.num_beams),
             "plain, ctranslate2": ours(engine="ctranslate2", dual=False),
@@ -106,14 +119,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--data", metavar="DATA", required=True)
     parser.add_argument("--to", metavar="LANG", help="By default the pair's target language.")
     parser.add_argument("--num_beams", type=int, default=12)
-    parser.add_argument("--batch_size", type=int, default=16, help="Sentences in a batch of stock generate.")
+    rows_at_once = 256 if torch.cuda.is_available() else 16
+    parser.add_argument("--batch_size", type=int, default=rows_at_once, help="Sentences in a batch of a peer.")
+    parser.add_argument("--table", action="store_true", help="Let the phrase table take part, if the pair has one.")
+    parser.add_argument("--eole", metavar="PYTHON", help="Of an environment that has Eole.")
+    parser.add_argument("--train", metavar="DATA", help="What Eole learns from.")
+    parser.add_argument("--eole_steps", type=int, default=2000)
     parser.add_argument("--sentences", type=int, help="Use only the first so many.")
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--online", action="store_true", help="Measure DualLogitsProcessor, not CTranslate2.")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args(argv)
 
-    pair = DualModel.from_pretrained(arguments.pair)
+    pair = DualModel.from_pretrained(arguments.pair).to("cuda" if torch.cuda.is_available() else "cpu")
+    pair.config.table_weights = pair.config.table_weights if arguments.table else {}
+    torch.backends.cuda.enable_cudnn_sdp(False)  # its planning for each new shape would slow the stock search alone
     pairs = evaluation_pairs(open_corpus(arguments.data, Request(pair.config.languages), "test"))[: arguments.sentences]
     direction, _ = pair.translators(lang := arguments.to or pair.config.target_lang)
     sources, references = map(list, zip(*direction.oriented(pairs), strict=True))
@@ -127,12 +147,15 @@ def main(argv: Sequence[str] | None = None) -> None:
         started = time.perf_counter()
         outputs[name] = decode(sources)
         seconds[name] = min(time.perf_counter() - started, seconds.get(name, float("inf")))
+    if arguments.eole:
+        seconds["plain, Eole"], outputs["plain, Eole"] = with_eole(pair, direction, sources, arguments)
     rows = [
         {
             "name": name,
             "seconds": round(seconds[name], 2),
             "vs_stock": round(seconds[STOCK] / seconds[name], 2),
             "bleu": round(score_translations(texts, references, lang).bleu, 2),
+            "length": round(sum(map(len, texts)) / sum(map(len, references)), 2),
             # With the row of the same rule that runs on transformers.
             "same_output": sum(map(str.__eq__, texts, outputs[REFERENCE if "dual" in name.lower() else STOCK])),
         }

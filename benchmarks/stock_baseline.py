@@ -2,8 +2,9 @@
 
     python benchmarks/stock_baseline.py --train DATA --minutes 20 --output_dir DIR
 
-Each direction gets half of the processor time, all of it for training steps. It has what a careful user would give it:
-the tiny Marian, a small vocabulary, batches grouped by length, fused AdamW, label smoothing, warm-up and decay to zero.
+Each direction gets half of the processor time, all of it for training steps, or else `--steps` of them. It has
+what a careful user would give it: the tiny Marian, a small vocabulary, batches grouped by length, fused AdamW,
+label smoothing, warm-up and decay to zero.
 """
 
 import argparse
@@ -61,6 +62,7 @@ def train_stock(
 ) -> Any:
     """One direction's model. `rate` gives each step's share of the learning rate, and `ending` stops the training."""
     set_seed(flags.seed)
+    torch.backends.cuda.enable_cudnn_sdp(False)  # which would be planned anew for each shape
     model = PRESETS["tiny"].marian.build(tokenizer, flags.dropout)
     model.final_logits_bias.zero_()  # the stock label smoothing counts `<pad>`, so that must have some probability
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
@@ -81,30 +83,33 @@ def train_stock(
 
 
 class Deadline(TrainerCallback):
-    """A schedule that follows the processor time, and the end of the training when that is spent."""
+    """A schedule that follows the processor time or the steps, and the end of the training when they are spent."""
 
-    def __init__(self, seconds: float) -> None:
-        self.seconds, self.started = seconds, time.process_time()
+    def __init__(self, minutes: float | None, steps: int) -> None:
+        self.minutes, self.steps, self.started, self.done = minutes, steps, time.process_time(), 0
 
     def spent(self) -> float:
-        return (time.process_time() - self.started) / self.seconds
+        return (time.process_time() - self.started) / (60 * self.minutes) if self.minutes else self.done / self.steps
 
     def rate(self, step: int) -> float:
         return max(0, min(self.spent() / _WARM_UP_SHARE, (1 - self.spent()) / (1 - _WARM_UP_SHARE)))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.done += 1
         control.should_training_stop = self.spent() >= 1
 
 
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = parser_of(__doc__)
-    parser.add_argument("--minutes", type=float, required=True, help="For both directions together.")
+    length = parser.add_mutually_exclusive_group(required=True)
+    length.add_argument("--minutes", type=float, help="For both directions together.")
+    length.add_argument("--steps", type=int, help="Of each direction.")
     parser.add_argument("--output_dir", required=True)
     flags = parser.parse_args(argv)
     (pairs, tokenizer), models = read(flags), []
     for oriented in (pairs, [(y, x) for x, y in pairs]):
-        deadline = Deadline(30 * flags.minutes)
+        deadline = Deadline(flags.minutes and flags.minutes / 2, flags.steps)
         models.append((train_stock(flags, oriented, tokenizer, deadline.rate, deadline), tokenizer))
     pair = DualModel.from_models(models[0], models[1], source_lang=flags.source_lang, target_lang=flags.target_lang)
     pair.save_pretrained(flags.output_dir)

@@ -1,10 +1,10 @@
-"""How long it takes until both directions reach a validation BLEU: here, with stock trainers, and with JoeyNMT.
+"""How long it takes until both directions reach a validation BLEU: here, and with stock trainers.
 
-    python benchmarks/time_to_bleu.py --train DATA --validation DATA --bleu 15 [--joeynmt PYTHON]
+    python benchmarks/time_to_bleu.py --train DATA --validation DATA --bleu 15
 
 All train tiny models of one size, with one vocabulary, at a rate that warms up and then stays. Ours has the optimiser
-and the phrases of its recipe for a small corpus, but no hints, since the peers cannot decode with those.
-Greedy search is scored every 100 steps, which is not timed. The two runs of a peer are added up.
+and the phrases of its recipe for a small corpus, but no hints, since the stock models cannot decode with those.
+Greedy search is scored every 100 steps, which is not timed. The two stock runs are added up.
 """
 
 import math
@@ -13,10 +13,9 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from contextlib import closing, redirect_stdout
+from contextlib import redirect_stdout
 from typing import Any
 
-from joeynmt_speed import joeynmt_validations
 from stock_baseline import SHARED_ARGUMENTS, parser_of, read, train_stock
 from transformers import TrainerCallback, set_seed
 
@@ -87,18 +86,6 @@ def stock(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer
     return goal.seconds
 
 
-def joeynmt(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer: Any, lang: str) -> float:
-    references = [target for _, target in validation]
-    goal = Goal(flags, lambda ids: score_translations(tokenizer.batch_decode(ids), references, lang).bleu)
-    train, dev = [[tokenizer(list(row)).input_ids for row in rows] for rows in (pairs, validation)]
-    with closing(joeynmt_validations(flags, train, dev, _TINY.marian, _WARM_UP, _INTERVAL)) as validations:
-        for seconds, translations in validations:
-            goal.seconds = seconds
-            if goal.is_settled(translations):
-                break
-    return goal.seconds
-
-
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = parser_of(__doc__)
@@ -106,7 +93,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--bleu", type=float, required=True, help="What each direction must reach.")
     parser.add_argument("--sentences", type=int, default=300, help="Score only the first so many.")
     parser.add_argument("--minutes", type=float, default=30, help="After which one training is given up.")
-    parser.add_argument("--joeynmt", metavar="PYTHON", help="Of an environment that has JoeyNMT.")
     flags = parser.parse_args(argv)
     (pairs, tokenizer), languages = read(flags), (flags.source_lang, flags.target_lang)
     validation = evaluation_pairs(open_corpus(flags.validation, Request(languages), "validation"))[: flags.sentences]
@@ -114,11 +100,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     own = ours(flags, pairs, validation, tokenizer)
     print(f"| | Seconds | Against hf_dual |\n|---|---|---|\n| hf_dual | {own:,.0f} | |", flush=True)
-    peers = {"two stock trainers": stock} | ({"two JoeyNMT runs": joeynmt} if flags.joeynmt else {})
-    for name, peer in peers.items():
-        seconds = peer(flags, pairs, validation, tokenizer, flags.target_lang)
-        seconds += peer(flags, back, back_validation, tokenizer, flags.source_lang)
-        print(f"| {name} | {seconds:,.0f} | {seconds / own:.1f} |", flush=True)
+    seconds = stock(flags, pairs, validation, tokenizer, flags.target_lang)
+    seconds += stock(flags, back, back_validation, tokenizer, flags.source_lang)
+    print(f"| two stock trainers | {seconds:,.0f} | {seconds / own:.1f} |")
 
 
 if __name__ == "__main__":

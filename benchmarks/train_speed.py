@@ -1,11 +1,11 @@
 """Sentence pairs a second when training both directions: by this trainer, and by two stock ones.
 
-    python benchmarks/train_speed.py --train DATA [--arch gru] [--preset base] [--bf16] [--joeynmt PYTHON] [--json]
+    python benchmarks/train_speed.py --train DATA [--arch gru] [--preset base] [--bf16] [--eole PYTHON] [--json]
 
 All train the same new models on the same text, with the same precision and mean number of pairs in an update. Each has
 a process of its own, for its peak memory. They take turns of a few steps, so that a machine whose speed drifts treats
-them alike. A stock run has its text tokenised beforehand, and the pair's two runs are added up. Our time includes its
-share of all that comes before a stage's first step, such as the LMs' scoring, over the default epochs of that stage.
+them alike. A stock run has its text tokenised beforehand, and the pair's two runs are added up. Our time includes
+making and tokenising the new pairs of each epoch. What a stage does only once, such as linking words, is given apart.
 """
 
 import argparse
@@ -24,8 +24,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
-from joeynmt_speed import joeynmt_tokens_per_second
+from eole_peer import Eole
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments, TrainerCallback
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments
@@ -44,9 +45,10 @@ from hf_dual.training.arguments import LAMBDAS
 # A stock length-grouped sampler sorts 50 batches at a time, so only a multiple of 50 steps is a fair sample.
 GROUP = 50
 DROPOUT = 0.1
+GPU_FACTOR = 15  # of our steps on a GPU, so that they go through several pools
 CONTENDERS = {
+    "default": "phrases and hints, the default",
     "dsl": "DSL",
-    "phrases": "the phrase recipe, with Muon",
     "dsl_streamed": "DSL, LMs run in every step",
     "lambda_0": "λ = 0",
     "stock": "two stock trainers",
@@ -70,15 +72,9 @@ class Setup:
     def size(self) -> Any:
         return getattr(self.preset, self.flags.arch)
 
-    def recipe(self, name: str) -> presets.Recipe:
-        is_phrases = name == "phrases"
-        if not is_phrases:
-            return presets.PAPER
+    @property
+    def recipe(self) -> presets.Recipe:
         return presets.FEW_PAIRS if len(self.pairs) <= 15_000 else presets.MORE_PAIRS
-
-    def epochs(self, name: str) -> float:
-        recipe = self.recipe(name)
-        return max(1, recipe.length * recipe.dual_share * self.preset.epochs(self.flags.arch, self.tokens / 2))
 
     def new_pair(self) -> DualModel:
         """The LMs are untrained, which costs the same."""
@@ -86,6 +82,7 @@ class Setup:
         tokenizer = load_tokenizer(self.folder)
         sizes = self.size, self.size, self.preset.lm, self.preset.lm
         xy, yx, x, y = ((size.build(tokenizer, DROPOUT), tokenizer) for size in sizes)
+        yx[0].load_state_dict(xy[0].state_dict())  # so that they can be tied
         languages = {"source_lang": self.flags.source_lang, "target_lang": self.flags.target_lang}
         return DualModel.from_models(xy, yx, source_lm=x, target_lm=y, **languages)
 
@@ -109,11 +106,11 @@ class Setup:
 class Clock(TrainerCallback):
     """After the warm-up it trains only when told to, and reports the seconds and the tokens of each turn."""
 
-    def __init__(self, line: Connection, setup: Setup, epochs: float) -> None:
-        self.line, self.until, self.setup, self.epochs = line, setup.flags.warm_up_steps, setup, epochs
+    def __init__(self, line: Connection, setup: Setup) -> None:
+        self.line, self.until, self.setup = line, setup.flags.warm_up_steps, setup
         self.started, self.tokens = 0.0, 0
         self.batches: list[int] = []  # the tokens of each that was made; a stock loader works one ahead
-        self.preparation = 0.0  # seconds for each epoch
+        self.once, self.preparation = 0.0, 0.0  # seconds, before the training and before each epoch
 
     def wait(self) -> None:
         self.line.send(None)
@@ -121,10 +118,11 @@ class Clock(TrainerCallback):
         self.started = time.perf_counter()
 
     def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
-        self.preparation, self.started = (time.perf_counter() - self.started) / self.epochs, time.perf_counter()
+        self.once, self.started = time.perf_counter() - self.started, time.perf_counter()
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self.preparation += 0 if state.global_step else time.perf_counter() - self.started
+        if not state.global_step and args.device.type == "cpu":  # beside a GPU, workers do that during the turns
+            self.preparation = time.perf_counter() - self.started
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.tokens += self.batches[state.global_step - 1]
@@ -134,7 +132,7 @@ class Clock(TrainerCallback):
             resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
             memory = torch.cuda.max_memory_reserved() if on_gpu else resident
             seconds = time.perf_counter() - self.started + self.preparation * self.tokens / self.setup.tokens
-            self.line.send((seconds, self.tokens, memory))
+            self.line.send((seconds, self.tokens, memory, self.once))
             self.until += (steps := self.line.recv())
             control.should_training_stop = not steps
             self.started, self.tokens = time.perf_counter(), 0
@@ -143,7 +141,12 @@ class Clock(TrainerCallback):
 def dual_trainer(setup: Setup, name: str, pair: DualModel) -> Any:
     weight = 0.01 * name.startswith("dsl")
     own: dict[str, Any] = dict.fromkeys(LAMBDAS, weight)
-    own |= {"phrase_share": setup.recipe(name).phrase_share, "muon": name == "phrases"}
+    if name == "default":
+        settings: tuple[str, ...] = "phrase_share", "muon"
+        if setup.flags.arch == "marian":
+            settings += "chain_share", "hint_share", "copy_attention", "tie_directions", "embedding_rate_factor"
+        own |= {setting: getattr(setup.recipe, setting) for setting in settings}
+    own["torch_compile"] = setup.flags.compile
     args = DualTrainingArguments(max_tokens_per_batch=setup.preset.max_tokens_per_batch, **setup.arguments(name) | own)
     trainer: Any = DualSeq2SeqTrainer(
         pair if weight else pair.with_language_models([]), args, train_dataset=setup.pairs
@@ -154,7 +157,7 @@ def dual_trainer(setup: Setup, name: str, pair: DualModel) -> Any:
 
 
 def train(setup: Setup, name: str, side: int, line: Connection) -> None:
-    pair, clock = setup.new_pair(), Clock(line, setup, setup.epochs(name))
+    pair, clock = setup.new_pair(), Clock(line, setup)
     torch.backends.cuda.enable_cudnn_sdp(False)  # its planning for each new shape would slow the stock runs alone
 
     def counted(collate: Any) -> Any:
@@ -165,6 +168,7 @@ def train(setup: Setup, name: str, side: int, line: Connection) -> None:
 
         return collate_and_count
 
+    clock.wait()
     if name.startswith("stock"):
         direction = pair.scorers[side]
         examples = direction.encode([row[::-1] if side else row for row in setup.pairs])
@@ -184,37 +188,49 @@ def train(setup: Setup, name: str, side: int, line: Connection) -> None:
         trainer.collate = counted(trainer.collate)
     del pair
     trainer.add_callback(clock)
-    clock.wait()
     with redirect_stdout(sys.stderr):
         trainer.train()
 
 
-def race(setup: Setup, names: list[str]) -> Iterator[tuple[str, float, int]]:
-    """Each contender's tokens of both sides a second, and its peak memory in bytes."""
+def race(setup: Setup, names: list[str]) -> Iterator[tuple[str, float, int, float]]:
+    """Each contender's tokens of both sides a second, its peak memory in bytes, and its seconds before the start."""
     context, lines, flags = multiprocessing.get_context("spawn"), {}, setup.flags
+    processes = {}
     for name in names:
         for side in range(2 if name.startswith("stock") else 1):
             lines[name, side], theirs = context.Pipe()
-            context.Process(target=train, args=(setup, name, side, theirs), daemon=True).start()
+            (process := context.Process(target=train, args=(setup, name, side, theirs))).start()
+            processes[name, side] = psutil.Process(process.pid)
             theirs.close()
     for line in lines.values():
         line.recv()
-    for line in lines.values():  # one at a time, since what comes before the first step is timed
-        line.send(None)
-        line.recv()
+
+    def take_turn(run: tuple[str, int], steps: int | None) -> Any:
+        """Its workers rest while the others have theirs."""
+        for worker in processes[run].children():
+            worker.resume()
+        lines[run].send(steps)
+        figures = lines[run].recv() if steps != 0 else None
+        for worker in processes[run].children() if steps != 0 else ():
+            worker.suspend()
+        return figures
+
+    for run in lines:
+        take_turn(run, None)
     turns: dict[tuple[str, int], list[Any]] = {run: [] for run in lines}
     turn = math.gcd(flags.steps, max(1, flags.steps // 10))
     for number in range(flags.steps // turn):
-        for run, line in list(lines.items())[:: -1 if number % 2 else 1]:
-            line.send(turn)
-            turns[run].append(line.recv())
-    for line in lines.values():
-        line.send(0)
+        for run in list(lines)[:: -1 if number % 2 else 1]:
+            is_quick = torch.cuda.is_available() and not run[0].startswith("stock")
+            turns[run].append(take_turn(run, turn * GPU_FACTOR if is_quick else turn))
+    for run in lines:
+        take_turn(run, 0)
     for child in multiprocessing.active_children():
         child.join()
     for name in names:
         own = [list(zip(*turns[run], strict=True)) for run in turns if run[0] == name]
-        yield name, 1 / sum(sum(seconds) / sum(tokens) for seconds, tokens, _ in own), max(m[-1] for *_, m in own)
+        speed = 1 / sum(sum(seconds) / sum(tokens) for seconds, tokens, *_ in own)
+        yield name, speed, max(memory[-1] for *_, memory, _ in own), sum(once[0] for *_, once in own)
 
 
 def peak_flops(bf16: bool) -> float:
@@ -240,7 +256,8 @@ def prepare(flags: argparse.Namespace, folder: Path) -> tuple[Setup, list[Any]]:
     corpus = open_corpus(flags.train, Request(languages), "train", streaming=True)
     pairs = list(islice(shuffled(training_rows(corpus, RowFilter(50, 3.0), streaming=True), "speed"), POOL_SIZE))
     setup = Setup(flags, pairs, folder)
-    wanted = flags.vocab_size or setup.preset.vocab_size(sum(len((x + y).encode()) for x, y in pairs), languages)
+    usual = setup.preset.vocab_size(sum(len((x + y).encode()) for x, y in pairs), languages)
+    wanted = flags.vocab_size or max(usual, setup.recipe.min_vocab_size)
     tokenizer = train_tokenizer((sentence for pair in pairs for sentence in pair), wanted)
     # Too little text for so many tokens still gets an output layer of the full size.
     tokenizer.add_special_tokens({"extra_special_tokens": [f"<{n}>" for n in range(wanted - len(tokenizer))]})
@@ -254,18 +271,23 @@ def prepare(flags: argparse.Namespace, folder: Path) -> tuple[Setup, list[Any]]:
 def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
     setup, examples = prepare(flags, folder)
     pair, tokens = setup.new_pair(), setup.tokens / len(examples)
-    speeds = {name: (speed, memory) for name, speed, memory in race(setup, flags.only)}
-    if flags.joeynmt:
-        speed = joeynmt_tokens_per_second(flags.joeynmt, examples, setup.size, setup.rows, flags.steps, folder)
-        speeds["joeynmt"] = speed, 0
+    speeds = {name: figures for name, *figures in race(setup, flags.only)}
+    if flags.eole:
+        seconds = 0.0
+        for number, oriented in enumerate((examples, [example[::-1] for example in examples])):
+            eole = Eole(flags.eole, folder / f"eole-{number}", setup.size, len(pair.xy.tokenizer), flags.bf16)
+            seconds += sum(len(target) for _, target in oriented) / eole.train(oriented, setup.rows, flags.steps)
+        speeds["eole"] = [setup.tokens / seconds, 0, 0]
     peak, flops_per_token = peak_flops(flags.bf16), 6 * weights_per_token(pair.forward_model)
     results = {
         name: {
             "pairs_per_second": speed / tokens,
             "peak_memory_mib": round(memory / 2**20) or None,
             "share_of_peak": speed * flops_per_token / peak,
+            "seconds_before": once,
+            "lead_of_first": speeds[flags.only[0]][0] / speed,
         }
-        for name, (speed, memory) in speeds.items()
+        for name, (speed, memory, once) in speeds.items()
     }
     return {
         "device": torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} threads",
@@ -275,7 +297,6 @@ def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
         "tokens_per_pair": tokens,
         "peak_gflops": peak / 1e9,
         "results": results,
-        **{f"vs_{name}": speeds["dsl"][0] / speeds[name][0] for name in speeds if "dsl" in speeds},
     }
 
 
@@ -292,7 +313,8 @@ def read_flags(argv: Sequence[str] | None, description: str | None) -> argparse.
     parser.add_argument("--steps", type=int, default=GROUP * (2 if on_gpu else 1), help="That are timed.")
     parser.add_argument("--warm_up_steps", type=int, default=20 if on_gpu else 3, help="That come first, untimed.")
     parser.add_argument("--only", nargs="+", choices=list(CONTENDERS), help="Whom to time; by default all.")
-    parser.add_argument("--joeynmt", metavar="PYTHON", help="Of an environment that has JoeyNMT; for a CPU.")
+    parser.add_argument("--compile", action="store_true", help="Our step, with torch.compile.")
+    parser.add_argument("--eole", metavar="PYTHON", help="Of an environment that has Eole; for Marians.")
     parser.add_argument("--json", action="store_true")
     flags = parser.parse_args(argv)
     if min(flags.steps, flags.warm_up_steps) < 1:
@@ -314,12 +336,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         f"{figures['device']}, {figures['peak_gflops']:,.0f} GFLOP/s at peak. Two models of {figures['parameters']:,} "
         f"parameters, {figures['pairs_per_update']} pairs of {figures['tokens_per_pair']:.1f} tokens in an update.\n"
     )
-    print("| | Pairs a second | DSL against it | Peak memory, MiB | Share of peak |\n|---|---|---|---|---|")
+    print("| | Pairs a second | The first against it | Peak memory, MiB | Share of peak | Seconds before |")
+    print("|---|---|---|---|---|---|")
     for name, row in figures["results"].items():
-        ratio = f"{figures[f'vs_{name}']:.2f}" if "vs_dsl" in figures else ""
         print(
-            f"| {CONTENDERS.get(name, 'two JoeyNMT runs')} | {row['pairs_per_second']:,.1f} | "
-            f"{ratio} | {row['peak_memory_mib'] or ''} | {row['share_of_peak']:.0%} |"
+            f"| {CONTENDERS.get(name, 'two Eole runs')} | {row['pairs_per_second']:,.1f} | "
+            f"{row['lead_of_first']:.2f} | "
+            f"{row['peak_memory_mib'] or ''} | {row['share_of_peak']:.1%} | {row['seconds_before']:.0f} |"
         )
 
 

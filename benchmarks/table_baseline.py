@@ -1,0 +1,38 @@
+"""The BLEU of a pair's phrase tables by themselves, with no neural model.
+
+python benchmarks/table_baseline.py PAIR --data DATA
+"""
+
+import argparse
+from collections.abc import Sequence
+
+from hf_dual import DualModel
+from hf_dual.data.corpus import open_corpus
+from hf_dual.data.loading import evaluation_pairs
+from hf_dual.data.request import Request
+from hf_dual.evaluation.metrics import score_translations
+from hf_dual.evaluation.systems import by_direction
+from hf_dual.runtime import workers
+from hf_dual.runtime.console import command
+from hf_dual.runtime.processes import spare_cores
+from hf_dual.training.teachers import TableTeacher
+
+
+@command
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("pair", metavar="PAIR")
+    parser.add_argument("--data", metavar="DATA", required=True)
+    flags = parser.parse_args(argv)
+    pair = DualModel.from_pretrained(flags.pair)
+    rows = evaluation_pairs(open_corpus(flags.data, Request(pair.config.languages), "test"))
+    for direction, sources, references in by_direction(pair, rows):
+        if not direction.phrases:
+            parser.error("the pair has no phrase table.")
+        with workers.allowed(spare_cores()):
+            translations = TableTeacher(direction.phrases())(sources)
+        print(f"{direction.label}: {score_translations(translations, references, direction.target_lang).bleu:.2f}")
+
+
+if __name__ == "__main__":
+    main()
