@@ -1,6 +1,8 @@
 """How long the commands take to start, as whole processes, beside importing one model from transformers.
 
 python benchmarks/start_up.py PAIR --to LANG
+
+PAIR may be an export.
 """
 
 import argparse
@@ -17,6 +19,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="The best run counts.")
     flags = parser.parse_args()
     rows = {
+        "import transformers, which loads nothing yet": ["-c", "import transformers"],
         "from transformers import MarianMTModel": ["-c", "from transformers import MarianMTModel"],
         "hf-dual --help": ["-m", "hf_dual", "--help"],
         "hf-dual dsl --help": ["-m", "hf_dual", "dsl", "--help"],

@@ -18,7 +18,7 @@ from hf_dual.plan import presets
 from hf_dual.stages import results
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.decoding.engines.ctranslate2"])
+_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.decoding.engines.opening"])
 
 
 def shrink_models(setitem=dict.__setitem__):

@@ -17,7 +17,7 @@ from hf_dual.decoding.copies import untranslated
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.word_scores import WordScorer
 from hf_dual.errors import InputError
-from hf_dual.models.pair import DualModel
+from hf_dual.models.texts import TextPair
 from hf_dual.text.aids import open_glossary
 from hf_dual.text.language import LanguageJudge
 from hf_dual.text.loops import loops
@@ -58,7 +58,7 @@ class DualChecker:
 
     def __init__(
         self,
-        model: DualModel,
+        model: TextPair,
         tgt_lang: str,
         *,
         glossary: Any = None,
@@ -167,7 +167,7 @@ class DualChecker:
         return [match.term.targets[0] for match in self._glossary.unused(self._glossary.matches(source), translation)]
 
 
-def store_thresholds(pair: DualModel, validation: Sequence[Pair], engine: EngineChoice) -> None:
+def store_thresholds(pair: TextPair, validation: Sequence[Pair], engine: EngineChoice) -> None:
     """In the pair's config, if the validation set is large enough."""
     for direction in pair.directions:
         checker = DualChecker(pair, direction.target_lang, engine=engine.engine, batch_size=engine.batch_size)

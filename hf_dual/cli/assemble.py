@@ -9,7 +9,8 @@ from hf_dual.data.request import DEFAULT_LANGUAGES
 from hf_dual.errors import InputError
 from hf_dual.flags.reading import filled, parser_of
 from hf_dual.flags.recipes import MODEL_FLAGS, AssembleSettings, PretrainedSettings
-from hf_dual.models.config import DualConfig, check_languages
+from hf_dual.models.config import DualConfig
+from hf_dual.models.settings import check_languages
 from hf_dual.saving.names import STATE_FILE
 from hf_dual.saving.ownership import saved_entries
 from hf_dual.saving.protection import check_inputs

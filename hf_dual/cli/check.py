@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace) -> None:
-    pair = options.load_pair(arguments.pair, arguments)
+    pair = options.open_pair(arguments.pair, arguments)
     direction, _ = pair.translators(arguments.to)
     engine = {name: getattr(arguments, name) for name in ("engine", "compute_type", "batch_size")}
     checker, languages = (

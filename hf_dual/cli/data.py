@@ -11,7 +11,7 @@ from hf_dual.data.filters import RowFilter, describe_drops
 from hf_dual.data.loading import filtered
 from hf_dual.data.request import DEFAULT_LANGUAGES, Row
 from hf_dual.errors import InputError
-from hf_dual.models.config import check_languages
+from hf_dual.models.settings import check_languages
 
 logger = logging.getLogger(__name__)
 

@@ -10,10 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-import torch
-
+from hf_dual.data.characters import count_characters
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Number, ReaderSettings, Request, Row, beside, known_codec
@@ -21,13 +20,17 @@ from hf_dual.data.text import line_blocks, read_lines
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.translation import warn_of_unknown_characters
 from hf_dual.errors import InputError
-from hf_dual.models.direction import Direction
-from hf_dual.models.pair import DualModel
-from hf_dual.models.vocabulary import count_characters
+from hf_dual.exported.layout import is_export
+from hf_dual.exported.pair import ExportedPair
+from hf_dual.models.texts import TextDirection, TextPair
 from hf_dual.runtime.progress import progress_bar
+from hf_dual.runtime.speed import gc_disabled
 from hf_dual.saving.files import writing_text
 from hf_dual.saving.outputs import check_output
 from hf_dual.text.aids import files_of
+
+if TYPE_CHECKING:
+    from hf_dual.models.pair import DualModel
 
 _BLOCK_LINES = 512
 _ESCAPED = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
@@ -82,7 +85,22 @@ def line_files(arguments: Namespace, description: str) -> Iterator[tuple[Iterato
         yield blocks, stack.enter_context(writing_text(output)) if output else sys.stdout
 
 
-def load_pair(name: str, arguments: Namespace) -> DualModel:
+def open_pair(name: str, arguments: Namespace) -> TextPair:
+    """A pair or an export."""
+    if not is_export(folder := Path(name).expanduser()):
+        return load_pair(name, arguments)
+    given = [f"--{flag}" for flag in ("revision", "dtype", "device_map") if getattr(arguments, flag)]
+    if given := given + ["--engine transformers"] * (arguments.engine == "transformers"):
+        raise InputError(f"{name} is an export, which CTranslate2 runs as it is. Leave out {given[0]}.")
+    return ExportedPair(folder, arguments.device or "cpu", is_int8=arguments.compute_type == "int8")
+
+
+def load_pair(name: str, arguments: Namespace) -> "DualModel":
+    with gc_disabled():
+        import torch
+
+        from hf_dual.models.pair import DualModel
+
     loading = {"revision": arguments.revision, "dtype": arguments.dtype}
     if arguments.device_map:
         if arguments.device:
@@ -114,7 +132,7 @@ def record(languages: Sequence[str], row: Row, results: dict[str, Any]) -> dict[
 class CharacterCount:
     """Of all that two directions are given, for one warning about the characters that each does not know."""
 
-    def __init__(self, there: Direction, back: Direction) -> None:
+    def __init__(self, there: TextDirection, back: TextDirection) -> None:
         self.counts = {there: Counter[str](), back: Counter[str]()}
 
     def add(self, sources: Iterable[str], targets: Iterable[str]) -> None:

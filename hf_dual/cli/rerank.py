@@ -17,7 +17,7 @@ _CANDIDATES = 4096  # that are scored together
 def run(arguments: Namespace) -> None:
     require(arguments, "n_best", "at least 1", "--")
     with options.line_files(arguments, "reranking") as (blocks, output):
-        pair = options.load_pair(arguments.pair, arguments)
+        pair = options.open_pair(arguments.pair, arguments)
         weights = choose_list_weights(pair, arguments.to, arguments.alpha, arguments.lm_weight, arguments.length_bonus)
         scorer, numbers = CandidateScorer(pair, arguments.to, options.engine(arguments)), count(1)
         characters = options.CharacterCount(scorer.forward, scorer.reverse)

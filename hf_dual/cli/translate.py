@@ -40,7 +40,7 @@ def _translator(arguments: Namespace) -> LineTranslator:
     names = "num_beams", "engine", "compute_type", "n_best", "batch_size"
     search = {name: getattr(arguments, name) for name in names} | options.rule(arguments)
     search |= {"glossary": arguments.glossary, "memory": arguments.memory}
-    pair = options.load_pair(arguments.pair, arguments)
+    pair = options.open_pair(arguments.pair, arguments)
     return LineTranslator(pair, arguments.to, not arguments.no_split, arguments.protect or (), **search)
 
 

@@ -10,14 +10,14 @@ from hf_dual.data.filters import count_words
 from hf_dual.data.request import Pair
 from hf_dual.data.words import composed, split_words
 from hf_dual.decoding.engines.choice import EngineChoice
-from hf_dual.models.direction import Direction
+from hf_dual.models.texts import TextDirection
 from hf_dual.text.spans import SpanFinder, masked
 
 _SHARED = 0.8  # of the words of a copy, at least, are the source's
 _FINDER, _CASED = SpanFinder(), regex.compile(r"\p{LC}")
 
 
-def untranslated(there: Direction, back: Direction, rows: Sequence[Pair], choice: EngineChoice) -> list[bool]:
+def untranslated(there: TextDirection, back: TextDirection, rows: Sequence[Pair], choice: EngineChoice) -> list[bool]:
     """For each source and its translation, whether that is a copy which should have been translated.
 
     Running text always should. Anything shorter should if the pair has another wording that gives the source back:
@@ -63,7 +63,7 @@ def _is_running_text(text: str) -> bool:
     return (len(small) >= 2 and max(map(len, small)) > 3) or bool(small and is_closed and len(words) >= 3)
 
 
-def _greedy(direction: Direction, texts: list[str], choice: EngineChoice) -> list[str]:
+def _greedy(direction: TextDirection, texts: list[str], choice: EngineChoice) -> list[str]:
     if not texts:
         return []
     sources = [ids[: direction.max_source_length] for ids in direction.encode_sources(texts)]

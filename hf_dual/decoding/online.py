@@ -12,7 +12,7 @@ from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.reranker import CandidateScorer
 from hf_dual.decoding.rules import Hypothesis, Weights, choose_weights, dual_score
 from hf_dual.errors import InputError
-from hf_dual.models.batches import Example
+from hf_dual.models.examples import Example
 from hf_dual.models.pair import DualModel
 
 _TOO_LONG = -1e6  # in place of −∞, whose differences would be NaN

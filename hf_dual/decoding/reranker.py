@@ -11,8 +11,7 @@ from hf_dual.decoding.copies import untranslated
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.rules import Hypothesis, Weights, choose_list_weights, dual_score, rank, with_fragments_marked
 from hf_dual.errors import InputError
-from hf_dual.models.direction import Direction
-from hf_dual.models.pair import DualModel
+from hf_dual.models.texts import TextDirection, TextPair
 
 Beams = list[list[Hypothesis]]
 
@@ -22,13 +21,13 @@ _ROUNDS = (1, 4, None)  # how many of each source's candidates the reverse model
 class CandidateScorer:
     """Fills in the scores that hypotheses lack. One that is too long for a model gets −∞ from it."""
 
-    def __init__(self, pair: DualModel, tgt_lang: str, choice: EngineChoice, hints: bool = False) -> None:
+    def __init__(self, pair: TextPair, tgt_lang: str, choice: EngineChoice, hints: bool = False) -> None:
         self.hints = hints
         self.forward, self.reverse = pair.translators(tgt_lang)
         self.lm, self.batch_size = pair.language_model(self.forward.target_lang), choice.batch_size
         self.choice, self.engine = choice, cache(choice.open)  # of either direction, opened when it is first needed
 
-    def score(self, direction: Direction, rows: Sequence[Pair]) -> list[float]:
+    def score(self, direction: TextDirection, rows: Sequence[Pair]) -> list[float]:
         if self.hints:
             rows = list(zip(direction.hinted([x for x, _ in rows]), (y for _, y in rows), strict=True))
         return self.engine(direction).score_examples(direction.encode(rows), self.batch_size)
@@ -103,7 +102,7 @@ class DualReranker:
 
     def __init__(
         self,
-        model: DualModel,
+        model: TextPair,
         tgt_lang: str,
         alpha: float | None = None,
         *,

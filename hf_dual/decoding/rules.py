@@ -7,7 +7,7 @@ from operator import mul
 from typing import Any, NamedTuple, Self
 
 from hf_dual.errors import InputError, require
-from hf_dual.models.pair import DualModel
+from hf_dual.models.texts import TextPair
 
 _FRAGMENT_LENGTH, _FRAGMENT_NATS = 0.8, 5.0
 
@@ -132,7 +132,7 @@ def hypothesis_record(hypothesis: Hypothesis, weights: Weights | None) -> dict[s
 
 
 def choose_weights(
-    pair: DualModel,
+    pair: TextPair,
     tgt_lang: str,
     alpha: float | None = None,
     lm_weight: float | None = None,
@@ -168,7 +168,7 @@ def choose_weights(
 
 
 def choose_list_weights(
-    pair: DualModel, tgt_lang: str, alpha: float | None, lm_weight: float | None, length_bonus: float | None
+    pair: TextPair, tgt_lang: str, alpha: float | None, lm_weight: float | None, length_bonus: float | None
 ) -> Weights:
     """For other systems' candidates: those tuned on such lists, or else mostly the reverse direction's opinion.
 

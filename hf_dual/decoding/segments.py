@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 
 from hf_dual.decoding.rules import Hypothesis
-from hf_dual.models.direction import Direction
+from hf_dual.models.texts import TextDirection
 
 _SENTENCE_END = re.compile(r"(?<=[.!?؟।])\s+|(?<=[。！？])")
 # Text without sentence ends is halved until it is about as long as the sentences that models are trained on.
 _SEGMENT_TOKENS = 64
 
 
-def split_to_fit(direction: Direction, text: str) -> list[str]:
+def split_to_fit(direction: TextDirection, text: str) -> list[str]:
     """The sentences of `text`, long ones in parts, so that each fits the model. Only white space is lost."""
     limit = min(direction.max_source_length, _SEGMENT_TOKENS + len(direction.encode_sources([""])[0]))
     pending = [sentence.strip() for sentence in reversed(_SENTENCE_END.split(text)) if sentence.strip()]

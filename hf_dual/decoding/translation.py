@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
+from hf_dual.data.characters import count_characters, listed
 from hf_dual.data.mixing import chunks
 from hf_dual.decoding.engines.choice import AUTO, EngineChoice
 from hf_dual.decoding.proposals import with_proposals
@@ -13,10 +14,8 @@ from hf_dual.decoding.reranker import Beams, CandidateScorer
 from hf_dual.decoding.rules import Hypothesis, Weights, choose_weights, rank
 from hf_dual.decoding.segments import join_segments, split_to_fit
 from hf_dual.errors import InputError
-from hf_dual.models import vocabulary
-from hf_dual.models.batches import BeamHypothesis
-from hf_dual.models.direction import Direction
-from hf_dual.models.pair import DualModel
+from hf_dual.models.examples import BeamHypothesis
+from hf_dual.models.texts import TextDirection, TextPair
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.runtime.workers import spread
@@ -31,7 +30,7 @@ _CHUNK = 2048  # distinct sentences that are searched and scored together
 
 
 def search(
-    pair: DualModel,
+    pair: TextPair,
     sources: Sequence[str],
     tgt_lang: str,
     num_beams: int | None = None,
@@ -80,7 +79,7 @@ def decide(candidates: Sequence[Candidates], weights: Weights | None) -> Beams:
 
 
 def translate(
-    pair: DualModel,
+    pair: TextPair,
     sources: Sequence[str],
     tgt_lang: str,
     num_beams: int | None = None,
@@ -99,7 +98,7 @@ def translate(
     beams = pair.config.num_beams if num_beams is None else num_beams
     if n_best is not None and not 1 <= n_best <= beams:
         raise InputError(f"n_best must be between 1 and num_beams ({beams}); it is {n_best}.")
-    warn_of_unknown_characters(pair.translators(tgt_lang)[0], vocabulary.count_characters(sources))
+    warn_of_unknown_characters(pair.translators(tgt_lang)[0], count_characters(sources))
     choice = EngineChoice(engine, compute_type, batch_size=batch_size)
     run = partial(search, pair, sources, tgt_lang, beams, engine=choice, **helpers_of(weights))
     if n_best is None:
@@ -108,12 +107,12 @@ def translate(
     return [hypotheses[:n_best] for hypotheses in decide(candidates, weights)]
 
 
-def warn_of_unknown_characters(direction: Direction, characters: Counter[str]) -> None:
-    if unknown := vocabulary.unknown_characters(direction.tokenizer, characters):
-        logger.warning(f"{direction.label} does not know {vocabulary.listed(unknown)} of the input, and reads <unk>.")
+def warn_of_unknown_characters(direction: TextDirection, characters: Counter[str]) -> None:
+    if unknown := direction.unknown_characters(characters):
+        logger.warning(f"{direction.label} does not know {listed(unknown)} of the input, and reads <unk>.")
 
 
-def _segments(direction: Direction, sources: Sequence[str]) -> list[list[str]]:
+def _segments(direction: TextDirection, sources: Sequence[str]) -> list[list[str]]:
     segments = []
     for source, ids in zip(sources, direction.encode_sources([text.strip() for text in sources]), strict=True):
         if len(ids) <= direction.max_source_length:
@@ -141,7 +140,7 @@ def _kept(
     return scorer.complete(sources, beams, with_lm=keep == "all with LM")
 
 
-def _hypotheses(direction: Direction, found: list[list[BeamHypothesis]]) -> Beams:
+def _hypotheses(direction: TextDirection, found: list[list[BeamHypothesis]]) -> Beams:
     """The distinct texts of each beam. A score is of the text's own tokens, so the search's holds only for those."""
     texts = direction.decode([ids for beam in found for ids, _ in beam])
     entries, beams = zip(texts, direction.encode_targets(texts), strict=True), []

@@ -9,11 +9,11 @@ import numpy as np
 
 from hf_dual.data.words import Words
 from hf_dual.decoding.engines.choice import EngineChoice
-from hf_dual.models.direction import Direction
+from hf_dual.models.texts import TextDirection
 
 
 class WordScorer:
-    def __init__(self, direction: Direction, choice: EngineChoice) -> None:
+    def __init__(self, direction: TextDirection, choice: EngineChoice) -> None:
         self.direction, self.choice, self.batch_size = direction, choice, choice.batch_size
 
     @cached_property

@@ -1,10 +1,11 @@
 """From a file to its translation."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from hf_dual.check.checker import DualChecker
 from hf_dual.check.confidence import Confidence, checker_for, confidences
@@ -16,6 +17,9 @@ from hf_dual.documents import docx, html, locale_json, markdown, po, subtitles, 
 from hf_dual.documents.formats import LINES, format_of
 from hf_dual.documents.job import Job, Splice
 from hf_dual.errors import InputError
+from hf_dual.exported.layout import is_export
+from hf_dual.exported.pair import ExportedPair
+from hf_dual.models.texts import TextPair
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.saving.files import writing_bytes
 from hf_dual.saving.outputs import check_output
@@ -24,10 +28,15 @@ from hf_dual.text.doubts import warn_of_doubts
 from hf_dual.text.passages import Passage
 from hf_dual.text.translator import LineTranslator, Result
 
-if TYPE_CHECKING:
-    from hf_dual.models.pair import DualModel
-
 _BLOCK = 1024  # passages that are searched together
+
+
+class Translator(Protocol):
+    """What a document needs of a `LineTranslator`."""
+
+    languages: tuple[str, str]
+
+    def translate(self, lines: Sequence[str], has_markup: Sequence[bool] = ()) -> list[Result]: ...
 
 
 def _lines(data: bytes, job: Job) -> bytes:
@@ -54,7 +63,7 @@ _TRANSLATORS: dict[str, Callable[[bytes, Job], bytes]] = {
 
 
 def translate_document(
-    pair: "DualModel | str | os.PathLike[str]",
+    pair: TextPair | str | os.PathLike[str],
     input: str | os.PathLike[str],
     output: str | os.PathLike[str],
     tgt_lang: str,
@@ -68,7 +77,7 @@ def translate_document(
     """Write a file of the same kind, with only its prose translated.
 
     Args:
-        pair: A pair, its folder or its Hub id.
+        pair: A pair, its folder or its Hub id, or the folder of an export.
         input: A Markdown, HTML, PO, XLIFF, JSON, SRT, WebVTT, DOCX or text file.
         output: The new file, which appears only once it is complete.
         tgt_lang: The language to translate into.
@@ -85,13 +94,15 @@ def translate_document(
         >>> translate_document(pair, "guide.md", "guide.de.md", tgt_lang="de")
     """
     path, target = Path(input).expanduser(), Path(output).expanduser()
-    name, is_named = format_of(path, format, target), isinstance(pair, str | os.PathLike)
+    name = format_of(path, format, target)
     given = (options.get("glossary"), options.get("memory"))
     named = [one for aid in given for one in (aid if isinstance(aid, list | tuple) else [aid])]
     aids = [file for one in named if isinstance(one, str | os.PathLike) for file in files_of(one)]
-    check_output("output", target, [os.fspath(pair)] if is_named else [], [path, *aids])
+    check_output("output", target, [os.fspath(pair)] if isinstance(pair, str | os.PathLike) else [], [path, *aids])
     data = read_whole(path)
-    if isinstance(pair, str | os.PathLike):
+    if isinstance(pair, str | os.PathLike) and is_export(folder := Path(pair).expanduser()):
+        pair = ExportedPair(folder)
+    elif isinstance(pair, str | os.PathLike):
         from hf_dual.models.pair import DualModel
 
         pair = DualModel.from_pretrained(pair)
@@ -108,10 +119,11 @@ def translated(
     data: bytes,
     format: str,
     name: str,
-    translator: LineTranslator,
+    translator: Translator,
     encoding: str | None = None,
     description: str | None = None,
     checker: DualChecker | None = None,
+    most_characters: float = math.inf,
 ) -> tuple[bytes, list[Passage]]:
     """The new file, and its passages. A `description` shows a progress bar."""
     found: list[Passage] = []
@@ -124,6 +136,8 @@ def translated(
                 raise InputError(
                     f"{name}, {unit} {passage.place}: it has more than {MAX_RECORD:,} characters. Split it."
                 )
+        if sum(len(passage.text) for passage in found) > most_characters:
+            raise InputError(f"{name} has more than {most_characters:,} characters of text. Split it.")
         _fill(found, translator, description, checker)
 
     result = _TRANSLATORS[format](data, Job(name, *translator.languages, fill, encoding and known_codec(encoding)))
@@ -132,7 +146,7 @@ def translated(
 
 
 def _fill(
-    passages: Iterable[Passage], translator: LineTranslator, description: str | None, checker: DualChecker | None
+    passages: Iterable[Passage], translator: Translator, description: str | None, checker: DualChecker | None
 ) -> None:
     """Equal passages are translated once."""
     equals: dict[tuple[str, bool], list[Passage]] = {}

@@ -4,8 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from hf_dual.data.request import Pair
-from hf_dual.models.direction import Direction
-from hf_dual.models.pair import DualModel
+from hf_dual.models.texts import TextDirection, TextPair
 
 logger = logging.getLogger(__name__)
 
@@ -15,7 +14,7 @@ _SAMPLE = 48
 _MOST, _CLEARLY = 2 / 3, 0.9
 
 
-def swapped_sides(pair: DualModel, pairs: Sequence[Pair], name: str) -> str | None:
+def swapped_sides(pair: TextPair, pairs: Sequence[Pair], name: str) -> str | None:
     """A sentence that says so, if the translators find `pairs` far more probable with their sides exchanged."""
     sample = _sample([(x, y) for x, y in pairs if x and y and x != y])
     turned = [(y, x) for x, y in sample]
@@ -32,12 +31,12 @@ def swapped_sides(pair: DualModel, pairs: Sequence[Pair], name: str) -> str | No
     )
 
 
-def warn_of_swapped_sides(pair: DualModel, pairs: Sequence[Pair], name: str) -> None:
+def warn_of_swapped_sides(pair: TextPair, pairs: Sequence[Pair], name: str) -> None:
     if finding := swapped_sides(pair, pairs, name):
         logger.warning(finding)
 
 
-def warn_of_other_language(pair: DualModel, direction: Direction, sentences: Sequence[str]) -> None:
+def warn_of_other_language(pair: TextPair, direction: TextDirection, sentences: Sequence[str]) -> None:
     """For monolingual text that `direction` is to translate."""
     own, other = pair.language_model(direction.source_lang), pair.language_model(direction.target_lang)
     if own and other and _is_better(other.score(_sample(sentences)), own.score(_sample(sentences))):

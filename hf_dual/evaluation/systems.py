@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from hf_dual.data.characters import count_characters
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.decoding.engines.choice import AUTO, EngineChoice
@@ -16,7 +17,6 @@ from hf_dual.evaluation.measures import Output
 from hf_dual.evaluation.metrics import Scores, score_translations, warn_of_unsplit_words
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
-from hf_dual.models.vocabulary import count_characters
 from hf_dual.runtime.processes import is_main_process, map_shared
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.text.candidates import Drafter

@@ -44,8 +44,7 @@ def translate(parser: ArgumentParser) -> None:
     parser.add_argument("--no_split", action="store_true", help="Translate each line as one sentence.")
     parser.add_argument("--protect", metavar="REGEX", action="append", help="Further text to keep. May be repeated.")
     _add_glossary(parser)
-    about = "Translations to reuse. May be repeated, with the latest last."
-    parser.add_argument("--memory", metavar="DATA", action="append", help=about)
+    _add_memory(parser)
     about = "Check each translation: lines come as JSON, and PO and XLIFF get notes."
     parser.add_argument("--confidence", action="store_true", help=about)
     about = "text, markdown, html, po, xliff, json, srt, vtt or docx. By default the input's extension tells."
@@ -115,7 +114,26 @@ def export(parser: ArgumentParser) -> None:
     parser.add_argument("--output_dir", metavar="DIR", required=True, help="It gets a folder for each direction.")
     parser.add_argument("--revision", help="A branch, tag or commit of a pair on the Hub.")
     parser.add_argument("--dtype", choices=DTYPES, default="float32", help="Half precision rounds the merged weights.")
-    parser.add_argument("--ctranslate2", action="store_true", help="Also write CTranslate2 folders, as DIR/ct2-en-de.")
+    parser.add_argument("--ctranslate2", action="store_true", help="Also make DIR a pair that needs no torch.")
+    parser.add_argument("--quantization", choices=["int8"], help="Of that pair's weights, for a quarter of the size.")
+
+
+def serve(parser: ArgumentParser) -> None:
+    """Offer pairs in a browser, and to other programs by LibreTranslate's HTTP API."""
+    _add_pair(parser, nargs="+")
+    parser.add_argument("--host", default="127.0.0.1", help="Any but the loopback address needs a key.")
+    parser.add_argument("--port", type=int, default=5000, help="0 takes a free one.")
+    _add_glossary(parser)
+    _add_memory(parser)
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--api_key", metavar="KEY", help="What clients must send. By default $HF_DUAL_API_KEY.")
+    either.add_argument("--no_api_key", action="store_true", help="Serve anyone who can reach --host.")
+    about = "A site whose scripts may call the server, such as https://cat.example.org. May be repeated."
+    parser.add_argument("--allow_origin", metavar="URL", action="append", help=about)
+    parser.add_argument("--char_limit", type=int, default=10_000, metavar="N", help="Of the text of one request.")
+    parser.add_argument("--file_limit", type=int, default=20, metavar="MB", help="Of one document.")
+    parser.add_argument("--queue_limit", type=int, default=128, metavar="N", help="Most requests at work or waiting.")
+    parser.add_argument("--num_beams", type=int, metavar="K", help="The beam size. By default the pair's own.")
 
 
 def push(parser: ArgumentParser) -> None:
@@ -140,7 +158,7 @@ def data(parser: ArgumentParser) -> None:
     group.add_argument("--deduplicate", action="store_true", default=None, help="Keep only one of each row.")
 
 
-COMMANDS = (translate, check, rerank, score, evaluate, tune, export, push, data)
+COMMANDS = (translate, serve, check, rerank, score, evaluate, tune, export, push, data)
 
 
 def _add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
@@ -157,6 +175,11 @@ def _add_pair(parser: ArgumentParser, nargs: str | None = None) -> None:
 
 def _add_glossary(parser: ArgumentParser) -> None:
     parser.add_argument("--glossary", metavar="FILE", action=Once, help="Terms to use: two columns, or TBX.")
+
+
+def _add_memory(parser: ArgumentParser) -> None:
+    about = "Translations to reuse. May be repeated, with the latest last."
+    parser.add_argument("--memory", metavar="DATA", action="append", help=about)
 
 
 def _add_decoding(parser: ArgumentParser, several_alphas: bool = False) -> None:

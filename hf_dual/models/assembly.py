@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from transformers import MarianTokenizer
 
+from hf_dual.data.characters import count_characters, listed
 from hf_dual.data.languages import english_name
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
@@ -38,7 +39,7 @@ class Text(NamedTuple):
         for some in chunks(pairs, 4096):
             text.sample.extend(islice(filter(all, some), _RELATED_PAIRS - len(text.sample)))
             for counts, sentences in zip(text.characters, zip(*some, strict=True), strict=True):
-                counts += vocabulary.count_characters(sentences)
+                counts += count_characters(sentences)
         return text
 
 
@@ -124,7 +125,7 @@ class Assembly:
                 read, written = one.oriented([self.text.characters])[0]
                 lost |= vocabulary.unknown_characters(one.tokenizer, read)
                 lost |= vocabulary.unwritable_characters(one.tokenizer, written)
-            finding = f"{first.model_name} cannot read or write {vocabulary.listed(lost)} of the training text"
+            finding = f"{first.model_name} cannot read or write {listed(lost)} of the training text"
             tokenizer = first.tokenizer
             if lost and vocabulary.can_grow(tokenizer):
                 tokenizer, rows = vocabulary.add_characters(base, tokenizer, lost)
@@ -136,9 +137,7 @@ class Assembly:
                     grown[one] = one.with_model(model, tokenizer)
                 logger.info(f"{finding}, so its vocabulary gets {len(new):,} more.")
             if lost := vocabulary.unwritable_characters(tokenizer, lost):
-                logger.warning(
-                    f"{first.model_name} will never write {vocabulary.listed(lost)}: its tokenizer cannot grow."
-                )
+                logger.warning(f"{first.model_name} will never write {listed(lost)}: its tokenizer cannot grow.")
         return [grown.get(one, one) for one in directions]
 
 

@@ -12,13 +12,6 @@ Batch = dict[str, Tensor]
 IGNORED = -100  # the label of padding, as everywhere in transformers
 
 
-class Example(NamedTuple):
-    """The token ids that a model is given, and those that it predicts. A language model is given none."""
-
-    source: list[int]
-    target: list[int]
-
-
 class PairExample(NamedTuple):
     """A sentence pair's token ids for each model. For a language model there may be its score instead, or nothing."""
 
@@ -47,13 +40,6 @@ class DetailedLogProbs(NamedTuple):
     logits: Tensor | None = None  # (sentences, target, vocabulary)
     hidden_states: tuple[Tensor, ...] | None = None  # the decoder's, by layer: (sentences, target, width)
     encoder_hidden_states: tuple[Tensor, ...] | None = None  # these come with them
-
-
-class BeamHypothesis(NamedTuple):
-    """Its tokens through EOS, and their log-probability if the search knows it truly."""
-
-    ids: list[int]
-    log_p: float | None = None
 
 
 def pad(sequences: Sequence[list[int]], value: int) -> Tensor:

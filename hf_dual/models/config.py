@@ -1,70 +1,16 @@
 """The root `config.json` of a pair."""
 
-import math
-import re
-from itertools import permutations
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from hf_dual.data.languages import closeness
-from hf_dual.errors import InputError
-
-FORMAT_VERSION = 2  # the newest; a pair of two whole encoder-decoder models is saved as 1
-TUNED_WEIGHTS = "inference_weights", "list_weights", "table_weights", "check_thresholds"
-FROZEN = "frozen-"  # and a digest: the folder of a model that is not trained
+from hf_dual.models.settings import MODEL_TYPE, TUNED_WEIGHTS, Languages
 
 
-def check_languages(source_lang: str, target_lang: str) -> None:
-    """The codes become folder names, also on file systems that ignore case."""
-    for code in (source_lang, target_lang):
-        if not isinstance(code, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", code) or code.lower() == "lm":
-            raise InputError(f"{code!r} is not a language code. Use one such as 'en' or 'pt-BR'.")
-    if source_lang.lower() == target_lang.lower():
-        raise InputError(f"The source and the target language are both {source_lang!r}; a pair needs two codes.")
-
-
-def check_settings(settings: dict[str, Any]) -> None:
-    """Of a saved config. A missing or mistyped entry must not turn into a default."""
-    kinds = {"format_version": int, "forward_prefix": str, "backward_prefix": str, "has_language_models": bool}
-    for name, kind in (kinds | {"beam_size": int}).items():
-        value = settings.get(name)
-        if type(value) is not kind or (kind is int and value < 1):  # type: ignore[operator]
-            raise InputError(f"its {name.replace('format_', 'format ')} is {value!r}.")
-    check_languages(settings.get("source_lang", ""), settings.get("target_lang", ""))
-    there, back = (f"{a}-{b}" for a, b in permutations([settings["source_lang"], settings["target_lang"]]))
-    checks: dict[str, Any] = {
-        "inference_weights": _are_weights,
-        "list_weights": _are_weights,
-        "table_weights": _are_weights,
-        "check_thresholds": lambda own: _are_weights(own) and own.keys() == {"hallucination", "omission"},
-        "language_tags": _are_tags,
-        "prompts": lambda text: type(text) is str,
-        "license_details": lambda text: type(text) is str,
-    }
-    checks["bases"] = lambda name: name in (there, back) or re.fullmatch(FROZEN + "[0-9a-f]+", str(name))
-    for name in ("adapters", "base_models", "licenses"):
-        if not isinstance(names := settings.get(name) or [], list) or not all(type(one) is str for one in names):
-            raise InputError(f"its {name} are {names!r}.")
-    for name, is_valid in checks.items():
-        entries = settings.get(name) or {}
-        if not isinstance(entries, dict) or not all(map(is_valid, entries.values())):
-            raise InputError(f"its {name} are {entries!r}.")
-
-
-def _are_weights(weights: Any) -> bool:
-    numbers = isinstance(weights, dict) and all(type(w) in (int, float) and math.isfinite(w) for w in weights.values())
-    return numbers and 0 <= weights.get("alpha", 0) <= 1
-
-
-def _are_tags(tags: Any) -> bool:
-    return isinstance(tags, list) and [type(tag) for tag in tags] == [str, str]
-
-
-class DualConfig(PreTrainedConfig):
+class DualConfig(PreTrainedConfig, Languages):
     """x is a sentence in `source_lang` and y one in `target_lang`."""
 
-    model_type = "hf_dual"
+    model_type = MODEL_TYPE
 
     format_version: int = 1
     source_lang: str = "en"
@@ -103,18 +49,6 @@ class DualConfig(PreTrainedConfig):
         return {"beam_size" if name == "num_beams" else name: value for name, value in super().to_dict().items()}
 
     @property
-    def languages(self) -> tuple[str, str]:
-        return self.source_lang, self.target_lang
-
-    @property
-    def directions(self) -> tuple[str, str]:
-        return f"{self.source_lang}-{self.target_lang}", f"{self.target_lang}-{self.source_lang}"
-
-    @property
-    def lm_folders(self) -> tuple[str, str]:
-        return f"lm-{self.source_lang}", f"lm-{self.target_lang}"
-
-    @property
     def folders(self) -> tuple[str, ...]:
         return self.directions + self.lm_folders if self.has_language_models else self.directions
 
@@ -122,18 +56,6 @@ class DualConfig(PreTrainedConfig):
     def stored_folders(self) -> list[str]:
         """Those that the pair has on disk, as it was last saved."""
         return list(dict.fromkeys([*(self.bases.get(name, name) for name in self.folders), *self.adapters]))
-
-    def direction(self, tgt_lang: str) -> str:
-        """The label of the direction into `tgt_lang`, such as "en-de". de-DE and deu also name the language de."""
-        fits = [closeness(language, str(tgt_lang)) for language in self.languages[::-1]]
-        if fits[0] != fits[1]:
-            return self.directions[fits.index(max(fits))]
-        raise InputError(
-            f"This pair translates into {self.target_lang!r} or {self.source_lang!r}, not into {tgt_lang!r}."
-        )
-
-    def is_forward(self, tgt_lang: str) -> bool:
-        return self.direction(tgt_lang) == self.directions[0]
 
 
 AutoConfig.register(DualConfig.model_type, DualConfig)

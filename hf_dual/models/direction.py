@@ -2,11 +2,12 @@
 
 import copy
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -19,36 +20,29 @@ from transformers import (
 )
 from transformers.models.marian.modeling_marian import MarianSinusoidalPositionalEmbedding
 
-from hf_dual.data.batching import token_batches
 from hf_dual.data.languages import sample_words
 from hf_dual.data.mixing import chunks
-from hf_dual.data.request import Pair
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.errors import InputError
-from hf_dual.models import adapters
-from hf_dual.models.batches import IGNORED, Batch, BeamHypothesis, Example, pad
+from hf_dual.models import adapters, vocabulary
+from hf_dual.models.batches import IGNORED, Batch, pad
+from hf_dual.models.examples import BeamHypothesis, Example
 from hf_dual.models.scorers import Scorer, evaluating
 from hf_dual.models.tags import find_tag, tag_options
+from hf_dual.models.texts import Tally, TextDirection
 from hf_dual.models.tuned import tokenizing
 from hf_dual.models.tuned.beams import search_marian
 from hf_dual.models.tuned.search import altering_settings, has_own_search, scored_search
 from hf_dual.runtime.speed import uses_fast_paths
 from hf_dual.saving.loading import load_model
 
-if TYPE_CHECKING:
-    from hf_dual.phrases.decoder import PhraseDecoder
-    from hf_dual.phrases.lexicon import Lexicon
-
-Side = TypeVar("Side")
 Processor = Callable[[Tensor, Tensor], Tensor]  # from the tokens generated so far and the next scores, to new scores
-Tally = Callable[[int], object]  # is told the size of each batch that is done
 
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 4096, 65_536  # source tokens × beams in one batch of a search
 _OWN_SEARCH_TOKENS = 16_384  # sentences leave such a batch as they end, which makes a larger one worth while
-_STEP_SCORES = 2**26  # each step of a search holds several scores for every beam and token of the vocabulary
 
 
-class Direction(Scorer):
+class Direction(TextDirection, Scorer):
     """A view of a model as a translator from one language into another. Two directions may share one model.
 
     `DualModel.from_models` makes the two of a pair, `pair.xy` and `pair.yx`.
@@ -65,9 +59,6 @@ class Direction(Scorer):
         >>> pair.xy.generate(["The dog sleeps."], num_beams=4)
     """
 
-    is_encoder_decoder = True
-    lexicon: "Lexicon | None" = None
-    phrases: "Callable[[], PhraseDecoder] | None" = None  # gives its phrase table, which may have to be read first
     is_extended = False  # whether it has been given the characters of its training text
 
     def __init__(
@@ -90,7 +81,6 @@ class Direction(Scorer):
         self.name, self.prefix, (self.source_lang, self.target_lang) = name, prefix, languages
         self.label = "-".join(languages)  # as people see it: in tables, and as a folder
         self.trained_steps = 0  # by the stages of a run, which is where the next one's learning curve starts
-        self.max_new_tokens: int | None = None  # the limit of `generating`, in place of each sentence's own
         wanted = (tags or languages) if hasattr(tokenizer, "src_lang") else ()
         self.tags = [find_tag(tokenizer, language, self.model_name) for language in wanted]
         self.tag_options: dict[str, Any] = {}
@@ -131,32 +121,10 @@ class Direction(Scorer):
         with self.generating(**options):
             return self.decode([beam[0].ids for beam in self.search(self.encode_sources(sources), num_beams)])
 
-    def oriented(self, pairs: Sequence[tuple[Side, Side]]) -> list[tuple[Side, Side]]:
-        """Pairs (x, y) as this direction's (source, target)."""
-        return [(x, y) if self.name == "xy" else (y, x) for x, y in pairs]
-
-    def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
-        return self.token_ids([self.prefix + source for source in sources], eos=not self.tags)  # mBART's tag is last
-
-    def hinted(self, sources: Sequence[str]) -> list[str]:
-        """With their rare words translated by the lexicon, unless that makes one too long for the model."""
-        if not self.lexicon:
-            return list(sources)
-        hinted = {source: self.lexicon.hinted(source) for source in sources}
-        long = [source for source, text in hinted.items() if len(text.encode()) + 8 > self.max_source_length]
-        for source, ids in zip(long, self.encode_sources([hinted[source] for source in long]), strict=True):
-            hinted[source] = source if len(ids) > self.max_source_length else hinted[source]
-        return [hinted[source] for source in sources]
-
-    def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
-        """The tokens that the decoder predicts: a tag is not among them, since it is given."""
-        return self.token_ids(targets, "text_target", special=not self.tags)
-
-    def encode(self, rows: Sequence[Pair]) -> list[Example]:
-        return list(map(Example, self.encode_sources([x for x, _ in rows]), self.encode_targets([y for _, y in rows])))
+    def unknown_characters(self, counts: Counter[str]) -> Counter[str]:
+        return vocabulary.unknown_characters(self.tokenizer, counts)
 
     def decode(self, sequences: Sequence[list[int]]) -> list[str]:
-        """Each as one line, with U+FFFD in place of `<unk>`."""
         texts = self.detokenize(list(sequences)) if sequences else []
         for row, ids in enumerate(sequences):
             if self.unk in ids:
@@ -171,10 +139,6 @@ class Direction(Scorer):
             # transformers would first check the type of every id.
             return tokenizer.backend_tokenizer.decode_batch(sequences, skip_special_tokens=True)
         return tokenizer.batch_decode(sequences, skip_special_tokens=True)
-
-    def fits(self, example: Example) -> bool:
-        source, target = example
-        return max(len(source), len(self.prompt) - 1 + len(target)) <= self.max_length
 
     def collate_sources(self, sources: Sequence[list[int]], device: torch.device | None = None) -> Batch:
         real = (ids := pad(sources, IGNORED).to(device)) != IGNORED
@@ -191,22 +155,11 @@ class Direction(Scorer):
             "labels": nn.functional.pad(targets, (len(self.prompt) - 1, 0), value=IGNORED),
         }
 
-    def length_limit(self, source: list[int]) -> int:
-        """The most tokens of a translation, with EOS. Each sentence has its own, so its batch makes no difference."""
-        own = max(3, self.tokens_per_token) * len(source) + 11 - len(self.prompt)
-        return min(self.max_new_tokens or own, self.max_length - len(self.prompt))
-
     @cached_property
     def tokens_per_token(self) -> int:
         """Twice what a token of the source becomes, which is many in a script that the tokenizer spells out."""
         source, target = (sample_words(language) for language in (self.source_lang, self.target_lang))
         return 2 * len(self.token_ids([target], "text_target")[0]) // len(self.token_ids([source])[0])
-
-    def search_batches(
-        self, sources: Sequence[list[int]], beams: int, tokens: int, max_rows: int | None
-    ) -> list[list[int]]:
-        fitting = max(1, _STEP_SCORES // (beams * self.vocab_size))
-        return token_batches(list(map(len, sources)), tokens // beams, min(fitting, max_rows or fitting))
 
     def search(
         self,

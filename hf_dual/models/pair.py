@@ -19,13 +19,16 @@ from hf_dual.losses import duality_gap
 from hf_dual.models import adapters
 from hf_dual.models.assembly import Assembly, Side, Text, own_language_models, saved_direction, shared_prefixes
 from hf_dual.models.backbones import draws_only_dropout
-from hf_dual.models.batches import Batch, Example, LogProbs, PairExample
-from hf_dual.models.config import TUNED_WEIGHTS, DualConfig, check_languages
+from hf_dual.models.batches import Batch, LogProbs, PairExample
+from hf_dual.models.config import DualConfig
 from hf_dual.models.direction import Direction
 from hf_dual.models.dropout import with_own_masks
+from hf_dual.models.examples import Example
 from hf_dual.models.opening import Opener, is_spread, origins
 from hf_dual.models.prompted import PromptedDirection
 from hf_dual.models.scorers import LanguageModel, Scorer
+from hf_dual.models.settings import TUNED_WEIGHTS, check_languages
+from hf_dual.models.texts import TextPair
 from hf_dual.models.tuned import threads, tokenizing
 from hf_dual.models.tuned.packing import PackedStep
 from hf_dual.runtime.speed import uses_fast_paths
@@ -39,7 +42,7 @@ _FROM_PIPELINE = {"config", "trust_remote_code", "code_revision", "_from_pipelin
 _TERMS = ("log_p_y_given_x", "log_p_x_given_y", "log_p_x", "log_p_y")
 
 
-class DualModel(PreTrainedModel):
+class DualModel(TextPair[Direction, LanguageModel], PreTrainedModel):
     """A pair: the directions P(y|x) and P(x|y), and the language models P̂(x) and P̂(y) that training needs.
 
     Make one with `from_model`, `from_models` or `from_pretrained`. The language models follow the pair from device to
@@ -273,20 +276,9 @@ class DualModel(PreTrainedModel):
         return self.xy.device
 
     @property
-    def directions(self) -> tuple[Direction, Direction]:
-        return self.xy, self.yx
-
-    @property
     def scorers(self) -> tuple[Scorer, ...]:
         """P(y|x), P(x|y) and, where the pair has them, P̂(x) and P̂(y)."""
         return self.xy, self.yx, *self.lms
-
-    def translators(self, tgt_lang: str) -> tuple[Direction, Direction]:
-        """The direction into `tgt_lang`, and the one back."""
-        return (self.xy, self.yx) if self.config.direction(tgt_lang) == self.xy.label else (self.yx, self.xy)
-
-    def language_model(self, lang: str) -> LanguageModel | None:
-        return dict(zip(self.config.languages, self.lms, strict=False)).get(lang)
 
     def with_language_models(self, lms: Sequence[LanguageModel]) -> Self:
         """A pair with these very directions, and with `lms` (source, target) or, if that is empty, none."""

@@ -11,11 +11,11 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.data.languages import english_name
-from hf_dual.data.text import LINE_BREAKS
-from hf_dual.data.words import plain
 from hf_dual.errors import InputError, first_line
-from hf_dual.models.batches import IGNORED, Batch, Example, pad
+from hf_dual.models.batches import IGNORED, Batch, pad
 from hf_dual.models.direction import Direction, Processor
+from hf_dual.models.examples import Example
+from hf_dual.models.texts import TextPrompted, first_lines
 
 SOURCE = "{source}"
 _FOR_CHAT = "Translate this {source_lang} text into {target_lang}. Answer with the translation alone.\n\n{source}"
@@ -79,13 +79,11 @@ def _chat(tokenizer: PreTrainedTokenizerBase, question: str, languages: Sequence
     )
 
 
-class PromptedDirection(Direction):
+class PromptedDirection(TextPrompted, Direction):
     """Its sources are whole prompts, and only the translation's tokens are scored, through the end of its turn.
 
     A translation is one line, so in a search a line break ends it too. `template` comes from `whole_prompt`.
     """
-
-    is_encoder_decoder = False
 
     def __init__(
         self, model: Any, tokenizer: PreTrainedTokenizerBase, template: str, languages: Sequence[str], name: str = "xy"
@@ -96,14 +94,14 @@ class PromptedDirection(Direction):
         # A space belongs to the word after it, so one at the end of the prompt goes to the translation.
         self.before, _, self.after = template.rstrip(" ").partition(SOURCE)
         special = _special_tokens(tokenizer)
-        self._special = re.compile("|".join(re.escape(token) for token in special if len(token) > 1) or "(?!)")
+        self.special = re.compile("|".join(re.escape(token) for token in special if len(token) > 1) or "(?!)")
         is_open = not tokenizer.chat_template and not template.endswith(("\n", *special))
-        self._space = " " * (is_open or template.endswith(" "))
+        self.space = " " * (is_open or template.endswith(" "))
         generation = self.model.generation_config
         listed = generation.eos_token_id if isinstance(generation.eos_token_id, list) else []
         if tokenizer.chat_template:  # a turn may end on another token than EOS
             with suppress(InputError):
-                ending = self._special.search(_chat(tokenizer, "?", languages)[1].partition(_ANSWER)[2])
+                ending = self.special.search(_chat(tokenizer, "?", languages)[1].partition(_ANSWER)[2])
                 self.eos = tokenizer.convert_tokens_to_ids(ending[0]) if ending else self.eos
         self.stops = list(dict.fromkeys([*listed, self.eos]))
         generation.update(do_sample=False, **dict.fromkeys(_OF_A_CHAT.split()))
@@ -112,24 +110,8 @@ class PromptedDirection(Direction):
     def with_model(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Self:
         return type(self)(model, tokenizer, self.template, (self.source_lang, self.target_lang), self.name)
 
-    def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
-        return self._ids([self.before + self._as_text(source) + self.after for source in sources])
-
-    def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
-        """As they are split after the prompt, which for SentencePiece differs from the start of a text."""
-        texts = [self._space * bool(target) + self._as_text(target) for target in targets]
-        lead, *encoded = self._ids([self.after + text for text in ("", *texts)])
-        return [
-            [*(ids[len(lead) :] if ids[: len(lead)] == lead else self._ids([text])[0]), self.eos]
-            for text, ids in zip(texts, encoded, strict=True)
-        ]
-
     def decode(self, sequences: Sequence[list[int]]) -> list[str]:
-        texts = self.tokenizer.batch_decode(list(sequences), skip_special_tokens=True) if sequences else []
-        return [LINE_BREAKS.split(text.strip())[0].strip() for text in texts]
-
-    def fits(self, example: Example) -> bool:
-        return sum(map(len, example)) <= self.max_length
+        return first_lines(self.tokenizer.batch_decode(list(sequences), skip_special_tokens=True) if sequences else [])
 
     def collate_sources(self, sources: Sequence[list[int]], device: torch.device | None = None) -> Batch:
         """Padded on the left, so that all translations start in one column."""
@@ -151,10 +133,6 @@ class PromptedDirection(Direction):
         """No logits are computed for the prompt, where the model can leave them out."""
         saving = {"logits_to_keep": length} if self.model._supports_logits_to_keep() else {}
         return self.model(**inputs, **saving, use_cache=False)
-
-    def length_limit(self, source: list[int]) -> int:
-        own = max(5, self.tokens_per_token) * (len(source) - self._prompt_length) + 10
-        return max(1, min(self.max_new_tokens or own, self.max_length - len(source)))
 
     def output_start(self, longest_source: int) -> int:
         return longest_source
@@ -182,15 +160,7 @@ class PromptedDirection(Direction):
         blank = {*self.stops, self.tokenizer.eos_token_id, *(token for token in lines if not lines[token])}
         return sorted(blank), [token for token in lines if lines[token]]
 
-    @cached_property
-    def _prompt_length(self) -> int:
-        return len(self.encode_sources([""])[0])
-
-    def _as_text(self, text: str) -> str:
-        """A special token in somebody's sentence must not end the turn, so it gets a space inside."""
-        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", plain(text))
-
-    def _ids(self, texts: list[str]) -> list[list[int]]:
+    def bare_ids(self, texts: list[str]) -> list[list[int]]:
         options = {"add_special_tokens": False, "split_special_tokens": False, "verbose": False}
         self.check_embedded(encoded := self.tokenizer(texts, **options)["input_ids"] if texts else [])
         return encoded

@@ -13,13 +13,14 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.data.batching import token_batches
-from hf_dual.data.words import plain
 from hf_dual.errors import InputError
 from hf_dual.models import adapters
 from hf_dual.models.attention import head_attention, recording
 from hf_dual.models.backbones import is_stock_marian, output_columns
-from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, Example, LogProbs, pad
+from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, LogProbs, pad
+from hf_dual.models.examples import Example
 from hf_dual.models.tags import savable
+from hf_dual.models.texts import TextLanguageModel, TextScorer
 from hf_dual.models.tuned import marian, output_layer, prefix_tree, threads, tokenizing
 from hf_dual.runtime.hardware import computes_in_bf16
 from hf_dual.runtime.speed import uses_fast_paths
@@ -44,10 +45,9 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             part.training = training
 
 
-class Scorer(nn.Module):
+class Scorer(TextScorer, nn.Module):
     """Rows of text become examples (`encode`), examples a batch (`collate`), and a batch log-probabilities."""
 
-    encode: Callable[[Sequence[Any]], list[Example]]
     collate: Callable[[Sequence[Example]], Batch]
 
     adapter: adapters.Adapter = None  # peft's wrapper of `model`, which is no submodule
@@ -61,7 +61,7 @@ class Scorer(nn.Module):
         self.model_name: str = model.name_or_path or type(model).__name__
         if tokenizer.eos_token_id is None:
             raise InputError(f"The tokenizer of {self.model_name} has no EOS token.")
-        self.eos: int = tokenizer.eos_token_id
+        self.eos = self.text_eos = tokenizer.eos_token_id
         self.unk: int | None = None if tokenizer.unk_token_id == self.eos else tokenizer.unk_token_id
         self.columns = output_columns(model)
         config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
@@ -143,23 +143,6 @@ class Scorer(nn.Module):
         """The model's own output, with the logits of at least the last `length` positions."""
         return self.model(**inputs, use_cache=False)
 
-    def fits(self, example: Example) -> bool:
-        return max(map(len, example)) <= self.max_length
-
-    def score(self, rows: Sequence[Any]) -> list[float]:
-        """Give each row its log-probability, without dropout.
-
-        Args:
-            rows: `(source, target)` tuples for a direction, or sentences for a language model.
-
-        Returns:
-            For each row, the nats of its whole sentence through EOS, or NaN where it is too long for the model.
-
-        Example:
-            >>> pair.xy.score([("The dog sleeps.", "Der Hund schläft.")])
-        """
-        return self.score_examples(self.encode(rows))
-
     def score_examples(self, examples: Sequence[Example], max_rows: int | None = None) -> list[float]:
         keys = [tuple(map(tuple, example)) for example in examples]
         distinct = {key: example for key, example in zip(keys, examples, strict=True) if self.fits(example)}
@@ -218,17 +201,6 @@ class Scorer(nn.Module):
     def activation_checkpointing_enable(self, *args: Any, **kwargs: Any) -> None:
         self.model.activation_checkpointing_enable(*args, **kwargs)
 
-    def token_ids(
-        self, texts: Sequence[str], role: str = "text", special: bool = True, eos: bool = True
-    ) -> list[list[int]]:
-        """Of the `plain` text. A literal `</s>` or `<pad>` in the text is tokenised as text."""
-        texts, last = [plain(text) for text in texts], self.tokenizer.eos_token_id
-        for token in self._unsplittable:
-            texts = [text.replace(token, f"{token[0]} {token[1:]}") for text in texts]
-        encoded = self.tokenize(texts, role, special) if texts else []
-        self.check_embedded(encoded)
-        return [[*ids, last] if eos and ids[-1:] != [last] else ids for ids in encoded]
-
     def check_embedded(self, encoded: Sequence[Sequence[int]]) -> None:
         """Some published tokenizers have tokens beyond the embeddings, which does no harm until one is used."""
         if self.vocab_size <= self._embedded or getattr(self.tokenizer, "separate_vocabs", False):
@@ -245,33 +217,31 @@ class Scorer(nn.Module):
             ids = dict(zip(distinct, self.tokenize(distinct, role, special), strict=True))
             return [ids[text] for text in texts]
         if uses_fast_paths() and tokenizing.is_plain(self.tokenizer):
-            return tokenizing.encode(self.tokenizer, texts, special, self._works_by_word)
-        options = {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
-        return self.tokenizer(**{role: texts}, add_special_tokens=special, **options)["input_ids"]
+            encoded = tokenizing.encode(self.tokenizer, texts, special, self._works_by_word)
+        else:
+            options = {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
+            encoded = self.tokenizer(**{role: texts}, add_special_tokens=special, **options)["input_ids"]
+        self.check_embedded(encoded)
+        return encoded
 
     @cached_property
     def _works_by_word(self) -> bool:
         return tokenizing.works_by_word(self.tokenizer.backend_tokenizer)
 
     @cached_property
-    def _unsplittable(self) -> list[str]:
+    def unsplittable(self) -> list[str]:
         """Special tokens that the vocabulary itself would match, as T5's does. They need a space inside to be text."""
         tokens = [token for token in (self.tokenizer.eos_token, self.tokenizer.pad_token) if token]
         ids, encoded = self.tokenizer.convert_tokens_to_ids(tokens), self.tokenize(tokens, "text", False)
         return [token for token, own, found in zip(tokens, ids, encoded, strict=True) if own in found]
 
 
-class LanguageModel(Scorer):
+class LanguageModel(TextLanguageModel, Scorer):
     """A causal LM. A row is a sentence, scored from BOS (EOS, where the tokenizer has no BOS) through EOS."""
-
-    is_borrowed = False  # whether its model may be one that a direction trains, and so must not be marked as frozen
 
     @property
     def start(self) -> int:
         return self.tokenizer.eos_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
-
-    def encode(self, rows: Sequence[str]) -> list[Example]:
-        return [Example([], ids) for ids in self.token_ids(rows, special=False)]
 
     def score_distinct(self, examples: list[Example], max_rows: int | None) -> list[float]:
         if uses_fast_paths() and prefix_tree.is_known(self.model):

@@ -20,11 +20,8 @@ import torch
 from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2, set_min_log_level
 from transformers import M2M100Tokenizer, MarianTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_dual.data.words import plain
 from hf_dual.models.tags import savable
 from hf_dual.saving.loading import load_tokenizer
-
-_SHOWN = 12
 
 
 def unknown_characters(tokenizer: PreTrainedTokenizerBase, counts: Counter[str], role: str = "text") -> Counter[str]:
@@ -48,17 +45,6 @@ def unwritable_characters(tokenizer: PreTrainedTokenizerBase, counts: Counter[st
     encoded = tokenizer(text_target=[f"1{one}1" for one in characters], add_special_tokens=False).input_ids
     decoded = tokenizer.batch_decode(encoded, skip_special_tokens=True)
     return Counter({one: counts[one] for one, text in zip(characters, decoded, strict=True) if one not in text})
-
-
-def count_characters(texts: Iterable[str]) -> Counter[str]:
-    return Counter(plain("".join(texts)))
-
-
-def listed(characters: Counter[str]) -> str:
-    """Such as "7 characters (ě ł)"."""
-    shown = " ".join(one if one.isprintable() else f"U+{ord(one):04X}" for one, _ in characters.most_common(_SHOWN))
-    total = characters.total()
-    return f"{total:,} character{'s' * (total != 1)} ({shown}{' …' * (len(characters) > _SHOWN)})"
 
 
 def can_grow(tokenizer: PreTrainedTokenizerBase) -> bool:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, chain, pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from hf_dual.data.mixing import Rows
 from hf_dual.data.request import Pair
 from hf_dual.data.words import Words
 from hf_dual.phrases.corpus import link_words
-from hf_dual.phrases.links import Link
+from hf_dual.phrases.linked import Link, Span
 from hf_dual.runtime.memory import return_freed_memory
 from hf_dual.runtime.speed import gc_disabled
 
@@ -24,15 +23,6 @@ logger = logging.getLogger(__name__)
 _MOST_PAIRS = 30_000  # whose phrases are held
 _CUT_SHARE = 1 / 3  # of the new pairs that are no chains; the others are swaps
 _CHAINED, _CHAINED_WORDS, _NAME_SHARE = 5, 3, 0.3  # the most phrases of a chain, their words, and how many are names
-
-
-class Span(NamedTuple):
-    """A phrase pair, as slices of the words of x and y."""
-
-    x_start: int
-    x_end: int
-    y_start: int
-    y_end: int
 
 
 def phrase_spans(links: Sequence[Link]) -> Iterator[Span]:

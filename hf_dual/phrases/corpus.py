@@ -1,29 +1,20 @@
-"""A corpus with the links between its words, which the phrases, the lexicon and the table all start from."""
+"""Linking the words of a corpus, once for all that needs the links."""
 
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
 
 from hf_dual.data.mixing import Rows, shuffled
 from hf_dual.data.request import Pair
 from hf_dual.data.words import Words, plain, split_words
-from hf_dual.phrases.links import Link, align
+from hf_dual.phrases.linked import LinkedCorpus
+from hf_dual.phrases.links import align
 from hf_dual.runtime.memory import return_freed_memory
 from hf_dual.runtime.speed import gc_disabled
 
 MOST_PAIRS = 100_000
 _MOST_WORDS = 80  # time and memory grow with the square of a sentence's length
-
-
-class LinkedCorpus(NamedTuple):
-    pairs: list[tuple[Words, Words]]
-    links: list[list[Link]]
-
-    def turned(self) -> "LinkedCorpus":
-        """For the other direction."""
-        return LinkedCorpus([(y, x) for x, y in self.pairs], [[(j, i) for i, j in some] for some in self.links])
 
 
 def link_words(rows: Rows, most: int = MOST_PAIRS, known: Sequence[Pair] = ()) -> LinkedCorpus:

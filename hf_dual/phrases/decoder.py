@@ -14,7 +14,7 @@ from itertools import count, islice
 from operator import attrgetter, mul
 from typing import Any, NamedTuple, TypedDict
 
-from hf_dual.phrases.corpus import LinkedCorpus
+from hf_dual.phrases.linked import LinkedCorpus
 from hf_dual.phrases.ngrams import EDGE, START, NgramModel, train_ngrams
 from hf_dual.phrases.table import LONGEST, Features, PhraseTable, count_phrases
 from hf_dual.phrases.tokens import (

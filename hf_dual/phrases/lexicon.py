@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import Any, Self
 
 from hf_dual.data.words import Words, is_mark, plain, split_words
-from hf_dual.phrases.corpus import LinkedCorpus
 from hf_dual.phrases.forms import Forms
+from hf_dual.phrases.linked import LinkedCorpus
 
 _RARE = 10  # a word that has been seen more often is the model's to translate
 _LONGEST = 3  # words of a translation

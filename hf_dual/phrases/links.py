@@ -13,8 +13,7 @@ from torch import Tensor
 from hf_dual.data.batching import token_batches
 from hf_dual.data.words import Words
 from hf_dual.models.batches import pad
-
-Link = tuple[int, int]  # the positions of a word of x and of a word of y
+from hf_dual.phrases.linked import Link
 
 _STEM = 5  # letters; the forms of a word share their counts, which a small corpus needs
 _ROUNDS = 4  # of EM without word order (IBM model 1), and then as many with it (an HMM)

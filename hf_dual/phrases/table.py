@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hf_dual.data.mixing import chunks
-from hf_dual.phrases.bank import Span
 from hf_dual.phrases.forms import Endings, Forms
-from hf_dual.phrases.links import Link
+from hf_dual.phrases.linked import Link, Span
 from hf_dual.phrases.tokens import Tokens
 
 LONGEST = 4  # words on either side of a phrase

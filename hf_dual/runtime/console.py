@@ -5,13 +5,12 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
+from types import ModuleType
 
-import torch
-import transformers
 from tqdm import tqdm
+from wrapt import register_post_import_hook
 
 from hf_dual.errors import InputError, NonFiniteLossError, first_line
-from hf_dual.runtime.processes import is_main_process
 from hf_dual.runtime.terminal import tidying_on_sigterm, write_utf8
 
 Main = Callable[[Sequence[str] | None], None]
@@ -25,16 +24,28 @@ class _Notes(logging.Handler):
         self.warnings: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if is_main_process() and (message := record.getMessage()) not in self.warnings:
+        if _is_main_process() and (message := record.getMessage()) not in self.warnings:
             if is_warning := record.levelno >= logging.WARNING:
                 self.warnings.add(message)
             tqdm.write("warning: " * is_warning + message, sys.stderr)
 
 
+def _is_main_process() -> bool:
+    """Nothing here imports torch or transformers, which an export does without."""
+    processes = sys.modules.get("hf_dual.runtime.processes")
+    return processes is None or processes.is_main_process()
+
+
+def _without_bars(transformers: ModuleType) -> None:
+    transformers.logging.disable_progress_bar()  # it would draw one for each folder loaded or saved
+
+
 def _explanation(error: Exception) -> str:
     if isinstance(error, InputError | NonFiniteLossError | OSError):
         return str(error)
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+    if isinstance(error, ModuleNotFoundError):
+        return f"This needs the module {error.name}, which is not installed. Install hf-dual with its dependencies."
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return (
             f"Out of memory: {first_line(error).partition('. ')[0].rstrip('.')}. Lower --batch_size, or in a recipe "
             "--max_tokens_per_batch and --per_device_eval_batch_size; the run then goes on where it stopped."
@@ -51,7 +62,7 @@ def command(main: Main) -> Callable[..., None]:
         level, handlers = logger.level, logger.handlers
         logger.handlers = [notes]
         logger.setLevel(logging.INFO)
-        transformers.logging.disable_progress_bar()  # it would draw one for each folder loaded or saved
+        register_post_import_hook(_without_bars, "transformers")
         write_utf8()
         try:
             with tidying_on_sigterm():

@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 from huggingface_hub import ModelCardData
 
-from hf_dual.decoding.engines.ctranslate2 import write_converted
 from hf_dual.errors import InputError
+from hf_dual.exported.layout import export_entries
 from hf_dual.models import adapters
 from hf_dual.models.config import DualConfig
 from hf_dual.models.direction import Direction
@@ -16,24 +16,28 @@ from hf_dual.models.pair import DualModel
 from hf_dual.models.prompted import SOURCE, PromptedDirection
 from hf_dual.models.tags import language_ids, savable
 from hf_dual.saving.card import CARD_FILE, origin_metadata
+from hf_dual.saving.converted import export_config, write_pair
 from hf_dual.saving.files import replacing
 
 
-def export(pair: DualModel, folder: Path, dtype: str = "float32", ctranslate2: bool = False) -> list[Path]:
-    """All folders or none. Gives their paths."""
+def export(
+    pair: DualModel, folder: Path, dtype: str = "float32", ctranslate2: bool = False, quantization: str | None = None
+) -> list[Path]:
+    """All of it or nothing. Gives the paths of the plain directions."""
     if any(is_gru(direction.model) for direction in pair.directions):
         raise InputError("The GRU is hf_dual's own model, so it cannot be exported. Use it with hf_dual installed.")
-    names = [f"{start}{label}" for start in ["", "ct2-"][: 1 + ctranslate2] for label in pair.config.directions]
+    config = export_config(pair) if ctranslate2 else None
+    names = export_entries(config) if config else pair.config.directions
     if taken := [folder / name for name in names if (folder / name).exists()]:
         raise InputError(f"{taken[0]} exists already. Choose another --output_dir.")
     with replacing(folder) as scratch:
+        if config:
+            write_pair(pair, config, scratch, quantization)
         for direction in pair.directions:
-            if ctranslate2:
-                write_converted(direction, scratch / f"ct2-{direction.label}")
             model = copy.deepcopy(direction.model) if direction.adapter is None else adapters.merged(direction.adapter)
             direction.save_pretrained(scratch / direction.label, model.to(getattr(torch, dtype)))
             (scratch / direction.label / CARD_FILE).write_text(_card(pair.config, direction), encoding="utf-8")
-    return [folder / name for name in names]
+    return [folder / name for name in pair.config.directions]
 
 
 def _card(config: DualConfig, direction: Direction) -> str:

@@ -12,7 +12,7 @@ from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelet
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalTokenNotFoundError, RepositoryNotFoundError
 
 from hf_dual.errors import InputError, first_line
-from hf_dual.models.config import FROZEN
+from hf_dual.models.settings import FROZEN
 from hf_dual.saving.card import CARD_FILE, FIGURES_FOLDER, PLACEHOLDER, RESULTS_FILE, model_card, read_card
 from hf_dual.saving.loading import locate, read_config
 from hf_dual.saving.names import CONFIG_FILE, LEXICON_FILE

@@ -15,9 +15,10 @@ import xxhash
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedModel
 
 from hf_dual.models import adapters
-from hf_dual.models.config import FROZEN, DualConfig
+from hf_dual.models.config import DualConfig
 from hf_dual.models.opening import Opened, Opener
 from hf_dual.models.scorers import LanguageModel, Scorer
+from hf_dual.models.settings import FROZEN
 from hf_dual.saving import links
 from hf_dual.saving.files import is_hub_id, replacing
 from hf_dual.saving.loading import locate

@@ -11,7 +11,8 @@ from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.errors import InputError, first_line
-from hf_dual.models.config import FORMAT_VERSION, FROZEN, DualConfig, check_settings
+from hf_dual.models.config import DualConfig
+from hf_dual.models.settings import FORMAT_VERSION, FROZEN, MODEL_TYPE, read_settings
 from hf_dual.saving.files import finish_cut_saves, is_hub_id
 from hf_dual.saving.names import CONFIG_FILE
 
@@ -40,22 +41,7 @@ def find_pair(name: str | os.PathLike[str], **hub_options: Any) -> Path:
 
 
 def read_config(folder: Path) -> DualConfig:
-    path = folder / CONFIG_FILE
-    try:
-        settings = json.loads(path.read_text(encoding="utf-8"))
-    except FileNotFoundError:
-        raise InputError(f"{folder} holds no finished pair: it has no {CONFIG_FILE}.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}") from error
-    if not isinstance(settings, dict) or settings.get("model_type") != DualConfig.model_type:
-        raise InputError(f"{path} does not describe a pair. Give the folder that holds both directions.")
-    if type(version := settings.get("format_version")) is int and version > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade hf_dual.")
-    try:
-        check_settings(settings)
-    except InputError as error:
-        raise InputError(f"{path} is damaged: {error}") from error
-    return DualConfig.from_dict(settings)
+    return DualConfig.from_dict(read_settings(folder, MODEL_TYPE, FORMAT_VERSION))
 
 
 def locate(pair: Path, name: str) -> Path:

@@ -6,9 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from hf_dual.errors import InputError
-from hf_dual.saving.loading import locate, read_config
+from hf_dual.exported.layout import export_entries, is_export, read_export_config
 from hf_dual.saving.names import CHECKPOINTS_FOLDER, PLAN_FILE, STAGES_FOLDER, STATE_FILE
-from hf_dual.saving.ownership import saved_entries
 
 
 def check_output(flag: str, output: Path, pairs: Iterable[str], inputs: Iterable[Path] = ()) -> None:
@@ -21,6 +20,12 @@ def check_output(flag: str, output: Path, pairs: Iterable[str], inputs: Iterable
 
 
 def _parts(pair: Path) -> Iterator[Path]:
+    if is_export(pair):
+        yield from (pair / name for name in export_entries(read_export_config(pair)))
+        return
+    from hf_dual.saving.loading import locate, read_config  # which import transformers
+    from hf_dual.saving.ownership import saved_entries
+
     if entries := saved_entries(pair):
         yield from (pair / name for name in (*entries, STATE_FILE, PLAN_FILE, STAGES_FOLDER, CHECKPOINTS_FOLDER))
         yield from (locate(pair, name) for name in read_config(pair).stored_folders)

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from hf_dual.errors import InputError
-from hf_dual.models.config import FROZEN, DualConfig
+from hf_dual.models.config import DualConfig
+from hf_dual.models.settings import FROZEN
 from hf_dual.saving.card import (
     CARD_FILE,
     FIGURES_FOLDER,

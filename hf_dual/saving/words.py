@@ -11,20 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from hf_dual.errors import InputError
-from hf_dual.models.config import DualConfig
-from hf_dual.models.direction import Direction
+from hf_dual.models.texts import TextDirection
 from hf_dual.phrases.decoder import PhraseDecoder
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.saving.names import LEXICON_FILE, PHRASES_FOLDER, TABLE_FILES
 
 
-def write_words(config: DualConfig, directions: Sequence[Direction], folder: Path) -> None:
+def write_words(config: Any, directions: Sequence[TextDirection], folder: Path) -> None:
     """The config is told what there is."""
-    lexicons = {one.label: one.lexicon.as_json() for one in directions if one.lexicon}
-    config.has_lexicon = len(lexicons) == 2
-    if config.has_lexicon:
-        _write(folder / LEXICON_FILE, {"hf_dual lexicons": lexicons})
+    config.has_lexicon = write_lexicons(directions, folder)
     tables = [one.phrases for one in directions if one.phrases]
     config.has_phrase_table = len(tables) == 2
     if config.has_phrase_table:
@@ -35,7 +31,15 @@ def write_words(config: DualConfig, directions: Sequence[Direction], folder: Pat
         config.table_weights = {}
 
 
-def read_words(config: DualConfig, directions: Sequence[Direction], folder: Path) -> None:
+def write_lexicons(directions: Sequence[TextDirection], folder: Path) -> bool:
+    """Gives whether they have them."""
+    lexicons = {one.label: one.lexicon.as_json() for one in directions if one.lexicon}
+    if len(lexicons) == 2:
+        _write(folder / LEXICON_FILE, {"hf_dual lexicons": lexicons})
+    return len(lexicons) == 2
+
+
+def read_words(config: Any, directions: Sequence[TextDirection], folder: Path) -> None:
     """A table takes seconds, so it is read when it is first used."""
     if config.has_lexicon:
 

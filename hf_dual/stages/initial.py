@@ -12,8 +12,8 @@ from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.flags.recipes import SIZE_FLAGS, ModelSettings
 from hf_dual.models.assembly import Text
 from hf_dual.models.backbones import MarianSize
-from hf_dual.models.config import TUNED_WEIGHTS
 from hf_dual.models.pair import DualModel
+from hf_dual.models.settings import TUNED_WEIGHTS
 from hf_dual.models.tokenizer import adopt_tokenizer, train_tokenizer
 from hf_dual.plan.presets import PRESETS
 from hf_dual.plan.stages import PairStage

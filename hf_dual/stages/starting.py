@@ -16,7 +16,8 @@ from hf_dual.errors import InputError
 from hf_dual.flags.checks import check_arguments, check_given
 from hf_dual.flags.reading import Flags, read_flags
 from hf_dual.flags.recipes import MODEL_FLAGS, TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
-from hf_dual.models.config import DualConfig, check_languages
+from hf_dual.models.config import DualConfig
+from hf_dual.models.settings import check_languages
 from hf_dual.plan.document import as_json
 from hf_dual.runtime.launch import check_launch, use_idle_cores
 from hf_dual.runtime.processes import is_main_process, on_every_process, on_main_process

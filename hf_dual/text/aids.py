@@ -52,6 +52,14 @@ def open_memory(data: Any, judge: LanguageJudge, is_forward: bool) -> Memory:
         return Memory(((source, target) for source, target in rows if source and target), judge.languages)
 
 
+def names_languages(name: str, languages: tuple[str, str]) -> bool:
+    """Whether `DATA` says that it has these two."""
+    with suppress(InputError):
+        next(iter(open_corpus(name, request := Request(languages))), None)
+        return request.named >= {*languages}
+    return False
+
+
 def files_of(name: str | os.PathLike[str]) -> list[Path]:
     """Those that `DATA` of this name may be read from."""
     paths = [Path(part).expanduser() for part in os.fspath(name).split("::")]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import regex
 
@@ -10,13 +10,11 @@ from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.reranker import Beams, CandidateScorer
 from hf_dual.decoding.rules import Hypothesis, choose_weights
 from hf_dual.decoding.translation import all_for, decide, helpers_of, search, translate
+from hf_dual.models.texts import TextPair
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.reading import Reader
 from hf_dual.text.sentence import Sentence
 from hf_dual.text.vetting import UNKNOWN, Faults, vetted
-
-if TYPE_CHECKING:
-    from hf_dual.models.pair import DualModel
 
 _BLOCKED = (3, 2, 1)  # the lengths of the token n-grams that may not repeat, in the order in which they are tried
 _LOST_CAPITAL = regex.compile(rf"(?<!\w){UNKNOWN}(?=\p{{Ll}})")
@@ -38,7 +36,7 @@ class Draft:
 class Drafter:
     """The `options` are those of `translate`."""
 
-    def __init__(self, pair: "DualModel", tgt_lang: str, **options: Any) -> None:
+    def __init__(self, pair: TextPair, tgt_lang: str, **options: Any) -> None:
         translate(pair, [], tgt_lang, **options)  # a wrong option is reported now, not after the first input
         self.pair, self.tgt_lang, self.options, self.n_best = pair, tgt_lang, options, options.get("n_best") or 1
         rule, engine = ("alpha", "lm_weight", "length_bonus", "dual"), ("engine", "compute_type", "batch_size")

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hf_dual.data.filters import count_words
 from hf_dual.data.languages import parse_tag
 from hf_dual.data.words import split_words
-
-if TYPE_CHECKING:
-    from hf_dual.models.pair import DualModel
+from hf_dual.models.texts import TextPair
 
 # A sentence must cost so many nats less in the target language, and at most that share of its nats in the source's.
 _NATS, _SHARE = 12.0, 0.85
@@ -20,14 +18,19 @@ _NATS_WITHOUT_NAMES = 3.0
 class LanguageJudge:
     """It asks the pair's language models, or without them py3langid, if that knows both languages."""
 
-    def __init__(self, pair: "DualModel", tgt_lang: str) -> None:
+    def __init__(self, pair: TextPair, tgt_lang: str) -> None:
         direction = pair.translators(tgt_lang)[0]
         self.languages = direction.source_lang, direction.target_lang
+        self._codes = [tag.language if (tag := parse_tag(language)) else "" for language in self.languages]
         self.lexicons = [one.lexicon for one in pair.translators(tgt_lang) if one.lexicon]
         lms = [lm for language in self.languages if (lm := pair.language_model(language))]
         # A larger model finds any text more probable, and one model for both languages cannot tell them apart.
         are_alike = len(lms) == 2 and lms[0].vocab_size == lms[1].vocab_size and not any(lm.is_borrowed for lm in lms)
         self.lms = lms if are_alike and lms[0].model is not lms[1].model else []
+
+    @property
+    def can_tell(self) -> bool:
+        return bool(self.lms or _identifier(frozenset(self._codes)))
 
     def are_translated(self, sentences: Sequence[str]) -> list[bool]:
         """Names say little about the language around them, so the words without a capital must agree."""
@@ -50,9 +53,9 @@ class LanguageJudge:
         """Of each text in the source and in the target language. They are equal where nothing can tell."""
         if self.lms and texts:
             return list(zip(self.lms[0].score(texts), self.lms[1].score(texts), strict=True))
-        source, target = (tag.language if (tag := parse_tag(language)) else "" for language in self.languages)
-        if not (texts and (identifier := _identifier(frozenset([source, target])))):
+        if not (texts and self.can_tell):
             return [(0.0, 0.0)] * len(texts)
+        (source, target), identifier = self._codes, _identifier(frozenset(self._codes))
         return [(scores[source], scores[target]) for scores in (dict(identifier.rank(text)) for text in texts)]
 
 

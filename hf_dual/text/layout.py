@@ -45,14 +45,17 @@ class Layout(NamedTuple):
     sentences: list[Sentence]
 
     def filled(self, translations: Sequence[str]) -> str:
-        """Sentences that had no space between them get one, if they are now in a script with spaces."""
         if all(text == sentence.raw for text, sentence in zip(translations, self.sentences, strict=True)):
             return self.line if self.line.strip() else ""
-        parts = [self.copied[0]]
-        for number, (text, after) in enumerate(zip(translations, self.copied[1:], strict=True), start=1):
-            needs_space = not after and number < len(translations) and not UNSPACED_LETTER.search(text)
-            parts += text, " " if needs_space else after
-        return "".join(parts)
+        return "".join(gap + text for gap, text in zip(self.gaps(translations), [*translations, ""], strict=True))
+
+    def gaps(self, translations: Sequence[str]) -> list[str]:
+        """`copied`, but sentences that had no space between them get one, if they are now in a script with spaces."""
+        gaps = list(self.copied)
+        for number, text in enumerate(translations[:-1], start=1):
+            if not gaps[number] and not UNSPACED_LETTER.search(text):
+                gaps[number] = " "
+        return gaps
 
 
 def lay_out(

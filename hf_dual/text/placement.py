@@ -6,7 +6,7 @@ any model, also one that has never seen markup.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from hf_dual.data.languages import parse_tag
 from hf_dual.data.words import Words, is_mark, split_words
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.word_scores import WordScorer
+from hf_dual.models.texts import TextPair
 from hf_dual.text.reading import Range
 from hf_dual.text.sentence import Mark, Sentence
-
-if TYPE_CHECKING:
-    from hf_dual.models.pair import DualModel
 
 _RESCORED, _LISTED = 5, 200  # of the best ranges by the forward model, so many get the reverse model's opinion
 _NATS, _BAR = 3.0, 0.4  # a loss of so many nats counts 63% of the most, and a word must lose more than the bar
@@ -39,7 +37,7 @@ def relative_position(question: Question) -> Range:
 
 
 class Placer:
-    def __init__(self, pair: "DualModel", tgt_lang: str, choice: EngineChoice) -> None:
+    def __init__(self, pair: TextPair, tgt_lang: str, choice: EngineChoice) -> None:
         self.forward, self.reverse = (WordScorer(direction, choice) for direction in pair.translators(tgt_lang))
         language = parse_tag(self.forward.direction.target_lang)
         self._capitals = {ord("i"): "İ"} if language and language.language in ("tr", "az") else {}

@@ -5,16 +5,13 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from itertools import groupby
 from string import ascii_lowercase
-from typing import TYPE_CHECKING
 
 import regex
 
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.languages import usual_letters
 from hf_dual.data.words import Words, plain
-
-if TYPE_CHECKING:
-    from hf_dual.models.direction import Direction
+from hf_dual.models.texts import TextDirection
 
 Range = tuple[int, int]  # of words; a point lies between two, and its range is empty
 
@@ -26,7 +23,7 @@ _UNKNOWN = 1000  # the tokens of a text that has `<unk>` among them
 
 
 class Reader:
-    def __init__(self, direction: "Direction") -> None:
+    def __init__(self, direction: TextDirection) -> None:
         self.direction = direction
         self._tokens = lru_cache(maxsize=2**16)(self._count_tokens)
         self._character = lru_cache(maxsize=2**14)(self._familiar_character)

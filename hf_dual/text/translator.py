@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from hf_dual.data.request import Pair
 from hf_dual.decoding.rules import Evidence, Hypothesis, Weights, dual_score
+from hf_dual.models.texts import TextPair
 from hf_dual.text.aids import open_glossary, open_memory
 from hf_dual.text.candidates import Drafter
 from hf_dual.text.doubts import Doubt
@@ -17,9 +18,6 @@ from hf_dual.text.placement import Placer
 from hf_dual.text.sentence import Sentence
 from hf_dual.text.spans import SpanFinder
 from hf_dual.text.terms import TermPlacer
-
-if TYPE_CHECKING:
-    from hf_dual.models.pair import DualModel
 
 _SUMMED = ("log_p_y_given_x", "log_p_x_given_y", "log_p_y", "score")
 
@@ -41,7 +39,7 @@ class Result(NamedTuple):
         return self.recalled == len(self.sentences) > 0
 
 
-class _Choices(NamedTuple):
+class Choices(NamedTuple):
     """Of a sentence."""
 
     ranked: list[tuple[bool, Hypothesis]]  # each with whether it is faulty
@@ -54,7 +52,7 @@ class LineTranslator:
 
     def __init__(
         self,
-        pair: "DualModel",
+        pair: TextPair,
         tgt_lang: str,
         split: bool = True,
         protect: str | Iterable[str] = (),
@@ -75,12 +73,15 @@ class LineTranslator:
 
     def translate(self, lines: Sequence[str], has_markup: Sequence[bool] = ()) -> list[Result]:
         """In a line that does not have markup, what looks like a tag or an entity is a word to be kept."""
-        rows = list(zip(lines, has_markup or [True] * len(lines), strict=True))
-        recalled = {row: result for row in rows if self.memory and (result := self._recalled_line(self.memory, *row))}
-        layouts = [self.layout(*row, self.split) for row in rows if row not in recalled]
-        choices = iter(self._choices([sentence for layout in layouts for sentence in layout.sentences]))
-        results = (self._joined(layout, list(islice(choices, len(layout.sentences)))) for layout in layouts)
-        return [recalled.get(row) or next(results) for row in rows]
+        plans = self.plans(list(zip(lines, has_markup or [True] * len(lines), strict=True)))
+        by_line = [plan.sentences if isinstance(plan, Layout) else [] for plan in plans]
+        choices = iter(self.choices([sentence for some in by_line for sentence in some]))
+        return [self.joined(plan, list(islice(choices, len(some)))) for plan, some in zip(plans, by_line, strict=True)]
+
+    def plans(self, rows: list[tuple[str, bool]]) -> list[Layout | Result]:
+        """For each line, with whether it has markup: its sentences, or what the memory has for the whole of it."""
+        recalled = {row: self._recalled_line(self.memory, *row) for row in rows} if self.memory else {}
+        return [recalled.get(row) or self.layout(*row, self.split) for row in rows]
 
     def layout(self, line: str, has_markup: bool = True, split: bool = True) -> Layout:
         return lay_out(line, self.languages[0], self.finder, split, self.drafter.reader, has_markup)
@@ -99,20 +100,20 @@ class LineTranslator:
             return None
         return Result([Hypothesis(text)], set(), [(line, text)], recalled=1)
 
-    def _recalled(self, memory: Memory, sentences: list[Sentence]) -> dict[Sentence, _Choices]:
+    def _recalled(self, memory: Memory, sentences: list[Sentence]) -> dict[Sentence, Choices]:
         texts = {one: one.as_markup(text) for one in sentences if (text := memory.recall(one.raw))}
         bare = [(one, text) for one in sentences if one not in texts and (text := memory.recall_words(one))]
         texts |= zip((sentence for sentence, _ in bare), self.placer.placed(bare), strict=True)
-        return {sentence: _Choices([(False, Hypothesis(text))], set(), True) for sentence, text in texts.items()}
+        return {sentence: Choices([(False, Hypothesis(text))], set(), True) for sentence, text in texts.items()}
 
-    def _choices(self, sentences: list[Sentence]) -> list[_Choices]:
+    def choices(self, sentences: list[Sentence]) -> list[Choices]:
         choices = self._recalled(self.memory, sentences) if self.memory else {}
         waiting = [sentence for sentence in sentences if sentence not in choices]
         words = [sentence.without_names(sentence.text) for sentence in waiting]
         for sentence, text, is_done in zip(waiting, words, self.judge.are_translated(words), strict=True):
             if is_done or (sentence.has_unreadable_words and not any(map(str.isalpha, text))):
                 doubt = Doubt.TRANSLATED if is_done else Doubt.UNREADABLE
-                choices[sentence] = _Choices([(False, Hypothesis(sentence.raw))], {doubt})
+                choices[sentence] = Choices([(False, Hypothesis(sentence.raw))], {doubt})
 
         waiting = [sentence for sentence in waiting if sentence not in choices]
         drafts, n_best = self.drafter.drafts(waiting), self.drafter.n_best
@@ -122,11 +123,13 @@ class LineTranslator:
         for sentence, draft in zip(waiting, drafts, strict=True):
             kept = draft.candidates[:n_best]
             ranked = [(one.is_copy or any(faults), replace(one, text=next(texts))) for one, faults in kept]
-            choices[sentence] = _Choices(ranked, draft.doubts)
+            choices[sentence] = Choices(ranked, draft.doubts)
         return [choices[sentence] for sentence in sentences]
 
-    def _joined(self, layout: Layout, sentences: list[_Choices]) -> Result:
+    def joined(self, layout: Layout | Result, sentences: list[Choices]) -> Result:
         """The best combinations of the sentences' candidates."""
+        if isinstance(layout, Result):
+            return layout
         best: list[tuple[int, float, tuple[Hypothesis, ...]]] = [(0, 0.0, ())]
         for choices in sentences:
             longer = [

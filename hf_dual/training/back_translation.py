@@ -15,8 +15,8 @@ from hf_dual import losses
 from hf_dual.data.mixing import chunks
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.sampling import sample
-from hf_dual.models.batches import Example
 from hf_dual.models.direction import Direction
+from hf_dual.models.examples import Example
 from hf_dual.models.pair import DualModel
 from hf_dual.runtime.processes import map_shared
 from hf_dual.training.arguments import DualSemiArguments

@@ -8,8 +8,9 @@ from hf_dual.data.mixing import Rows
 from hf_dual.data.request import Pair
 from hf_dual.models.batches import PairExample
 from hf_dual.models.pair import DualModel
-from hf_dual.phrases.corpus import LinkedCorpus, link_words, source_words
+from hf_dual.phrases.corpus import link_words, source_words
 from hf_dual.phrases.lexicon import Lexicon
+from hf_dual.phrases.linked import LinkedCorpus
 from hf_dual.runtime.processes import on_main_process
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 from transformers import AutoModelForCausalLM
 
-from hf_dual.models.batches import Example
+from hf_dual.models.examples import Example
 from hf_dual.saving.loading import load_model
 from hf_dual.training.base import SentenceTrainer
 

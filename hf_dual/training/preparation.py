@@ -3,6 +3,7 @@
 import logging
 
 from hf_dual.data import mixing
+from hf_dual.data.characters import count_characters, listed
 from hf_dual.data.words import composed
 from hf_dual.errors import InputError
 from hf_dual.models import tying, vocabulary
@@ -73,9 +74,9 @@ def check_characters(pair: DualModel, rows: mixing.Rows) -> None:
     sample = [] if isinstance(rows, mixing.Stream) else mixing.sample(rows)
     for direction in (one for one in pair.directions if not one.is_extended):
         targets = composed(target for _, target in direction.oriented(sample))
-        lost = vocabulary.unwritable_characters(direction.tokenizer, vocabulary.count_characters(targets))
+        lost = vocabulary.unwritable_characters(direction.tokenizer, count_characters(targets))
         finding = (
-            f"{direction.label} can never write {vocabulary.listed(lost)} of a sample of the training pairs. "
+            f"{direction.label} can never write {listed(lost)} of a sample of the training pairs. "
             "To add them, give the pairs to DualModel.from_models as extend_for."
         )
         if sum(not lost.keys().isdisjoint(target) for target in targets) > _MOST_SPOILT * len(targets):

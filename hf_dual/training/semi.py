@@ -15,7 +15,7 @@ from hf_dual.errors import InputError
 from hf_dual.evaluation.collapse import symptoms
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.losses import smoothed_nll
-from hf_dual.models.batches import Example
+from hf_dual.models.examples import Example
 from hf_dual.models.pair import DualModel
 from hf_dual.phrases.decoder import PhraseDecoder
 from hf_dual.training.arguments import DualSemiArguments

@@ -14,7 +14,7 @@ from hf_dual.cli import score
 from hf_dual.decoding.sampling import sample
 from hf_dual.decoding.translation import translate
 from hf_dual.flags.checks import ALWAYS, WITH_LMS
-from hf_dual.models import direction
+from hf_dual.models import direction, texts
 from hf_dual.models.tuned import output_layer
 from hf_dual.runtime import processes
 
@@ -108,7 +108,7 @@ def batch_sizes(monkeypatch):
 
 
 def test_a_search_holds_no_more_scores_than_its_budget(trained, batch_sizes, monkeypatch):
-    monkeypatch.setattr(direction, "_STEP_SCORES", 6 * trained.xy.vocab_size)
+    monkeypatch.setattr(texts, "_STEP_SCORES", 6 * trained.xy.vocab_size)
     translate(trained, [x for x, _ in PAIRS[:9]], "de", 2, engine="transformers")
     assert batch_sizes == [3, 3, 3]
     gru = new_pair("gru").xy

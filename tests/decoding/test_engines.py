@@ -12,11 +12,10 @@ from pretrained import opus_mt
 
 from hf_dual import DualModel, InputError
 from hf_dual.check.adequacy import score_pairs
-from hf_dual.decoding.engines import conversion
-from hf_dual.decoding.engines import ctranslate2 as ctranslate2_engine
+from hf_dual.decoding.engines import conversion, opening
 from hf_dual.decoding.engines.choice import AUTO, EngineChoice
 from hf_dual.decoding.translation import translate
-from hf_dual.models.batches import Example
+from hf_dual.models.examples import Example
 from hf_dual.models.tuned.prefix_tree import grow_trees
 
 pytestmark = pytest.mark.slow
@@ -106,7 +105,7 @@ def test_auto_falls_back_and_a_demand_is_refused_with_its_reason(trained, monkey
     check(new_pair("gru").xy, "does not convert")
     trained.forward_model.generation_config.no_repeat_ngram_size = 2
     check(trained.xy, "no_repeat_ngram_size")
-    monkeypatch.setattr(ctranslate2_engine, "find_spec", lambda name: None)
+    monkeypatch.setattr(opening, "find_spec", lambda name: None)
     check(trained.yx, r"hf-dual\[ctranslate2\]")
 
 

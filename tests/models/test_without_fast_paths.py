@@ -15,7 +15,7 @@ from children import shrink_models
 
 from hf_dual import DualModel
 from hf_dual.decoding import sampling
-from hf_dual.decoding.engines import ctranslate2
+from hf_dual.decoding.engines import conversion
 from hf_dual.models.tuned import marian, output_layer, prefix_tree, recurrence, threads, tokenizing
 from hf_dual.training import dual
 
@@ -39,7 +39,7 @@ def tuned(monkeypatch):
     watch(tokenizing, "encode")
     watch(sampling, "sample_marian")
     watch(dual, "batcher_with_scores")
-    watch(ctranslate2, "open_engine")
+    watch(conversion, "converted")
     return names
 
 

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 from hf_dual.data.words import composed, split_words
 from hf_dual.phrases.bank import PhraseBank
-from hf_dual.phrases.corpus import LinkedCorpus, link_words
+from hf_dual.phrases.corpus import link_words
 from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
 from hf_dual.phrases.forms import Endings, Forms
 from hf_dual.phrases.lexicon import Lexicon
+from hf_dual.phrases.linked import LinkedCorpus
 from hf_dual.phrases.ngrams import EDGE, START, train_ngrams
 from hf_dual.phrases.table import count_phrases
 from hf_dual.phrases.tokens import to_text, to_tokens

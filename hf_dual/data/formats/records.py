@@ -9,9 +9,6 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-import pyarrow
-from pyarrow import parquet
-
 from hf_dual.data.columns import column_picker, wide_row
 from hf_dual.data.request import Request, Row, beside
 from hf_dual.data.text import MAX_RECORD, SURROGATE, open_bytes
@@ -65,11 +62,14 @@ def _sentence(value: Any, where: str, number: int) -> str:
     raise InputError(f"{where} {number}: expected a sentence as text, but found {str(value)[:60]}.")
 
 
-def arrow_records(batches: Iterable[pyarrow.Table | pyarrow.RecordBatch]) -> Iterator[tuple[int, Any]]:
+def arrow_records(batches: Iterable[Any]) -> Iterator[tuple[int, Any]]:
     return enumerate((record for batch in batches for record in batch.to_pylist()), start=1)
 
 
 def read_parquet(path: Path, request: Request) -> Iterator[Row]:
+    import pyarrow  # which an export does without
+    from pyarrow import parquet
+
     with ExitStack() as stack:
         file: Any = stack.enter_context(open_bytes(path))
         if not isinstance(file, BufferedReader):  # Parquet is read from its end, so it must be unpacked first

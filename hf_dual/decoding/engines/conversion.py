@@ -1,5 +1,6 @@
 """Models in CTranslate2's format: converted once, and cached under a hash of their weights."""
 
+import copy
 import os
 import shutil
 import tempfile
@@ -19,8 +20,8 @@ from transformers import PreTrainedModel
 from hf_dual.errors import InputError, first_line
 from hf_dual.models import adapters
 from hf_dual.models.backbones import EXCLUDED_LOGIT
-from hf_dual.models.batches import Example
 from hf_dual.models.direction import Direction
+from hf_dual.models.examples import Example
 from hf_dual.saving.layout import fingerprint
 
 _CACHED_MODELS, _CACHED_BYTES = 16, 8 * 2**30
@@ -109,8 +110,10 @@ def _convert(direction: Direction, folder: Path, options: dict[str, Any]) -> Any
     return load_folder(folder, **options)
 
 
-def write(direction: Direction, folder: Path, tokens: Sequence[dict[int, str]] = ()) -> None:
-    """With the adapter merged. An export has the source's and the target's `tokens`; otherwise an id is its own token.
+def write(direction: Any, folder: Path, tokens: Sequence[dict[int, str]] = (), quantization: str | None = None) -> None:
+    """A direction or a language model, with the adapter merged.
+
+    An export has the source's and the target's `tokens`; otherwise an id is its own token.
 
     CTranslate2 converts some variants of a family without a word, and then computes something else. So both score one
     example, and a difference is an `InputError`.
@@ -127,8 +130,13 @@ def write(direction: Direction, folder: Path, tokens: Sequence[dict[int, str]] =
         loader = _marian_loader(model, direction.prompt[0], sides, is_export=bool(tokens))
     try:
         example, expected = _example(model.eval(), direction, min(map(len, sides)))
-        _save(loader, model, direction, sides, folder)
+        spec = _specification(loader, model, direction, sides)
+        quantized = copy.deepcopy(spec) if quantization else None
+        _save(spec, folder, None)
         difference = np.abs(np.array(_scores(folder, direction, sides, example)) - expected).max()
+        if quantized:  # only now, since its rounding would hide a fault
+            shutil.rmtree(folder)
+            _save(quantized, folder, quantization)
     except (NotImplementedError, LookupError, AttributeError, ValueError, RuntimeError) as error:
         raise InputError(f"CTranslate2 cannot convert {direction.model_name}: {first_line(error)}") from error
     if not difference < _TOLERANCE:
@@ -156,11 +164,11 @@ def _marian_loader(model: PreTrainedModel, start: int, sides: list[list[str]], i
 
 
 @torch.no_grad()
-def _save(loader: Any, model: PreTrainedModel, direction: Direction, sides: list[list[str]], folder: Path) -> None:
+def _specification(loader: Any, model: PreTrainedModel, direction: Any, sides: list[list[str]]) -> Any:
     if not hasattr(model.config, "normalize_before"):  # which mBART and Pegasus do, whether or not they say so
         model.config.normalize_before = model.config.model_type in ("mbart", "pegasus")
     spec, (read, written) = loader.get_model_spec(model), sides
-    if direction.is_encoder_decoder:
+    if model.config.is_encoder_decoder:
         spec.register_source_vocabulary(read)
         spec.register_target_vocabulary(written)
         start = direction.prompt[0]  # any token stands for the zero vector of one that was dropped
@@ -171,29 +179,42 @@ def _save(loader: Any, model: PreTrainedModel, direction: Direction, sides: list
     spec.config.bos_token = spec.config.eos_token = written[direction.eos]
     unknown = direction.tokenizer.unk_token_id
     spec.config.unk_token = written[direction.eos if unknown is None else unknown]
+    return spec
+
+
+@torch.no_grad()
+def _save(spec: Any, folder: Path, quantization: str | None) -> None:
     spec.validate()
-    spec.optimize()
+    spec.optimize(quantization)
+    # A CPU without VNNI adds two products of 8 bits in 16, which overflows unless the weights have only 7.
+    for name, scale in (variables := spec.variables()).items():
+        if name.endswith("/weight_scale") and not isinstance(scale, str):
+            weight = variables[name.removesuffix("_scale")].numpy()
+            weight[:], scale.numpy()[:] = np.rint(weight / 2), scale.numpy() / 2
     folder.mkdir()
     spec.save(str(folder))
 
 
 @torch.no_grad()
-def _example(model: PreTrainedModel, direction: Direction, tokens: int) -> tuple[Example, list[float]]:
+def _example(model: PreTrainedModel, direction: Any, tokens: int) -> tuple[Example, list[float]]:
     """Of arbitrary tokens, with the log-probability of each token of its target."""
-    ordinary = np.setdiff1d(np.arange(tokens), [direction.eos, direction.pad, *direction.prompt])
+    is_direction = isinstance(direction, Direction)
+    ordinary = np.setdiff1d(
+        np.arange(tokens), [direction.eos, *([direction.pad, *direction.prompt] if is_direction else [])]
+    )
     length = min(_EXAMPLE_TOKENS, direction.max_length // 2 - 2)
     source, target = np.random.default_rng(0).choice(ordinary, (2, length)).tolist()
-    inputs = direction.collate([example := Example(source, target)])
+    inputs = direction.collate([example := Example(source if is_direction else [direction.start], target)])
     del inputs["labels"]
     log_probs = model(**inputs, use_cache=False).logits[0, -length:].log_softmax(dim=1)
     return example, log_probs[range(length), target].tolist()
 
 
-def _scores(folder: Path, direction: Direction, sides: list[list[str]], example: Example) -> list[float]:
+def _scores(folder: Path, direction: Any, sides: list[list[str]], example: Example) -> list[float]:
     source = [sides[0][id_] for id_ in example.source]
-    target = [sides[1][id_] for id_ in direction.prompt[1:] + example.target]
+    target = [sides[1][id_] for id_ in getattr(direction, "prompt", [])[1:] + example.target]
     options = {"compute_type": "float32", "intra_threads": 1}
-    if direction.is_encoder_decoder:
+    if direction.model.config.is_encoder_decoder:
         log_probs = load_folder(folder, **options).score_batch([source], [target])[0].log_probs[:-1]  # it adds EOS
     else:
         log_probs = load_folder(folder, ctranslate2.Generator, **options).score_batch([source + target])[0].log_probs

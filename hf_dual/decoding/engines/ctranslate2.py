@@ -3,21 +3,12 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from functools import cache
-from importlib.util import find_spec
 from itertools import accumulate
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hf_dual.data.batching import token_batches
-from hf_dual.decoding.engines.prompted import PromptedEngine
-from hf_dual.errors import InputError
-from hf_dual.models.backbones import is_dispatched
-from hf_dual.models.batches import BeamHypothesis, Example
-from hf_dual.models.direction import Direction, Tally
-from hf_dual.models.tags import savable
-from hf_dual.models.tuned.search import altering_settings
-from hf_dual.models.vocabulary import all_tokens
+from hf_dual.models.examples import BeamHypothesis, Example
+from hf_dual.models.texts import Tally, TextDirection
 
 Beam = list[tuple[list[int], float]]  # hypotheses with their log-probabilities
 
@@ -26,76 +17,41 @@ _CPU_TOKENS, _CPU_SCORING_TOKENS, _GPU_FACTOR = 2048, 256, 32
 # CTranslate2 stops at `patience` beams' worth of finished hypotheses, and `generate` once no beam looks promising.
 # So the search is left to run on, and its output is cut where `generate` would have stopped.
 _PATIENCE = 2
+_MOST_LOGITS = 2**27
 _LATE_HYPOTHESES = 2  # whose prefixes are scored to find that step
-_STOCK_MODULES = ("torch.nn.", "transformers.")
 
 
-def open_engine(direction: Direction, compute_type: str, caches: bool, is_demanded: bool) -> Any:
-    """None if CTranslate2 cannot run the direction, unless it `is_demanded`."""
-    if obstacle := _obstacle(direction) or _unusual_search(direction):
-        if is_demanded:
-            raise InputError(f"The ctranslate2 engine cannot be used: {obstacle}")
-        return None
-    from hf_dual.decoding.engines.conversion import converted  # which imports the optional package
+class SearchSettings(NamedTuple):
+    """Those of a model's `generate` that CTranslate2 can follow."""
 
-    @cache
-    def model() -> Any:
-        result = converted(direction, compute_type, caches)
-        if isinstance(result, InputError) and is_demanded:
-            raise result
-        return None if isinstance(result, InputError) else result
-
-    if not direction.is_encoder_decoder:
-        return PromptedEngine(direction, model)
-    return None if model() is None else CTranslate2Engine(direction, model())
+    banned: list[list[int]]
+    length_penalty: float
+    stops_early: bool
 
 
-def write_converted(direction: Direction, folder: Path) -> None:
-    """With the tokenizer's own tokens, and with its files."""
-    if obstacle := _obstacle(direction):
-        raise InputError(f"CTranslate2 cannot be used: {obstacle}")
-    from hf_dual.decoding.engines.conversion import write
+class Names:
+    """CTranslate2 takes and gives tokens. A conversion for this process alone has each id as its own token."""
 
-    read = all_tokens(direction.tokenizer)
-    written = direction.tokenizer.target_encoder if getattr(direction.tokenizer, "separate_vocabs", False) else read
-    write(direction, folder, [{id_: token for token, id_ in side.items()} for side in (read, written)])
-    savable(direction.tokenizer).save_pretrained(folder)
+    def read(self, ids: Sequence[int]) -> list[str]:
+        return list(map(str, ids))
 
+    def written(self, ids: Sequence[int]) -> list[str]:
+        return list(map(str, ids))
 
-def _obstacle(direction: Direction) -> str | None:
-    if find_spec("ctranslate2") is None:
-        return "it is not installed. Install hf-dual[ctranslate2]."
-    from hf_dual.decoding.engines.conversion import loader_of  # which imports the optional package
-
-    if not loader_of(model := direction.model):
-        return f"it does not convert a {type(model).__name__}. Use the transformers engine."
-    config, unusual = model.config, list[str]()
-    if hasattr(config, "decoder_attention_heads"):
-        unusual += ["activation_function"] * (config.activation_function not in ("relu", "gelu", "swish", "silu"))
-        unusual += ["decoder_attention_heads"] * (config.decoder_attention_heads != config.encoder_attention_heads)
-    unusual += ["device_map"] * is_dispatched(model)
-    is_changed = any(not type(part).__module__.startswith(_STOCK_MODULES) for part in direction.base.modules())
-    unusual += ["own modules"] * is_changed + [f"device {model.device}"] * (model.device.type not in ("cpu", "cuda"))
-    return f"it cannot follow this model's {unusual[0]}. Use the transformers engine." if unusual else None
-
-
-def _unusual_search(direction: Direction) -> str | None:
-    generation = direction.model.generation_config
-    unusual = altering_settings(direction) + ["early_stopping"] * (generation.early_stopping == "never")
-    return f"it cannot follow this model's {unusual[0]}. Use the transformers engine." if unusual else None
+    def ids(self, written: Sequence[str]) -> list[int]:
+        return list(map(int, written))
 
 
 class CTranslate2Engine:
-    def __init__(self, direction: Direction, model: Any) -> None:
-
-        device, generation = direction.device, direction.model.generation_config
+    def __init__(
+        self, direction: TextDirection, model: Any, settings: SearchSettings, names: Names | None = None
+    ) -> None:
         self.direction, self.eos, self._limit = direction, direction.eos, direction.length_limit
+        self.model, self.names = model, names or Names()
         self.tag = direction.prompt[1:]  # CTranslate2 is given it as the start of every translation
-        self.scale = 1 if device.type == "cpu" else _GPU_FACTOR
-        self.banned = [_tokens(ids) for ids in generation.bad_words_ids or () if ids != [self.eos]]
-        self.length_penalty = 1.0 if generation.length_penalty is None else generation.length_penalty
-        self.stops_early = generation.early_stopping is True
-        self.model = model
+        self.scale = 1 if model.device == "cpu" else _GPU_FACTOR
+        self.banned = [self.names.written(ids) for ids in settings.banned]
+        self.length_penalty, self.stops_early = settings.length_penalty, settings.stops_early
 
     def score_examples(self, examples: Sequence[Example], max_rows: int | None = None) -> list[float]:
         fitting = [example for example in examples if self.direction.fits(example)]
@@ -136,8 +92,8 @@ class CTranslate2Engine:
         pending: deque[tuple[list[int], list[Any]]] = deque()
         for number, batch in enumerate(reversed(batches), start=1):  # the longest first, so the cores end together
             results = self.model.translate_batch(
-                [_tokens(sources[index]) for index in batch],
-                [_tokens(self.tag)] * len(batch) if self.tag else None,
+                [self.names.read(sources[index]) for index in batch],
+                [self.names.written(self.tag)] * len(batch) if self.tag else None,
                 asynchronous=True,
                 beam_size=num_beams,
                 patience=patience,
@@ -156,7 +112,7 @@ class CTranslate2Engine:
                 done, results = pending.popleft()
                 for index, result in zip(done, (result.result() for result in results), strict=True):
                     beams[index] = [
-                        ([*map(int, tokens[len(self.tag) :])], score * len(tokens) ** self.length_penalty)
+                        (self.names.ids(tokens[len(self.tag) :]), score * len(tokens) ** self.length_penalty)
                         for tokens, score in zip(result.hypotheses, result.scores or [0.0], strict=True)
                     ]
                 on_batch(len(done))
@@ -208,16 +164,12 @@ class CTranslate2Engine:
         return (tokens + len(self.tag)) ** self.length_penalty
 
     def score_tokens(self, examples: Sequence[Example], max_rows: int | None = None) -> list[list[float]]:
-        budget = min(self.scale * _CPU_SCORING_TOKENS, self.direction.scoring_tokens)
+        budget = min(self.scale * _CPU_SCORING_TOKENS, _MOST_LOGITS // self.direction.vocab_size)
         batches = token_batches([max(map(len, example)) for example in examples], budget, max_rows)
         running: dict[int, Any] = {}
         for batch in batches:
-            sources = [_tokens(examples[index].source) for index in batch]
-            targets = [_tokens(self.tag + examples[index].target[:-1]) for index in batch]
+            sources = [self.names.read(examples[index].source) for index in batch]
+            targets = [self.names.written(self.tag + examples[index].target[:-1]) for index in batch]
             results = self.model.score_batch(sources, targets, max_input_length=0, asynchronous=True)  # it adds EOS
             running |= dict(zip(batch, results, strict=True))
         return [running[index].result().log_probs[len(self.tag) :] for index in range(len(examples))]
-
-
-def _tokens(ids: list[int]) -> list[str]:
-    return list(map(str, ids))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hf_dual.models.batches import BeamHypothesis
+from hf_dual.models.examples import BeamHypothesis
 from hf_dual.models.tuned.marian import Decoder
 from hf_dual.models.tuned.softmax import log_sum_exp
 

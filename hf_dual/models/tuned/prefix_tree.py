@@ -13,7 +13,7 @@ from transformers import GPT2LMHeadModel, PreTrainedModel
 
 from hf_dual.data.batching import token_batches
 from hf_dual.models.backbones import is_dispatched
-from hf_dual.models.batches import Example
+from hf_dual.models.examples import Example
 from hf_dual.models.tuned.softmax import softmax
 
 if TYPE_CHECKING:

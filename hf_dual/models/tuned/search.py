@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hf_dual.models.backbones import is_stock_marian
-from hf_dual.models.batches import BeamHypothesis
+from hf_dual.models.examples import BeamHypothesis
 from hf_dual.models.tuned.marian import Decoder
 
 if TYPE_CHECKING:

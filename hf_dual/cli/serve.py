@@ -1,0 +1,88 @@
+"""`hf-dual serve`."""
+
+import logging
+import os
+import signal
+import socket
+from argparse import Namespace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from hf_dual.cli import options
+from hf_dual.errors import InputError, require
+
+if TYPE_CHECKING:
+    from hf_dual.serve.guard import Policy
+
+logger = logging.getLogger(__name__)
+
+_MODULES = ("fastapi", "fastapi_offline", "python_multipart", "uvicorn")
+_LONGEST_HEAD = 2**18  # bytes, since some clients put the whole text into the address
+
+
+def run(arguments: Namespace) -> None:
+    if missing := [name.replace("_", "-") for name in _MODULES if not find_spec(name)]:
+        raise InputError(f"The server needs {', '.join(missing)}. Install the extra hf-dual[serve].")
+    import uvicorn
+
+    from hf_dual.serve.api import make_app
+    from hf_dual.serve.routes import Routes
+    from hf_dual.serve.service import Service
+
+    policy = _policy(arguments)
+    with _listening(arguments.host, arguments.port) as listener:
+        pairs = {name: options.open_pair(name, arguments) for name in arguments.pair}
+        search = {name: getattr(arguments, name) for name in ("num_beams", "engine", "compute_type", "batch_size")}
+        service = Service(Routes(pairs, arguments.glossary, arguments.memory or [], **search))
+        # From here on, the notes of the other parts would quote people's text.
+        for name in ("hf_dual", "python_multipart", "uvicorn"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+        for name in (__name__, "hf_dual.serve"):
+            logging.getLogger(name).setLevel(logging.INFO)
+        service.warm_up()
+        config = uvicorn.Config(
+            make_app(service, policy),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            http="h11",
+            ws="none",
+            h11_max_incomplete_event_size=_LONGEST_HEAD,
+        )
+        server, (host, port) = uvicorn.Server(config), listener.getsockname()[:2]
+        # uvicorn finishes the requests in flight, and then hands the signal on to this.
+        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+        logger.info(f"Serving at http://{f'[{host}]' if ':' in host else host}:{port}")
+        try:
+            server.run([listener])
+        finally:
+            service.close()
+
+
+def _policy(arguments: Namespace) -> "Policy":
+    from hf_dual.serve.guard import Policy, is_loopback
+
+    require(arguments, "char_limit file_limit queue_limit", "at least 1", "--")
+    key = os.environ.get("HF_DUAL_API_KEY") if arguments.api_key is None else arguments.api_key
+    key = None if arguments.no_api_key else key
+    if key is not None and not key.strip():
+        raise InputError("The API key is empty. Give --api_key or HF_DUAL_API_KEY a secret, or give --no_api_key.")
+    is_private = not (key or arguments.no_api_key)
+    if is_private and not is_loopback(arguments.host):
+        raise InputError(
+            f"Other machines can reach --host {arguments.host}. Give a key that they must send, as --api_key or "
+            "HF_DUAL_API_KEY, or give --no_api_key to serve anyone."
+        )
+    origins = [origin.rstrip("/").lower() for origin in arguments.allow_origin or ()]
+    if wrong := [origin for origin in origins if origin != "*" and origin.count("/") != 2]:
+        raise InputError(f"--allow_origin takes a site without a path, such as https://example.org; not {wrong[0]}.")
+    return Policy(key, is_private, origins, arguments.char_limit, arguments.file_limit, arguments.queue_limit)
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply would wait 40 ms for its second part
+    return listener

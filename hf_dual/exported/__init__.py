@@ -1,0 +1,1 @@
+"""A pair as `export --ctranslate2` writes it. Nothing here imports torch or transformers."""

@@ -1,0 +1,1 @@
+"""`hf-dual serve`: the HTTP API of LibreTranslate, and a page."""

@@ -1,0 +1,180 @@
+"""From the fields of a request to its reply."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import PureWindowsPath
+from typing import Any, TypeVar
+
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+
+from hf_dual.data.whole import LINE_END
+from hf_dual.documents.formats import FORMATS
+from hf_dual.errors import InputError
+from hf_dual.serve.documents import Download, Downloads, translated_document
+from hf_dual.serve.fields import Between, Check, Sentences, Translate, TranslateFile
+from hf_dual.serve.routes import Detection, Route, Routes
+from hf_dual.serve.scheduler import Scheduler, Task
+from hf_dual.text.layout import Layout
+from hf_dual.text.translator import Choices, Result
+
+Outcome = TypeVar("Outcome")
+
+EXTENSIONS = sorted(f".{name}" for name in FORMATS if name != "text")
+_FILES, _HTML_TEXTS, _HTML_OF_ONE = 4, 32, 8  # that are at work at once; the last is of one request
+_TAG = re.compile(r"<[^<>]*>")
+
+
+class Service:
+    def __init__(self, routes: Routes) -> None:
+        self.routes, self.scheduler, self.downloads, self._files = routes, Scheduler(), Downloads(), 0
+        self._file_threads, self._html_threads = ThreadPoolExecutor(_FILES), ThreadPoolExecutor(_HTML_TEXTS)
+
+    def close(self) -> None:
+        for threads in (self._file_threads, self._html_threads):
+            threads.shutdown()
+        self.scheduler.close()
+
+    def warm_up(self) -> None:
+        """So that no user waits for a conversion or a phrase table, and a damaged one stops the server now."""
+        for route in self.routes.by_languages.values():
+            self.scheduler.submit(route.translated(["a"])).result()
+
+    async def detect(self, text: str) -> list[dict[str, Any]]:
+        (ranked,) = await self._run(self.routes.detected([text]))
+        return [self._detection(one) for one in ranked if one.confidence >= 1]
+
+    async def translate(self, fields: Translate) -> dict[str, Any]:
+        texts, is_html = fields.texts(), fields.format == "html"
+        routes, detections = await self._routes(fields, [_TAG.sub(" ", text) for text in texts] if is_html else texts)
+        ranked = [[text] for text in texts]
+        for route in dict.fromkeys(filter(None, routes)):
+            own = [index for index, one in enumerate(routes) if one is route]
+            some = [texts[index] for index in own]
+            work = self._html(route, some) if is_html else self._run(_ranked(route, some, fields.alternatives))
+            for index, found in zip(own, await work, strict=True):
+                ranked[index] = found
+        reply: dict[str, list[Any]] = {"translatedText": [found[0] for found in ranked]}
+        if detections is not None:
+            reply["detectedLanguage"] = detections
+        if fields.alternatives:
+            reply["alternatives"] = [found[1:] for found in ranked]
+        return reply if isinstance(fields.q, list) else {name: values[0] for name, values in reply.items()}
+
+    async def sentences(self, fields: Sentences) -> dict[str, Any]:
+        (route,), detections = await self._routes(fields, [fields.q])
+        lines = LINE_END.split(fields.q)
+        parts: list[Any] = [fields.q]
+        if route:
+            _, planned = await self._run(route.planned(lines, alternatives=fields.alternatives))
+            by_line = (_parts(plan, choices) for plan, choices in planned)
+            parts = [part for own in by_line for part in ("\n", *own) if part][1:]
+        return {"parts": parts} | ({"detectedLanguage": detections[0]} if detections else {})
+
+    async def check(self, fields: Check, char_limit: int) -> list[dict[str, Any]]:
+        if len(fields.q) != len(fields.translations) or sum(map(len, fields.translations)) > 3 * char_limit:
+            raise InputError(f"Give one translation for each sentence of q, of {3 * char_limit:,} characters in all.")
+        route = self._named_route(fields)
+        back = self.routes.by_languages[route.languages[1].lower(), route.languages[0].lower()]
+        findings = await self._run(route.checked(list(zip(fields.q, fields.translations, strict=True))))
+        returned = await self._run(_ranked(back, fields.translations, 0))
+        return [
+            one.as_json() | {"source": one.source, "translation": one.translation, "backTranslation": text}
+            for one, (text,) in zip(findings, returned, strict=True)
+        ]
+
+    async def translate_file(self, fields: TranslateFile) -> tuple[str, list[dict[str, Any]]]:
+        """The name under which it can be downloaded, and the passages to check."""
+        if not isinstance(fields.file, UploadFile):
+            raise InputError("Invalid request: send the document as the file of a multipart form.")
+        path = PureWindowsPath("".join(filter(str.isprintable, fields.file.filename or "")))  # either kind of slash
+        if (suffix := path.suffix.lower()) not in EXTENSIONS:
+            raise InputError(f"{path.name} is in no format that is supported. Those are {', '.join(EXTENSIONS)}.")
+        route, data = self._named_route(fields), await fields.file.read()
+        self.downloads.check_room()
+        if self._files >= _FILES:
+            raise HTTPException(503, f"The server is busy with {_FILES} documents. Try again soon.")
+        self._files += 1
+        try:
+            content, passages = await translated_document(
+                data, FORMATS[suffix[1:]], path.name, route, self.scheduler, self._file_threads
+            )
+        finally:
+            self._files -= 1
+        token = self.downloads.keep(Download(f"{path.stem[:100]}.{route.languages[1]}{suffix}", content), suffix)
+        return token, [{"place": one.place, "doubts": sorted(map(str, one.doubts))} for one in passages if one.doubts]
+
+    def _run(self, task: Task[Outcome]) -> Awaitable[Outcome]:
+        return asyncio.wrap_future(self.scheduler.submit(task))
+
+    async def _routes(self, fields: Between, texts: list[str]) -> tuple[list[Route | None], list[Any] | None]:
+        """For each text. With "auto", also what was detected."""
+        target = self.routes.code(fields.target)
+        if fields.source.lower() != "auto":
+            return [self.routes.route(self.routes.code(fields.source), target)] * len(texts), None
+        found = [ranked[0] for ranked in await self._run(self.routes.detected(texts, target))]
+        return [self.routes.route(one.language, target) for one in found], list(map(self._detection, found))
+
+    def _named_route(self, fields: Between) -> Route:
+        """Here "auto" needs no detection: it is the one language that is translated into the target."""
+        target = self.routes.code(fields.target)
+        sources = self.routes.targets(target) if fields.source.lower() == "auto" else [self.routes.code(fields.source)]
+        if len(sources) > 1:
+            raise InputError(f"Name the source language, which may be {' or '.join(sources)}.")
+        if not (route := self.routes.route(sources[0], target)):
+            raise InputError("The source and the target language are the same.")
+        return route
+
+    def _detection(self, found: Detection) -> dict[str, Any]:
+        return {"confidence": found.confidence, "language": self.routes.codes[found.language]}
+
+    async def _html(self, route: Route, texts: list[str]) -> list[list[str]]:
+        """The byte-order mark overrules any encoding that the text declares."""
+        room = asyncio.Semaphore(_HTML_OF_ONE)
+
+        async def one(text: str) -> list[str]:
+            async with room:
+                data = text.encode("utf-8-sig")
+                content, _ = await translated_document(data, "html", "q", route, self.scheduler, self._html_threads)
+            return [content.decode("utf-8-sig")]
+
+        tasks = [asyncio.ensure_future(one(text)) for text in texts]
+        try:
+            return await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+
+def _ranked(route: Route, texts: Sequence[str], alternatives: int) -> Task[list[list[str]]]:
+    """Each text's translations, best first, with its own line ends. The n-th has the n-th of each line, if it can."""
+    by_text = [LINE_END.split(text) for text in texts]
+    results = iter((yield from route.translated([line for lines in by_text for line in lines], (), alternatives)))
+    found = []
+    for text, lines in zip(texts, by_text, strict=True):
+        own = list(zip(islice(results, len(lines)), [*LINE_END.findall(text), ""], strict=True))
+        versions = (
+            "".join(result.ranked[rank if rank < len(result.ranked) else 0].text + end for result, end in own)
+            for rank in range(max(len(result.ranked) for result, _ in own))
+        )
+        found.append(list(dict.fromkeys(versions)))
+    return found
+
+
+def _parts(plan: Layout | Result, choices: list[Choices]) -> list[Any]:
+    """Of a line: text that is copied, and between that its sentences."""
+    if isinstance(plan, Result):
+        return [{"source": plan.sentences[0][0], "translations": [plan.text], "doubts": [], "fromMemory": True}]
+    texts = [[one.text for _, one in own.ranked] for own in choices]
+    first, *gaps = plan.gaps([own[0] for own in texts])
+    parts: list[Any] = [first]
+    for sentence, own, translations, gap in zip(plan.sentences, choices, texts, gaps, strict=True):
+        doubts = sorted(map(str, own.doubts))
+        parts += (
+            {"source": sentence.raw, "translations": translations, "doubts": doubts, "fromMemory": own.is_recalled},
+            gap,
+        )
+    return parts
