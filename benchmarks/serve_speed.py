@@ -97,11 +97,11 @@ def latency(translator: LineTranslator, client: Client, lines: list[str]) -> Non
 
 def beside_a_long_text(client: Client, lines: list[str]) -> None:
     with ThreadPoolExecutor(1) as pool:
-        long, waits = pool.submit(timed, partial(client.translate, " ".join(lines)[:50_000])), []
+        long, waits = pool.submit(timed, partial(client.translate, " ".join(lines)[:50_000])), list[float]()
         while not long.done():
             waits.append(timed(partial(client.translate, lines[len(waits) % len(lines)]))[0])
     print(
-        f"Beside a text that takes {long.result()[0]:.0f} s, a sentence takes a median of {1000 * median(waits):.0f} ms, "
+        f"Beside a text of {long.result()[0]:.0f} s, a sentence takes a median of {1000 * median(waits):.0f} ms, "
         f"and at most {1000 * max(waits):.0f}."
     )
 

@@ -25,9 +25,10 @@ from hf_dual.text.language import LanguageJudge
 
 logger = logging.getLogger(__name__)
 
+# With the upper bounds of pyproject.toml.
 PACKAGES = (
-    "ctranslate2 tokenizers babel beautifulsoup4 filelock jinja2 markdown-it-py mdit-py-plugins regex sentencex "
-    "snowballstemmer tqdm wrapt xopen"
+    '"ctranslate2<5" "tokenizers<1" babel beautifulsoup4 filelock jinja2 "markdown-it-py<5" mdit-py-plugins regex '
+    '"sentencex<2" snowballstemmer tqdm wrapt xopen'
 )
 SERVER_PACKAGES = "fastapi fastapi-offline python-multipart uvicorn"
 _PROBES = ["", "A dog , that isn't (12.5%) here .", "Größe  <pad> </s> ½ – “ě” 狗"]
@@ -114,7 +115,7 @@ def _require_equal(scorer: Scorer, ours: Any, theirs: Any) -> None:
 def _card(pair: DualModel, config: ExportConfig) -> str:
     (there, back), packages = config.directions, PACKAGES
     packages += " sentencepiece" * any(part["pieces"] for part in config.parts.values())
-    packages += " py3langid" * (not LanguageJudge(pair, config.target_lang).lms)
+    packages += ' "py3langid<0.5"' * (not LanguageJudge(pair, config.target_lang).lms)
     return f"""---
 {ModelCardData(library_name="ctranslate2", pipeline_tag="translation", **origin_metadata(pair.config)).to_yaml()}
 ---
@@ -125,8 +126,9 @@ This folder is a pair that hf_dual exported for CTranslate2. It needs neither to
 or later, and with a clone of hf_dual in the place of `HF_DUAL`, install it like this:
 
 ```sh
-pip install --no-deps HF_DUAL
 pip install {packages}
+pip install {SERVER_PACKAGES}  # only for the server
+pip install --no-deps HF_DUAL
 ```
 
 Then, in this folder, translate a line or a document:
@@ -139,7 +141,6 @@ hf-dual translate . --to {config.source_lang} --input report.docx --output trans
 To use it in a browser at http://127.0.0.1:5000, or from any client of LibreTranslate:
 
 ```sh
-pip install {SERVER_PACKAGES}
 hf-dual serve .
 ```
 

@@ -75,7 +75,7 @@ class Guard:
         finally:
             self.at_work -= is_work
         # The route's pattern, since a path or a query may hold text, a key or the name of a download.
-        pattern = getattr(scope.get("route"), "path", "-")
+        pattern = getattr(scope.get("route"), "path", "(other)")
         logger.info(f"{pattern} {statuses[0] if statuses else 499} {1000 * (time.perf_counter() - started):.0f} ms")
 
     def _check(self, scope: Scope, is_work: bool) -> None:

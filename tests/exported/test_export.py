@@ -2,11 +2,13 @@
 
 import json
 import re
+import shlex
 import shutil
+import tomllib
 from importlib.metadata import packages_distributions, requires
 
 import pytest
-from builders import ENGLISH, PAIRS, fail, python, size, succeed, write_aligned
+from builders import ENGLISH, PAIRS, ROOT, fail, python, size, succeed, write_aligned
 
 from hf_dual import DualModel, InputError, translate_document
 from hf_dual.decoding.engines.choice import AUTO
@@ -66,13 +68,19 @@ print(json.dumps([[name, getattr(module, "__file__", None) or ""] for name, modu
         return re.match(r"[\w.-]+", name)[0].lower().replace("_", "-").replace(".", "-")
 
     owners = {module: {*map(normal, names)} for module, names in packages_distributions().items()}
-    installed, named = set().union(*owners.values()), f"{PACKAGES} {SERVER_PACKAGES}".split()
+    installed, named = set().union(*owners.values()), [*map(normal, shlex.split(f"{PACKAGES} {SERVER_PACKAGES}"))]
     for package in named:
         needs = (normal(one) for one in requires(package) or () if "extra ==" not in one)
         named += [one for one in needs if one in installed and one not in named]
     optional = {"hf-dual", "setuptools", "lxml", "html5lib", "charset-normalizer", "six", "webencodings"}  # bs4's
     used = [owners[name] for name, path in modules if name in owners and "site-packages" in path]
     assert [names for names in used if names.isdisjoint({*named, *optional})] == []
+
+
+def test_its_readme_has_the_projects_upper_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needs = project["dependencies"] + [one for own in project["optional-dependencies"].values() for one in own]
+    assert set(shlex.split(f"{PACKAGES} {SERVER_PACKAGES}")) <= {re.sub(r">=[\d.]+,?", "", one) for one in needs}
 
 
 def test_int8_is_smaller_and_scores_nearly_alike(folders, tmp_path):
