@@ -22,7 +22,7 @@ from hf_dual.models.examples import Example
 from hf_dual.models.tags import savable
 from hf_dual.models.texts import TextLanguageModel, TextScorer
 from hf_dual.models.tuned import marian, output_layer, prefix_tree, threads, tokenizing
-from hf_dual.runtime.hardware import computes_in_bf16
+from hf_dual.runtime.hardware import computes_in_bf16, without_cudnn_attention
 from hf_dual.runtime.speed import uses_fast_paths
 
 Result = TypeVar("Result")
@@ -38,7 +38,7 @@ def evaluating(module: nn.Module) -> Iterator[None]:
     modes = [(part, part.training) for part in module.modules()]
     module.eval()
     try:
-        with torch.no_grad():
+        with torch.no_grad(), without_cudnn_attention():
             yield
     finally:
         for part, training in modes:

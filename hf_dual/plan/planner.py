@@ -140,8 +140,9 @@ class Planner:
             )
             epochs = presets.GENERATED_LM_EPOCHS if facts.is_generated else presets.lm_epochs(text.tokens)
             stage = self._lasting(stage, self.budget * epochs, text)
-            if not are_needed and stage.max_steps > self.budget * self.recipe.most_lm_steps:
-                stage = replace(stage, max_steps=math.ceil(self.budget * self.recipe.most_lm_steps))
+            most = min(self.budget, presets.MOST_LM_BUDGET) * self.recipe.most_lm_steps
+            if not are_needed and stage.max_steps > most:
+                stage = replace(stage, max_steps=math.ceil(most))
             stages.append(self._finished(stage, given, text))
         return stages
 

@@ -12,6 +12,7 @@ _REFERENCE_TOKENS = 470_000
 FINE_TUNING_LEARNING_RATE, ADAPTER_LEARNING_RATE = 5e-5, 5e-4
 MUON_RATE_FACTOR = 2  # against AdamW's rate for a Marian
 AGREEMENT_STEPS = int(1000 / AGREEMENT_START)  # since a hard corpus needs 1,000 steps to have alignments
+MOST_LM_BUDGET = 2  # with more, they would only learn a small corpus by heart
 # The generated corpus is learnt long before the number of epochs that real text of its size needs.
 GENERATED_EPOCHS, GENERATED_LM_EPOCHS = 9, 2
 

@@ -1,6 +1,7 @@
 """What a device is good at, and how much it holds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import nn
@@ -17,6 +18,17 @@ def computes_in_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).major >= 8
     return device.type == "cpu" and any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+
+
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """torch prefers that kernel on a recent GPU, but it takes a third of a second to plan for each new shape."""
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
 
 
 def fitting_tokens(models: Iterable[nn.Module], vocab_size: int, device: torch.device) -> int:

@@ -23,6 +23,7 @@ from hf_dual.data.mixing import Rows
 from hf_dual.errors import AbandonedError, InputError
 from hf_dual.models.pair import DualModel
 from hf_dual.runtime import workers
+from hf_dual.runtime.hardware import without_cudnn_attention
 from hf_dual.runtime.memory import reuse_freed_memory
 from hf_dual.runtime.processes import check_joined, map_shared, on_main_process, spare_cores
 from hf_dual.runtime.speed import fast_paths
@@ -126,7 +127,8 @@ class SentenceTrainer(Seq2SeqTrainer):
         try:
             with self.signals.deferred(), fast_paths(self.args.fast_paths), workers.allowed(spare_cores()):
                 reuse_freed_memory(self.args.device)
-                return super().train(*args, **kwargs)
+                with without_cudnn_attention():
+                    return super().train(*args, **kwargs)
         finally:
             if hasattr(self.callback_handler.train_dataloader, "close"):
                 self.callback_handler.train_dataloader.close()

@@ -68,7 +68,8 @@ def test_a_search_does_not_wait_for_each_token(trained):
     direction = trained.to("cuda").xy
     source = direction.encode_sources([" ".join(ENGLISH[:4])])
     with direction.generating(max_new_tokens=7), warnings.catch_warnings(record=True) as waits:
-        warnings.simplefilter("always")
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("always", "called a synchronizing")
         torch.cuda.set_sync_debug_mode("warn")
         try:
             direction.search(source, 4)

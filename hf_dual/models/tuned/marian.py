@@ -3,20 +3,16 @@
 Outside `keep_seen` it never reads a tensor on the host, so it does not wait for a GPU.
 """
 
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import MarianMTModel
 
 from hf_dual.models.dropout import dropout
 
 _SHORT = 64  # tokens, up to which two batched products beat the CPU's attention kernel
-# Not cuDNN's kernel, which is planned anew for every shape.
-_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Decoder:
@@ -114,6 +110,5 @@ def _attend(attention: Any, projections: list[Tensor], real: Tensor | None) -> T
         mixed = _drop(attention, scores.softmax(dim=-1)).to(value.dtype) @ value
     else:
         rate = attention.dropout if attention.training else 0.0
-        with sdpa_kernel(_KERNELS) if query.is_cuda else nullcontext():
-            mixed = functional.scaled_dot_product_attention(query, key, value, real, rate, causal)
+        mixed = functional.scaled_dot_product_attention(query, key, value, real, rate, causal)
     return attention.out_proj(mixed.transpose(1, 2).flatten(2))

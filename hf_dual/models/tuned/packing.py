@@ -6,7 +6,7 @@ fixed width, and masks keep them apart. The number of rows follows from the budg
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from hf_dual.models.attention import head_attention
 from hf_dual.models.backbones import is_stock_marian
 from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, LogProbs
 from hf_dual.models.direction import Direction
-from hf_dual.models.tuned.graphs import Replay
+from hf_dual.models.tuned.graphs import Replay, at_once
 from hf_dual.models.tuned.marian import Decoder
 from hf_dual.models.tuned.output_layer import token_log_probs
 
@@ -34,21 +34,22 @@ class PackedRows(nn.Module):
 
     def forward(self, tokens: Tensor, slot: Tensor) -> Tensor:
         """(directions, rows × width, values): a token's two log-probabilities, and then its query and its key."""
-        columns = torch.arange(tokens.shape[-1], device=tokens.device)
+        works = [partial(self._direction, number, own, slot) for number, own in enumerate(tokens)]
+        return torch.stack(at_once(works) if tokens.is_cuda else [work() for work in works])
+
+    def _direction(self, number: int, tokens: Tensor, slot: Tensor) -> Tensor:
+        model, columns = self.models[number], torch.arange(tokens.shape[-1], device=tokens.device)
         positions, is_same = columns % slot, (columns // slot)[:, None] == columns // slot
-        is_earlier, results = is_same.tril()[None, None], []
-        for model, vocabulary, own in zip(self.models, self.columns, tokens, strict=True):
-            sources, inputs, labels = own.clamp(min=0)
-            is_source = (own[0] != IGNORED) | (positions == 0)  # an empty slot needs something to attend to as well
-            decoder = Decoder(model, sources, is_same & is_source[:, None], positions)
-            features = decoder.packed(inputs, positions, is_earlier).flatten(0, 1)
-            head = model.lm_head.weight, model.final_logits_bias[0]
-            values = [torch.stack(token_log_probs(features, *head, labels.flatten(), vocabulary), dim=1)]
-            values[0] = values[0].where(own[2].view(-1, 1) != IGNORED, 0)
-            if self.gives_attention:
-                values += [heads.transpose(1, 2).flatten(2).flatten(0, 1) for heads in decoder.last_cross[:2]]
-            results.append(torch.cat(values, dim=1))
-        return torch.stack(results)
+        sources, inputs, labels = tokens.clamp(min=0)
+        is_source = (tokens[0] != IGNORED) | (positions == 0)  # an empty slot needs something to attend to as well
+        decoder = Decoder(model, sources, is_same & is_source[:, None], positions)
+        features = decoder.packed(inputs, positions, is_same.tril()[None, None]).flatten(0, 1)
+        head = model.lm_head.weight, model.final_logits_bias[0]
+        log_probs = torch.stack(token_log_probs(features, *head, labels.flatten(), self.columns[number]), dim=1)
+        values = [log_probs.where(tokens[2].view(-1, 1) != IGNORED, 0)]
+        if self.gives_attention:
+            values += [heads.transpose(1, 2).flatten(2).flatten(0, 1) for heads in decoder.last_cross[:2]]
+        return torch.cat(values, dim=1)
 
 
 class PackedStep:
