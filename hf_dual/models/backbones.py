@@ -124,10 +124,12 @@ def is_stock_marian(model: PreTrainedModel) -> bool:
         return False
     halves = model.model.encoder, model.model.decoder
     return not any(half.layerdrop or half.gradient_checkpointing for half in halves) and all(
-        type(part).__module__.startswith(_STOCK_MODULES)
-        and not (part._forward_hooks or part._forward_pre_hooks or part._backward_hooks or "forward" in vars(part))
-        for part in model.modules()
+        type(part).__module__.startswith(_STOCK_MODULES) and not is_hooked(part) for part in model.modules()
     )
+
+
+def is_hooked(part: torch.nn.Module) -> bool:
+    return bool(part._forward_hooks or part._forward_pre_hooks or part._backward_hooks or "forward" in vars(part))
 
 
 def draws_only_dropout(model: PreTrainedModel) -> bool:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from hf_dual.models.attention import head_attention
-from hf_dual.models.backbones import is_stock_marian
+from hf_dual.models.backbones import is_hooked, is_stock_marian
 from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, LogProbs
 from hf_dual.models.direction import Direction
 from hf_dual.models.tuned.graphs import Replay, at_once
@@ -60,10 +60,11 @@ class PackedStep:
         self._rows: dict[Any, Callable[[Tensor, Tensor], Tensor]] = {}
 
     @cached_property
-    def suits(self) -> bool:
-        """It is first asked in the first step, when the models are as they will train."""
-        sizes = {(one.model.config.d_model, one.device) for one in self.directions if is_stock_marian(one.model)}
-        return len(sizes) == 1 and all(is_stock_marian(one.model) for one in self.directions)
+    def _parts(self) -> list[nn.Module]:
+        """None unless the models suit. They are first looked at in the first step, when they are as they will train."""
+        models = [direction.model for direction in self.directions]
+        suit = all(map(is_stock_marian, models)) and len({(one.config.d_model, one.device) for one in models}) == 1
+        return [part for model in models for part in model.modules()] if suit else []
 
     def __call__(self, batches: Mapping[str, Batch | None], output_attention: bool = False) -> dict[str, Any]:
         """What the directions would give, by their names; nothing for batches that fit no shape."""
@@ -71,7 +72,7 @@ class PackedStep:
         shapes: list[Any] = [batch[name].shape for batch in given.values() for name in ("input_ids", "labels")]
         sentences, slot = (max(sizes) for sizes in zip(*shapes or [(0, 0)], strict=True))
         width = next((width for width in _WIDTHS if _SLOTS * slot <= width), 0)
-        if not (self.suits and width and 0 < sentences * slot <= self.budget):
+        if not (self._parts and width and 0 < sentences * slot <= self.budget) or any(map(is_hooked, self._parts)):
             return {}
 
         device, rows = next(iter(given.values()))["labels"].device, _row_count(self.budget, width)
