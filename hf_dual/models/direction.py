@@ -42,7 +42,7 @@ _CPU_TOKENS, _ACCELERATOR_TOKENS = 4096, 65_536  # source tokens × beams in one
 _OWN_SEARCH_TOKENS = 16_384  # sentences leave such a batch as they end, which makes a larger one worth while
 
 
-class Direction(TextDirection, Scorer):
+class Direction(Scorer, TextDirection):
     """A view of a model as a translator from one language into another. Two directions may share one model.
 
     `DualModel.from_models` makes the two of a pair, `pair.xy` and `pair.yx`.

@@ -42,7 +42,7 @@ _FROM_PIPELINE = {"config", "trust_remote_code", "code_revision", "_from_pipelin
 _TERMS = ("log_p_y_given_x", "log_p_x_given_y", "log_p_x", "log_p_y")
 
 
-class DualModel(TextPair[Direction, LanguageModel], PreTrainedModel):
+class DualModel(PreTrainedModel, TextPair[Direction, LanguageModel]):
     """A pair: the directions P(y|x) and P(x|y), and the language models P̂(x) and P̂(y) that training needs.
 
     Make one with `from_model`, `from_models` or `from_pretrained`. The language models follow the pair from device to

@@ -79,7 +79,7 @@ def _chat(tokenizer: PreTrainedTokenizerBase, question: str, languages: Sequence
     )
 
 
-class PromptedDirection(TextPrompted, Direction):
+class PromptedDirection(Direction, TextPrompted):
     """Its sources are whole prompts, and only the translation's tokens are scored, through the end of its turn.
 
     A translation is one line, so in a search a line break ends it too. `template` comes from `whole_prompt`.

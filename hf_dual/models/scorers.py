@@ -45,7 +45,7 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             part.training = training
 
 
-class Scorer(TextScorer, nn.Module):
+class Scorer(nn.Module, TextScorer):
     """Rows of text become examples (`encode`), examples a batch (`collate`), and a batch log-probabilities."""
 
     collate: Callable[[Sequence[Example]], Batch]
@@ -236,7 +236,7 @@ class Scorer(TextScorer, nn.Module):
         return [token for token, own, found in zip(tokens, ids, encoded, strict=True) if own in found]
 
 
-class LanguageModel(TextLanguageModel, Scorer):
+class LanguageModel(Scorer, TextLanguageModel):
     """A causal LM. A row is a sentence, scored from BOS (EOS, where the tokenizer has no BOS) through EOS."""
 
     @property

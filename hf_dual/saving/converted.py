@@ -68,7 +68,8 @@ def _settings(scorer: Scorer) -> dict[str, Any]:
         *tokenizer.all_special_tokens,
         *(one.content for one in tokenizer.added_tokens_decoder.values() if one.special),
     }
-    tokens = enumerate(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer)))))  # some have <unk> twice
+    size = tokenizer.backend_tokenizer.get_vocab_size() if tokenizer.is_fast else 0
+    tokens = enumerate(tokenizer.convert_ids_to_tokens(list(range(size))))  # some have <unk> twice
     settings["hidden"] = sorted(
         {*tokenizer.all_special_ids, *(id_ for id_, one in tokens if one in special)} - {scorer.unk}
     )

@@ -25,14 +25,14 @@ def texts(pair, **options):
 
 @pytest.mark.parametrize("family", ["t5", "llm"])
 def test_a_conversion_that_computes_something_else_is_never_used(family, published, monkeypatch, tmp_path):
-    pair, save = DualModel.from_model(published(family), **LANGUAGES), conversion._save
+    pair, save = DualModel.from_model(published(family), **LANGUAGES), conversion._specification
     pair.forward_model.lm_head.weight.data[5] += 0.5  # so that no other test's conversion is in the cache
 
     def wrong(loader, model, *others):
         model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight * 1.1)
-        save(loader, model, *others)
+        return save(loader, model, *others)
 
-    monkeypatch.setattr(conversion, "_save", wrong)
+    monkeypatch.setattr(conversion, "_specification", wrong)
     assert texts(pair) == texts(pair, engine="transformers")
     with pytest.raises(InputError, match="differs by"):
         texts(pair, engine="ctranslate2")
@@ -61,7 +61,7 @@ def test_an_llm_keeps_to_its_bad_words(published):
     engine, sources = EngineChoice("ctranslate2").open(direction), direction.encode_sources(["A dog."])
     banned = engine.search(sources, 1)[0][0].ids[0]
     direction.model.generation_config.bad_words_ids = [[banned]]
-    assert banned not in engine.search(sources, 1)[0][0].ids
+    assert banned not in EngineChoice("ctranslate2").open(direction).search(sources, 1)[0][0].ids
 
 
 @pytest.fixture

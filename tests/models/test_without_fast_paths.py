@@ -50,7 +50,7 @@ def test_a_recipe_with_dropout_ends_alike(arch, corpus, tuned, tmp_path, monkeyp
     succeed("dsl", *corpus, *flags, "--no_fast_paths", "--output_dir", tmp_path / "plain")
     assert not tuned
     succeed("dsl", *corpus, *flags)
-    common = {"log_probs", "score", "side_by_side", "encode", "batcher_with_scores", "open_engine"}
+    common = {"log_probs", "score", "side_by_side", "encode", "batcher_with_scores", "converted"}
     assert tuned == common | {"unroll" if arch == "gru" else "Decoder"}
     assert_close_pairs(tmp_path / "plain", tmp_path / "out")
 
@@ -75,4 +75,4 @@ def test_the_commands_answer_alike(pair_folder, data, tuned):
         ]
 
     text, gaps = answers("--no_fast_paths")
-    assert not tuned and answers() == (text, pytest.approx(gaps, abs=1e-3)) and "open_engine" in tuned
+    assert not tuned and answers() == (text, pytest.approx(gaps, abs=1e-3)) and "converted" in tuned
