@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from hf_dual.models.examples import BeamHypothesis
 from hf_dual.models.tuned.marian import Decoder
-from hf_dual.models.tuned.softmax import linear, log_sum_exp
+from hf_dual.models.tuned.softmax import log_sum_exp
 
 if TYPE_CHECKING:
     from hf_dual.models.direction import Direction
@@ -39,7 +39,7 @@ def search_marian(direction: "Direction", sources: list[list[int]], size: int) -
     history = found = numbers.new_full((len(sources), size, 1), direction.prompt[0])
     for length in count(1):
         features = decoder.branch(history[..., -1], length - 1, sees)
-        scores = linear(features, model.lm_head.weight, model.final_logits_bias[0]).float()
+        scores = functional.linear(features, model.lm_head.weight, model.final_logits_bias[0]).float()
         scores += (totals - log_sum_exp(scores))[..., None]
         if length in lasts:
             scores.masked_fill_((limits == length)[:, None, None] & is_not_eos, -torch.inf)

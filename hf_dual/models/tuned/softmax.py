@@ -31,7 +31,7 @@ def softmax(
     rows = torch.arange(len(columns), device=columns.device) if rows is None else rows
     is_float32 = features.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     if features.is_cpu and is_float32 and features.shape[1] <= _NARROW:
-        bits = linear(features / _NATS, weight, None if bias is None else bias / _NATS)
+        bits = functional.linear(features / _NATS, weight, None if bias is None else bias / _NATS)
         picked, sums = bits[rows, columns] * _NATS, bits.exp2_().sum(dim=1)
         if _are_ordinary(log_sums := sums.log()):
             return Softmax(bits, sums, log_sums, picked)
@@ -39,15 +39,6 @@ def softmax(
     terms = logits.softmax(dim=1, dtype=torch.float32)
     log_sums = logits.amax(dim=1).float() - terms.amax(dim=1).log()
     return Softmax(terms, torch.ones_like(log_sums), log_sums, logits[rows, columns].float())
-
-
-def linear(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """A new Marian has a bias only for `<pad>`. On a CPU, writing the other zeros takes a fifth of the product's time."""
-    if bias is None or not bias.is_cpu or bias[:-1].any():
-        return functional.linear(features, weight, bias)
-    logits = functional.linear(features, weight)
-    logits[..., -1] += bias[-1]
-    return logits
 
 
 def log_sum_exp(logits: Tensor) -> Tensor:
