@@ -35,6 +35,9 @@ class Route:
         self.languages, self.beams = self.translator.languages, options["num_beams"] or pair.config.num_beams
         options |= {"glossary": self.translator.glossary, "memory": self.translator.memory}
         self._ranking = cache(lambda n_best: LineTranslator(pair, tgt_lang, **options, n_best=n_best))
+        direction = pair.translators(tgt_lang)[0]
+        if (engine := self.translator.drafter.engine.open(direction)) is not direction:
+            direction.engine = engine  # for good, which saves hashing the weights for every batch
         self._checker = checker_for(self.translator)
         # Or else it would take them from the first user's text.
         self._checker.thresholds = self._checker.thresholds or evidence.THRESHOLDS

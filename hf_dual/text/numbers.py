@@ -19,7 +19,7 @@ NUMBER = regex.compile(rf"(?P<minus>(?<![^\s(\[=:])[-−–])?(?P<digits>(?:{_GR
 _THOUSANDS = regex.compile(r"[1-9]\d{0,2}(?P<mark>[.,])(?:\d{2,3}(?P=mark))*\d{3}(?:(?!(?P=mark))[.,]\d+)?")
 _AFTERNOON = regex.compile(r"\s?p\.?m\b", regex.IGNORECASE)
 _MAY_BE_A_WORD = regex.compile(r"1?\d|\d0")
-_SIGNS = r"[[\p{Sm}\p{No}§¶†‡‰]--\p{ASCII}--[−]]"
+_SIGNS = r"[[\p{Sm}\p{No}§¶†‡‰℃℉№\u3371-\u33df]--\p{ASCII}--[−]]"  # with units of one character, such as ㎡
 SIGN = regex.compile(_SIGNS, regex.VERSION1)
 # Numbers and signs with only marks between them, such as a telephone number or "≤ 5".
 _FIGURE = rf"(?:(?<![^\s(\[=:])[-−–](?=\d))?(?:\d|{_SIGNS})(?:[-–/.,:'’ ]?(?:\d|{_SIGNS}))*"

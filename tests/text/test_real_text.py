@@ -22,7 +22,8 @@ def texts(translator, *lines):
 
 
 @pytest.mark.parametrize(
-    "figure", ["4827", "03591 550-102", "-5", "0.05", "1,250.5", "≤ 5", "1½", "§ 12", "m²", "A4", "7"]
+    "figure",
+    ["4827", "03591 550-102", "-5", "0.05", "1,250.5", "≤ 5", "1½", "§ 12", "m²", "№ 4", "21 ℃", "9 ㎡", "A4", "7"],
 )
 def test_a_pair_that_has_seen_no_figure_keeps_it(translator, figure):
     (result,) = translator.translate([f"The dog sees {figure} cats."])
