@@ -50,8 +50,8 @@ def test_a_recipe_with_dropout_ends_alike(arch, corpus, tuned, tmp_path, monkeyp
     succeed("dsl", *corpus, *flags, "--no_fast_paths", "--output_dir", tmp_path / "plain")
     assert not tuned
     succeed("dsl", *corpus, *flags)
-    common = {"log_probs", "score", "side_by_side", "encode", "batcher_with_scores", "converted"}
-    assert tuned == common | {"unroll" if arch == "gru" else "Decoder"}
+    common = {"log_probs", "score", "side_by_side", "encode", "batcher_with_scores"}
+    assert tuned == common | ({"unroll"} if arch == "gru" else {"Decoder", "converted"})
     assert_close_pairs(tmp_path / "plain", tmp_path / "out")
 
 

@@ -4,7 +4,7 @@
 """
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -59,24 +59,6 @@ class Replay:
             self.of_weights = backward(output, self.of_output)
         torch.cuda.set_rng_state(random_state)
         self.inputs, self.output = inputs, output.detach()
-
-
-def at_once(works: Sequence[Callable[[], Tensor]]) -> list[Tensor]:
-    """A recording gives each a stream, since a small model's kernels leave most of a GPU idle.
-
-    They may share only the weights and the inputs, as any other tensor could be freed while one of them still reads it.
-    """
-    if torch.compiler.is_compiling() or not torch.cuda.is_current_stream_capturing():
-        return [work() for work in works]
-    main, streams, others = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in works[1:]], []
-    for stream, work in zip(streams, works[1:], strict=True):
-        stream.wait_stream(main)
-        with torch.cuda.stream(stream):
-            others.append(work())
-    first = works[0]()
-    for stream in streams:
-        main.wait_stream(stream)
-    return [first, *others]
 
 
 class _Replayed(torch.autograd.Function):

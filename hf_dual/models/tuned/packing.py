@@ -6,7 +6,7 @@ fixed width, and masks keep them apart. The number of rows follows from the budg
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from hf_dual.models.attention import head_attention
 from hf_dual.models.backbones import is_hooked, is_stock_marian
 from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, LogProbs
 from hf_dual.models.direction import Direction
-from hf_dual.models.tuned.graphs import Replay, at_once
+from hf_dual.models.tuned.graphs import Replay
 from hf_dual.models.tuned.marian import Decoder
 from hf_dual.models.tuned.output_layer import token_log_probs
 
@@ -34,8 +34,7 @@ class PackedRows(nn.Module):
 
     def forward(self, tokens: Tensor, slot: Tensor) -> Tensor:
         """(directions, rows × width, values): a token's two log-probabilities, and then its query and its key."""
-        works = [partial(self._direction, number, own, slot) for number, own in enumerate(tokens)]
-        return torch.stack(at_once(works) if tokens.is_cuda else [work() for work in works])
+        return torch.stack([self._direction(number, own, slot) for number, own in enumerate(tokens)])
 
     def _direction(self, number: int, tokens: Tensor, slot: Tensor) -> Tensor:
         model, columns = self.models[number], torch.arange(tokens.shape[-1], device=tokens.device)
