@@ -112,6 +112,10 @@ def translate_document(
     )
     with writing_bytes(target) as file:
         file.write(result)
+    return doubtful(passages)
+
+
+def doubtful(passages: Iterable[Passage]) -> list[dict[str, Any]]:
     return [{"place": one.place, "doubts": sorted(map(str, one.doubts))} for one in passages if one.doubts]
 
 

@@ -1,11 +1,10 @@
 """An export as a pair: its two directions and its language models, on CTranslate2."""
 
-import math
 import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +47,7 @@ class ExportedScorer(TextScorer):
         return list(map(without_loose_spaces, texts)) if self.cleans_up else texts
 
     def score_examples(self, examples: Sequence[Example], max_rows: int | None = None) -> list[float]:
-        scores = map(math.fsum, self.score_tokens([example for example in examples if self.fits(example)], max_rows))
-        return [next(scores) if self.fits(example) else math.nan for example in examples]
+        return self.summed(examples, partial(self.score_tokens, max_rows=max_rows))
 
     def score_tokens(self, examples: Sequence[Example], max_rows: int | None = None) -> list[list[float]]:
         """For a decoder-only model, which reads the source and goes on with the target."""

@@ -20,7 +20,8 @@ class Vocabulary(Names):
 
     def __init__(self, folder: Path) -> None:
         paths = sorted(folder.glob("*vocabulary.json"))  # the source's and the target's, or one for both
-        self.source, self.target = (json.loads(paths[side].read_bytes()) for side in (0, -1))
+        sides = [json.loads(path.read_bytes()) for path in paths]
+        self.source, self.target = sides[0], sides[-1]
         self.target_ids = {token: id_ for id_, token in enumerate(self.target)}
 
     def read(self, ids: Sequence[int]) -> list[str]:

@@ -20,14 +20,14 @@ from hf_dual.models.backbones import is_stock_marian, output_columns
 from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, LogProbs, pad
 from hf_dual.models.examples import Example
 from hf_dual.models.tags import savable
-from hf_dual.models.texts import TextLanguageModel, TextScorer
+from hf_dual.models.texts import MOST_LOGITS, TextLanguageModel, TextScorer
 from hf_dual.models.tuned import marian, output_layer, prefix_tree, threads, tokenizing
 from hf_dual.runtime.hardware import computes_in_bf16, without_cudnn_attention
 from hf_dual.runtime.speed import uses_fast_paths
 
 Result = TypeVar("Result")
 
-_CPU_SCORING_TOKENS, _MAX_LOGITS = 1024, 2**27
+_CPU_SCORING_TOKENS = 1024
 _LEAST_FOR_BF16 = 2 * 10**7  # parameters
 _DEFAULT_POSITIONS = 512  # for a model and a tokenizer that both state no limit
 
@@ -191,7 +191,7 @@ class Scorer(nn.Module, TextScorer):
     @property
     def scoring_tokens(self) -> int:
         """In one batch: on a CPU few enough to stay in its cache, and anywhere few enough for their logits to fit."""
-        return min(_CPU_SCORING_TOKENS if self.device.type == "cpu" else 16_384, _MAX_LOGITS // self.vocab_size)
+        return min(_CPU_SCORING_TOKENS if self.device.type == "cpu" else 16_384, MOST_LOGITS // self.vocab_size)
 
     def save_pretrained(self, folder: str | os.PathLike[str], model: PreTrainedModel = None, **options: Any) -> None:
         """`model` is saved in place of its own: the base, or the two merged."""

@@ -4,6 +4,7 @@ Decoding, translating and checking know only these classes. `DualModel` fills th
 export with CTranslate2's.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -21,6 +22,7 @@ from hf_dual.phrases.lexicon import Lexicon
 Side = TypeVar("Side")
 Tally = Callable[[int], object]  # is told the size of each batch that is done
 
+MOST_LOGITS = 2**27  # in one batch that is scored
 _STEP_SCORES = 2**26  # each step of a search holds several scores for every beam and token of the vocabulary
 
 
@@ -43,6 +45,13 @@ class TextScorer:
 
     def score_examples(self, examples: Sequence[Example], max_rows: int | None = None) -> list[float]:
         raise NotImplementedError
+
+    def summed(
+        self, examples: Sequence[Example], score_tokens: Callable[[list[Example]], list[list[float]]]
+    ) -> list[float]:
+        """Each example's log-probability from those of its tokens, or NaN where it is too long for the model."""
+        scores = map(math.fsum, score_tokens([example for example in examples if self.fits(example)]))
+        return [next(scores) if self.fits(example) else math.nan for example in examples]
 
     @cached_property
     def unsplittable(self) -> list[str]:

@@ -22,7 +22,7 @@ def computes_in_bf16(device: torch.device) -> bool:
 
 @contextmanager
 def without_cudnn_attention() -> Iterator[None]:
-    """torch prefers that kernel on a recent GPU, but it takes a third of a second to plan for each new shape."""
+    """torch prefers that kernel on a recent GPU, but it is planned anew for every shape."""
     was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
     torch.backends.cuda.enable_cudnn_sdp(False)
     try:

@@ -98,9 +98,10 @@ def _check_tokens(pair: DualModel, exported: ExportedPair) -> None:
     texts = [*_PROBES, *map(sample_words, pair.config.languages)]
     rows = list(zip(texts, texts, strict=True))
     for ours, theirs in zip(pair.directions, exported.directions, strict=True):
-        targets = [[id_ for id_ in target if id_ != ours.unk] for _, target in ours.encode(rows)]
+        examples = ours.encode(rows)
+        targets = [[id_ for id_ in target if id_ != ours.unk] for _, target in examples]
         written = ([text.split() for text in one.decode(targets)] for one in (ours, theirs))
-        _require_equal(ours, (ours.encode(rows), next(written)), (theirs.encode(rows), next(written)))
+        _require_equal(ours, (examples, next(written)), (theirs.encode(rows), next(written)))
     for lm, other in zip(pair.lms, exported.lms, strict=False):
         _require_equal(lm, *([example.target for example in one.encode(texts)] for one in (lm, other)))
 

@@ -65,7 +65,7 @@ class Guard:
             self._check(scope, is_work)
             await self.app(scope, self._limited(scope, receive), sending)
         except ClientDisconnect:
-            statuses.append(499)  # as nginx logs it
+            pass  # it is logged as 499, as nginx does
         except HTTPException as error:
             await refusal(error.status_code, error.detail)(scope, receive, sending)
         except Exception as error:  # whose message may quote the text

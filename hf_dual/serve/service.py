@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from hf_dual.data.whole import LINE_END
 from hf_dual.documents.formats import FORMATS
+from hf_dual.documents.translation import doubtful
 from hf_dual.errors import InputError
 from hf_dual.serve.documents import Download, Downloads, translated_document
 from hf_dual.serve.fields import Between, Check, Sentences, Translate, TranslateFile
@@ -105,7 +106,7 @@ class Service:
         finally:
             self._files -= 1
         token = self.downloads.keep(Download(f"{path.stem[:100]}.{route.languages[1]}{suffix}", content), suffix)
-        return token, [{"place": one.place, "doubts": sorted(map(str, one.doubts))} for one in passages if one.doubts]
+        return token, doubtful(passages)
 
     def _run(self, task: Task[Outcome]) -> Awaitable[Outcome]:
         return asyncio.wrap_future(self.scheduler.submit(task))

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from hf_dual.runtime.hardware import computes_in_bf16
+
 _MOMENTUM = 0.95
 _POLYNOMIAL = 3.4445, -4.775, 2.0315  # five applications bring every singular value near 1
 
@@ -62,7 +64,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
         return orthogonalised(matrices.mT).mT
     a, b, c = _POLYNOMIAL
     matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
-    if matrices.is_cuda and torch.cuda.get_device_properties(matrices.device).major >= 8:
+    if matrices.is_cuda and computes_in_bf16(matrices.device):
         matrices = matrices.bfloat16()  # which is exact enough, as the result is only about orthogonal
     for _ in range(5):
         gram = matrices @ matrices.mT

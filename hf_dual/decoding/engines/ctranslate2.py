@@ -1,14 +1,14 @@
 """The CTranslate2 engine. It finds the candidates that `generate` finds, several times faster."""
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from hf_dual.data.batching import token_batches
 from hf_dual.models.examples import BeamHypothesis, Example
-from hf_dual.models.texts import Tally, TextDirection
+from hf_dual.models.texts import MOST_LOGITS, Tally, TextDirection
 
 Beam = list[tuple[list[int], float]]  # hypotheses with their log-probabilities
 
@@ -17,7 +17,6 @@ _CPU_TOKENS, _CPU_SCORING_TOKENS, _GPU_FACTOR = 2048, 256, 32
 # CTranslate2 stops at `patience` beams' worth of finished hypotheses, and `generate` once no beam looks promising.
 # So the search is left to run on, and its output is cut where `generate` would have stopped.
 _PATIENCE = 2
-_MOST_LOGITS = 2**27
 _LATE_HYPOTHESES = 2  # whose prefixes are scored to find that step
 
 
@@ -54,9 +53,7 @@ class CTranslate2Engine:
         self.length_penalty, self.stops_early = settings.length_penalty, settings.stops_early
 
     def score_examples(self, examples: Sequence[Example], max_rows: int | None = None) -> list[float]:
-        fitting = [example for example in examples if self.direction.fits(example)]
-        scores = map(math.fsum, self.score_tokens(fitting, max_rows))
-        return [next(scores) if self.direction.fits(example) else math.nan for example in examples]
+        return self.direction.summed(examples, partial(self.score_tokens, max_rows=max_rows))
 
     def search(
         self,
@@ -164,7 +161,7 @@ class CTranslate2Engine:
         return (tokens + len(self.tag)) ** self.length_penalty
 
     def score_tokens(self, examples: Sequence[Example], max_rows: int | None = None) -> list[list[float]]:
-        budget = min(self.scale * _CPU_SCORING_TOKENS, _MOST_LOGITS // self.direction.vocab_size)
+        budget = min(self.scale * _CPU_SCORING_TOKENS, MOST_LOGITS // self.direction.vocab_size)
         batches = token_batches([max(map(len, example)) for example in examples], budget, max_rows)
         running: dict[int, Any] = {}
         for batch in batches:

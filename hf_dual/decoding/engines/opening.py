@@ -28,7 +28,7 @@ def open_engine(direction: Direction, compute_type: str, caches: bool, is_demand
     is_worth_it = direction.device.type == "cpu" and direction.model.num_parameters() < _MOST_PARAMETERS
     if not (is_demanded or (is_worth_it and uses_fast_paths())):
         return None
-    if obstacle := _obstacle(direction) or unusual_search(direction):
+    if obstacle := _obstacle(direction) or _unusual_search(direction):
         if is_demanded:
             raise InputError(f"The ctranslate2 engine cannot be used: {obstacle}")
         return None
@@ -75,7 +75,7 @@ def _obstacle(direction: Scorer) -> str | None:
     return f"it cannot follow this model's {unusual[0]}. Use the transformers engine." if unusual else None
 
 
-def unusual_search(direction: Direction) -> str | None:
+def _unusual_search(direction: Direction) -> str | None:
     generation = direction.model.generation_config
     unusual = altering_settings(direction) + ["early_stopping"] * (generation.early_stopping == "never")
     return f"it cannot follow this model's {unusual[0]}. Use the transformers engine." if unusual else None

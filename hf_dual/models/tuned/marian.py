@@ -68,9 +68,8 @@ class Decoder:
         _, heads, length, width = self.targets[0][0].shape
         is_seen = sees[..., :length].any(dim=1)
         tokens = (~is_seen).argsort(dim=1, stable=True)[:, : int(is_seen.sum(dim=1).max())]
-        index = (rows[:, None, None] * heads + torch.arange(heads, device=rows.device)[:, None]) * length + tokens[
-            :, None
-        ]
+        starts = (rows[:, None, None] * heads + torch.arange(heads, device=rows.device)[:, None]) * length
+        index = starts + tokens[:, None]
         self.targets = [[functional.embedding(index, part.reshape(-1, width)) for part in kv] for kv in self.targets]
         if len(rows) < len(self.real):
             self.real, self.sources = self.real[rows], [[part[rows] for part in kv] for kv in self.sources]

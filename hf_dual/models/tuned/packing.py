@@ -34,21 +34,21 @@ class PackedRows(nn.Module):
 
     def forward(self, tokens: Tensor, slot: Tensor) -> Tensor:
         """(directions, rows × width, values): a token's two log-probabilities, and then its query and its key."""
-        return torch.stack([self._direction(number, own, slot) for number, own in enumerate(tokens)])
-
-    def _direction(self, number: int, tokens: Tensor, slot: Tensor) -> Tensor:
-        model, columns = self.models[number], torch.arange(tokens.shape[-1], device=tokens.device)
+        columns = torch.arange(tokens.shape[-1], device=tokens.device)
         positions, is_same = columns % slot, (columns // slot)[:, None] == columns // slot
-        sources, inputs, labels = tokens.clamp(min=0)
-        is_source = (tokens[0] != IGNORED) | (positions == 0)  # an empty slot needs something to attend to as well
-        decoder = Decoder(model, sources, is_same & is_source[:, None], positions)
-        features = decoder.packed(inputs, positions, is_same.tril()[None, None]).flatten(0, 1)
-        head = model.lm_head.weight, model.final_logits_bias[0]
-        log_probs = torch.stack(token_log_probs(features, *head, labels.flatten(), self.columns[number]), dim=1)
-        values = [log_probs.where(tokens[2].view(-1, 1) != IGNORED, 0)]
-        if self.gives_attention:
-            values += [heads.transpose(1, 2).flatten(2).flatten(0, 1) for heads in decoder.last_cross[:2]]
-        return torch.cat(values, dim=1)
+        is_earlier, results = is_same.tril()[None, None], []
+        for model, vocabulary, own in zip(self.models, self.columns, tokens, strict=True):
+            sources, inputs, labels = own.clamp(min=0)
+            is_source = (own[0] != IGNORED) | (positions == 0)  # an empty slot needs something to attend to as well
+            decoder = Decoder(model, sources, is_same & is_source[:, None], positions)
+            features = decoder.packed(inputs, positions, is_earlier).flatten(0, 1)
+            head = model.lm_head.weight, model.final_logits_bias[0]
+            log_probs = torch.stack(token_log_probs(features, *head, labels.flatten(), vocabulary), dim=1)
+            values = [log_probs.where(own[2].view(-1, 1) != IGNORED, 0)]
+            if self.gives_attention:
+                values += [heads.transpose(1, 2).flatten(2).flatten(0, 1) for heads in decoder.last_cross[:2]]
+            results.append(torch.cat(values, dim=1))
+        return torch.stack(results)
 
 
 class PackedStep:
