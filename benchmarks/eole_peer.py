@@ -45,7 +45,7 @@ class Eole:
         training |= {"batch_size": rows, "bucket_size": 32_768, "num_workers": 2 * torch.cuda.is_available()}
         training |= {"optim": "adamw", "learning_rate": 1.0, "decay_method": "noam", "warmup_steps": 1000}
         training |= {"adam_beta2": 0.98, "max_grad_norm": 1.0, "param_init_method": "xavier_uniform"}
-        training |= {"label_smoothing": 0.1, "dropout": [0.1], "attention_dropout": [0.0], "normalization": "tokens"}
+        training |= {"label_smoothing": 0.1, "dropout": [0.0], "attention_dropout": [0.0], "normalization": "tokens"}
         training |= {"log_attention_entropy": False, "valid_steps": 10**7, "save_checkpoint_steps": 10**7}
         config = {"src_vocab": str(self.folder / "vocabulary"), "share_vocab": True, "data": {"corpus": files}}
         log = self._run("train", config | {"report_every": interval, "model": model, "training": training})

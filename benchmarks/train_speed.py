@@ -6,6 +6,7 @@ All train the same new models on the same text, with the same precision and mean
 a process of its own, for its peak memory. They take turns of a few steps, so that a machine whose speed drifts treats
 them alike. A stock run has its text tokenised beforehand, and the pair's two runs are added up. Our time includes
 making and tokenising the new pairs of each epoch. What a stage does only once, such as linking words, is given apart.
+On a CPU the default scores a sample of the vocabulary, and all others the whole of it.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from dataclasses import dataclass
 from itertools import islice
 from multiprocessing.connection import Connection
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import psutil
@@ -44,10 +46,11 @@ from hf_dual.training.arguments import LAMBDAS
 
 # A stock length-grouped sampler sorts 50 batches at a time, so only a multiple of 50 steps is a fair sample.
 GROUP = 50
-DROPOUT = 0.1
+DROPOUT = 0.0  # for all, as in the default plan of a corpus of some size
 GPU_FACTOR = 15  # of our steps on a GPU, so that they go through several pools
 CONTENDERS = {
     "default": "phrases and hints, the default",
+    "whole": "the same on the whole vocabulary",
     "dsl": "DSL",
     "dsl_streamed": "DSL, LMs run in every step",
     "lambda_0": "λ = 0",
@@ -63,6 +66,7 @@ class Setup:
     folder: Path
     rows: int = 0  # the mean number of pairs in an update
     tokens: int = 0  # of both sides of all pairs
+    distinct: float = 0  # the mean number of different tokens in an update
 
     @property
     def preset(self) -> presets.Preset:
@@ -75,6 +79,10 @@ class Setup:
     @property
     def recipe(self) -> presets.Recipe:
         return presets.FEW_PAIRS if len(self.pairs) <= 15_000 else presets.MORE_PAIRS
+
+    def vocabulary_share(self, name: str) -> float:
+        is_sampled = name == "default" and not (torch.cuda.is_available() or self.flags.compile)
+        return self.recipe.vocabulary_share if is_sampled else 1
 
     def new_pair(self) -> DualModel:
         """The LMs are untrained, which costs the same."""
@@ -141,12 +149,12 @@ class Clock(TrainerCallback):
 def dual_trainer(setup: Setup, name: str, pair: DualModel) -> Any:
     weight = 0.01 * name.startswith("dsl")
     own: dict[str, Any] = dict.fromkeys(LAMBDAS, weight)
-    if name == "default":
+    if name in ("default", "whole"):
         settings: tuple[str, ...] = "phrase_share", "muon"
         if setup.flags.arch == "marian":
-            settings += "chain_share", "hint_share", "copy_attention", "tie_directions", "embedding_rate_factor"
+            settings += "chain_share", "hint_share", "copy_attention", "tie_directions"
         own |= {setting: getattr(setup.recipe, setting) for setting in settings}
-    own["torch_compile"] = setup.flags.compile
+    own |= {"torch_compile": setup.flags.compile, "vocabulary_share": setup.vocabulary_share(name)}
     args = DualTrainingArguments(max_tokens_per_batch=setup.preset.max_tokens_per_batch, **setup.arguments(name) | own)
     trainer: Any = DualSeq2SeqTrainer(
         pair if weight else pair.with_language_models([]), args, train_dataset=setup.pairs
@@ -265,7 +273,8 @@ def prepare(flags: argparse.Namespace, folder: Path) -> tuple[Setup, list[Any]]:
     examples = [example[:2] for example in setup.new_pair().encode(pairs) if example]
     batches = token_batches([max(map(len, example)) for example in examples], setup.preset.max_tokens_per_batch)
     tokens = sum(len(x) + len(y) for x, y in examples)
-    return Setup(flags, pairs, folder, round(len(examples) / len(batches)), tokens), examples
+    distinct = fmean(len({token for row in batch for side in examples[row] for token in side}) for batch in batches)
+    return Setup(flags, pairs, folder, round(len(examples) / len(batches)), tokens, distinct), examples
 
 
 def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
@@ -278,12 +287,14 @@ def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
             eole = Eole(flags.eole, folder / f"eole-{number}", setup.size, len(pair.xy.tokenizer), flags.bf16)
             seconds += sum(len(target) for _, target in oriented) / eole.train(oriented, setup.rows, flags.steps)
         speeds["eole"] = [setup.tokens / seconds, 0, 0]
-    peak, flops_per_token = peak_flops(flags.bf16), 6 * weights_per_token(pair.forward_model)
+    peak, weights = peak_flops(flags.bf16), weights_per_token(pair.forward_model)
+    # The rows of the output layer that a sampled softmax skips do not count as work.
+    absent = (len(pair.xy.tokenizer) - setup.distinct) * pair.forward_model.get_input_embeddings().embedding_dim
     results = {
         name: {
             "pairs_per_second": speed / tokens,
             "peak_memory_mib": round(memory / 2**20) or None,
-            "share_of_peak": speed * flops_per_token / peak,
+            "share_of_peak": speed * 6 * (weights - (1 - setup.vocabulary_share(name)) * absent) / peak,
             "seconds_before": once,
             "lead_of_first": speeds[flags.only[0]][0] / speed,
         }

@@ -38,9 +38,7 @@ class ExportedScorer(TextScorer):
 
     def tokenize(self, texts: list[str], role: str, special: bool) -> list[list[int]]:
         start, end = self.around[role] if special else ([], [])
-        distinct = list(dict.fromkeys(texts))
-        ids = dict(zip(distinct, self.tokenizer.encode(distinct, role), strict=True))
-        return [start + ids[text] + end for text in texts]
+        return [start + ids + end for ids in self.tokenizer.encode(texts, role)]
 
     def detokenize(self, sequences: Sequence[list[int]]) -> list[str]:
         texts = self.tokenizer.decode([[id_ for id_ in ids if id_ not in self.hidden] for ids in sequences])

@@ -9,8 +9,8 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from hf_dual.decoding.engines.ctranslate2 import Names
+from hf_dual.models.texts import TARGET_TOKEN
 
-_TARGET_TOKEN = re.compile(r">>[^<>\s]+<<")  # with which OPUS-MT's prefix chooses a language
 _UNUSED = re.compile(r"<unused-\d+>")  # a row of the model that has no token
 _LOOSE_SPACE = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 
@@ -64,7 +64,7 @@ class Pieces:
 
     def encode(self, texts: list[str], role: str) -> list[list[int]]:
         def pieces(text: str) -> list[str]:
-            code = _TARGET_TOKEN.match(text)
+            code = TARGET_TOKEN.match(text)
             return ([code[0]] if code else []) + self.models[role].encode(
                 text[code.end() if code else 0 :], out_type=str
             )

@@ -92,15 +92,20 @@ class Scorer(nn.Module, TextScorer):
         output_token_log_p: bool = False,
         output_logits: bool = False,
         output_hidden_states: bool = False,
+        token_weights: Tensor | None = None,
         **inputs: Tensor,
     ) -> LogProbs | DetailedLogProbs:
-        """Teacher forcing on `labels` (batch, length), with the softmax and the sums in fp32."""
+        """Teacher forcing on `labels` (batch, length), with the softmax and the sums in fp32.
+
+        With `token_weights`, each token of the vocabulary counts that many times in the softmax. A label's is 1.
+        """
         has_details = output_token_log_p or output_logits or output_hidden_states
         if uses_fast_paths() and not has_details:
             if self.model.training and is_stock_marian(self.model):
-                return self._marian_forward(labels, output_attention, **inputs)
+                return self._marian_forward(labels, output_attention, token_weights, **inputs)
             if output_layer.is_known(self.model) and not output_attention:
-                return output_layer.log_probs(labels, *output_layer.operands(self.model, inputs), self.columns)
+                operands = output_layer.operands(self.model, inputs)
+                return output_layer.log_probs(labels, *operands, self.columns, token_weights)
 
         length = labels.shape[1]
         with ExitStack() as stack:
@@ -109,9 +114,15 @@ class Scorer(nn.Module, TextScorer):
                 length, **inputs, **({"output_hidden_states": True} if output_hidden_states else {})
             )
         logits = output.logits[:, -length:, : self.columns]
-        log_probs, is_real = logits.float().log_softmax(dim=-1), labels != IGNORED
+        if token_weights is None:
+            log_probs = logits.float().log_softmax(dim=-1)
+            means = log_probs.mean(dim=-1)
+        else:
+            log_probs = logits.float() - (logits + token_weights.log()).logsumexp(dim=-1, keepdim=True)
+            means = (log_probs * token_weights).sum(dim=-1) / token_weights.sum()
+        is_real = labels != IGNORED
         token_log_p = log_probs.gather(2, labels.clamp(min=0)[..., None]).squeeze(2).where(is_real, 0)
-        scores = LogProbs(token_log_p.sum(dim=1), log_probs.mean(dim=-1).where(is_real, 0).sum(dim=1))
+        scores = LogProbs(token_log_p.sum(dim=1), means.where(is_real, 0).sum(dim=1))
         if not (has_details or output_attention):
             return scores
 
@@ -128,12 +139,14 @@ class Scorer(nn.Module, TextScorer):
             details["encoder_hidden_states"] = output.get("encoder_hidden_states")
         return DetailedLogProbs(*scores, **details)
 
-    def _marian_forward(self, labels: Tensor, output_attention: bool, **inputs: Tensor) -> LogProbs | DetailedLogProbs:
+    def _marian_forward(
+        self, labels: Tensor, output_attention: bool, token_weights: Tensor | None, **inputs: Tensor
+    ) -> LogProbs | DetailedLogProbs:
         """This is what trains the models that a recipe builds."""
         decoder = marian.Decoder(self.model, inputs["input_ids"], inputs["attention_mask"])
         features = decoder.features(inputs["decoder_input_ids"])
         weight, bias = self.model.lm_head.weight, self.model.final_logits_bias[0]
-        scores = output_layer.log_probs(labels, features, weight, bias, self.columns)
+        scores = output_layer.log_probs(labels, features, weight, bias, self.columns, token_weights)
         if not output_attention:
             return scores
         queries, keys, _ = decoder.last_cross
@@ -212,10 +225,6 @@ class Scorer(nn.Module, TextScorer):
             )
 
     def tokenize(self, texts: list[str], role: str, special: bool) -> list[list[int]]:
-        distinct = list(dict.fromkeys(texts))
-        if len(distinct) < len(texts) / 2:  # as when many candidates have one source
-            ids = dict(zip(distinct, self.tokenize(distinct, role, special), strict=True))
-            return [ids[text] for text in texts]
         if uses_fast_paths() and tokenizing.is_plain(self.tokenizer):
             encoded = tokenizing.encode(self.tokenizer, texts, special, self._works_by_word)
         else:

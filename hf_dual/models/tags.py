@@ -10,10 +10,10 @@ from transformers import M2M100Tokenizer, PreTrainedModel, PreTrainedTokenizerBa
 
 from hf_dual.data.languages import Tag, parse_tag, script_of, stated_script
 from hf_dual.errors import InputError
+from hf_dual.models.texts import TARGET_TOKEN
 
 logger = logging.getLogger(__name__)
 
-_TARGET_TOKEN = re.compile(r">>[^<>\s]+<<")
 _EITHER_TOKEN = re.compile(r">>([^<>\s]+)<<|<2([a-z]{2,3}(?:[_-]\w+)*)>")
 _TAG = re.compile(r"[a-z]{2,3}_([A-Z][a-z]{3}|[A-Z]{2})|__[a-z]{2,3}__")  # as in NLLB, mBART and M2M100
 # Groups of languages for which CLDR names no usual member, each with the member that models have; and those back.
@@ -68,7 +68,7 @@ def missing_tag(tokenizer: PreTrainedTokenizerBase, language: str) -> str | None
 def missing_target_tokens(tokenizer: PreTrainedTokenizerBase, prefix: str, language: str) -> list[str]:
     """Likewise the >>code<< in an OPUS-MT prefix, if it names the target `language`."""
     known = list(language_ids(tokenizer))
-    given = [token for token in _TARGET_TOKEN.findall(prefix) if _naming(language, [token[2:-2]])]
+    given = [token for token in TARGET_TOKEN.findall(prefix) if _naming(language, [token[2:-2]])]
     return given if known and not _naming(language, known) else []
 
 
@@ -103,7 +103,7 @@ def savable(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
 def check_prefix(tokenizer: PreTrainedTokenizerBase, prefix: str, model_name: str) -> None:
     """OPUS-MT takes its target language as a token such as >>deu<<, and would read any other as `<unk>`."""
     known = [] if hasattr(tokenizer, "src_lang") else list(language_ids(tokenizer))
-    given = [token[2:-2] for token in _TARGET_TOKEN.findall(prefix)]
+    given = [token[2:-2] for token in TARGET_TOKEN.findall(prefix)]
     for code in (code for code in given if code not in known):
         if not known:
             raise InputError(f"{model_name} has no >>{code}<< token, nor any other such. Leave the prefix out.")
@@ -152,7 +152,7 @@ def language_ids(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
     """Each tag's token, with any that somebody has added. OPUS-MT's >>deu<< counts as the tag deu."""
     if hasattr(tokenizer, "src_lang"):
         return getattr(tokenizer, "lang_code_to_id", {}) | _added_tags(tokenizer)
-    return {token[2:-2]: id_ for token, id_ in tokenizer.get_vocab().items() if _TARGET_TOKEN.fullmatch(token)}
+    return {token[2:-2]: id_ for token, id_ in tokenizer.get_vocab().items() if TARGET_TOKEN.fullmatch(token)}
 
 
 def _added_tags(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:

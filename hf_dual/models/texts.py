@@ -22,6 +22,7 @@ from hf_dual.phrases.lexicon import Lexicon
 Side = TypeVar("Side")
 Tally = Callable[[int], object]  # is told the size of each batch that is done
 
+TARGET_TOKEN = re.compile(r">>[^<>\s]+<<")  # with which OPUS-MT's prefix chooses a language
 MOST_LOGITS = 2**27  # in one batch that is scored
 _STEP_SCORES = 2**26  # each step of a search holds several scores for every beam and token of the vocabulary
 
@@ -78,11 +79,12 @@ class TextScorer:
         self, texts: Sequence[str], role: str = "text", special: bool = True, eos: bool = True
     ) -> list[list[int]]:
         """Of the `plain` text. A literal `</s>` or `<pad>` in the text is tokenised as text."""
-        texts, last = [plain(text) for text in texts], self.text_eos
+        distinct, last = dict.fromkeys(texts), self.text_eos  # many candidates have one source
+        read = [plain(text) for text in distinct]
         for token in self.unsplittable:
-            texts = [text.replace(token, f"{token[0]} {token[1:]}") for text in texts]
-        encoded = self.tokenize(texts, role, special) if texts else []
-        return [[*ids, last] if eos and ids[-1:] != [last] else ids for ids in encoded]
+            read = [text.replace(token, f"{token[0]} {token[1:]}") for text in read]
+        encoded = dict(zip(distinct, self.tokenize(read, role, special) if read else [], strict=True))
+        return [[*ids, last] if eos and ids[-1:] != [last] else [*ids] for ids in map(encoded.__getitem__, texts)]
 
 
 class TextLanguageModel(TextScorer):

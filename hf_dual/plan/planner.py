@@ -148,13 +148,14 @@ class Planner:
 
     def warm_start(self) -> PairStage:
         """Existing models have had theirs."""
-        stage = PairStage(name="warm_start", **self._on_pairs(), dropout=self._first_dropout())
+        stage = PairStage(name="warm_start", **self._on_pairs(), dropout=None)
         share = 1 - self.recipe.dual_share if self.facts.origin == "new" else 0
         given = self._given_except(
             *_MAIN_STAGE, *_DUALITY, "rehearsal_share", *(["dropout"] if self.flags.is_semi else [])
         )
         given |= self._renamed(max_steps="warm_start_steps", learning_rate="warm_start_learning_rate")
-        return self._finished(self._lasting(stage, share * self._epochs(), self.facts.train), given, self.facts.train)
+        stage = self._lasting(stage, share * self._epochs(), self.facts.train)
+        return self._with_dropout(self._finished(stage, given, self.facts.train), given)
 
     def dual(self) -> PairStage:
         recipe, is_update = self.recipe, self.facts.is_update
@@ -167,9 +168,7 @@ class Planner:
             hint_share=recipe.hint_share,
             copy_attention=recipe.copy_attention if can_agree else 0.0,
             warmup_steps=recipe.dual_warmup,
-            dropout=max(recipe.dual_dropout, self.preset.least_dropout)
-            if recipe.dual_dropout
-            else self._first_dropout(),
+            dropout=None,
             data_seed_offset=1,  # not the warm start's batches again
             lambda_xy=recipe.lambda_xy,
             lambda_yx=recipe.lambda_yx,
@@ -183,7 +182,7 @@ class Planner:
         if is_update:
             epochs = self.budget * presets.UPDATE_EPOCHS / (1 - stage.rehearsal_share)
         stage = self._lasting(stage, epochs, self.facts.train)
-        return self._finished(stage, self.given, self.facts.train)
+        return self._with_dropout(self._finished(stage, self.given, self.facts.train), self.given)
 
     def control(self) -> PairStage:
         return self._control_of(self.dual(), "control", self.given, self.facts.train)
@@ -193,10 +192,11 @@ class Planner:
         text, dual = self._monolingual_text(), self.dual()
         # The rate that suited a few pairs would only slow the learning from much more text.
         before = self._first_dropout() if self.flags.is_semi else dual.dropout
+        optimizer: dict[str, Any] = self._optimizer() | {"vocabulary_share": dual.vocabulary_share}
         stage = MonolingualStage(
             name="monolingual",
             tokens_per_update=self.preset.tokens_per_batch(text.tokens),
-            **self._optimizer(),
+            **optimizer,
             warmup_steps=0.05,
             dropout=before and min(before, presets.dropout(self.arch, text.tokens)),
             lambda_xy=dual.lambda_xy,
@@ -228,7 +228,9 @@ class Planner:
     def changed(self, stage: AnyStage, flags: Mapping[str, Any]) -> AnyStage:
         """For a recipe that gives a stage keywords of its own."""
         text = self._monolingual_text() if isinstance(stage, MonolingualStage) else self.facts.train
-        return stage.with_flags(flags, text, self._sentences(flags), self.facts.processes)
+        stage = stage.with_flags(flags, text, self._sentences(flags), self.facts.processes)
+        has_own_length = stage.name in ("warm_start", "dual") and flags.keys() & {"max_steps", "num_train_epochs"}
+        return self._with_dropout(stage, {**self.given, **flags}) if has_own_length else stage
 
     def _control_of(self, method: Any, name: str, given: dict[str, Any], text: Amount) -> Any:
         off = dict.fromkeys(_DUALITY, 0.0) | {"agreement_least_steps": 0, "tie_directions": False}
@@ -275,7 +277,7 @@ class Planner:
             "plateau_patience": self.recipe.plateau_patience,
             "optimizer": MUON if is_muon else ADAMW,
             "learning_rate": rate,
-            "embedding_rate_factor": self.recipe.embedding_rate_factor if is_muon else 1.0,
+            "vocabulary_share": 1.0 if self.facts.is_update else self.recipe.vocabulary_share,
             "tie_directions": self.recipe.tie_directions and can_tie,
         }
 
@@ -296,6 +298,17 @@ class Planner:
             return 0.1
         rate = presets.dropout(self.arch, self.facts.train.tokens)
         return min(rate, self.recipe.max_dropout) if self.arch == "marian" else rate
+
+    def _with_dropout(self, stage: AnyStage, given: Mapping[str, Any]) -> AnyStage:
+        """The warm start or the dual stage, with the rate that suits its length unless one is given."""
+        if "dropout" in given or "dropout" in self.flags.pinned.get(stage.name, {}):
+            return stage
+        own = self.recipe.dual_dropout if stage.name == "dual" else None
+        rate = own or self._first_dropout()
+        if rate and self.facts.origin == "new" and self.arch == "marian":
+            epochs = stage.max_steps / stage.steps_for(1, self.facts.train, self._sentences(given))
+            rate = round(rate * self.recipe.dropout_share(epochs), 2)
+        return replace(stage, dropout=max(rate, self.preset.least_dropout) if own and rate is not None else rate)
 
     def _monolingual_text(self) -> Amount:
         return Amount(0, max(text.tokens for text in self.facts.monolingual))

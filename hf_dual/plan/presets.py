@@ -26,12 +26,14 @@ class Recipe:
     dual_rate_share: float = 0.3  # of the warm start's learning rate
     dual_warmup: float = 0.2
     muon: bool = False
-    embedding_rate_factor: float = 1.0
+    primes_marians: bool = False
+    vocabulary_share: float = 1.0
     tie_directions: bool = False
     min_vocab_size: int = 0
     max_vocab_size: float = math.inf
     max_dropout: float = 1.0  # of a Marian
     dual_dropout: float | None = None
+    fresh_epochs: float = 0  # up to which a stage has no dropout; at twice as many it has all
     lambda_xy: float = 0.01
     lambda_yx: float = 0.01
     phrase_share: float = 0.0
@@ -47,6 +49,10 @@ class Recipe:
     has_lms: bool = True  # even where nothing needs them but dual inference
     shares_updates: bool = True  # among the processes, or else each takes a whole default batch
 
+    def dropout_share(self, epochs: float) -> float:
+        """Dropout slows a small model so much that it pays only once the same text has come many times."""
+        return _clamp(epochs / self.fresh_epochs - 1, 0, 1) if self.fresh_epochs else 1
+
 
 PAPER = Recipe()
 # The duality term has only ever harmed pretrained models.
@@ -56,11 +62,13 @@ FEW_PAIRS = Recipe(
     dual_rate_share=1.0,
     dual_warmup=0.05,
     muon=True,
-    embedding_rate_factor=3.0,
+    primes_marians=True,
+    vocabulary_share=0.15,
     tie_directions=True,
     min_vocab_size=8000,  # a word of one token is learnt much sooner than one of four
     max_dropout=0.2,
     dual_dropout=0.1,  # new pairs keep the models from learning by heart, so more would only slow them
+    fresh_epochs=12,
     lambda_xy=0.0,
     lambda_yx=0.0,
     phrase_share=0.8,

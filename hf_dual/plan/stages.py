@@ -107,7 +107,7 @@ class PairStage(Stage):
     lambda_xy: float = 0.0
     lambda_yx: float = 0.0
     tie_directions: bool = False
-    embedding_rate_factor: float = 1.0
+    vocabulary_share: float = 1.0
     rehearsal_share: float = 0.0
     phrase_share: float = 0.0
     chain_share: float = 0.0
@@ -151,8 +151,8 @@ class PairStage(Stage):
         following: dict[str, Any] = {}
         if changes.get("attention_agreement"):
             following |= {"agreement_least_steps": 0, "hint_share": 0.0}
-        if changes.get("optimizer", MUON) != MUON:
-            following["embedding_rate_factor"] = 1.0
+        if changes.get("lambda_xy") or changes.get("lambda_yx") or changes.get("method") == "game":
+            following["vocabulary_share"] = 1.0
         return following
 
 

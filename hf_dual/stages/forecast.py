@@ -18,6 +18,7 @@ from hf_dual.stages.arguments import training_arguments
 from hf_dual.stages.run import Run, stage
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.fixed_shapes import fixed_shapes
+from hf_dual.training.sampled_softmax import with_sampled_vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +79,8 @@ def seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArgument
         while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first pass is slow
             started = time.perf_counter()
             with mixed:
-                loss = torch.cat([scores.log_p for scores in pair(**inputs).values()]).sum()
+                output = pair(**with_sampled_vocabulary(inputs, pair, arguments))
+                loss = torch.cat([scores.log_p for scores in output.values()]).sum()
             torch.autograd.grad(loss, weights, allow_unused=True)
             loss.item()  # which waits for a GPU
             times.append(time.perf_counter() - started)

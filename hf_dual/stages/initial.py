@@ -1,6 +1,7 @@
 """The pair that a run starts from: existing models, or new ones with a new tokenizer."""
 
 import logging
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from hf_dual.flags.recipes import SIZE_FLAGS, ModelSettings
 from hf_dual.models.assembly import Text
 from hf_dual.models.backbones import MarianSize
 from hf_dual.models.pair import DualModel
+from hf_dual.models.priming import prime
 from hf_dual.models.settings import TUNED_WEIGHTS
 from hf_dual.models.tokenizer import adopt_tokenizer, train_tokenizer
 from hf_dual.plan.presets import PRESETS
@@ -28,7 +30,7 @@ from hf_dual.training.preparation import check_attention_is_comparable, check_pr
 
 logger = logging.getLogger(__name__)
 
-_TOKENIZER_SENTENCES = 500_000  # of each language, at most
+_TOKENIZER_SENTENCES, _PRIMING_SENTENCES = 500_000, 50_000  # of each language, at most
 
 
 @stage
@@ -88,7 +90,7 @@ def planned_tokenizer(run: Run) -> PreTrainedTokenizerBase:
             return load_tokenizer(folder)
         if name := run.flags.model.tokenizer:
             return adopt_tokenizer(load_tokenizer(name, run.arguments.hub_token))
-        sentences = (islice(mixing.shuffled(text, "tokenizer"), _TOKENIZER_SENTENCES) for text in run.corpora.texts)
+        sentences = (_some_sentences(text, _TOKENIZER_SENTENCES) for text in run.corpora.texts)
         size = run.state.record.plan and run.state.record.plan.get("vocab_size")
         return train_tokenizer(chain.from_iterable(sentences), size or run.planner.vocab_size())
 
@@ -128,11 +130,18 @@ def _new_pair(run: Run) -> DualModel:
     pair.config.preset = preset
     if any(isinstance(one, PairStage) and one.tie_directions for one in run.plan.stages):
         pair.backward_model.load_state_dict(pair.forward_model.state_dict())
+    if arch == "marian" and run.planner.recipe.primes_marians:
+        for direction, text in zip(pair.directions, run.corpora.texts[::-1], strict=True):
+            prime(direction, on_main_process(partial(_some_sentences, text, _PRIMING_SENTENCES)))
     logger.info(
         f"Built two {arch} models of {pair.forward_model.num_parameters(only_trainable=True):,} parameters, "
         f"with a vocabulary of {len(tokenizer):,} and dropout {dropout}."
     )
     return pair
+
+
+def _some_sentences(text: mixing.Rows, most: int) -> list[str]:
+    return list(islice(mixing.shuffled(text, "tokenizer"), most))
 
 
 def _pair_of_the_run(run: Run) -> Path | None:

@@ -84,7 +84,7 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
         copy_attention: The weight of the term that makes one head of a Marian look at the token that it copies.
         hint_share: The share of sources whose rare words a lexicon translates. A pair without one learns it first.
         tie_directions: Whether the directions train one set of matrices, which must be equal at the start.
-        embedding_rate_factor: With `muon`, a factor of the embeddings' learning rate.
+        vocabulary_share: Of the tokens that a batch lacks, the share that a step on a CPU scores; 1 is all.
         attention_agreement: The weight of the term that makes two Marians attend to the same links between words.
         muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
         early_stopping_patience: End after so many evaluations in a row that are no better than the best before them.
@@ -99,13 +99,13 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
         require(
             self, "lambda_xy lambda_yx attention_agreement copy_attention learning_rate", "a finite number, 0 or more"
         )
-        require(self, "average_steps embedding_rate_factor", "a finite number above 0")
+        require(self, "average_steps vocabulary_share", "a finite number above 0")
         require(self, "plateau_patience", "a finite number, 0 or more")
-        require(self, "hint_share chain_share", "between 0 and 1")
+        require(self, "hint_share chain_share vocabulary_share", "between 0 and 1")
         if self.hint_share and self.attention_agreement:
             raise InputError("attention_agreement needs the sources as they are. Set hint_share to 0.")
-        if self.embedding_rate_factor != 1 and not self.muon:
-            raise InputError("embedding_rate_factor goes with muon. Leave it out.")
+        if self.vocabulary_share < 1 and (self.lambda_xy or self.lambda_yx):
+            raise InputError("The duality term needs exact log-probabilities. Set vocabulary_share to 1.")
         if self.is_sharded and self.tie_directions:
             raise InputError("FSDP does not work with tie_directions. Leave one of them out.")
         require(self, "seed", "between 0 and 4294967295")
@@ -188,4 +188,6 @@ class DualSemiArguments(SemiFlags, DualTrainingArguments):
         require(self, "policy_weight", "a finite number, 0 or more")
         if self.paper_update and self.method != "game":
             raise InputError("paper_update is a form of the game. Give --method game, or leave it out.")
+        if self.vocabulary_share < 1 and self.method == "game":
+            raise InputError("The game needs exact log-probabilities. Set vocabulary_share to 1.")
         super().__post_init__()

@@ -68,8 +68,7 @@ class SentenceTrainer(Seq2SeqTrainer):
         if args.muon:
             adam = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
             fused = args.optim == "adamw_torch_fused" and not args.fp16  # fp16's scaler skips no step of a fused one
-            own = {"network": model, "embedding_rate_factor": args.embedding_rate_factor, "fused": fused}
-            self.optimizer_cls_and_kwargs = MuonAdamW, adam | own
+            self.optimizer_cls_and_kwargs = MuonAdamW, adam | {"network": model, "fused": fused}
         self.checkpoints, self.guard = Checkpoints(self), callbacks.FiniteGuard(self)
         self.signals, self.progress = callbacks.Interruption(), callbacks.ProgressReporter()
         for callback in (PrinterCallback, DEFAULT_PROGRESS_CALLBACK):

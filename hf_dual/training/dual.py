@@ -31,6 +31,7 @@ from hf_dual.training.callbacks import PlateauGuard, Publisher, StallGuard
 from hf_dual.training.fixed_shapes import compiles_itself, fixed_shapes
 from hf_dual.training.hints import Hinter, learn_lexicons
 from hf_dual.training.lm_scores import batcher_with_scores
+from hf_dual.training.sampled_softmax import with_sampled_vocabulary
 from hf_dual.training.validation import Validator
 
 
@@ -156,7 +157,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         is_late = state.global_step >= AGREEMENT_START * state.max_steps
         agrees = args.attention_agreement and self.model.training and is_late
         copies = args.copy_attention and self.model.training
-        scores = model(**inputs | {"output_attention": True}) if agrees or copies else model(**inputs)
+        batches = with_sampled_vocabulary(inputs, self.model, args)
+        scores = model(**batches | {"output_attention": True}) if agrees or copies else model(**batches)
         log_p_y_given_x, log_p_x_given_y = scores["xy"].log_p, scores["yx"].log_p
         loss_xy = smoothed_nll(log_p_y_given_x, scores["xy"].smoothing_term, args.label_smoothing_factor)
         loss_yx = smoothed_nll(log_p_x_given_y, scores["yx"].smoothing_term, args.label_smoothing_factor)

@@ -20,15 +20,7 @@ class MuonAdamW(torch.optim.AdamW):
     only matrices, and computes in bfloat16, which many CPUs lack.
     """
 
-    def __init__(
-        self, groups: list[dict[str, Any]], network: nn.Module, embedding_rate_factor: float = 1, **options: Any
-    ) -> None:
-        if embedding_rate_factor != 1:  # a rare token's embedding gets few updates
-            tables = {part.weight for part in network.modules() if isinstance(part, nn.Embedding)}
-            own = {"params": [weight for group in groups for weight in group["params"] if weight in tables]}
-            own |= {"lr": options["lr"] * embedding_rate_factor}
-            own |= {"weight_decay": groups[0]["weight_decay"] / embedding_rate_factor}
-            groups = [group | {"params": [w for w in group["params"] if w not in tables]} for group in groups] + [own]
+    def __init__(self, groups: list[dict[str, Any]], network: nn.Module, **options: Any) -> None:
         super().__init__(groups, **options)
         heads = [part.get_output_embeddings() for part in network.modules() if isinstance(part, PreTrainedModel)]
         self.matrices = {part.weight for part in network.modules() if isinstance(part, nn.Linear) and part not in heads}

@@ -23,6 +23,7 @@ from hf_dual.training.back_translation import BackTranslator, Synthetic
 from hf_dual.training.callbacks import CollapseGuard, MovingAverage
 from hf_dual.training.dual import DualOutput, DualSeq2SeqTrainer
 from hf_dual.training.loader import BatchLoader
+from hf_dual.training.sampled_softmax import with_sampled_vocabulary
 from hf_dual.training.semi_loader import SemiLoader, real_steps
 from hf_dual.training.teachers import Teachers
 
@@ -100,7 +101,7 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
         if "weights" not in inputs:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         loss = reconstruction = torch.zeros(inputs["sentences"], device=self.model.device)
-        for name, scores in model(**inputs["batches"]).items():
+        for name, scores in model(**with_sampled_vocabulary(inputs["batches"], self.model, self.args)).items():
             owners, likelihoods, rewards = inputs["weights"][name].unbind(dim=1)
             nll = smoothed_nll(scores.log_p, scores.smoothing_term, self.args.label_smoothing_factor)
             loss = loss.index_add(0, owners.long(), likelihoods * nll - rewards * scores.log_p)

@@ -15,6 +15,7 @@ from hf_dual.check.adequacy import score_pairs
 from hf_dual.decoding.engines import conversion, opening
 from hf_dual.decoding.engines.choice import AUTO, EngineChoice
 from hf_dual.decoding.translation import translate
+from hf_dual.exported.pair import ExportedPair
 from hf_dual.models.examples import Example
 from hf_dual.models.tuned.prefix_tree import grow_trees
 
@@ -60,6 +61,12 @@ def test_int8_is_close_but_not_equal(trained):
     exact, rough = (score_pairs(trained, PAIRS[:20], EngineChoice(compute_type=kind)) for kind in ("float32", "int8"))
     errors = [abs(a["log_p_y_given_x"] - b["log_p_y_given_x"]) for a, b in zip(exact, rough, strict=True)]
     assert 1e-3 < sum(errors) / len(errors) < 1  # nats, of a whole sentence
+
+
+def test_int8_has_the_seven_bit_weights_of_an_export(pair_folder, trained, tmp_path):
+    succeed("export", pair_folder, "--ctranslate2", "--quantization", "int8", "--output_dir", tmp_path)
+    found = EngineChoice(compute_type="int8").open(trained.xy).score_examples(trained.xy.encode(PAIRS[:20]))
+    assert found == pytest.approx(ExportedPair(tmp_path).xy.score(PAIRS[:20]), abs=0.01)
 
 
 def test_a_conversion_is_cached_and_renewed_when_the_weights_change(pair_folder, trained, conversions):

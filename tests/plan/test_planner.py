@@ -49,12 +49,12 @@ def test_the_papers_form_by_hand():
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("--lambda_xy 0.01", {"dual.lambda_xy": 0.01}),
+        ("--lambda_xy 0.01", {"dual.lambda_xy": 0.01, "dual.vocabulary_share": 1}),
         ("--lambda_yx 0", {}),
         ("--phrase_share 0", {"dual.phrase_share": 0}),
         ("--hint_share 0", {"dual.hint_share": 0}),
         ("--phrase_table false", {"phrase_table": False}),
-        ("--max_steps 0", {"dual.max_steps": 0}),
+        ("--max_steps 0", {"dual.max_steps": 0, "dual.dropout": 0}),
         ("--learning_rate 0.1", {"dual.learning_rate": 0.1}),
         ("--warm_start_steps 7", {"warm_start.max_steps": 7}),
         ("--lm_steps 7", {"lm-en.max_steps": 7, "lm-de.max_steps": 7}),
@@ -65,6 +65,39 @@ def test_the_papers_form_by_hand():
 )
 def test_a_flag_changes_its_own_field_and_nothing_else(flags, expected):
     assert changes(plan(), plan(flags)) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "others", "shares"),
+    [
+        ("", {}, (0.15, 0.15)),
+        ("--vocabulary_share 1", {}, (1, 1)),
+        ("--lambda_yx 0.01", {}, (1, 1)),
+        ("--paper_form --round_trip", {}, (1, 1)),
+        ("--model t5", {"origin": "pretrained"}, (1, 1)),
+    ],
+)
+def test_the_vocabulary_is_whole_where_exact_probabilities_matter(flags, others, shares):
+    whole = plan(flags, monolingual=MONO, **others)
+    assert (whole.dual.vocabulary_share, whole.monolingual.vocabulary_share) == shares
+    assert plan("--method game", "semi", monolingual=MONO).monolingual.vocabulary_share == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "dropout"),
+    [
+        ("", 0.1),
+        ("--budget 0.3", 0),
+        ("--num_train_epochs 18", 0.05),
+        ("--budget 0.3 --max_steps 9000", 0.1),
+    ],
+)
+def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
+    # At a budget of 1, the dual stage has 0.96 · 38.89 = 37.3 epochs.
+    whole = plan(f"{flags} --control")
+    assert plan(f"{flags} --dropout 0.3").dual.dropout == 0.3
+    assert (whole.stage("warm_start").dropout, whole.dual.dropout) == (0, dropout)
+    assert whole.stage("control").dropout == 0.2
 
 
 def test_existing_models_and_more_processes_have_the_method_of_new_ones():
@@ -153,7 +186,7 @@ def test_a_plan_comes_back_from_its_yaml_and_its_json(command, flags, write):
 def test_a_flag_comes_before_a_pinned_number_and_that_before_a_default(write):
     path = write("plan.yaml", "stages:\n- {name: dual, max_steps: 50, learning_rate: 1e-4}\n- {name: control}\n")
     pinned = plan(f"--config {path} --max_steps 60")
-    assert pinned.dual == replace(plan().dual, max_steps=60, learning_rate=1e-4)
+    assert pinned.dual == replace(plan().dual, max_steps=60, learning_rate=1e-4, dropout=0)
     assert pinned.stage("control").learning_rate == 1e-4
 
 

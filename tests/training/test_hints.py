@@ -52,13 +52,3 @@ def test_tied_matrices_move_by_the_sum_of_both_gradients_and_are_saved_as_two_mo
 def test_models_that_differ_are_not_tied(trained, tmp_path):
     with pytest.raises(InputError, match="matrices are equal"):
         new_trainer(trained, tmp_path, tie_directions=True)
-
-
-def test_the_embeddings_have_their_own_rate(tmp_path):
-    settings = {"optim": "adamw_torch", "muon": True, **ALONE}
-    once, thrice = (
-        train(new_pair(), tmp_path, embedding_rate_factor=n, **settings).model.forward_model for n in (1, 3)
-    )
-    before = new_pair().forward_model.lm_head.weight
-    torch.testing.assert_close(thrice.lm_head.weight - before, 3 * (once.lm_head.weight - before))
-    assert same_weights(once.model.encoder.layers, thrice.model.encoder.layers)

@@ -41,7 +41,7 @@ def converted(direction: Direction, compute_type: str, caches: bool) -> Any:
 
     Either lives as long as the model.
     """
-    device, key = direction.device, _fingerprint(direction)
+    device, key = direction.device, _fingerprint(direction, compute_type)
     options = {"device": device.type, "device_index": device.index or 0, "compute_type": compute_type}
     # A batch for each core is faster than all cores on each small matrix.
     options |= {"inter_threads": torch.get_num_threads() if device.type == "cpu" else 1, "intra_threads": 1}
@@ -65,11 +65,12 @@ def load_folder(folder: Path, kind: Any = ctranslate2.Translator, **options: Any
         torch.set_num_threads(threads)
 
 
-def _fingerprint(direction: Direction) -> str:
+def _fingerprint(direction: Direction, compute_type: str) -> str:
     """Of all that a conversion depends on. Every call checks it."""
     model, adapter = direction.model, direction.adapter and direction.adapter.peft_config["default"]
     settings = model.config.to_dict() | {"_name_or_path": ""}, adapter and (adapter.lora_alpha, adapter.use_rslora)
-    return fingerprint(model, ctranslate2.__version__, _TOLERANCE, direction.prompt[:1], direction.eos, settings)
+    converter = ctranslate2.__version__, _TOLERANCE, compute_type
+    return fingerprint(model, *converter, direction.prompt[:1], direction.eos, settings)
 
 
 def _load(direction: Direction, key: str, options: dict[str, Any]) -> Any:
@@ -106,7 +107,7 @@ def _trim(cache: Path) -> None:
 
 
 def _convert(direction: Direction, folder: Path, options: dict[str, Any]) -> Any:
-    write(direction, folder)
+    write(direction, folder, quantization="int8" if options["compute_type"] == "int8" else None)
     return load_folder(folder, **options)
 
 

@@ -40,13 +40,24 @@ def operands(model: PreTrainedModel, inputs: dict[str, Tensor]) -> tuple[Tensor,
     return model.base_model(**inputs, use_cache=False).last_hidden_state, model.lm_head.weight, bias
 
 
-def log_probs(labels: Tensor, features: Tensor, weight: Tensor, bias: Tensor | None, columns: int | None) -> LogProbs:
+def log_probs(
+    labels: Tensor,
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    columns: int | None,
+    token_weights: Tensor | None = None,
+) -> LogProbs:
     real = labels != IGNORED
     features = features[:, -labels.shape[1] :]  # without a prompt's
     # A GPU scores the padding too, since the host would have to wait for the number of real tokens.
     scored = real.flatten() if real.is_cpu else slice(None)
     targets = labels.flatten()[scored].clamp(min=0)
-    tokens = token_log_probs(features.flatten(0, 1)[scored], weight, bias, targets, columns)
+    rows = features.flatten(0, 1)[scored]
+    if token_weights is None:
+        tokens = token_log_probs(rows, weight, bias, targets, columns)
+    else:
+        tokens = _sampled_log_probs(rows, weight, bias, targets, token_weights)
     if real.is_cpu:
         return LogProbs(*(torch.zeros(real.shape).masked_scatter(real, values).sum(dim=1) for values in tokens))
     return LogProbs(*(values.view_as(real).where(real, 0).sum(dim=1) for values in tokens))
@@ -56,24 +67,41 @@ def token_log_probs(
     features: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, columns: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Of log_softmax(features · weightᵀ + bias): each row's entry at its target, and its mean over `columns`."""
+    logits, log_sums = _logits(features, weight, bias, targets)
+    # The mean of the logits is the logit of the mean weight.
+    means = (features.float() * weight[:columns].float().mean(dim=0)).sum(dim=1)
+    if bias is not None:
+        means = means + bias[:columns].float().mean()
+    return logits - log_sums, means - log_sums
+
+
+def _sampled_log_probs(
+    features: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, token_weights: Tensor
+) -> tuple[Tensor, Tensor]:
+    """As `token_log_probs`, with only the tokens that have a weight."""
+    tokens = token_weights.nonzero()[:, 0]
+    counts, weight = token_weights[tokens], weight.index_select(0, tokens)
+    bias = torch.zeros_like(counts) if bias is None else bias[tokens]
+    logits, log_sums = _logits(features, weight, bias + counts.log(), torch.searchsorted(tokens, targets))
+    shares = counts / counts.sum()
+    means = (features.float() * (shares[:, None] * weight).sum(dim=0)).sum(dim=1) + (shares * bias).sum()
+    return logits - log_sums, means - log_sums
+
+
+def _logits(features: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's logit at its target, and its log Σ exp."""
     device = features.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
     with torch.autocast(device, enabled=False):
         operands = features.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
-        if torch.compiler.is_compiling():  # which fuses these by itself
-            everything = functional.linear(*operands).float()
-            logits, log_sums = everything.gather(1, targets[:, None])[:, 0], everything.logsumexp(dim=1)
-        else:
-            logits, log_sums = _Logits.apply(*operands, targets, torch.is_grad_enabled())
-        # The mean of the logits is the logit of the mean weight.
-        means = (features.float() * weight[:columns].float().mean(dim=0)).sum(dim=1)
-        if bias is not None:
-            means = means + bias[:columns].float().mean()
-        return logits - log_sums, means - log_sums
+        if not torch.compiler.is_compiling():
+            return _Logits.apply(*operands, targets, torch.is_grad_enabled())
+        everything = functional.linear(*operands).float()  # the compiler fuses these by itself
+        return everything.gather(1, targets[:, None])[:, 0], everything.logsumexp(dim=1)
 
 
 class _Logits(torch.autograd.Function):
-    """Each row's logit at its target, and its log Σ exp, whose gradient is the softmax.
+    """`_logits` in chunks. The gradient of a row's log Σ exp is its softmax.
 
     The backward pass scales the features and not the softmax, so only its matrix products have the vocabulary's size.
     """
