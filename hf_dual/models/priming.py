@@ -1,6 +1,6 @@
 """Starting weights from which a new Marian learns to align words much sooner than from transformers' own."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import chain
 
 import torch
@@ -13,7 +13,7 @@ _BRANCH = 0.1  # each layer starts out close to doing nothing
 
 
 @torch.no_grad()
-def prime(direction: Direction, targets: Iterable[str]) -> None:
+def prime(direction: Direction, targets: Sequence[str]) -> None:
     """Its output bias, which never trains, becomes the log-frequency of each token in the `targets`.
 
     That also tells it its language, which the matrices of tied directions cannot.
@@ -24,6 +24,6 @@ def prime(direction: Direction, targets: Iterable[str]) -> None:
     for name, weight in model.named_parameters():
         if name.endswith(("out_proj.weight", "fc2.weight")):
             weight.mul_(_BRANCH)
-    tokens = torch.tensor([*chain.from_iterable(direction.encode_targets(list(targets)))], dtype=torch.long)
+    tokens = torch.tensor([*chain.from_iterable(direction.encode_targets(targets))], dtype=torch.long)
     counts = tokens.bincount(minlength=model.config.vocab_size) + 1.0
     model.final_logits_bias[0] += (counts / counts.mean()).log()

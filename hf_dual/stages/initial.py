@@ -1,6 +1,7 @@
 """The pair that a run starts from: existing models, or new ones with a new tokenizer."""
 
 import logging
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -132,7 +133,7 @@ def _new_pair(run: Run) -> DualModel:
         pair.backward_model.load_state_dict(pair.forward_model.state_dict())
     if arch == "marian" and run.planner.recipe.primes_marians:
         for direction, text in zip(pair.directions, run.corpora.texts[::-1], strict=True):
-            prime(direction, on_main_process(partial(_some_sentences, text, _PRIMING_SENTENCES)))
+            prime(direction, on_main_process(partial(list, _some_sentences(text, _PRIMING_SENTENCES))))
     logger.info(
         f"Built two {arch} models of {pair.forward_model.num_parameters(only_trainable=True):,} parameters, "
         f"with a vocabulary of {len(tokenizer):,} and dropout {dropout}."
@@ -140,8 +141,8 @@ def _new_pair(run: Run) -> DualModel:
     return pair
 
 
-def _some_sentences(text: mixing.Rows, most: int) -> list[str]:
-    return list(islice(mixing.shuffled(text, "tokenizer"), most))
+def _some_sentences(text: mixing.Rows, most: int) -> Iterator[str]:
+    yield from islice(mixing.shuffled(text, "tokenizer"), most)
 
 
 def _pair_of_the_run(run: Run) -> Path | None:
