@@ -177,7 +177,10 @@ class TextPrompted(TextDirection):
         raise NotImplementedError
 
     def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
-        return self.bare_ids([self.before + self._as_text(source) + self.after for source in sources])
+        distinct = dict.fromkeys(sources)  # many candidates have one source
+        prompts = [self.before + self._as_text(source) + self.after for source in distinct]
+        encoded = dict(zip(distinct, self.bare_ids(prompts), strict=True))
+        return [[*encoded[source]] for source in sources]
 
     def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
         """As they are split after the prompt, which for SentencePiece differs from the start of a text."""
