@@ -42,6 +42,11 @@ def missed_copies(attention: Tensor, source_ids: Tensor, labels: Tensor) -> Tens
     return -(((attention * is_same).sum(dim=2) + 1e-4).log() * is_same.any(dim=2)).sum(dim=1)
 
 
+def inconsistency(first: Tensor, second: Tensor, is_real: Tensor) -> Tensor:
+    """Σ_t (KL(P₁‖P₂) + KL(P₂‖P₁)) / 2, of two passes' log-probabilities as (sentences, target, vocabulary)."""
+    return ((first.exp() - second.exp()) * (first - second)).sum(dim=2).where(is_real, 0).sum(dim=1) / 2
+
+
 def dual_cross_entropy(log_p_y_given_x: float, y_tokens: int, log_p_x_given_y: float, x_tokens: int) -> float:
     """|H(y|x) − H(x|y)| + (H(y|x) + H(x|y)) / 2, with each H in nats per token (Junczys-Dowmunt, WMT 2018).
 

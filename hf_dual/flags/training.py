@@ -40,6 +40,7 @@ class DualFlags:
     hint_share: float = flag(0.0, "The share of sources whose rare words the lexicon translates in advance.")
     tie_directions: bool = flag(False, "Let both directions train one set of matrices.")
     vocabulary_share: float = flag(1.0, "Of the tokens that a batch lacks, the share that a step on a CPU scores.")
+    r_drop: float = flag(0.0, "Weight of the term that makes two passes, under other dropout, predict alike.")
     attention_agreement: float = flag(0.0, "Weight of the term that makes the directions attend to the same links.")
     muon: bool = flag(False, "Train the layers' matrices with Muon and the rest with AdamW, in place of --optim.")
     early_stopping_patience: int | None = flag(None, "End a stage after so many evaluations without a better score.")

@@ -40,6 +40,7 @@ class DetailedLogProbs(NamedTuple):
     logits: Tensor | None = None  # (sentences, target, vocabulary)
     hidden_states: tuple[Tensor, ...] | None = None  # the decoder's, by layer: (sentences, target, width)
     encoder_hidden_states: tuple[Tensor, ...] | None = None  # these come with them
+    distribution: Tensor | None = None  # (sentences, target, scored tokens), as log-probabilities
 
 
 def pad(sequences: Sequence[list[int]], value: int) -> Tensor:

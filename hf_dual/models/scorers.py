@@ -18,6 +18,7 @@ from hf_dual.models import adapters
 from hf_dual.models.attention import head_attention, recording
 from hf_dual.models.backbones import is_stock_marian, output_columns
 from hf_dual.models.batches import IGNORED, Batch, DetailedLogProbs, LogProbs, pad
+from hf_dual.models.distributions import from_logits, scored_tokens
 from hf_dual.models.examples import Example
 from hf_dual.models.tags import savable
 from hf_dual.models.texts import MOST_LOGITS, TextLanguageModel, TextScorer
@@ -92,6 +93,7 @@ class Scorer(nn.Module, TextScorer):
         output_token_log_p: bool = False,
         output_logits: bool = False,
         output_hidden_states: bool = False,
+        output_distribution: bool = False,
         token_weights: Tensor | None = None,
         **inputs: Tensor,
     ) -> LogProbs | DetailedLogProbs:
@@ -102,8 +104,8 @@ class Scorer(nn.Module, TextScorer):
         has_details = output_token_log_p or output_logits or output_hidden_states
         if uses_fast_paths() and not has_details:
             if self.model.training and is_stock_marian(self.model):
-                return self._marian_forward(labels, output_attention, token_weights, **inputs)
-            if output_layer.is_known(self.model) and not output_attention:
+                return self._marian_forward(labels, output_attention, output_distribution, token_weights, **inputs)
+            if output_layer.is_known(self.model) and not (output_attention or output_distribution):
                 operands = output_layer.operands(self.model, inputs)
                 return output_layer.log_probs(labels, *operands, self.columns, token_weights)
 
@@ -114,23 +116,18 @@ class Scorer(nn.Module, TextScorer):
                 length, **inputs, **({"output_hidden_states": True} if output_hidden_states else {})
             )
         logits = output.logits[:, -length:, : self.columns]
-        if token_weights is None:
-            log_probs = logits.float().log_softmax(dim=-1)
-            means = log_probs.mean(dim=-1)
-        else:
-            log_probs = logits.float() - (logits + token_weights.log()).logsumexp(dim=-1, keepdim=True)
-            means = (log_probs * token_weights).sum(dim=-1) / token_weights.sum()
-        is_real = labels != IGNORED
-        token_log_p = log_probs.gather(2, labels.clamp(min=0)[..., None]).squeeze(2).where(is_real, 0)
-        scores = LogProbs(token_log_p.sum(dim=1), means.where(is_real, 0).sum(dim=1))
-        if not (has_details or output_attention):
+        found = from_logits(logits[..., scored_tokens(self.columns, token_weights)], labels, token_weights)
+        scores = LogProbs(found.log_p, found.smoothing_term)
+        if not (has_details or output_attention or output_distribution):
             return scores
 
         details: dict[str, Any] = {}
         if output_attention:
             details["attention"] = head_attention(queries_and_keys[0], queries_and_keys[1], inputs["attention_mask"])
         if output_token_log_p:
-            details["token_log_p"] = token_log_p
+            details["token_log_p"] = found.token_log_p
+        if output_distribution:
+            details["distribution"] = found.distribution
         if output_logits:
             details["logits"] = logits
         if output_hidden_states:
@@ -140,17 +137,28 @@ class Scorer(nn.Module, TextScorer):
         return DetailedLogProbs(*scores, **details)
 
     def _marian_forward(
-        self, labels: Tensor, output_attention: bool, token_weights: Tensor | None, **inputs: Tensor
+        self,
+        labels: Tensor,
+        output_attention: bool,
+        output_distribution: bool,
+        token_weights: Tensor | None,
+        **inputs: Tensor,
     ) -> LogProbs | DetailedLogProbs:
         """This is what trains the models that a recipe builds."""
         decoder = marian.Decoder(self.model, inputs["input_ids"], inputs["attention_mask"])
         features = decoder.features(inputs["decoder_input_ids"])
         weight, bias = self.model.lm_head.weight, self.model.final_logits_bias[0]
-        scores = output_layer.log_probs(labels, features, weight, bias, self.columns, token_weights)
+        scores: LogProbs | DetailedLogProbs
+        if output_distribution:
+            tokens = scored_tokens(self.columns, token_weights)
+            logits = nn.functional.linear(features, weight[tokens], bias[tokens])
+            scores = from_logits(logits, labels, token_weights)._replace(token_log_p=None)
+        else:
+            scores = output_layer.log_probs(labels, features, weight, bias, self.columns, token_weights)
         if not output_attention:
             return scores
         queries, keys, _ = decoder.last_cross
-        return DetailedLogProbs(*scores, attention=head_attention(queries, keys, inputs["attention_mask"]))
+        return DetailedLogProbs(*scores)._replace(attention=head_attention(queries, keys, inputs["attention_mask"]))
 
     def run_model(self, length: int, **inputs: Any) -> Any:
         """The model's own output, with the logits of at least the last `length` positions."""

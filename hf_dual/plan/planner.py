@@ -155,7 +155,7 @@ class Planner:
         )
         given |= self._renamed(max_steps="warm_start_steps", learning_rate="warm_start_learning_rate")
         stage = self._lasting(stage, share * self._epochs(), self.facts.train)
-        return self._with_dropout(self._finished(stage, given, self.facts.train), given)
+        return self._regularised(self._finished(stage, given, self.facts.train), given)
 
     def dual(self) -> PairStage:
         recipe, is_update = self.recipe, self.facts.is_update
@@ -182,7 +182,7 @@ class Planner:
         if is_update:
             epochs = self.budget * presets.UPDATE_EPOCHS / (1 - stage.rehearsal_share)
         stage = self._lasting(stage, epochs, self.facts.train)
-        return self._with_dropout(self._finished(stage, self.given, self.facts.train), self.given)
+        return self._regularised(self._finished(stage, self.given, self.facts.train), self.given)
 
     def control(self) -> PairStage:
         return self._control_of(self.dual(), "control", self.given, self.facts.train)
@@ -229,8 +229,9 @@ class Planner:
         """For a recipe that gives a stage keywords of its own."""
         text = self._monolingual_text() if isinstance(stage, MonolingualStage) else self.facts.train
         stage = stage.with_flags(flags, text, self._sentences(flags), self.facts.processes)
-        has_own_length = stage.name in ("warm_start", "dual") and flags.keys() & {"max_steps", "num_train_epochs"}
-        return self._with_dropout(stage, {**self.given, **flags}) if has_own_length else stage
+        is_on_pairs = stage.name in ("warm_start", "dual", "control")
+        has_own_length = is_on_pairs and flags.keys() & {"max_steps", "num_train_epochs"}
+        return self._regularised(stage, {**self.given, **flags}) if has_own_length else stage
 
     def _control_of(self, method: Any, name: str, given: dict[str, Any], text: Amount) -> Any:
         off = dict.fromkeys(_DUALITY, 0.0) | {"agreement_least_steps": 0, "tie_directions": False}
@@ -299,16 +300,23 @@ class Planner:
         rate = presets.dropout(self.arch, self.facts.train.tokens)
         return min(rate, self.recipe.max_dropout) if self.arch == "marian" else rate
 
-    def _with_dropout(self, stage: AnyStage, given: Mapping[str, Any]) -> AnyStage:
-        """The warm start or the dual stage, with the rate that suits its length unless one is given."""
-        if "dropout" in given or "dropout" in self.flags.pinned.get(stage.name, {}):
-            return stage
-        own = self.recipe.dual_dropout if stage.name == "dual" else None
+    def _regularised(self, stage: AnyStage, given: Mapping[str, Any]) -> AnyStage:
+        """A stage on pairs, with the dropout and the R-Drop that suit its length, unless they are given."""
+        chosen, is_dual = given.keys() | self.flags.pinned.get(stage.name, {}).keys(), stage.name == "dual"
+        epochs = stage.max_steps / stage.steps_for(1, self.facts.train, self._sentences(given))
+        if "dropout" not in chosen and stage.name != "control":  # which sees nothing but the real pairs
+            stage = replace(stage, dropout=self._dropout(self.recipe.dual_dropout if is_dual else None, epochs))
+        if "r_drop" not in chosen and stage.name != "warm_start":
+            pays = stage.dropout and self.arch == "marian" and epochs > presets.R_DROP_EPOCHS
+            changes: dict[str, Any] = {"r_drop": self.recipe.r_drop if pays else 0.0}
+            stage = replace(stage, **changes)
+        return stage
+
+    def _dropout(self, own: float | None, epochs: float) -> float | None:
         rate = own or self._first_dropout()
         if rate and self.facts.origin == "new" and self.arch == "marian":
-            epochs = stage.max_steps / stage.steps_for(1, self.facts.train, self._sentences(given))
             rate = round(rate * self.recipe.dropout_share(epochs), 2)
-        return replace(stage, dropout=max(rate, self.preset.least_dropout) if own and rate is not None else rate)
+        return max(rate, self.preset.least_dropout) if own and rate is not None else rate
 
     def _monolingual_text(self) -> Amount:
         return Amount(0, max(text.tokens for text in self.facts.monolingual))

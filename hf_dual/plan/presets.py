@@ -12,6 +12,7 @@ _REFERENCE_TOKENS = 470_000
 FINE_TUNING_LEARNING_RATE, ADAPTER_LEARNING_RATE = 5e-5, 5e-4
 MUON_RATE_FACTOR = 2  # against AdamW's rate for a Marian
 AGREEMENT_STEPS = int(1000 / AGREEMENT_START)  # since a hard corpus needs 1,000 steps to have alignments
+R_DROP_EPOCHS = 32  # it has only been measured beyond these, where a model starts to learn its text by heart
 MOST_LM_BUDGET = 2  # with more, they would only learn a small corpus by heart
 # The generated corpus is learnt long before the number of epochs that real text of its size needs.
 GENERATED_EPOCHS, GENERATED_LM_EPOCHS = 9, 2
@@ -34,6 +35,7 @@ class Recipe:
     max_dropout: float = 1.0  # of a Marian
     dual_dropout: float | None = None
     fresh_epochs: float = 0  # up to which a stage has no dropout; at twice as many it has all
+    r_drop: float = 0.0  # of a dual stage that has more than `R_DROP_EPOCHS`
     lambda_xy: float = 0.01
     lambda_yx: float = 0.01
     phrase_share: float = 0.0
@@ -69,6 +71,7 @@ FEW_PAIRS = Recipe(
     max_dropout=0.2,
     dual_dropout=0.1,  # new pairs keep the models from learning by heart, so more would only slow them
     fresh_epochs=12,
+    r_drop=2.5,
     lambda_xy=0.0,
     lambda_yx=0.0,
     phrase_share=0.8,

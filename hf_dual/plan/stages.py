@@ -108,6 +108,7 @@ class PairStage(Stage):
     lambda_yx: float = 0.0
     tie_directions: bool = False
     vocabulary_share: float = 1.0
+    r_drop: float = 0.0
     rehearsal_share: float = 0.0
     phrase_share: float = 0.0
     chain_share: float = 0.0
@@ -141,6 +142,8 @@ class PairStage(Stage):
             text += f", {self.hint_share:.0%} with hints"
         if self.tie_directions:
             text += ", tied directions"
+        if self.r_drop:
+            text += f", R-Drop {self.r_drop:g}"
         if self.rehearsal_share:
             text += f", {self.rehearsal_share:.0%} rehearsal"
         if self.agreement:

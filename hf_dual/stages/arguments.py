@@ -15,6 +15,7 @@ from hf_dual.stages.run import Run
 from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
 
 _PLATEAU_INTERVAL = 1000  # steps, in which a model that still learns shows it
+_R_DROP_MEMORY = 4  # against a plain step: two passes, which keep their distributions
 
 
 def training_arguments(
@@ -75,6 +76,8 @@ def _batches(run: Run, stage: Stage, given: dict[str, Any], scorers: Sequence[Sc
     fitting = given.get("max_tokens_per_batch") or stage.tokens_per_batch
     if scorers and "max_tokens_per_batch" not in given:
         fitting = fitting_tokens(scorers, max(scorer.vocab_size for scorer in scorers), run.arguments.device)
+        if isinstance(stage, PairStage) and stage.r_drop:
+            fitting = max(1, fitting // _R_DROP_MEMORY)
     parts = math.ceil(stage.tokens_per_batch / fitting)
     sentences = given.get("per_device_train_batch_size", run.arguments.per_device_train_batch_size)
     return {

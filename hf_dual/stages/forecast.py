@@ -12,7 +12,7 @@ from hf_dual.data import mixing
 from hf_dual.data.batching import token_batches
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import evaluating
-from hf_dual.plan.stages import LanguageModelStage, MonolingualStage, Stage
+from hf_dual.plan.stages import LanguageModelStage, MonolingualStage, PairStage, Stage
 from hf_dual.runtime.memory import reuse_freed_memory
 from hf_dual.stages.arguments import training_arguments
 from hf_dual.stages.run import Run, stage
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _OVERHEAD = 1.3  # of a step over its two passes: the optimiser, and making the batch
 _LM_COST, _SEMI_COST = 0.35, 1.5  # against a step on pairs; one on monolingual text must translate it first
+_R_DROP_COST = 1.7  # since its two passes share the overhead
 
 
 @stage
@@ -56,7 +57,8 @@ def forecast(run: Run, pair: DualModel) -> None:
 def _cost(planned: Stage) -> float:
     if isinstance(planned, LanguageModelStage):
         return _LM_COST
-    return _SEMI_COST if isinstance(planned, MonolingualStage) and planned.real_share < 1 else 1
+    passes = _R_DROP_COST if isinstance(planned, PairStage) and planned.r_drop else 1
+    return passes * (_SEMI_COST if isinstance(planned, MonolingualStage) and planned.real_share < 1 else 1)
 
 
 def seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArguments, dtype: torch.dtype | None) -> float:

@@ -85,6 +85,7 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
         hint_share: The share of sources whose rare words a lexicon translates. A pair without one learns it first.
         tie_directions: Whether the directions train one set of matrices, which must be equal at the start.
         vocabulary_share: Of the tokens that a batch lacks, the share that a step on a CPU scores; 1 is all.
+        r_drop: The weight of the term that makes two passes of a sentence, under other dropout, predict alike.
         attention_agreement: The weight of the term that makes two Marians attend to the same links between words.
         muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
         early_stopping_patience: End after so many evaluations in a row that are no better than the best before them.
@@ -100,7 +101,7 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
             self, "lambda_xy lambda_yx attention_agreement copy_attention learning_rate", "a finite number, 0 or more"
         )
         require(self, "average_steps vocabulary_share", "a finite number above 0")
-        require(self, "plateau_patience", "a finite number, 0 or more")
+        require(self, "plateau_patience r_drop", "a finite number, 0 or more")
         require(self, "hint_share chain_share vocabulary_share", "between 0 and 1")
         if self.hint_share and self.attention_agreement:
             raise InputError("attention_agreement needs the sources as they are. Set hint_share to 0.")

@@ -31,7 +31,7 @@ from hf_dual.training.callbacks import PlateauGuard, Publisher, StallGuard
 from hf_dual.training.fixed_shapes import compiles_itself, fixed_shapes
 from hf_dual.training.hints import Hinter, learn_lexicons
 from hf_dual.training.lm_scores import batcher_with_scores
-from hf_dual.training.sampled_softmax import with_sampled_vocabulary
+from hf_dual.training.r_drop import step_scores
 from hf_dual.training.validation import Validator
 
 
@@ -139,7 +139,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             loss_yx = −log P(x|y) + λ_yx · gap²      moves only the y→x model
 
         After the first third of a training, `attention_agreement` times the `disagreement` is added, which moves both.
-        With `copy_attention`, each direction's loss also has its `missed_copies`.
+        With `copy_attention`, each direction's loss also has its `missed_copies`, and with `r_drop` the
+        `inconsistency` of two passes, whose mean then stands for its log-probability.
 
         Args:
             model: The pair, perhaps wrapped for several processes.
@@ -157,8 +158,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         is_late = state.global_step >= AGREEMENT_START * state.max_steps
         agrees = args.attention_agreement and self.model.training and is_late
         copies = args.copy_attention and self.model.training
-        batches = with_sampled_vocabulary(inputs, self.model, args)
-        scores = model(**batches | {"output_attention": True}) if agrees or copies else model(**batches)
+        asked = inputs | {"output_attention": True} if agrees or copies else inputs
+        scores, penalties = step_scores(model, asked, self.model, args)
         log_p_y_given_x, log_p_x_given_y = scores["xy"].log_p, scores["yx"].log_p
         loss_xy = smoothed_nll(log_p_y_given_x, scores["xy"].smoothing_term, args.label_smoothing_factor)
         loss_yx = smoothed_nll(log_p_x_given_y, scores["yx"].smoothing_term, args.label_smoothing_factor)
@@ -173,7 +174,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
                 gap_yx = duality_gap(log_p_x, log_p_y_given_x.detach(), log_p_y, log_p_x_given_y)
                 loss_xy = loss_xy + args.lambda_xy * self.duality_term(gap_xy)
                 loss_yx = loss_yx + args.lambda_yx * self.duality_term(gap_yx)
-        loss, apart = loss_xy + loss_yx, None
+        loss, apart = sum(penalties.values(), loss_xy + loss_yx), None
         if agrees:
             is_x, is_y = inputs["yx"]["labels"] != IGNORED, inputs["xy"]["labels"] != IGNORED
             apart = disagreement(scores["xy"].attention.mean(dim=1), scores["yx"].attention.mean(dim=1), is_x, is_y)

@@ -23,7 +23,7 @@ from hf_dual.training.back_translation import BackTranslator, Synthetic
 from hf_dual.training.callbacks import CollapseGuard, MovingAverage
 from hf_dual.training.dual import DualOutput, DualSeq2SeqTrainer
 from hf_dual.training.loader import BatchLoader
-from hf_dual.training.sampled_softmax import with_sampled_vocabulary
+from hf_dual.training.r_drop import step_scores
 from hf_dual.training.semi_loader import SemiLoader, real_steps
 from hf_dual.training.teachers import Teachers
 
@@ -101,10 +101,13 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
         if "weights" not in inputs:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         loss = reconstruction = torch.zeros(inputs["sentences"], device=self.model.device)
-        for name, scores in model(**with_sampled_vocabulary(inputs["batches"], self.model, self.args)).items():
+        by_direction, penalties = step_scores(model, inputs["batches"], self.model, self.args)
+        for name, scores in by_direction.items():
             owners, likelihoods, rewards = inputs["weights"][name].unbind(dim=1)
             nll = smoothed_nll(scores.log_p, scores.smoothing_term, self.args.label_smoothing_factor)
-            loss = loss.index_add(0, owners.long(), likelihoods * nll - rewards * scores.log_p)
+            loss = loss.index_add(
+                0, owners.long(), likelihoods * (nll + penalties.get(name, 0)) - rewards * scores.log_p
+            )
             reconstruction = reconstruction.index_add(0, owners.long(), likelihoods * scores.log_p.detach())
         mean = self.mean_loss(outputs := DualOutput(log_p_reconstruction=reconstruction, loss=loss), num_items_in_batch)
         return (mean, outputs) if return_outputs else mean

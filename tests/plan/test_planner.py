@@ -54,7 +54,8 @@ def test_the_papers_form_by_hand():
         ("--phrase_share 0", {"dual.phrase_share": 0}),
         ("--hint_share 0", {"dual.hint_share": 0}),
         ("--phrase_table false", {"phrase_table": False}),
-        ("--max_steps 0", {"dual.max_steps": 0, "dual.dropout": 0}),
+        ("--max_steps 0", {"dual.max_steps": 0, "dual.dropout": 0, "dual.r_drop": 0}),
+        ("--r_drop 0", {"dual.r_drop": 0}),
         ("--learning_rate 0.1", {"dual.learning_rate": 0.1}),
         ("--warm_start_steps 7", {"warm_start.max_steps": 7}),
         ("--lm_steps 7", {"lm-en.max_steps": 7, "lm-de.max_steps": 7}),
@@ -98,6 +99,28 @@ def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
     assert plan(f"{flags} --dropout 0.3").dual.dropout == 0.3
     assert (whole.stage("warm_start").dropout, whole.dual.dropout) == (0, dropout)
     assert whole.stage("control").dropout == 0.2
+
+
+@pytest.mark.parametrize(
+    ("flags", "weight"),
+    [
+        ("--num_train_epochs 33", 2.5),
+        ("--num_train_epochs 31", 0),
+        ("--num_train_epochs 31 --r_drop 1", 1),
+        ("--dropout 0", 0),
+        ("--arch gru --num_train_epochs 33", 0),
+        ("--paper_form --num_train_epochs 33", 0),
+    ],
+)
+def test_a_long_dual_stage_and_its_control_have_r_drop(flags, weight):
+    whole = plan(f"{flags} --control")
+    assert whole.dual.r_drop == whole.stage("control").r_drop == weight
+
+
+def test_a_recipes_short_stage_and_its_control_both_lose_r_drop():
+    planner = Planner(read_flags([]), facts())
+    for stage in (planner.dual(), planner.control()):
+        assert stage.r_drop and not planner.changed(stage, {"max_steps": 10}).r_drop
 
 
 def test_existing_models_and_more_processes_have_the_method_of_new_ones():
@@ -186,7 +209,7 @@ def test_a_plan_comes_back_from_its_yaml_and_its_json(command, flags, write):
 def test_a_flag_comes_before_a_pinned_number_and_that_before_a_default(write):
     path = write("plan.yaml", "stages:\n- {name: dual, max_steps: 50, learning_rate: 1e-4}\n- {name: control}\n")
     pinned = plan(f"--config {path} --max_steps 60")
-    assert pinned.dual == replace(plan().dual, max_steps=60, learning_rate=1e-4, dropout=0)
+    assert pinned.dual == replace(plan().dual, max_steps=60, learning_rate=1e-4, dropout=0, r_drop=0)
     assert pinned.stage("control").learning_rate == 1e-4
 
 
