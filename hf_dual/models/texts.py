@@ -79,12 +79,22 @@ class TextScorer:
         self, texts: Sequence[str], role: str = "text", special: bool = True, eos: bool = True
     ) -> list[list[int]]:
         """Of the `plain` text. A literal `</s>` or `<pad>` in the text is tokenised as text."""
-        distinct, last = dict.fromkeys(texts), self.text_eos  # many candidates have one source
-        read = [plain(text) for text in distinct]
-        for token in self.unsplittable:
-            read = [text.replace(token, f"{token[0]} {token[1:]}") for text in read]
-        encoded = dict(zip(distinct, self.tokenize(read, role, special) if read else [], strict=True))
-        return [[*ids, last] if eos and ids[-1:] != [last] else [*ids] for ids in map(encoded.__getitem__, texts)]
+
+        def encode(distinct: list[str]) -> list[list[int]]:
+            read = [plain(text) for text in distinct]
+            for token in self.unsplittable:
+                read = [text.replace(token, f"{token[0]} {token[1:]}") for text in read]
+            return self.tokenize(read, role, special) if read else []
+
+        last = self.text_eos
+        return [[*ids, last] if eos and ids[-1:] != [last] else ids for ids in _once_each(encode, texts)]
+
+
+def _once_each(encode: Callable[[list[str]], list[list[int]]], texts: Sequence[str]) -> list[list[int]]:
+    """Many candidates have one source, so equal texts are encoded once. Each still gets a list of its own."""
+    distinct = list(dict.fromkeys(texts))
+    encoded = dict(zip(distinct, encode(distinct), strict=True))
+    return [[*encoded[text]] for text in texts]
 
 
 class TextLanguageModel(TextScorer):
@@ -177,10 +187,10 @@ class TextPrompted(TextDirection):
         raise NotImplementedError
 
     def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
-        distinct = dict.fromkeys(sources)  # many candidates have one source
-        prompts = [self.before + self._as_text(source) + self.after for source in distinct]
-        encoded = dict(zip(distinct, self.bare_ids(prompts), strict=True))
-        return [[*encoded[source]] for source in sources]
+        def encode(distinct: list[str]) -> list[list[int]]:
+            return self.bare_ids([self.before + self._as_text(source) + self.after for source in distinct])
+
+        return _once_each(encode, sources)
 
     def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
         """As they are split after the prompt, which for SentencePiece differs from the start of a text."""

@@ -30,11 +30,11 @@ def step_scores(
 
 def _as_one_pass(scores: DetailedLogProbs) -> DetailedLogProbs:
     """The mean of the two passes' sums, with the details of the first."""
-
-    def first(detail: Any) -> Any:
-        return (
-            tuple(map(first, detail)) if isinstance(detail, tuple) else None if detail is None else detail.chunk(2)[0]
-        )
-
     log_p, smoothing_term = (sums.view(2, -1).mean(dim=0) for sums in scores[:2])
-    return DetailedLogProbs(log_p, smoothing_term, *first(scores[2:]))
+    return DetailedLogProbs(log_p, smoothing_term, *_first_pass(scores[2:]))
+
+
+def _first_pass(detail: Any) -> Any:
+    if isinstance(detail, tuple):
+        return tuple(map(_first_pass, detail))
+    return None if detail is None else detail.chunk(2)[0]
