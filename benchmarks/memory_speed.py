@@ -8,7 +8,9 @@ import random
 import resource
 import time
 
+from hf_dual.data.request import NO_CONTEXT
 from hf_dual.text.memory import Memory
+from hf_dual.text.numbers import Numbers
 
 
 def main() -> None:
@@ -20,7 +22,7 @@ def main() -> None:
     sources = [" ".join(chance.choices(words, k=10)) + chance.choice(endings) for _ in range(count)]
 
     started = time.process_time()
-    memory = Memory(((source, source.title()) for source in sources), ("en", "de"))
+    memory = Memory(((source, source.title(), NO_CONTEXT) for source in sources), Numbers(("en", "de")))
     loaded, asked = time.process_time(), [source.replace("12", "34") for source in sources[:5000]]
     found = sum(memory.recall(text) is not None for text in [*asked, *map(str.upper, asked)])
     each, peak = (time.process_time() - loaded) / (2 * len(asked)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
     from hf_dual.training.semi import DualSemiTrainer, DualSeq2SeqTrainer
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 __all__ = [
     "DualChecker",

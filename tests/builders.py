@@ -26,6 +26,8 @@ ENGLISH, GERMAN = [x for x, _ in PAIRS], [y for _, y in PAIRS]
 SHORT = sorted(PAIRS[100:200], key=lambda pair: len(pair[0] + pair[1]))[:4]
 # So that a change of weights is the gradient times the learning rate.
 ONE_SGD_STEP = {
+    "lambda_xy": 0.01,
+    "lambda_yx": 0.01,
     "max_steps": 1,
     "optim": "sgd",
     "learning_rate": 0.01,

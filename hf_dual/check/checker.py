@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from hf_dual.check import evidence
 from hf_dual.check.formal import Consistency, formal_flags, parts_of
+from hf_dual.check.known_words import Marked, word_notes
 from hf_dual.check.thresholds import find_thresholds
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.request import Pair
@@ -21,9 +22,9 @@ from hf_dual.models.texts import TextPair
 from hf_dual.text.aids import open_glossary
 from hf_dual.text.language import LanguageJudge
 from hf_dual.text.loops import loops
+from hf_dual.text.numbers import Numbers
 
 _HUGE = 10_000  # characters
-Marked = list[tuple[str, bool]]  # words, each with the space before it, and whether the other sentence lacks them
 
 
 class Finding(NamedTuple):
@@ -33,12 +34,14 @@ class Finding(NamedTuple):
     omission_score: float | None
     flags: list[str]
     missing_terms: list[str] | None = None  # with a glossary
+    unknown_words: list[str] | None = None  # of the source, where the translation is the pair's own
 
     def as_json(self) -> dict[str, Any]:
         scores = {"hallucination_score": self.hallucination_score, "omission_score": self.omission_score}
         words = {"omitted": _listed(self.source), "unsupported": _listed(self.translation)}
         terms = {} if self.missing_terms is None else {"missing_terms": self.missing_terms}
-        return scores | words | terms | {"flags": self.flags}
+        unknown = {"unknown_words": self.unknown_words} if self.unknown_words else {}
+        return scores | words | terms | unknown | {"flags": self.flags}
 
 
 class DualChecker:
@@ -56,6 +59,8 @@ class DualChecker:
         >>> checker = DualChecker(pair, tgt_lang="de")
     """
 
+    judges_own = False  # whether the translations are the pair's, which cannot know a word that it has never seen
+
     def __init__(
         self,
         model: TextPair,
@@ -68,7 +73,7 @@ class DualChecker:
     ) -> None:
         self._choice = EngineChoice(engine, compute_type, batch_size=batch_size)
         self._directions, judge = model.translators(tgt_lang), LanguageJudge(model, tgt_lang)
-        self._languages, is_forward = judge.languages, model.config.is_forward(tgt_lang)
+        self._numbers, is_forward = Numbers.of(model, tgt_lang), model.config.is_forward(tgt_lang)
         self._glossary = None if glossary is None else open_glossary(glossary, judge, is_forward)
         self.thresholds: dict[str, float] | None = model.config.check_thresholds.get(self._directions[0].label)
 
@@ -96,8 +101,9 @@ class DualChecker:
         Returns:
             For each, `hallucination_score` and `omission_score` (from 0 to 1, higher is worse, and None for a row
             that is too long for a model), the source's `omitted` words, the translation's `unsupported` words, and
-            its `flags`: "hallucination", "omission", "copy", "loop", "numbers", "placeholders", "tags", "urls",
-            "terms", "inconsistent" or "too_long". With a glossary, `missing_terms` names those that it lacks.
+            its `flags`: "hallucination", "omission", "copy", "untranslated", "loop", "numbers", "placeholders", "tags",
+            "urls", "terms", "inconsistent" or "too_long".
+            With a glossary, `missing_terms` names those that it lacks.
 
         Example:
             >>> checker.check(["The old dog sleeps."], ["Der Hund schläft."])[0]["omitted"]
@@ -153,12 +159,16 @@ class DualChecker:
             scores = {fault: None if math.isnan(score) else score for fault, score in evidence.scores(x, y).items()}
             missing = self._missing_terms(x.words, words[1])
             flags = {fault: (score or 0) > thresholds[fault] for fault, score in scores.items()}
-            flags |= {"copy": is_copy, "loop": loops(*words)} | formal_flags(own[0], own[1], self._languages)
+            flags |= {"copy": is_copy, "loop": loops(*words)} | formal_flags(own[0], own[1], self._numbers)
             flags |= {"terms": bool(missing), "inconsistent": bool(consistency and consistency.is_broken_by(row[0]))}
+            notes = word_notes(x, y, self._directions[0].lexicon, self._directions[1].lexicon, self.judges_own)
+            flags |= {"unknown": bool(notes.unknown), "untranslated": bool(notes.untranslated) and not is_copy}
             flags["too_long"] = None in scores.values()
             raised = [name for name, is_raised in flags.items() if is_raised]
-            shown = _with_markup(row[0], x.marked), _with_markup(row[1], y.marked)
-            findings.append(Finding(*shown, scores["hallucination"], scores["omission"], raised, missing))
+            shown = _with_markup(row[0], notes.source), _with_markup(row[1], notes.translation)
+            findings.append(
+                Finding(*shown, scores["hallucination"], scores["omission"], raised, missing, notes.unknown)
+            )
         return findings
 
     def _missing_terms(self, source: Words, translation: str) -> list[str] | None:

@@ -40,7 +40,9 @@ def confidences(checker: DualChecker, results: Sequence[Result]) -> list[Confide
 def checker_for(translator: LineTranslator) -> DualChecker:
     drafter = translator.drafter
     engine = {name: getattr(drafter.engine, name) for name in ("engine", "compute_type", "batch_size")}
-    return DualChecker(drafter.pair, drafter.tgt_lang, glossary=translator.glossary, **engine)
+    checker = DualChecker(drafter.pair, drafter.tgt_lang, glossary=translator.glossary, **engine)
+    checker.judges_own = True
+    return checker
 
 
 def records(

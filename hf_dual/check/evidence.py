@@ -11,10 +11,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import regex
 
 from hf_dual.data.request import Pair
-from hf_dual.data.words import Words, is_mark, split_words
+from hf_dual.data.words import Words, is_mark, split_words, text_length
 from hf_dual.decoding.word_scores import WordScorer
 from hf_dual.text.loops import loops
 
@@ -36,7 +35,6 @@ THRESHOLDS = {"hallucination": 0.4, "omission": 0.25}
 _CONTENT_NATS = 5.0  # a word that costs less without the other sentence says little, and its loss counts less
 _SPAN_BAR = 0.35  # the doubt above which a word adds to a span
 _MARKED_SHARE, _MARKED_NATS = 0.7, 4.0  # a word is marked if it still costs so much of its nats, and so many
-_DENSE = {regex.compile(r"\p{Han}"): 3.0, regex.compile(r"[\p{Hangul}\p{Ethiopic}]"): 2.0}  # in Latin letters
 
 
 class Side(NamedTuple):
@@ -78,7 +76,7 @@ def features(source: Side, translation: Side) -> dict[str, float]:
         "omitted": source.unexplained.sum() / max(1, len(source.plain_words)),
         "unsupported": translation.unexplained.sum() / max(1, len(translation.plain_words)),
         "worst_span": math.log1p((running - np.minimum.accumulate(running)).max()),
-        "shorter": math.tanh(2 * math.log(_length(texts[0]) / _length(texts[1]))) / 2,
+        "shorter": math.tanh(2 * math.log(text_length(texts[0]) / text_length(texts[1]))) / 2,
         "abrupt": math.log1p(translation.ending),
         "repeated": _repeated(translation.plain_words) - _repeated(source.plain_words),
         "loop": float(loops(*texts)),
@@ -96,10 +94,6 @@ def scores(source: Side, translation: Side) -> dict[str, float]:
 
 def _plain(words: Words) -> list[str]:
     return [word.lstrip().casefold() for word in words if not is_mark(word)]
-
-
-def _length(text: str) -> float:
-    return max(1, len(text) + sum((worth - 1) * len(script.findall(text)) for script, worth in _DENSE.items()))
 
 
 def _repeated(words: list[str]) -> float:

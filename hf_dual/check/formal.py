@@ -9,12 +9,12 @@ import regex
 
 from hf_dual.data.request import Pair
 from hf_dual.data.words import tidy
-from hf_dual.text.numbers import Languages, changed_numbers
+from hf_dual.text.numbers import Numbers
 from hf_dual.text.sentence import FILLED_IN_ORDER
 from hf_dual.text.spans import ADDRESS, Kind, SpanFinder, masked, paired
 
 _FINDER = SpanFinder()
-_PLACEHOLDER = regex.compile(r"[%${\ufdd0]|#\{")
+_PLACEHOLDER = regex.compile(r"[%${\ufdd0]|#\{|\[X")
 _CHOICE = regex.compile(r"\{\s*([\w.]+)\s*,\s*(plural|select)")
 _PROSE_ATTRIBUTE = regex.compile(r"""\s(?:alt|title|placeholder|aria-label|lang|hreflang)\s*=\s*(?:"[^"]*"|'[^']*')""")
 
@@ -36,7 +36,7 @@ def parts_of(text: str) -> Parts:
         own = text[start:end]
         if own[0] == "<" and (tag or kind is Kind.WORD) and not ADDRESS.fullmatch(own[1:-1]):
             tags += [" ".join(_PROSE_ATTRIBUTE.sub("", one).split()) for one in regex.findall("<[^<>]*>", own)]
-        elif ADDRESS.fullmatch(own.strip("<>")):
+        elif ADDRESS.fullmatch(own.strip("<>")) or own.startswith("]("):
             urls.append(own)
         elif kind is Kind.WORD and _PLACEHOLDER.match(own) and own != "%%":
             placeholders.append(choice[1] if (choice := _CHOICE.match(own)) else own)  # a plural's words are prose
@@ -46,12 +46,12 @@ def parts_of(text: str) -> Parts:
     return Parts(words, placeholders, tags, urls, len(paired(spans)))
 
 
-def formal_flags(source: Parts, translation: Parts, languages: Languages) -> dict[str, bool]:
+def formal_flags(source: Parts, translation: Parts, numbers: Numbers) -> dict[str, bool]:
     """Placeholders that are filled in order, as %s is, must keep it, unless the translation numbers them."""
     sides = [[regex.sub(r"^%\d+\$", "%", one) for one in side.placeholders] for side in (source, translation)]
     in_order = [list(filter(FILLED_IN_ORDER.fullmatch, side.placeholders)) for side in (source, translation)]
     return {
-        "numbers": changed_numbers(source.words, translation.words, languages),
+        "numbers": numbers.compare(source.words, translation.words).is_wrong,
         "placeholders": Counter(sides[0]) != Counter(sides[1]) or (all(in_order) and in_order[0] != in_order[1]),
         "tags": Counter(source.tags) != Counter(translation.tags) or source.elements != translation.elements,
         "urls": Counter(source.urls) != Counter(translation.urls),

@@ -14,7 +14,7 @@ from hf_dual.cli import options
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
-from hf_dual.evaluation.swapped import warn_of_swapped_sides
+from hf_dual.evaluation.swapped import refuse_swapped_sides
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.saving.files import writing_text
 from hf_dual.saving.outputs import check_output
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> None:
             pairs = cast(list[Pair], rows)
             characters.add(*zip(*pairs, strict=True))
             if not page.total:
-                warn_of_swapped_sides(pair, direction.oriented(pairs), corpus.name)
+                refuse_swapped_sides(pair, direction.oriented(pairs), corpus.name)
             for row, finding in zip(rows, checker.findings(pairs, consistency), strict=True):
                 print(options.json_line(options.record(languages, row, finding.as_json())))
                 page.add(finding)

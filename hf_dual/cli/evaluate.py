@@ -8,12 +8,12 @@ from pathlib import Path
 
 from hf_dual.cli import options
 from hf_dual.data.loading import evaluation_pairs
-from hf_dual.data.shifts import watching_for_shifts
+from hf_dual.data.shifts import first_shift
 from hf_dual.data.text import LINE_BREAKS, read_lines
 from hf_dual.errors import InputError
 from hf_dual.evaluation.measures import Output, load_measures
 from hf_dual.evaluation.significance import compare
-from hf_dual.evaluation.swapped import warn_of_swapped_sides
+from hf_dual.evaluation.swapped import refuse_swapped_sides
 from hf_dual.evaluation.systems import System, evaluate_pair, given_system
 from hf_dual.reporting.table import format_table
 from hf_dual.saving.files import writing_text
@@ -37,9 +37,8 @@ def run(arguments: Namespace) -> None:
         if len(lines) != len(texts):
             raise InputError(f"{name} has {len(lines):,} lines, but {arguments.data} has {len(texts):,} pairs.")
         sources, references = map(list, zip(*direction.oriented(texts), strict=True))
-        lines = [
-            line for _, line in watching_for_shifts(zip(references, lines, strict=True), f"{corpus.name} and {name}")
-        ]
+        if finding := first_shift(zip(references, lines, strict=True), f"{corpus.name} and {name}"):
+            raise InputError(finding)
         others.append(given_system(name, direction.label, Output(direction.target_lang, sources, references, lines)))
     if arguments.save_translations:
         (folder := Path(arguments.save_translations).expanduser()).mkdir(parents=True, exist_ok=True)
@@ -48,7 +47,7 @@ def run(arguments: Namespace) -> None:
     systems = []
     for name, pair in pairs:
         oriented = texts if pair.config.languages == first.config.languages else [(y, x) for x, y in texts]
-        warn_of_swapped_sides(pair, oriented, arguments.data)
+        refuse_swapped_sides(pair, oriented, arguments.data)
         systems += evaluate_pair(name, pair, oriented, rules=rules, **decoding)
     if arguments.save_translations:
         inputs = [*corpus.paths, *(Path(name).expanduser() for name in arguments.system or ())]

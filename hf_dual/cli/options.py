@@ -19,6 +19,7 @@ from hf_dual.data.request import Number, ReaderSettings, Request, Row, beside, k
 from hf_dual.data.text import line_blocks, read_lines
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.translation import warn_of_unknown_characters
+from hf_dual.documents.formats import LINES, check_output_format
 from hf_dual.errors import InputError
 from hf_dual.exported.layout import is_export
 from hf_dual.exported.pair import ExportedPair
@@ -26,6 +27,7 @@ from hf_dual.models.texts import TextDirection, TextPair
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.saving.files import writing_text
+from hf_dual.saving.names import CONVERSIONS_FOLDER
 from hf_dual.saving.outputs import check_output
 from hf_dual.text.aids import files_of
 
@@ -69,6 +71,7 @@ def line_files(arguments: Namespace, description: str) -> Iterator[tuple[Iterato
     """
     encoding = arguments.encoding and known_codec(arguments.encoding)
     path, output = paths(arguments)
+    check_output_format(LINES, path, output, is_json=bool(arguments.n_best or vars(arguments).get("confidence")))
 
     def with_progress(path: Path, total: int) -> Iterator[list[str]]:
         with progress_bar(description, total=total, unit="line") as bar:
@@ -100,18 +103,20 @@ def load_pair(name: str, arguments: Namespace) -> "DualModel":
         import torch
 
         from hf_dual.models.pair import DualModel
+        from hf_dual.saving.loading import find_pair
 
-    loading = {"revision": arguments.revision, "dtype": arguments.dtype}
-    if arguments.device_map:
-        if arguments.device:
-            raise InputError("Give --device or --device_map, not both.")
-        return DualModel.from_pretrained(name, **loading, device_map=arguments.device_map)
+    if arguments.device_map and arguments.device:
+        raise InputError("Give --device or --device_map, not both.")
     device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without that backend
         raise InputError(f"--device {device} is not available: {str(error).splitlines()[0]}") from error
-    return DualModel.from_pretrained(name, **loading).to(device)
+    folder = find_pair(name, revision=arguments.revision)
+    pair = DualModel.from_pretrained(folder, dtype=arguments.dtype, device_map=arguments.device_map)
+    for direction in pair.directions:  # no command changes the weights
+        direction.conversions = folder / CONVERSIONS_FOLDER
+    return pair if arguments.device_map else pair.to(device)
 
 
 def request(arguments: Namespace, languages: tuple[str, ...], **options: Any) -> Request:

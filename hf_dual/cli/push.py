@@ -10,4 +10,5 @@ from hf_dual.saving.loading import find_pair
 def run(arguments: Namespace) -> None:
     folder = find_pair(arguments.pair)
     DualModel.from_pretrained(folder)  # a damaged pair must not replace a good one
-    print(Destination(arguments.repo_id, arguments.private, revision=arguments.revision).push(folder).commit_url)
+    options = {"revision": arguments.revision, "with_phrases": arguments.with_phrases}
+    print(Destination(arguments.repo_id, not arguments.public, **options).push(folder).commit_url)

@@ -16,7 +16,7 @@ from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.decoding.copies import untranslated
 from hf_dual.errors import InputError
-from hf_dual.evaluation.swapped import warn_of_swapped_sides
+from hf_dual.evaluation.swapped import refuse_swapped_sides
 from hf_dual.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
         nonlocal read, too_long, copies
         for texts in chunks(progress_bar("scoring", iterable=corpus, total=total, unit="pair"), 2048):
             if not read:
-                warn_of_swapped_sides(pair, cast(list[Pair], texts), corpus.name)
+                refuse_swapped_sides(pair, cast(list[Pair], texts), corpus.name)
             characters.add(*zip(*texts, strict=True))
             copied = untranslated(pair.xy, pair.yx, cast(list[Pair], texts), engine)
             for row, scores, is_copy in zip(texts, score_pairs(pair, texts, engine), copied, strict=True):

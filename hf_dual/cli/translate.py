@@ -7,7 +7,7 @@ from hf_dual.check.confidence import checker_for, records
 from hf_dual.cli import options
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.data.whole import MAX_FILE, read_whole, within_limit
-from hf_dual.documents.formats import LINES, format_of
+from hf_dual.documents.formats import LINES, check_output_format, format_of
 from hf_dual.errors import InputError
 from hf_dual.saving.files import writing_bytes
 from hf_dual.text.doubts import warn_of_doubts
@@ -16,8 +16,9 @@ from hf_dual.text.translator import LineTranslator
 
 def run(arguments: Namespace) -> None:
     path, output = options.paths(arguments)
-    if (format := format_of(path, arguments.format, output)) == LINES:
+    if (format := format_of(path, arguments.format)) == LINES:
         return _lines(arguments)
+    check_output_format(format, path, output)
     if arguments.n_best is not None:
         raise InputError(f"A {format} file has room for one translation. Leave out --n_best, or give --format text.")
     from hf_dual.documents.translation import translated  # whose libraries lines do without

@@ -1,5 +1,6 @@
 """`hf-dual tune`."""
 
+import logging
 from argparse import Namespace
 from pathlib import Path
 
@@ -10,10 +11,13 @@ from hf_dual.data.text import read_lines
 from hf_dual.decoding.lists import read_lists
 from hf_dual.errors import InputError
 from hf_dual.evaluation.measures import load_measures
+from hf_dual.evaluation.rule_check import check_rules
 from hf_dual.evaluation.swapped import swapped_sides
 from hf_dual.evaluation.tuning import tune, tune_for_lists
 from hf_dual.saving.files import replacing
 from hf_dual.saving.names import CONFIG_FILE
+
+logger = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace) -> None:
@@ -35,6 +39,8 @@ def run(arguments: Namespace) -> None:
             raise InputError(f"{finding} The pair is unchanged.")
         tune(pair, validation, *settings)
         store_thresholds(pair, validation, options.engine(arguments))
+        for finding in check_rules(pair, validation, *settings[1:]):
+            logger.info(finding)
     with replacing(folder) as scratch:
         pair.config.to_json_file(scratch / CONFIG_FILE)
     print(options.json_line(pair.config.list_weights if arguments.candidates else pair.config.inference_weights))

@@ -123,7 +123,10 @@ class Batcher:
                     break
 
     def _prepared(self, pools: Iterator[Pool]) -> Iterator[tuple[int, list[list[Example]]]]:
-        yield self._prepare(next(pools))  # here, so that workers inherit whatever its first use makes
+        for pool in pools:  # the first with rows is prepared here, so that workers inherit whatever its first use makes
+            yield self._prepare(pool)
+            if pool.rows:
+                break
         yield from (workers.ahead if self.works_ahead else map)(self._prepare, pools)
 
     def _prepare(self, pool: Pool) -> tuple[int, list[list[Example]]]:

@@ -13,7 +13,7 @@ from hf_dual.data.formats import aligned, json, po, records, table, tbx, tmx, wm
 from hf_dual.data.formats.verses import joining_ranges
 from hf_dual.data.languages import Tag, is_language_code, parse_tag
 from hf_dual.data.request import Request, Row
-from hf_dual.data.shifts import watching_for_shifts
+from hf_dual.data.shifts import describe_shift, with_shifts
 from hf_dual.data.text import first_characters
 from hf_dual.errors import InputError
 from hf_dual.saving.files import is_hub_id
@@ -43,13 +43,37 @@ class Corpus:
     def __iter__(self) -> Iterator[Row]:
         return joining_ranges(self.read())
 
-    def checked(self) -> Iterator[Row]:
-        """Its rows, with a warning where the sides slip against each other."""
-        return watching_for_shifts(self, self.name, "line" if len(self.paths) == 2 else "pair")
+    @property
+    def unit(self) -> str:
+        """What a message calls one of its rows."""
+        return "line" if len(self.paths) == 2 else "pair"
 
     def check(self) -> int | None:
-        """Read a local corpus through, so that a fault stops the work before it starts. Gives the number of rows."""
-        return self.stated_size if self.read_mixed else sum(1 for _ in self.checked())
+        """Read a local corpus through, so that a fault stops the work before it starts. Gives the number of rows.
+
+        It is for the commands that show or judge each row, so sides that slip get only a warning.
+        """
+        if self.read_mixed:
+            return self.stated_size
+        size, has_slipped = 0, False
+        for size, (_, offset) in enumerate(with_shifts(self), start=1):
+            if offset and not has_slipped:
+                logger.warning(describe_shift(self.name, self.unit, size, offset))
+                has_slipped = True
+        return size
+
+    def without_slips(self) -> Iterator[Row]:
+        """Its rows, less the stretches in which one side has slipped against the other. Mostly those is an error."""
+        size, slipped, finding = 0, 0, ""
+        for size, (row, offset) in enumerate(with_shifts(self), start=1):
+            if offset:
+                slipped, finding = slipped + 1, finding or describe_shift(self.name, self.unit, size, offset)
+            else:
+                yield row
+        if 2 * slipped > size:
+            raise InputError(f"{finding} {slipped:,} of its {size:,} rows are shifted.")
+        if slipped:
+            logger.warning(f"{finding} The {slipped:,} shifted rows are left out.")
 
 
 def open_corpus(data: Any, request: Request, split: str = "train", streaming: bool = True) -> Corpus:

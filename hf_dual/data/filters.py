@@ -47,6 +47,7 @@ class RowFilter:
     max_words: int = 50
     max_length_ratio: float = 3.0
     deduplicate: bool = False
+    drops_slips: bool = True  # the stretches in which one side has slipped against the other
     usual_ratio: float = 1.0  # the target's words for each of the source's; the limit is relative to it
 
     def __post_init__(self) -> None:

@@ -23,13 +23,14 @@ def without(rows: Rows, keys: frozenset[str]) -> Rows:
     return through(rows, lambda some: (row for row in some if keys.isdisjoint(map(sentence_key, row))))
 
 
-def hold_out(pairs: Rows, count: int) -> tuple[list[Pair], Rows]:
-    """Up to `count` pairs, and the rest less every pair that shares a sentence with one of them.
+def hold_out(pairs: Rows, count: int, among: Rows | None = None) -> tuple[list[Pair], Rows]:
+    """Up to `count` pairs, from `among` some if given, and the rest less all that share a sentence with them.
 
     The choice does not depend on a run's seed, so runs on one corpus are scored on the same sentences.
     """
-    if isinstance(pairs, Stream):
-        held = list(islice(pairs.shuffled("held out"), count))
+    among = pairs if among is None else among
+    if isinstance(among, Stream):
+        held = list(islice(among.shuffled("held out"), count))
     else:
-        held = random.Random(0).sample(pairs, min(count, len(pairs)))
+        held = random.Random(0).sample(among, min(count, len(among)))
     return list(dict.fromkeys(held)), without(pairs, sentence_keys(held))

@@ -14,6 +14,10 @@ from hf_dual.errors import InputError
 
 # Words that a column's name may have beside its language, as in "text_en" or "English sentence".
 _FILLER = {"text", "sentence", "sentences", "string", "segment", "translation", "source", "target", "src", "tgt"}
+# gettext's modifiers, as in de_DE_formal or sr@latin. Some name a script, and the others leave the language as it is.
+_MODIFIER = re.compile(r"@(\w+)$|(?<=[a-zA-Z]{2})[_-](?:in)?formal$")
+_SCRIPTS = {"latin": "Latn", "cyrillic": "Cyrl", "devanagari": "Deva", "ijekavianlatin": "Latn"}
+_SAME = {"no": "nb", "tl": "fil"}  # codes that people use for one written language
 
 
 class Tag(NamedTuple):
@@ -44,6 +48,7 @@ def _subtags() -> dict[str, str]:
 @lru_cache(maxsize=4096)
 def parse_tag(label: str, spoken: tuple[str, ...] = ()) -> Tag | None:
     """The language that `label` names: by a two- or three-letter code, in English, or in a language of `spoken`."""
+    label = _MODIFIER.sub(lambda found: f"_{_SCRIPTS.get(found[1], '')}", label)
     words = [word for word in _words(label) if word not in _FILLER]
     locales = ["en", *(tag.language for code in spoken if (tag := parse_tag(code)))]
     for length in range(min(len(words), 4), 0, -1):
@@ -82,6 +87,17 @@ def sample_words(language: str) -> str:
     return " ".join([*locale.months["format"]["wide"].values(), *locale.days["format"]["wide"].values()])
 
 
+@cache
+def cldr_locale(language: str) -> Locale | None:
+    """The closest that CLDR has, if it has the language."""
+    if not (tag := parse_tag(language)):
+        return None
+    regions = [code.upper() for code in sorted(tag.subtags) if len(code) < 4]
+    starts = [f"{tag.language}_{script_of(language)}", tag.language]
+    names = [*(f"{start}_{region}" for region in regions for start in starts), *starts]
+    return next((Locale.parse(name) for name in names if localedata.exists(name)), None)
+
+
 def usual_letters(language: str) -> set[str]:
     """The small letters that come several times in that language's names of languages and countries."""
     if not ((tag := parse_tag(language)) and localedata.exists(tag.language)):
@@ -108,6 +124,11 @@ def script_of(language: str) -> str | None:
     return stated_script(language) or next((likely[key].split("_")[1] for key in keys if key in likely), None)
 
 
+def with_usual_region(language: str) -> str:
+    """Such as de_Latn_DE for de."""
+    return get_global("likely_subtags").get(standard_code(language).replace("-", "_"), language)
+
+
 def is_right_to_left(language: str) -> bool:
     return script_of(language) in ("Adlm", "Arab", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa")
 
@@ -118,19 +139,46 @@ def closeness(language: str, label: str, spoken: tuple[str, ...] = ()) -> int:
     if _words(label) == _words(language):
         return 3
     wanted, found = parse_tag(language), parse_tag(label, spoken)
-    if not wanted or not found or wanted.language != found.language:
+    if (
+        not wanted
+        or not found
+        or _SAME.get(wanted.language, wanted.language) != _SAME.get(found.language, found.language)
+    ):
         return 0
-    return 2 if wanted == found else int(wanted.subtags <= found.subtags or found.subtags <= wanted.subtags)
+    if wanted == found:
+        return 2
+    if wanted.subtags <= found.subtags or found.subtags <= wanted.subtags:
+        return 1
+    # A region may imply the script that the other names, as that of zh_CN does for zh-Hans.
+    ours, theirs = ({code for code in tag.subtags if len(code) < 4} for tag in (wanted, found))
+    return int((ours <= theirs or theirs <= ours) and script_of(language) == script_of(label))
 
 
-def match_languages(languages: tuple[str, ...], labels: Sequence[str], where: object) -> list[int | None]:
-    """For each language, the index of its label or None. Two labels that fit equally well are an error."""
+def standard_code(language: str) -> str:
+    """As BCP 47 writes it, such as pt-BR for pt_BR and de for deu_Latn. A code that is not known stays as it is."""
+    if not (tag := parse_tag(language)) or (_words(language) == [language] and len(language) == 2):
+        return language
+    script = stated_script(language)
+    is_telling = script and (script != script_of(tag.language) or tag.language == "zh")
+    regions = sorted(code.upper() for code in tag.subtags if len(code) < 4 and code != "xx")
+    return "-".join([tag.language, *([str(script)] if is_telling else []), *regions])
+
+
+def match_languages(
+    languages: tuple[str, ...], labels: Sequence[str], where: object, prefers_usual: bool = False
+) -> list[int | None]:
+    """For each language, the index of its label or None.
+
+    Two labels that fit equally well are an error, unless it `prefers_usual` and one has the language's usual region.
+    """
     fits = [[closeness(language, label, languages) for label in labels] for language in languages]
     matches: list[int | None] = []
     for language, own in zip(languages, fits, strict=True):
         rivals = [other for other in fits if other is not own]
         free = [i for i, value in enumerate(own) if value and all(value > other[i] for other in rivals)]
         best = [i for i in free if own[i] == max(own[j] for j in free)]
+        if len(best) > 1 and prefers_usual:
+            best = [i for i in best if closeness(with_usual_region(language), labels[i])] or best
         if len(best) > 1:
             raise InputError(
                 f"{where}: {language!r} could be {' or '.join(repr(labels[i]) for i in best)}. "

@@ -4,13 +4,14 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, cast
 
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.filters import RowFilter, describe_drops
 from hf_dual.data.mixing import WINDOW, Rows, Stream, concatenate, size, spool, through
 from hf_dual.data.request import Pair, Request, Row
+from hf_dual.data.shifts import first_shift
 from hf_dual.errors import InputError
 from hf_dual.runtime.processes import is_main_process
 
@@ -19,9 +20,11 @@ logger = logging.getLogger(__name__)
 _MUCH = 0.05  # of a corpus, if one filter drops it
 
 
-def evaluation_pairs(corpus: Corpus) -> list[Pair]:
+def evaluation_pairs(corpus: Corpus, allows_slips: bool = False) -> list[Pair]:
     """Every row, also one with an empty side, so that scores are those of the files as they stand."""
-    pairs = cast(list[Pair], list(corpus.checked()))
+    pairs = cast(list[Pair], list(corpus))
+    if not allows_slips and (finding := first_shift(pairs, corpus.name, corpus.unit)):
+        raise InputError(finding)
     if not any(map(all, pairs)):
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     if incomplete := sum(not all(pair) for pair in pairs):
@@ -64,9 +67,9 @@ def trainable_rows(data: Any, request: Request) -> Rows:
 def filtered(corpora: Sequence[Corpus], row_filter: RowFilter, quiet: bool = False) -> Iterator[Row]:
     """The rows that pass the filter, in order. A row is a duplicate also of one in an earlier corpus."""
     seen: set[int] = set()
-    return chain.from_iterable(
-        _Screen(corpus.name, row_filter.fitted(corpus), quiet).apply(corpus.checked(), seen=seen) for corpus in corpora
-    )
+    for corpus in corpora:
+        rows = corpus.without_slips() if row_filter.drops_slips else corpus
+        yield from _Screen(corpus.name, row_filter.fitted(corpus), quiet).apply(rows, seen=seen)
 
 
 def _streamed(corpus: Corpus, row_filter: RowFilter, quiet: bool) -> Rows:

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from hf_dual.errors import InputError
 from hf_dual.flags.parser import Once, flag
@@ -13,6 +13,16 @@ Row = tuple[str, ...]  # one sentence for each requested language; "" where the 
 Pair = tuple[str, str]
 BARS = "|||"  # the one delimiter of several characters
 DEFAULT_LANGUAGES = "en", "de"
+
+
+class Context(NamedTuple):
+    """What tells apart the translations of one text in a gettext catalogue."""
+
+    name: str = ""  # its msgctxt
+    form: int | None = None  # of a plural
+
+
+NO_CONTEXT = Context()
 
 
 class WideRow(Row):
@@ -78,6 +88,7 @@ class Request:
     settings: ReaderSettings = field(default_factory=ReaderSettings)
     token: str | bool | None = field(default=None, repr=False)  # for a private data set
     keeps_columns: bool = False  # whether the rows of a table or of records are `WideRow`s
+    is_for_memory: bool = False  # whether a unit keeps its line breaks, and has its `context` and its `languages`
     is_for_review: bool = False  # or else the drafts of a PO or XLIFF file are left out
     has_language_flags: bool = False  # or else the languages are those of a pair
     named: set[str] = field(default_factory=set, compare=False)  # the languages that the text read so far has named

@@ -15,6 +15,7 @@ INVISIBLE = regex.compile(
     rf"[\xad\u061c\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]|(?<!{UNSPACED_LETTER.pattern})\u200b"
 )
 _ODD_SPACE = regex.compile(r"[\xa0\u2000-\u200a\u202f\u205f]")
+_DENSE = {regex.compile(r"\p{Han}"): 3.0, regex.compile(r"[\p{Hangul}\p{Ethiopic}]"): 2.0}
 
 
 def split_words(text: str) -> Words:
@@ -35,6 +36,13 @@ def plain(text: str) -> str:
 def tidy(text: str) -> str:
     """`plain`, and with single spaces between its words alone."""
     return " ".join(plain(text).split())
+
+
+def text_length(text: str) -> float:
+    """In Latin letters, of which a character of a denser script is worth several."""
+    if text.isascii():
+        return max(1, len(text))
+    return len(text) + sum((worth - 1) * len(script.findall(text)) for script, worth in _DENSE.items())
 
 
 def is_mark(word: str) -> bool:

@@ -58,6 +58,7 @@ class Weights:
     length_bonus: float = 0.0
     hints: bool = False  # whether each direction reads its source with the lexicon's hints
     table: Evidence | None = None  # if the phrase table takes part
+    reranks: bool = True  # or else the beam keeps its order, and only the `hints` count
 
     def __post_init__(self) -> None:
         require(self, "alpha", "between 0 and 1")
@@ -65,7 +66,9 @@ class Weights:
         require(self, "length_bonus", "a finite number")
 
     def stored(self) -> dict[str, float]:
-        values = {name: float(value) for name, value in vars(self).items() if name != "table"}
+        if not self.reranks:
+            return {"hints": float(self.hints)}
+        values = {name: float(value) for name, value in vars(self).items() if name not in ("table", "reranks")}
         values = {name: value for name, value in values.items() if value or name == "alpha"}
         return values | (self.table._asdict() if self.table else {})
 
@@ -73,12 +76,19 @@ class Weights:
     def from_stored(cls, stored: dict[str, float]) -> Self:
         table = {name: stored[name] for name in Evidence._fields if name in stored}
         lm_weight, length_bonus, hints = (stored.get(name, 0.0) for name in ("lm_weight", "length_bonus", "hints"))
-        return cls(stored["alpha"], lm_weight, length_bonus, bool(hints), Evidence(**table) if table else None)
+        evidence = Evidence(**table) if table else None
+        return cls(stored.get("alpha", 1.0), lm_weight, length_bonus, bool(hints), evidence, reranks="alpha" in stored)
 
     def __str__(self) -> str:
+        if self.table == TABLE_ALONE.table:
+            return "table alone"
         names = {"alpha": "", "lm_weight": "LM ", "length_bonus": "length "}
         parts = [f"{names[name]}{value:.3g}" for name, value in self.stored().items() if name in names]
         return " ".join(parts + ["hints"] * self.hints + ["table"] * bool(self.table))
+
+
+LEXICON_ALONE = Weights(1.0, hints=True, reranks=False)
+TABLE_ALONE = Weights(1.0, table=Evidence(table_lag=1e6, not_in_table=-1e7))
 
 
 def terms(hypothesis: Hypothesis, weights: Weights) -> dict[str, float]:
@@ -107,7 +117,9 @@ def dual_score(hypothesis: Hypothesis, weights: Weights) -> float:
 
 def rank(hypotheses: Sequence[Hypothesis], weights: Weights) -> list[Hypothesis]:
     """Best `dual_score` first, but fragments after those and copies last. Equals keep their order."""
-    allowed = (one for one in hypotheses if weights.table or one.beam_rank or not one.evidence)
+    allowed = [one for one in hypotheses if weights.table or one.beam_rank or not one.evidence]
+    if weights.table == TABLE_ALONE.table:  # the directions' candidates are too poor even to fall back on
+        allowed = [one for one in allowed if not (one.evidence and one.evidence.not_in_table)] or allowed
     scored = (replace(hypothesis, score=dual_score(hypothesis, weights)) for hypothesis in allowed)
     return sorted(scored, key=lambda one: (one.is_copy, one.is_fragment, -(one.score or 0)))
 

@@ -1,34 +1,91 @@
-"""Splitting an input that is longer than a model's positions, and joining the translations again."""
+"""Cutting an input that is longer than a model has learnt from, and joining the translations again.
 
-import re
+A model translates such an input as if it ended where its training sentences did, and silently drops the rest.
+"""
+
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import regex
+
+from hf_dual.data.conventions import Conventions
+from hf_dual.data.filters import UNSPACED_LETTER, count_words
 from hf_dual.decoding.rules import Hypothesis
 from hf_dual.models.texts import TextDirection
 
-_SENTENCE_END = re.compile(r"(?<=[.!?؟।])\s+|(?<=[。！？])")
-# Text without sentence ends is halved until it is about as long as the sentences that models are trained on.
-_SEGMENT_TOKENS = 64
+# The places for a cut, from the best kind to the worst: after a sentence, a clause, a comma, a word and a letter.
+_CUTS = [
+    regex.compile(r"(?<=[.!?؟।]) +|(?<=[。！？])"),
+    regex.compile(r"(?<=[;؛:]| [–—]) +|(?<=[；：])"),
+    regex.compile(r"(?<=[,،།]) +|(?<=[，、])"),
+    regex.compile(r"\s+"),
+    regex.compile(r"(?<=\D)(?=\p{L})"),
+]
+_AT_MARKS = 3  # of those kinds
+_LEAST_WORDS = 4  # on either side of a cut at a mark
+_TOKENS_PER_WORD = 8  # beyond this a text is long for its lack of spaces, and is measured in tokens
+_LAST_STOP = regex.compile(r"[.。।]$")
+_LAST_MARK = regex.compile(r"\p{P}$")
+_PLAIN_MARKS, _WIDE_MARKS = ",;:", "，；："
 
 
-def split_to_fit(direction: TextDirection, text: str) -> list[str]:
-    """The sentences of `text`, long ones in parts, so that each fits the model. Only white space is lost."""
-    limit = min(direction.max_source_length, _SEGMENT_TOKENS + len(direction.encode_sources([""])[0]))
-    pending = [sentence.strip() for sentence in reversed(_SENTENCE_END.split(text)) if sentence.strip()]
-    segments = []
+class Segment(NamedTuple):
+    """A piece of an input, with its hypotheses."""
+
+    text: str
+    hypotheses: list[Hypothesis]
+
+
+def segments_of(direction: TextDirection, conventions: Conventions, text: str, tokens: int) -> list[str]:
+    """`text` has so many `tokens`. Only white space is lost."""
+    if not text or _fits(direction, conventions, text, tokens):
+        return [text] if text else []
+    pending, segments = [text], []
     while pending:
-        segment = pending.pop()
-        if len(segment) == 1 or len(direction.encode_sources([segment])[0]) <= limit:
-            segments.append(segment)
+        piece = pending.pop()
+        fits = _fits(direction, conventions, piece, len(direction.encode_sources([piece])[0]))
+        # Once an input is cut, pieces of the usual length are better than ones that only just fit.
+        cuts = [] if fits and count_words(piece) <= conventions.usual_words else _CUTS[: _AT_MARKS if fits else None]
+        if halves := _halves(piece, cuts):
+            pending += reversed(halves)
         else:
-            space = segment.rfind(" ", len(segment) // 4, len(segment) // 2 + 1)
-            middle = space if space > 0 else len(segment) // 2
-            pending += [segment[middle:].strip(), segment[:middle].strip()]
+            segments.append(piece)
     return segments
 
 
-def join_segments(ranked: Sequence[list[Hypothesis]]) -> list[Hypothesis]:
+def joined(segments: Sequence[Segment]) -> list[Hypothesis]:
     """The hypotheses of one input from those of its segments. Of several segments, or none, there is one, unscored."""
-    if len(ranked) == 1:
-        return ranked[0]
-    return [Hypothesis(" ".join(hypotheses[0].text for hypotheses in ranked if hypotheses[0].text))]
+    if len(segments) == 1:
+        return segments[0].hypotheses
+    text, before = "", ""
+    for source, (best, *_) in segments:
+        text, before = _continued(text, before, best.text, source), source
+    return [Hypothesis(text)]
+
+
+def _fits(direction: TextDirection, conventions: Conventions, text: str, tokens: int) -> bool:
+    is_dense = len(text) > 400 and tokens > _TOKENS_PER_WORD * conventions.most_words
+    return tokens <= direction.max_source_length and count_words(text) <= conventions.most_words and not is_dense
+
+
+def _halves(text: str, cuts: list[regex.Pattern[str]]) -> tuple[str, str] | None:
+    """At the best kind of place, and of those at the one nearest to the middle."""
+    for kind, cut in enumerate(cuts):
+        places = [found.span() for found in cut.finditer(text) if found.start() > 0 and found.end() < len(text)]
+        if places:
+            start, end = min(places, key=lambda place: abs(2 * place[0] - len(text)))
+            if kind >= _AT_MARKS or min(count_words(text[:start]), count_words(text[end:])) >= _LEAST_WORDS:
+                return text[:start], text[end:]
+    return (text[: len(text) // 2], text[len(text) // 2 :]) if len(cuts) > _AT_MARKS and len(text) > 1 else None
+
+
+def _continued(text: str, before: str, translation: str, source: str) -> str:
+    """A model ends whatever it reads with a full stop, so the mark at the cut is taken from the piece `before` it."""
+    if not (text and translation):
+        return text or translation
+    if not regex.search(r"\p{Sentence_Terminal}$", before):
+        text = _LAST_STOP.sub("", text)
+        mark = before[-1].translate(str.maketrans(_WIDE_MARKS + "、،؛", _PLAIN_MARKS + ",,;"))
+        if mark in _PLAIN_MARKS and not _LAST_MARK.search(text) and not UNSPACED_LETTER.match(text[-1:]):
+            text += mark
+    return text + ("" if regex.search(r"[\p{Han}\p{Hiragana}。，、；：！？]$", text) else " ") + translation

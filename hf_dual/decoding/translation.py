@@ -12,7 +12,7 @@ from hf_dual.decoding.engines.choice import AUTO, EngineChoice
 from hf_dual.decoding.proposals import with_proposals
 from hf_dual.decoding.reranker import Beams, CandidateScorer
 from hf_dual.decoding.rules import Hypothesis, Weights, choose_weights, rank
-from hf_dual.decoding.segments import join_segments, split_to_fit
+from hf_dual.decoding.segments import Segment, joined, segments_of
 from hf_dual.errors import InputError
 from hf_dual.models.examples import BeamHypothesis
 from hf_dual.models.texts import TextDirection, TextPair
@@ -22,8 +22,8 @@ from hf_dual.runtime.workers import spread
 
 logger = logging.getLogger(__name__)
 
-# For each segment of one input, its hypotheses in the beam's order. A blank input has none, most others have one.
-Candidates = list[list[Hypothesis]]
+# The segments of one input, with their hypotheses in the beam's order. A blank input has none, most others have one.
+Candidates = list[Segment]
 Keep = Literal["first", "all", "all with LM"] | Weights
 
 _CHUNK = 2048  # distinct sentences that are searched and scored together
@@ -51,7 +51,9 @@ def search(
         raise InputError(f"num_beams must be at least 1; it is {num_beams}.")
     scorer, beam_size = CandidateScorer(pair, tgt_lang, engine, hints), num_beams or pair.config.num_beams
     searcher, direction = scorer.engine(scorer.forward), scorer.forward
-    segments = _segments(direction, sources)
+    conventions, stripped = pair.conventions(direction.source_lang), [source.strip() for source in sources]
+    sized = zip(stripped, map(len, direction.encode_sources(stripped)), strict=True)
+    segments = [segments_of(direction, conventions, *source) for source in sized]
     distinct = sorted(dict.fromkeys(segment for some in segments for segment in some), key=len)
     results: dict[str, list[Hypothesis]] = {}
     with progress_bar(description, total=len(distinct), unit="sentence", leave=False) as bar:
@@ -60,7 +62,7 @@ def search(
             found = searcher.search(encoded, beam_size, engine.batch_size, bar.update, no_repeat)
             with gc_disabled():
                 results |= zip(texts, _kept(scorer, texts, found, keep, table), strict=True)
-    return [[results[segment] for segment in some] for some in segments]
+    return [[Segment(text, results[text]) for text in some] for some in segments]
 
 
 def helpers_of(weights: Weights | None) -> dict[str, Any]:
@@ -75,7 +77,9 @@ def all_for(weights: Weights | None) -> Keep:
 
 def decide(candidates: Sequence[Candidates], weights: Weights | None) -> Beams:
     """Each input's hypotheses, best first: by dual inference, or with None as they stand."""
-    return [join_segments([rank(beam, weights) if weights else beam for beam in segments]) for segments in candidates]
+    if weights and weights.reranks:
+        candidates = [[Segment(text, rank(beam, weights)) for text, beam in segments] for segments in candidates]
+    return list(map(joined, candidates))
 
 
 def translate(
@@ -110,20 +114,6 @@ def translate(
 def warn_of_unknown_characters(direction: TextDirection, characters: Counter[str]) -> None:
     if unknown := direction.unknown_characters(characters):
         logger.warning(f"{direction.label} does not know {listed(unknown)} of the input, and reads <unk>.")
-
-
-def _segments(direction: TextDirection, sources: Sequence[str]) -> list[list[str]]:
-    segments = []
-    for source, ids in zip(sources, direction.encode_sources([text.strip() for text in sources]), strict=True):
-        if len(ids) <= direction.max_source_length:
-            segments.append([source.strip()] if source.strip() else [])
-        else:
-            segments.append(split_to_fit(direction, source))
-            logger.warning(
-                f"The input {source[:40]!r}... has {len(ids):,} tokens and the model takes "
-                f"{direction.max_source_length}, so it is translated in {len(segments[-1]):,} pieces."
-            )
-    return segments
 
 
 def _kept(

@@ -1,10 +1,13 @@
 """Word's DOCX files: the archive and its parts. Whatever holds no text is copied."""
 
 import logging
+import posixpath
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from io import BytesIO
+from urllib.parse import unquote
 
 from hf_dual.data.formats.tree import parse_tree
 from hf_dual.data.languages import closeness
@@ -17,8 +20,8 @@ from hf_dual.text.passages import Passage
 logger = logging.getLogger(__name__)
 
 MAX_MEMBERS, MAX_UNPACKED = 10_000, 2**30
-_TYPES = "[Content_Types].xml"
-_WITH_PROSE = re.compile(r".*(?:word.*\.main|wordprocessingml\.(?:header|footer|footnotes|endnotes|comments))\+xml")
+_MAIN_ROOT = re.compile(r"<(?:[\w.-]+:)?document[\s>]")
+_WITH_PROSE = ("header", "footer", "footnotes", "endnotes", "comments")  # as the main part's relationships name them
 _LANGUAGE = re.compile(r'(<w:lang\b[^<>]*?\bw:val=")([^"]*)')
 
 
@@ -34,23 +37,35 @@ def translate(data: bytes, job: Job) -> bytes:
     def opened(name: str) -> Source:
         return Source.decoded(members[name], f"{job.name} ({name})", None)
 
-    stated = parse_tree(opened(_TYPES)).children if _TYPES in members else []
-    types = {one.attributes.get("PartName", "")[1:]: one.attributes.get("ContentType", "") for one in stated}
-    names = [name for name in members if _WITH_PROSE.fullmatch(types.get(name, ""))]
-    if not names:
+    def related(name: str, kinds: Sequence[str]) -> list[str]:
+        """The parts of these kinds that a part refers to; with no name, those of the package."""
+        folder, _, file = name.rpartition("/")
+        spellings = {unquote(member).lower(): member for member in members}
+        listing = spellings.get(posixpath.join(folder, "_rels", f"{file}.rels").lower())
+        found = []
+        for link in (one.attributes for one in parse_tree(opened(listing)).children) if listing else ():
+            if link.get("Type", "").rpartition("/")[2] in kinds and link.get("TargetMode") != "External":
+                path = posixpath.normpath(posixpath.join("/", folder, unquote(link.get("Target", ""))))
+                found.append(spellings.get(path.lstrip("/").lower(), ""))
+        return list(filter(None, dict.fromkeys(found)))
+
+    main = next(iter(related("", ["officeDocument"])), None)
+    if not main or not _MAIN_ROOT.search(opened(main).text[:2000]):
         raise InputError(f"{job.name} is a ZIP archive, but holds no Word document.")
+    names = [main, *related(main, _WITH_PROSE)]
+
     parts, passages = dict[str, tuple[Source, Splice]](), list[Passage]()
     for name in names:
         source = opened(name)
         parts[name] = source, Splice(source.text)
         passages += _passages(*parts[name], name)
     job.translate(passages)
-    if any(re.search(r"drawingml\.(?:chart|diagramData)\+", kind) for kind in types.values()):
+    if any(related(name, ["chart", "chartEx", "diagramData"]) for name in names):
         logger.warning(f"{job.name} has charts or SmartArt, whose text is not translated.")
     if not any(passage.is_changed for passage in passages):
         return data
 
-    for name in (name for name in members if types.get(name, "").endswith("wordprocessingml.styles+xml")):
+    for name in related(main, ["styles"]):
         source = opened(name)
         parts[name] = source, Splice(source.text)
     for name, (source, splice) in parts.items():
@@ -78,7 +93,7 @@ def _passages(source: Source, splice: Splice, name: str) -> list[Passage]:
     passages, count, part = list[Passage](), 0, name.rpartition("/")[2].removesuffix(".xml")
     root = parse_tree(source)
     for element in root.walk():
-        place = f"{count + (element.name == 'p')}" + ("" if part == "document" else f" of {part}")
+        place = f"{count + (element.name == 'p')}" + ("" if part.startswith("document") else f" of {part}")
         if element.name == "p" and element.prefix == root.prefix:
             count += 1
             passages.append(add_paragraph(splice, element, place))

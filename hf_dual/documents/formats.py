@@ -11,7 +11,7 @@ _EXTENSIONS = {
     "markdown": "md markdown mdown mkd",
     "html": "html htm xhtml",
     "po": "po pot",
-    "xliff": "xlf xliff",
+    "xliff": "xlf xliff sdlxliff mqxliff",
     "json": "json arb",
     "srt": "srt",
     "vtt": "vtt",
@@ -23,7 +23,7 @@ _UNSUPPORTED = {
     "a text document of another kind": "doc docm dot dotx odt rtf pages epub idml indd",
     "a spreadsheet": "xls xlsx ods csv",
     "a presentation": "ppt pptx odp",
-    "XML of another kind": "xml tmx tbx svg resx dita ttml sdlxliff mqxliff",
+    "XML of another kind": "xml tmx tbx svg resx dita ttml",
     "markup of another kind": "tex rst adoc mdx ipynb",
     "a data file of another kind": "yaml yml toml jsonl properties strings xcstrings parquet",
     "subtitles of another kind": "ass ssa sbv",
@@ -31,7 +31,7 @@ _UNSUPPORTED = {
 }
 
 
-def format_of(path: Path | None, given: str | None = None, output: Path | None = None) -> str:
+def format_of(path: Path | None, given: str | None = None) -> str:
     """A file with an unknown extension, such as train.en, is lines of text."""
     if given is not None:
         if given.lower() not in FORMATS:
@@ -44,11 +44,21 @@ def format_of(path: Path | None, given: str | None = None, output: Path | None =
                 f"{path} is {kind} (.{extension}), which is not supported. Convert it to one of "
                 f"{', '.join(_EXTENSIONS)}, or give --format text if it is plain lines."
             )
-    name, wanted = FORMATS.get(extension, LINES), _extension(output)
+    return FORMATS.get(extension, LINES)
+
+
+def check_output_format(format: str, path: Path | None, output: Path | None, is_json: bool = False) -> None:
+    """A translation is of its input's kind, so it must not get the extension of another kind."""
+    wanted = _extension(output)
     is_known = wanted in FORMATS or any(wanted in own.split() for own in _UNSUPPORTED.values())
-    if name != LINES and is_known and FORMATS.get(wanted) not in (name, LINES):
-        raise InputError(f"The translation of {path} is {name} too, and not .{wanted}. Choose another name for it.")
-    return name
+    fits = (
+        FORMATS.get(wanted) in (format, LINES) or wanted == _extension(path) or (is_json and wanted.startswith("json"))
+    )
+    if is_known and not fits:
+        kind = "JSON Lines" if is_json else "plain lines of text" if format == LINES else f"{format} too"
+        raise InputError(
+            f"The translation of {path or 'standard input'} is {kind}, and not .{wanted}. Choose another name for it."
+        )
 
 
 def _extension(path: Path | None) -> str:

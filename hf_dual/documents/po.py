@@ -1,11 +1,11 @@
 """Gettext's PO files. Empty translations are filled, and marked as fuzzy, so they are not used before a review."""
 
-import gettext
 import re
 from collections import Counter
 
 from hf_dual.data.formats.po import Catalogue, Entry, usual_plural_rule
 from hf_dual.data.languages import closeness
+from hf_dual.data.request import Context
 from hf_dual.documents.job import Job, Splice
 from hf_dual.errors import InputError
 from hf_dual.text.passages import Passage
@@ -26,11 +26,11 @@ def translate(data: bytes, job: Job) -> bytes:
     if not waiting:
         return data
     settings = _settings(catalogue, job)
-    forms = _plural_forms(catalogue, settings.get("Plural-Forms") or usual_plural_rule(job.target_lang))
-    passages = [_passages(entry, catalogue) for entry in waiting]
+    forms = catalogue.plural_sources(settings.get("Plural-Forms") or usual_plural_rule(job.target_lang))
+    passages = [_passages(entry, catalogue, forms) for entry in waiting]
     job.translate([passage for own in passages for passage in own.values()])
     for entry, own in zip(waiting, passages, strict=True):
-        _fill(splice, entry, own, forms, source.newline)
+        _fill(splice, entry, own, source.newline)
         first = entry.comments[0] if entry.comments else next(iter(entry.fields.values()))
         notes = dict.fromkeys(note for passage in own.values() for note in passage.notes)
         splice.replace(first.start, first.start, "".join(f"# hf-dual: {note}{source.newline}" for note in notes))
@@ -65,33 +65,27 @@ def _settings(catalogue: Catalogue, job: Job) -> dict[str, str]:
     return settings
 
 
-def _plural_forms(catalogue: Catalogue, rule: str) -> list[str]:
-    """For each form, the field that it translates. Of several, the one for the number 1 has the singular."""
-    try:
-        count, expression = re.findall(r"nplurals\s*=\s*(\d\d?)\s*;\s*plural\s*=([^;]+)", rule)[0]
-        singular = gettext.c2py(expression.strip())(1) if int(count) > 1 else None
-    except (IndexError, ValueError, ZeroDivisionError):
-        at = catalogue.header.targets[0][1].start if catalogue.header else 0
-        raise catalogue.source.error(at, f"its Plural-Forms ({rule}) are no rule. Repair the header.") from None
-    return ["msgid" if number == singular else "msgid_plural" for number in range(max(1, int(count)))]
-
-
-def _fill(splice: Splice, entry: Entry, passages: dict[str, Passage], forms: list[str], newline: str) -> None:
+def _fill(splice: Splice, entry: Entry, passages: dict[tuple[str, str], Passage], newline: str) -> None:
     """A form that somebody has translated stays as it is."""
-    written = {name: _written(splice, passage, entry, name) for name, passage in passages.items()}
     given = {name: splice.original[one.start : one.end] for name, one in entry.targets if one.value}
-    wanted = {f"msgstr[{n}]": form for n, form in enumerate(forms)} if len(written) == 2 else {"msgstr": "msgid"}
-    lines = {name: _field(name, written[form], newline) for name, form in wanted.items()} | given
-    splice.replace(entry.targets[0][1].start, entry.targets[-1][1].end, newline.join(lines.values()))
+    lines = {
+        name: _field(name, _written(splice, passage, entry, source), newline)
+        for (name, source), passage in passages.items()
+    }
+    splice.replace(entry.targets[0][1].start, entry.targets[-1][1].end, newline.join((lines | given).values()))
 
 
-def _passages(entry: Entry, catalogue: Catalogue) -> dict[str, Passage]:
-    return {name: _passage(entry, name, catalogue) for name in entry.fields if name.startswith("msgid")}
+def _passages(entry: Entry, catalogue: Catalogue, forms: list[str]) -> dict[tuple[str, str], Passage]:
+    """By the field that each fills, and the field that it translates."""
+    if "msgid_plural" not in entry.fields:
+        return {("msgstr", "msgid"): _passage(entry, "msgid", catalogue, None)}
+    return {(f"msgstr[{form}]", name): _passage(entry, name, catalogue, form) for form, name in enumerate(forms)}
 
 
-def _passage(entry: Entry, name: str, catalogue: Catalogue) -> Passage:
+def _passage(entry: Entry, name: str, catalogue: Catalogue, form: int | None) -> Passage:
     """The mark of a menu's key, as in "E&xit", goes before the first letter."""
     text, passage = entry.fields[name].value, Passage(catalogue.source.line(entry.fields[name].start), has_markup=True)
+    passage.context = Context(entry.context, form)
     if not (marked := _ACCELERATOR.fullmatch(text)):
         return passage.add(text)
     passage.add_code(Role.BREAK, marked[2])

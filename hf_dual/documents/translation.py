@@ -14,7 +14,7 @@ from hf_dual.data.request import known_codec
 from hf_dual.data.text import MAX_RECORD
 from hf_dual.data.whole import LINE_END, Source, read_whole
 from hf_dual.documents import docx, html, locale_json, markdown, po, subtitles, xliff
-from hf_dual.documents.formats import LINES, format_of
+from hf_dual.documents.formats import LINES, check_output_format, format_of
 from hf_dual.documents.job import Job, Splice
 from hf_dual.errors import InputError
 from hf_dual.exported.layout import is_export
@@ -26,7 +26,7 @@ from hf_dual.saving.outputs import check_output
 from hf_dual.text.aids import files_of
 from hf_dual.text.doubts import warn_of_doubts
 from hf_dual.text.passages import Passage
-from hf_dual.text.translator import LineTranslator, Result
+from hf_dual.text.translator import Line, LineTranslator, Result
 
 _BLOCK = 1024  # passages that are searched together
 
@@ -36,7 +36,7 @@ class Translator(Protocol):
 
     languages: tuple[str, str]
 
-    def translate(self, lines: Sequence[str], has_markup: Sequence[bool] = ()) -> list[Result]: ...
+    def translate(self, lines: Sequence[Line]) -> list[Result]: ...
 
 
 def _lines(data: bytes, job: Job) -> bytes:
@@ -94,7 +94,7 @@ def translate_document(
         >>> translate_document(pair, "guide.md", "guide.de.md", tgt_lang="de")
     """
     path, target = Path(input).expanduser(), Path(output).expanduser()
-    name = format_of(path, format, target)
+    check_output_format(name := format_of(path, format), path, target)
     given = (options.get("glossary"), options.get("memory"))
     named = [one for aid in given for one in (aid if isinstance(aid, list | tuple) else [aid])]
     aids = [file for one in named if isinstance(one, str | os.PathLike) for file in files_of(one)]
@@ -153,12 +153,12 @@ def _fill(
     passages: Iterable[Passage], translator: Translator, description: str | None, checker: DualChecker | None
 ) -> None:
     """Equal passages are translated once."""
-    equals: dict[tuple[str, bool], list[Passage]] = {}
+    equals: dict[Line, list[Passage]] = {}
     for passage in passages:
-        equals.setdefault((passage.as_line(), passage.has_markup), []).append(passage)
+        equals.setdefault(Line(passage.as_line(), passage.has_markup, passage.context), []).append(passage)
     with progress_bar(description, total=len(equals), unit="passage") as bar:
         for some in chunks(equals, _BLOCK):
-            results = translator.translate(*zip(*some, strict=True))
+            results = translator.translate(some)
             judged = confidences(checker, results) if checker else [None] * len(results)
             for key, result, confidence in zip(some, results, judged, strict=True):
                 for passage in equals[key]:

@@ -4,7 +4,7 @@ import re
 from xml.sax.saxutils import escape
 
 from hf_dual.data.formats.tree import Element
-from hf_dual.data.formats.xliff import DRAFT, ELEMENTS, Segment, open_xliff
+from hf_dual.data.formats.xliff import DRAFT, ELEMENTS, Segment, marks_in, open_xliff
 from hf_dual.data.languages import closeness
 from hf_dual.data.whole import Source
 from hf_dual.documents.job import Job, Splice, quoted
@@ -27,10 +27,12 @@ def translate(data: bytes, job: Job) -> bytes:
         spaces = {element.attributes.get("xml:space") for element in (segment.head, segment.unit, segment.source)}
         _add(passage, segment.source, source.text, keeps_lines="preserve" in spaces)
     job.translate(passages)
-    notes: dict[Element, list[str]] = {}
+    notes, by_holder = dict[Element, list[str]](), dict[Element, dict[Segment, Passage]]()
     for segment, passage in zip(waiting, passages, strict=True):
-        _fill(splice, segment, passage)
+        by_holder.setdefault(segment.holder, {})[segment] = passage
         notes.setdefault(segment.unit, []).extend(passage.notes)
+    for filling in by_holder.values():
+        _fill(splice, filling)
     for unit, own in notes.items():
         _add_notes(splice, unit, own)
     return source.encoded(splice.text())
@@ -62,10 +64,9 @@ def _add(passage: Passage, element: Element, text: str, keeps_lines: bool) -> No
             passage.add_code(Role.WORD, whole)
         elif part.name in ELEMENTS and part.content:
             opening, closing = (part.start, part.inside), (part.closing, part.end)
-            is_segment = attributes.get("mtype") == "seg"
-            passage.add_code(Role.BREAK, opening) if is_segment else passage.open(part, opening)
+            passage.open(part, opening)
             _add(passage, part, text, keeps_lines)
-            passage.add_code(Role.BREAK, closing) if is_segment else passage.close(part, closing)
+            passage.close(part, closing)
         elif part.name in _STARTS or (angular and angular[1] == "START"):
             passage.open(angular[2] if angular else key, whole, alone=Role.SILENT)
         elif part.name in _ENDS or angular:
@@ -79,15 +80,22 @@ def _add(passage: Passage, element: Element, text: str, keeps_lines: bool) -> No
             passage.add_code(Role.POINT if is_glued else Role.WORD, whole)
 
 
-def _fill(splice: Splice, segment: Segment, passage: Passage) -> None:
-    own, target, text = segment.source, segment.target, splice.original
-    content = text[own.inside : own.closing]
-    if passage.is_changed:
-        codes = Splice(text)  # without edits, so that `splice` is not sorted anew for each unit
-        content = codes.written(passage.parts, escape)
+def _fill(splice: Splice, passages: dict[Segment, Passage]) -> None:
+    """The waiting segments of one holder, which has one target."""
+    segment, text = next(iter(passages)), splice.original
+    own = segment.holder.child("seg-source") or segment.holder.child("source")
+    target, is_recalled = segment.holder.child("target"), all(one.is_recalled for one in passages.values())
+    assert own
+    contents = {one: _content(one.source, passage, text) for one, passage in passages.items()}
+    content = _with_segments(own, target, contents, text) if segment.is_marked else contents[segment]
     attributes = dict(target.attributes) if target else {k: v for k, v in own.attributes.items() if k == "xml:space"}
-    if segment.is_version_1:
-        origin = "leveraged-tm" if passage.is_recalled else "mt-suggestion"
+    if segment.definition:  # Trados has a status for each segment
+        for one, passage in passages.items():
+            for name, value in {"conf": "Draft", "origin": "tm" if passage.is_recalled else "mt"}.items():
+                if one.definition:
+                    splice.set_attribute(one.definition.start, one.definition.inside, name, value)
+    elif segment.is_version_1:
+        origin = "leveraged-tm" if is_recalled else "mt-suggestion"
         attributes |= {"state": "needs-review-translation", "state-qualifier": origin}
     else:
         for name, value in {"state": "translated", "subState": DRAFT}.items():
@@ -99,6 +107,25 @@ def _fill(splice: Splice, segment: Segment, passage: Passage) -> None:
     else:
         before = text[max(0, own.start - 200) : own.start]
         splice.replace(own.end, own.end, before[len(before.rstrip()) :] + element)
+
+
+def _content(source: Element, passage: Passage, text: str) -> str:
+    # With a splice that has no edits, so that the file's own is not sorted anew for each unit.
+    return Splice(text).written(passage.parts, escape) if passage.is_changed else text[source.inside : source.closing]
+
+
+def _with_segments(source: Element, target: Element | None, contents: dict[Segment, str], text: str) -> str:
+    """A target's content, with these segments filled. One that lacks a segment is laid out anew like its source."""
+    sources, targets = marks_in(source), marks_in(target)
+    layout = target if target and targets.keys() >= sources.keys() else source
+    filled, pieces, done = {one.source: content for one, content in contents.items()}, list[str](), layout.inside
+    for id_, mark in marks_in(layout).items():
+        kept = text[targets[id_].inside : targets[id_].closing] if id_ in targets else ""
+        content = filled.get(sources.get(id_, mark), kept)
+        opening = text[mark.start : mark.inside - 1].removesuffix("/")
+        pieces += text[done : mark.start], f"{opening}>{content}</{mark.prefix}mrk>"
+        done = mark.end
+    return "".join([*pieces, text[done : layout.closing]])
 
 
 def _add_notes(splice: Splice, unit: Element, notes: list[str]) -> None:

@@ -16,10 +16,11 @@ from sacrebleu.significance import PairedTest
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.words import composed
 from hf_dual.errors import InputError, first_line
-from hf_dual.evaluation.metrics import bleu_from_statistics, bleu_metric, bleu_statistics
+from hf_dual.evaluation.metrics import bleu_from_statistics, bleu_metric, bleu_statistics, scoring_language
 
 DEFAULT_METRICS = ("bleu", "chrf")
 _LABELS = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
+_MODULE = "evaluate:"
 _LOWER, _ERROR_RATES = ":lower", ("ter", "wer", "cer", "character", "charcut_mt")
 
 
@@ -63,7 +64,8 @@ class Measure:
     def statistics(self, output: Output) -> np.ndarray:
         if self.name == "bleu":
             rows = zip(output.translations, output.references, strict=True)
-            return np.array([bleu_statistics([text], reference, output.lang)[0] for text, reference in rows])
+            lang = scoring_language(output.lang, output.references)
+            return np.array([bleu_statistics([text], reference, lang)[0] for text, reference in rows])
         return np.array(self._metric(output)._extract_corpus_statistics(output.translations, None))
 
     def from_statistics(self, sums: np.ndarray) -> np.ndarray:
@@ -100,7 +102,7 @@ class ModuleMeasure(Measure):
         self.path = given.removesuffix(_LOWER)
         super().__init__(Path(self.path).stem)
         self.sign = -1 if given.endswith(_LOWER) else self.sign
-        with self._reporting(f"is none of {', '.join(_LABELS)}, and `evaluate` cannot load it"):
+        with self._reporting("cannot be loaded by `evaluate`"):
             self.module = evaluate.load(str(Path(self.path).expanduser()), keep_in_memory=True)
         self.score(Output("en", ["Ein Hund.", "Ja."], ["A dog.", "Yes."], ["A dog.", "No."]))  # so that it fails early
 
@@ -167,8 +169,20 @@ def load_measures(names: Iterable[str] | None) -> list[Measure]:
     return measures
 
 
+def with_prefix(name: str) -> str:
+    """As it must be written. Only sacreBLEU's metrics and the path of a user's own script need no prefix."""
+    path = Path(name.removesuffix(_LOWER)).expanduser()
+    is_script = (path.suffix == ".py" and path.is_file()) or (path / f"{path.name}.py").is_file()
+    return name if name.lower() in _LABELS or name.startswith(_MODULE) or is_script else _MODULE + name
+
+
 @cache
 def _load(name: str) -> Measure:
+    if name != with_prefix(name):
+        raise InputError(
+            f"The metric {name} is none of {', '.join(_LABELS)}. To fetch and run the code of a module of the "
+            f"`evaluate` library, write {with_prefix(name)}."
+        )
     if name.lower() not in _LABELS:
-        return ModuleMeasure(name)
+        return ModuleMeasure(name.removeprefix(_MODULE))
     return Measure(name) if name in _LABELS else _load(name.lower())

@@ -1,6 +1,5 @@
 """BLEU and chrF from sacrebleu, with their signatures."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,8 +14,6 @@ from hf_dual.data.filters import count_words
 from hf_dual.data.languages import script_of
 from hf_dual.data.words import composed
 from hf_dual.errors import InputError
-
-logger = logging.getLogger(__name__)
 
 # Scripts whose spaces do not part words. sacrebleu's own choices for Japanese and Korean need MeCab, no dependency.
 _BLEU_TOKENIZERS = {
@@ -36,7 +33,7 @@ class Scores:
 
 def bleu_metric(lang: str, references: Sequence[str]) -> BLEU:
     """Cased BLEU for text in `lang`; score with `corpus_score(hypotheses, None)`."""
-    return BLEU(tokenize=_tokenizer(lang), references=[list(references)])
+    return BLEU(tokenize=_tokenizer(scoring_language(lang, references)), references=[list(references)])
 
 
 def bleu_statistics(hypotheses: Sequence[str], reference: str, lang: str) -> list[list[int]]:
@@ -53,13 +50,10 @@ def bleu_from_statistics(sums: Any) -> np.ndarray:
     return 100 * np.exp(brevity + np.log(precisions).mean(axis=-1)) * (matches[..., 0] > 0) * (totals[..., 3] > 0)
 
 
-def warn_of_unsplit_words(references: Sequence[str], lang: str) -> None:
-    """A code such as `tgt` says nothing about the script."""
-    if _tokenizer(lang) == "13a" and sum(map(count_words, references)) > 2 * len(" ".join(references).split()):
-        logger.warning(
-            f"The {lang} references have few spaces, but {lang!r} is not the code of a script without them, so BLEU "
-            "takes whole phrases for words and is far too low. Judge by chrF, or use a code such as zh or und-Thai."
-        )
+def scoring_language(lang: str, references: Sequence[str]) -> str:
+    """A code such as `tgt` says nothing about the script, so references with few spaces get one that does."""
+    is_unsplit = _tokenizer(lang) == "13a" and sum(map(count_words, references)) > 2 * len(" ".join(references).split())
+    return "und-Thai" if is_unsplit else lang
 
 
 @cache

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from hf_dual.evaluation.measures import DEFAULT_METRICS, Figure, Measure, load_measures
-from hf_dual.evaluation.systems import System, Uncertainty
+from hf_dual.evaluation.systems import DUAL_INFERENCE, LEXICON, PHRASE_TABLE, System, Uncertainty
 
 RESAMPLES, LEVEL = 1000, 0.05
 _MOST_DRAWS = 10**7  # sacrebleu holds all resamples at once, so a very large test set gets fewer
-_FEWEST_SENTENCES = 30  # below this, resampling understates the noise
+FEWEST_SENTENCES = 30  # below this, resampling understates the noise, so there are no p-values
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def compare(systems: Sequence[System], baseline: System, metrics: Sequence[str] 
         for measure in dict.fromkeys([*load_measures(DEFAULT_METRICS), *measures]):
             column = measure.compare([system.outputs[direction] for system in order], _resamples(baseline))
             for system, figure in zip(order, column, strict=True):
-                rows[id(system)][direction][measure.name] = figure
+                is_enough = len(system.outputs[direction].references) >= FEWEST_SENTENCES
+                rows[id(system)][direction][measure.name] = figure if is_enough else figure._replace(p=None)
     figures = [rows[id(system)] for system in systems]
     tested = [
         replace(system, uncertainty={way: _uncertainty(own[way]["bleu"], own[way]["chrf"]) for way in own})
@@ -55,15 +57,20 @@ def _uncertainty(bleu: Figure, chrf: Figure) -> Uncertainty:
     return Uncertainty(bleu.ci, bleu.p, chrf.ci, chrf.p)
 
 
-def verdicts(control: System, trained: System, reranked: System | None) -> list[str]:
-    """For each direction one sentence: what `trained` added to its control, and what dual inference added to that."""
+def verdicts(control: System, rows: Sequence[System]) -> list[str]:
+    """For each direction one sentence: what a pair's training added to its control, and each of its `rows` to that."""
     sentences = []
     for direction in control.scores:
-        inference = "was left off"
-        if reranked and reranked.weights[direction]:
-            inference = _effect(trained, reranked, direction, "on top of that")
-        training = _effect(control, trained, direction, "against the control")
-        sentences.append(f"{direction}: {trained.name} {training}, and dual inference {inference}.")
+        effects = [f"{rows[0].name} {_effect(control, rows[0], direction, 'against the control')}"]
+        parts = {
+            after.adds: _effect(before, after, direction, "on top of that")
+            for before, after in pairwise(rows)
+            if after.weights[direction] != before.weights[direction]
+        }
+        effects += [f"the {LEXICON} {parts[LEXICON]}"] if LEXICON in parts else []
+        effects.append(f"{DUAL_INFERENCE} {parts.get(DUAL_INFERENCE, 'was left off')}")
+        effects += [f"the {PHRASE_TABLE} {parts[PHRASE_TABLE]}"] if PHRASE_TABLE in parts else []
+        sentences.append(f"{direction}: {', '.join(effects[:-1])}, and {effects[-1]}.")
     return sentences
 
 
@@ -72,7 +79,7 @@ def _effect(before: System, after: System, direction: str, where: str) -> str:
     (bleu,) = load_measures(["bleu"])
     p = bleu.compare([before.outputs[direction], after.outputs[direction]], _resamples(before))[1].p
     assert p is not None
-    if len(before.outputs[direction].references) < _FEWEST_SENTENCES:
+    if len(before.outputs[direction].references) < FEWEST_SENTENCES:
         judgement = "too few sentences to call it significant"
     else:
         judgement = f"{'significant' if p < LEVEL else 'not significant'}, p = {p:.3f}"

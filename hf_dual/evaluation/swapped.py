@@ -1,12 +1,10 @@
 """Noticing text that is given under the other language's name, from the pair's own scores."""
 
-import logging
 from collections.abc import Sequence
 
 from hf_dual.data.request import Pair
+from hf_dual.errors import InputError
 from hf_dual.models.texts import TextDirection, TextPair
-
-logger = logging.getLogger(__name__)
 
 _SAMPLE = 48
 # Text counts as swapped if at least _MOST of it costs under _CLEARLY of its nats the other way round. Models that
@@ -31,16 +29,19 @@ def swapped_sides(pair: TextPair, pairs: Sequence[Pair], name: str) -> str | Non
     )
 
 
-def warn_of_swapped_sides(pair: TextPair, pairs: Sequence[Pair], name: str) -> None:
+def refuse_swapped_sides(pair: TextPair, pairs: Sequence[Pair], name: str) -> None:
     if finding := swapped_sides(pair, pairs, name):
-        logger.warning(finding)
+        raise InputError(finding)
 
 
-def warn_of_other_language(pair: TextPair, direction: TextDirection, sentences: Sequence[str]) -> None:
+def refuse_other_language(pair: TextPair, direction: TextDirection, sentences: Sequence[str]) -> None:
     """For monolingual text that `direction` is to translate."""
     own, other = pair.language_model(direction.source_lang), pair.language_model(direction.target_lang)
     if own and other and _is_better(other.score(_sample(sentences)), own.score(_sample(sentences))):
-        logger.warning(f"The pair finds the monolingual {direction.source_lang} text to be {direction.target_lang}.")
+        raise InputError(
+            f"The pair finds the monolingual {direction.source_lang} text to be {direction.target_lang}. "
+            "Exchange --source_mono and --target_mono, or check the file."
+        )
 
 
 def _sample(rows: Sequence) -> list:

@@ -11,10 +11,10 @@ from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Pair
 from hf_dual.decoding.engines.choice import AUTO, EngineChoice
 from hf_dual.decoding.reranker import Beams
-from hf_dual.decoding.rules import Weights, choose_weights
+from hf_dual.decoding.rules import LEXICON_ALONE, Weights, choose_weights
 from hf_dual.decoding.translation import Candidates, all_for, decide, helpers_of, search, warn_of_unknown_characters
 from hf_dual.evaluation.measures import Output
-from hf_dual.evaluation.metrics import Scores, score_translations, warn_of_unsplit_words
+from hf_dual.evaluation.metrics import Scores, score_translations
 from hf_dual.models.direction import Direction
 from hf_dual.models.pair import DualModel
 from hf_dual.runtime.processes import is_main_process, map_shared
@@ -22,6 +22,7 @@ from hf_dual.runtime.progress import progress_bar
 from hf_dual.text.candidates import Drafter
 from hf_dual.text.translator import LineTranslator
 
+LEXICON, DUAL_INFERENCE, PHRASE_TABLE = "lexicon", "dual inference", "phrase table"
 _BLOCK_LINES = 512
 
 
@@ -47,7 +48,8 @@ class System:
     weights: dict[str, dict[str, float] | None]  # α again, with any others
     outputs: dict[str, Output]
     gaps: list[float]
-    has_phrase_table: bool = False  # which a pair loses when it is pushed
+    has_phrase_table: bool = False  # which a public copy of the pair lacks
+    adds: str | None = None  # what it has that the pair's row before it lacks
     uncertainty: dict[str, Uncertainty] = field(default_factory=dict)  # once it has been compared
 
     def as_json(self) -> dict[str, Any]:
@@ -120,25 +122,31 @@ def evaluate_pair(
     rules: Sequence[dict[str, Any]] = ({},),
     tgt_lang: str | None = None,
 ) -> list[System]:
-    """A row for plain beam search, and one for each rule that has weights: without the phrase table, and with it."""
+    """A row for plain beam search. With each rule, the lexicon, dual inference and the phrase table add one each."""
     ways = [way for way in by_direction(pair, pairs) if not tgt_lang or way[0] is pair.translators(tgt_lang)[0]]
     texts = {one.label: Output(one.target_lang, xs, ys, []) for one, xs, ys in ways}
     rows: dict[str, dict[str, Weights | None]] = {name: dict.fromkeys(texts)}
+    added: dict[str, str] = {}
     for rule in rules:
-        title = f"{name} + dual inference" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")
         shipped, local = (
             {label: choose_weights(pair, texts[label].lang, **rule, tuned=tuned) for label in texts}
             for tuned in (pair.config.inference_weights, None)
         )
-        if any(shipped.values()):
-            rows[title] = shipped
-        if local != shipped:
-            rows[f"{title} + phrase table"] = local
+        hinted = {label: LEXICON_ALONE if own and own.hints else None for label, own in shipped.items()}
+        title = name
+        for part, weights, is_used in (
+            (LEXICON, hinted, any(hinted.values())),
+            (DUAL_INFERENCE + (f", α {rule['alpha']:g}" if len(rules) > 1 else ""), shipped, any(shipped.values())),
+            (PHRASE_TABLE, local, local != shipped),
+        ):
+            if is_used:
+                title = f"{title} + {part}"
+                rows[title], added[title] = weights, part
+
     options = {"num_beams": num_beams, "engine": engine.engine, "compute_type": engine.compute_type}
     options["batch_size"] = engine.batch_size
     translated = {}
-    for direction, sources, references in ways:
-        warn_of_unsplit_words(references, direction.target_lang)
+    for direction, sources, _ in ways:
         warn_of_unknown_characters(direction, count_characters(sources))
         own = [weights[direction.label] for weights in rows.values()]
         work = partial(
@@ -152,13 +160,14 @@ def evaluate_pair(
         return System(
             title,
             num_beams or pair.config.num_beams,
-            alpha={way: weight.alpha if weight else None for way, weight in weights.items()},
+            alpha={way: weight.alpha if weight and weight.reranks else None for way, weight in weights.items()},
             scores={way: score_translations(o.translations, o.references, o.lang) for way, o in outputs.items()},
             gap_squared=sum(gap**2 for gap in gaps) / len(gaps) if gaps else None,
             weights={way: weight.stored() if weight else None for way, weight in weights.items()},
             outputs=outputs,
             gaps=gaps,
             has_phrase_table=any(weight and weight.table for weight in weights.values()),
+            adds=added.get(title),
         )
 
     return [system(title, weights) for title, weights in rows.items()]

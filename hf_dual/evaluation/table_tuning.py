@@ -8,7 +8,7 @@ import numpy as np
 
 from hf_dual.decoding.proposals import PROPOSALS
 from hf_dual.decoding.reranker import Beams
-from hf_dual.decoding.rules import Evidence, Weights
+from hf_dual.decoding.rules import TABLE_ALONE, Evidence, Weights
 from hf_dual.evaluation.expected import fit_weights, padded_index
 from hf_dual.evaluation.measures import Measure, Output
 from hf_dual.phrases.decoder import PhraseDecoder
@@ -20,7 +20,6 @@ FEWEST_SENTENCES = 100  # for either tuning to be more than chance
 _EXCLUDED = -1e9
 # The first four are the forward direction's, the reverse one's, the language model's and the length's.
 _START = np.array([0.2, 0.2, 0.0, 0.0, *Evidence(table_lag=0.5, table_words=0.2, table_bigrams=0.2)])
-TABLE_ALONE = Weights(1.0, table=Evidence(table_lag=1e6, not_in_table=-1e7))
 
 
 def tune_search(decoder: PhraseDecoder, texts: Output, measure: Measure) -> None:

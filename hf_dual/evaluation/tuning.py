@@ -4,7 +4,7 @@ Each candidate is scored once. After that, trying a weight is an argmax and a su
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -17,7 +17,8 @@ from hf_dual.decoding.engines.choice import AUTO, EngineChoice
 from hf_dual.decoding.lists import CandidateList
 from hf_dual.decoding.reranker import Beams, CandidateScorer
 from hf_dual.decoding.rules import Hypothesis, Weights, with_fragments_marked
-from hf_dual.decoding.translation import Candidates, Keep, decide, search
+from hf_dual.decoding.segments import Segment
+from hf_dual.decoding.translation import Candidates, Keep, decide, helpers_of, search
 from hf_dual.evaluation.measures import Measure, Output
 from hf_dual.evaluation.systems import by_direction
 from hf_dual.evaluation.table_tuning import candidate_statistics, combination
@@ -55,8 +56,11 @@ def tune(
     engine: EngineChoice = AUTO,
     measure: Measure = _BLEU,
 ) -> dict[str, AlphaCurves]:
-    """Put each direction's best weights into the pair's config: for itself, and with its phrase table."""
-    stored, with_table, curves = {}, {}, {}
+    """Put each direction's best weights into the pair's config: for itself, and with its phrase table.
+
+    Those that it has stay, unless the new ones beat them on sentences that had no part in their choice.
+    """
+    stored, with_table, curves = dict(pair.config.inference_weights), dict(pair.config.table_weights), {}
     for direction, sources, references in by_direction(pair, evenly_spaced(validation, _MOST_SENTENCES)):
         lang, label = direction.target_lang, direction.label
         title, texts = f"tuning, {label}" if is_main_process() else None, Output(lang, sources, references, [])
@@ -67,10 +71,7 @@ def tune(
             greedy = [
                 map_shared(partial(searching, num_beams=1, keep="first", hints=on), sources) for on in (False, True)
             ]
-            without, hinted = (
-                measure.score(replace(texts, translations=[beam[0].text for beam in decide(found, None)]))
-                for found in greedy
-            )
+            without, hinted = (_score(decide(found, None), texts, measure) for found in greedy)
             logger.info(
                 f"Validation {measure.label} into {lang}: {without:.2f} by greedy search, and {hinted:.2f} with hints."
             )
@@ -79,20 +80,49 @@ def tune(
         table = bool(direction.phrases) and not two_term
         keep: Keep = "all" if two_term else "all with LM"
         candidates = map_shared(partial(searching, keep=keep, hints=hints, table=table), sources)
-        own = [[[one for one in beam if one.beam_rank] for beam in segments] for segments in candidates]
+        own = [[Segment(x, [one for one in beam if one.beam_rank]) for x, beam in segments] for segments in candidates]
         weights, curve = best_weights(own, references, lang, two_term, measure, sources, is_own_beam=not hints)
-        if weights:
-            stored[label] = replace(weights, hints=hints).stored()
+        settled = partial(_settled, label, searching, texts, measure)
+        bar = settled(stored, weights and replace(weights, hints=hints), curve["held_out"])
         if table:
             rule, score, alone = combination(decide(candidates, None), texts, measure, hints)
             logger.info(
                 f"The phrase table alone has {alone:.2f}, and with the directions {score:.2f} under cross-validation."
             )
-            if measure.sign * score > measure.sign * curve["held_out"]:
-                with_table[label] = rule.stored()
+            settled(with_table, *((rule, score) if measure.sign * score > measure.sign * bar else (None, bar)))
         curves[label] = curve
     pair.config.inference_weights, pair.config.table_weights = stored, with_table
     return curves
+
+
+def _settled(
+    label: str,
+    searching: Callable[..., list[Candidates]],
+    texts: Output,
+    measure: Measure,
+    stored: dict[str, dict[str, float]],
+    new: Weights | None,
+    score: float,
+) -> float:
+    """Put the `new` weights, which have that `score`, into `stored` if they win. Gives the winner's score."""
+    if "alpha" in stored.get(label, ()):
+        old = Weights.from_stored(stored[label])
+        found = map_shared(partial(searching, keep=old, **helpers_of(old)), texts.sources)
+        if _stays(old, own := _score(decide(found, None), texts, measure), score, measure):
+            return own
+    stored.pop(label, None)
+    stored |= {label: new.stored()} if new else {}
+    return score
+
+
+def _stays(old: Weights, score: float, rival: float, measure: Measure) -> bool:
+    if stays := measure.sign * score >= measure.sign * rival:
+        logger.info(f"The weights that the pair has, {old}, give {score:.2f}, so they stay.")
+    return stays
+
+
+def _score(beams: Beams, texts: Output, measure: Measure) -> float:
+    return measure.score(replace(texts, translations=[beam[0].text for beam in beams]))
 
 
 def tune_for_lists(
@@ -105,11 +135,16 @@ def tune_for_lists(
 ) -> None:
     """Put the best weights for reranking such lists into the pair's config. None may be empty."""
     scorer, (sources, texts, references) = CandidateScorer(pair, tgt_lang, engine), zip(*lists, strict=True)
-    beams = scorer.complete(sources, [list(map(Hypothesis, some)) for some in texts], with_lm=not two_term)
-    lang, candidates = scorer.forward.target_lang, [[with_fragments_marked(beam)] for beam in beams]
-    weights, _ = best_weights(candidates, references, lang, two_term, measure, sources, is_own_beam=False)
+    stored, label, lang = pair.config.list_weights, scorer.forward.label, scorer.forward.target_lang
+    old = Weights.from_stored(stored[label]) if label in stored else None
+    with_lm = not two_term or bool(old and old.lm_weight)
+    beams = scorer.complete(sources, [list(map(Hypothesis, some)) for some in texts], with_lm)
+    candidates = [[Segment(source, with_fragments_marked(beam))] for source, beam in zip(sources, beams, strict=True)]
+    weights, curve = best_weights(candidates, references, lang, two_term, measure, sources, is_own_beam=False)
     assert weights is not None
-    pair.config.list_weights[scorer.forward.label] = weights.stored()
+    output = Output(lang, list(sources), list(references), [])
+    if not (old and _stays(old, _score(decide(candidates, old), output, measure), curve["held_out"], measure)):
+        stored[label] = weights.stored()
 
 
 def best_weights(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_dual.models.settings import EXPORT_TYPE, Languages, read_settings
-from hf_dual.saving.names import CONFIG_FILE, LEXICON_FILE
+from hf_dual.saving.names import CONFIG_FILE, LEXICON_FILE, PHRASES_FOLDER
 
 EXPORT_VERSION = 1
 
@@ -26,11 +26,13 @@ class ExportConfig(Languages):
     inference_weights: dict[str, dict[str, float]] = field(default_factory=dict)
     list_weights: dict[str, dict[str, float]] = field(default_factory=dict)
     check_thresholds: dict[str, dict[str, float]] = field(default_factory=dict)
+    table_weights: dict[str, dict[str, float]] = field(default_factory=dict)
+    has_phrase_table: bool = False
+    conventions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    rules_off: dict[str, list[str]] = field(default_factory=dict)
     parts: dict[str, dict[str, Any]] = field(default_factory=dict)  # by model: all that transformers knew about it
     model_type: str = EXPORT_TYPE
     format_version: int = EXPORT_VERSION
-
-    has_phrase_table = False
 
     @property
     def num_beams(self) -> int:
@@ -43,7 +45,8 @@ def converted_folder(part: str) -> str:
 
 def export_entries(config: ExportConfig) -> list[str]:
     parts = config.directions + config.lm_folders * config.has_language_models
-    return [*map(converted_folder, parts), *config.directions, LEXICON_FILE, CONFIG_FILE, "README.md"]
+    words = LEXICON_FILE, *[PHRASES_FOLDER] * config.has_phrase_table
+    return [*map(converted_folder, parts), *config.directions, *words, CONFIG_FILE, "README.md"]
 
 
 def is_export(folder: Path) -> bool:

@@ -116,6 +116,8 @@ def export(parser: ArgumentParser) -> None:
     parser.add_argument("--dtype", choices=DTYPES, default="float32", help="Half precision rounds the merged weights.")
     parser.add_argument("--ctranslate2", action="store_true", help="Also make DIR a pair that needs no torch.")
     parser.add_argument("--quantization", choices=["int8"], help="Of that pair's weights, for a quarter of the size.")
+    about = "Give that pair the phrase table too, which quotes your training text."
+    parser.add_argument("--with_phrases", action="store_true", help=about)
 
 
 def serve(parser: ArgumentParser) -> None:
@@ -130,7 +132,7 @@ def serve(parser: ArgumentParser) -> None:
     either.add_argument("--no_api_key", action="store_true", help="Serve anyone who can reach --host.")
     about = "A site whose scripts may call the server, such as https://cat.example.org. May be repeated."
     parser.add_argument("--allow_origin", metavar="URL", action="append", help=about)
-    parser.add_argument("--char_limit", type=int, default=10_000, metavar="N", help="Of the text of one request.")
+    parser.add_argument("--char_limit", type=int, default=10_000, metavar="N", help="Most characters of one text.")
     parser.add_argument("--file_limit", type=int, default=20, metavar="MB", help="Of one document.")
     parser.add_argument("--queue_limit", type=int, default=128, metavar="N", help="Most requests at work or waiting.")
     parser.add_argument("--num_beams", type=int, metavar="K", help="The beam size. By default the pair's own.")
@@ -140,7 +142,13 @@ def push(parser: ArgumentParser) -> None:
     """Upload a saved pair to the Hub."""
     parser.add_argument("pair", metavar="PAIR", help="A folder that a run wrote.")
     parser.add_argument("repo_id", metavar="REPO", help="Such as user/pair. It is made if it does not exist.")
-    parser.add_argument("--private", action="store_true", default=None, help="Make the repository private.")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument(
+        "--private", action="store_true", help="The default: the repository is made private, or must be."
+    )
+    either.add_argument("--public", action="store_true", help="Let anyone download the pair, and read its words.")
+    about = "Upload the phrase table, which quotes your training text, even to a public repository."
+    parser.add_argument("--with_phrases", action="store_true", default=None, help=about)
     parser.add_argument("--revision", help="The branch, which is made if it does not exist. By default main.")
 
 

@@ -12,7 +12,7 @@ _EXAMPLES = {
     "assemble": "--model google/flan-t5-base --source_lang en --target_lang de --output_dir pair",
 }
 _COMMON = {
-    *("config", "output_dir", "max_steps", "learning_rate", "seed", "push_to_hub", "hub_model_id", "hub_private_repo"),
+    *("config", "output_dir", "max_steps", "learning_rate", "seed", "push_to_hub", "hub_model_id", "public"),
     *("train", "validation", "test", "source_lang", "target_lang", "source_mono", "target_mono", "streaming"),
     *("init_from", "model", "forward_model", "backward_model", "source_lm", "target_lm", "use_peft", "preset", "arch"),
     *("d_model", "ffn_dim", "attention_heads", "encoder_layers", "decoder_layers", "tokenizer", "num_beams"),

@@ -31,9 +31,9 @@ class RunFlags:
     max_steps: int | None = flag(None, "Steps of the main stage.")
     learning_rate: float | None = flag(None, "Its peak learning rate.")
     seed: int = flag(42, "Seed of the weights, the batches and dropout.")
-    push_to_hub: bool = flag(False, "Upload the finished pair.")
+    push_to_hub: bool = flag(False, "Upload the finished pair, to a private repository unless you give --public.")
     hub_model_id: str | None = flag(None, "The repository. By default named after --output_dir.", metavar="ID")
-    hub_private_repo: bool = flag(False, "Make the repository private.")
+    hub_private_repo: bool | None = flag(None, "The repository is private by default; false is the same as --public.")
     hub_revision: str | None = flag(None, "The branch to push to.")
 
 
@@ -146,6 +146,9 @@ class ModelSettings(PretrainedSettings):
     attention_heads: int | None = flag(None, "Its heads.")
     encoder_layers: int | None = flag(None, "The depth of its encoder.")
     decoder_layers: int | None = flag(None, "The depth of its decoder.")
+    prime_weights: bool | None = flag(
+        None, "Start a new Marian from weights that learn sooner than transformers' own. On, but for --paper_form."
+    )
     tokenizer: str | None = flag(None, "A folder or Hub id whose vocabulary new models get.", metavar="ID")
     vocab_size: int | None = flag(None, "Most tokens in the joint vocabulary.")
     dropout: float | None = flag(None, "Of the translators, and of new language models.")
@@ -159,7 +162,7 @@ class ModelSettings(PretrainedSettings):
             raise InputError(f"Give --init_from or {other}, not both.")
         if self.init_revision and not self.init_from:
             raise InputError("--init_revision goes with --init_from.")
-        for name in ("arch", "vocab_size", "tokenizer", *SIZE_FLAGS):
+        for name in ("arch", "vocab_size", "tokenizer", "prime_weights", *SIZE_FLAGS):
             if getattr(self, name) is not None and not self.from_scratch:
                 raise InputError(f"--{name} describes new models, but this run has existing ones. Leave it out.")
         if self.use_peft and self.from_scratch:

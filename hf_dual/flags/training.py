@@ -6,7 +6,7 @@ from typing import Any
 from hf_dual.flags.parser import flag
 
 METHODS, SEARCHES = ("round-trip", "game", "back-translation"), ("sample", "greedy", "beam")
-METRICS_HELP = "bleu, chrf, chrf++, ter, or a module of `evaluate`. The first one decides."
+METRICS_HELP = "bleu, chrf, chrf++, ter, or evaluate:NAME to run a module of `evaluate`. The first one decides."
 
 
 def method_defaults(method: str, paper_update: bool) -> dict[str, Any]:
@@ -26,8 +26,8 @@ def final_real_share(method: str, real_share: float) -> float:
 
 @dataclass
 class DualFlags:
-    lambda_xy: float = flag(0.01, "Weight of the squared gap in the x→y model's loss.")
-    lambda_yx: float = flag(0.01, "Weight of the squared gap in the y→x model's loss.")
+    lambda_xy: float = flag(0.0, "Weight of the squared gap in the x→y model's loss.")
+    lambda_yx: float = flag(0.0, "Weight of the squared gap in the y→x model's loss.")
     max_tokens_per_batch: int = flag(1500, "Most tokens on either side of one device's batch, padding included.")
     per_device_train_batch_size: int = flag(4096, "Most sentences in one device's batch.")
     per_device_eval_batch_size: int = flag(4096, "Most sentences that one device translates or scores at once.")
@@ -45,6 +45,8 @@ class DualFlags:
     muon: bool = flag(False, "Train the layers' matrices with Muon and the rest with AdamW, in place of --optim.")
     early_stopping_patience: int | None = flag(None, "End a stage after so many evaluations without a better score.")
     plateau_patience: int = flag(0, "Cool down and end after so many evaluations with no better score or loss.")
+    public: bool = flag(False, "Push to a public repository. Without this flag it is private.")
+    with_phrases: bool | None = flag(None, "Push the phrase table, which quotes your text. By default only privately.")
     metrics: list[str] | None = flag(None, METRICS_HELP, metavar="NAME ...")
 
 

@@ -35,10 +35,21 @@ class DualConfig(PreTrainedConfig, Languages):
     table_weights: Any = None  # the same, which come first where the pair has its phrase table
     check_thresholds: Any = None  # by direction: the scores from which the checker flags a translation
     has_lexicon: bool = False
-    has_phrase_table: bool = False  # as it was saved; a copy on the Hub lacks it all the same
+    has_phrase_table: bool = False
+    has_fingerprints: bool = False  # of its training text
+    conventions: Any = None  # by language: the fields of its `Conventions`
+    rules_off: Any = None  # by direction: the rules of `hf_dual.text` that did harm on the validation set
 
     def __post_init__(self, **kwargs: Any) -> None:
-        for name in ("language_tags", *TUNED_WEIGHTS, "prompts", "bases", "license_details"):
+        for name in (
+            "language_tags",
+            *TUNED_WEIGHTS,
+            "prompts",
+            "bases",
+            "license_details",
+            "conventions",
+            "rules_off",
+        ):
             setattr(self, name, getattr(self, name) or {})
         for name in ("adapters", "base_models", "licenses"):
             setattr(self, name, getattr(self, name) or [])

@@ -60,6 +60,7 @@ class Direction(Scorer, TextDirection):
     """
 
     is_extended = False  # whether it has been given the characters of its training text
+    conversions: Path | None = None  # where its conversion for CTranslate2 may be kept
 
     def __init__(
         self,
@@ -86,13 +87,17 @@ class Direction(Scorer, TextDirection):
         self.tag_options: dict[str, Any] = {}
         starts = getattr(model.config, "decoder_start_token_id", None), model.generation_config.decoder_start_token_id
         # What the decoder is given before it predicts: its start token, and perhaps the target's tag.
-        self.prompt = [next((token for token in starts if token is not None), tokenizer.eos_token_id)]
+        self.prompt = [next((token for token in (*starts, tokenizer.cls_token_id) if token is not None), self.eos)]
         if self.tags:
             self.tokenizer = copy.deepcopy(tokenizer)  # the other direction may have been given the same one
             self.tag_options = tag_options(model, self.tokenizer, *self.tags)
             self.prompt = [token for token in self.tag_options.values() if token is not None]
             self.check_embedded([self.prompt])
             model.generation_config.update(**self.tag_options)  # for whoever calls the model's own `generate`
+        # An `EncoderDecoderModel` often has these in its config alone, where `generate` does not look.
+        known = {"decoder_start_token_id": self.prompt[0], "eos_token_id": self.eos, "pad_token_id": self.pad}
+        for setting, token in known.items() if model.config.model_type == "encoder-decoder" else ():
+            setattr(model.generation_config, setting, token)
         # `from_pretrained` makes these tables trainable, yet `save_pretrained` leaves them out.
         for module in model.modules():
             if isinstance(module, MarianSinusoidalPositionalEmbedding):

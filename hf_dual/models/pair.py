@@ -35,7 +35,7 @@ from hf_dual.runtime.speed import uses_fast_paths
 from hf_dual.saving import card, hub, layout, ownership, words
 from hf_dual.saving.files import replacing
 from hf_dual.saving.loading import ModelSource, find_pair, read_config
-from hf_dual.saving.names import CONFIG_FILE
+from hf_dual.saving.names import CONFIG_FILE, FINGERPRINTS_FILE
 
 _HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only")
 _FROM_PIPELINE = {"config", "trust_remote_code", "code_revision", "_from_pipeline"}  # which change nothing
@@ -72,6 +72,8 @@ class DualModel(PreTrainedModel, TextPair[Direction, LanguageModel]):
             self.hf_device_map = {f"{name}.{part}": to for name in maps for part, to in maps[name].items()}
         self.card: str | None = None  # the model card of these very weights; None gives a plain one
         self.card_figures: dict[str, bytes] = {}
+        self.results: bytes | None = None  # the scores that the card shows, as results.json has them
+        self.fingerprints: bytes | None = None  # of its training text, as their file has them
 
     @classmethod
     def from_models(
@@ -201,6 +203,8 @@ class DualModel(PreTrainedModel, TextPair[Direction, LanguageModel]):
         pair, lms = cls(config, xy, yx), [LanguageModel(*lm) for lm in opened[2:]]
         words.read_words(config, pair.directions, folder)
         pair.card, pair.card_figures = card.read_card(folder)
+        pair.results = _content(folder / card.RESULTS_FILE) if pair.card != card.model_card(config) else None
+        pair.fingerprints = _content(folder / FINGERPRINTS_FILE) if config.has_fingerprints else None
         return pair._set_lms(lms).eval()
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], is_main_process: bool = True) -> None:
@@ -231,6 +235,9 @@ class DualModel(PreTrainedModel, TextPair[Direction, LanguageModel]):
         """Into a scratch `folder`. Weights that lie near its `destination` already are not written again."""
         layout.write_models(self.config, self.scorers, folder, destination)
         words.write_words(self.config, self.directions, folder)
+        self.config.has_fingerprints = bool(self.fingerprints)
+        if self.fingerprints:
+            (folder / FINGERPRINTS_FILE).write_bytes(self.fingerprints)
         card.write_card(folder, self.card or card.model_card(self.config), self.card_figures if self.card else {})
         self.config.to_json_file(folder / CONFIG_FILE)
 
@@ -243,26 +250,31 @@ class DualModel(PreTrainedModel, TextPair[Direction, LanguageModel]):
         token: str | bool | None = None,
         revision: str | None = None,
         create_pr: bool = False,
+        with_phrases: bool | None = None,
     ) -> CommitInfo:
         """Upload the pair in one commit.
 
         Args:
             repo_id: The repository, such as "user/pair". It is made if it does not exist.
             commit_message: The commit's title.
-            private: Whether the repository must be private.
+            private: False to publish the pair. Otherwise the repository must be private, and is made so.
             token: A Hub token that may write; by default that of `hf auth login`.
             revision: The branch, which is made if it does not exist.
             create_pr: Whether to open a pull request in place of committing to the branch.
+            with_phrases: Whether to upload the phrase table, which quotes the training text. By default it goes only
+                to a private repository.
 
         Returns:
             The commit.
 
         Example:
-            >>> pair.push_to_hub("user/pair", private=True)
+            >>> pair.push_to_hub("user/pair")
         """
-        destination = hub.Destination(repo_id, private, token, revision).create()
+        destination = hub.Destination(repo_id, private, token, revision, with_phrases).create()
         with tempfile.TemporaryDirectory() as folder:
             self.write_parts(Path(folder))
+            if self.card and self.results:
+                Path(folder, card.RESULTS_FILE).write_bytes(self.results)
             retry = "The pair is unchanged: call push_to_hub again, or keep it with save_pretrained."
             return destination.upload(Path(folder), commit_message, retry, create_pr)
 
@@ -283,6 +295,7 @@ class DualModel(PreTrainedModel, TextPair[Direction, LanguageModel]):
     def with_language_models(self, lms: Sequence[LanguageModel]) -> Self:
         """A pair with these very directions, and with `lms` (source, target) or, if that is empty, none."""
         pair = type(self)(copy.deepcopy(self.config), self.xy, self.yx)._set_lms(lms)
+        pair.fingerprints = self.fingerprints
         for name in () if lms else TUNED_WEIGHTS:  # an LM term cannot just be left out
             tuned = getattr(pair.config, name)
             setattr(pair.config, name, {way: tuned[way] for way in tuned if not tuned[way].get("lm_weight")})
@@ -422,3 +435,7 @@ class DualModel(PreTrainedModel, TextPair[Direction, LanguageModel]):
             lm.eval()
         self.config.has_language_models = bool(lms)
         return self
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None

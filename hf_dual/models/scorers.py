@@ -60,6 +60,8 @@ class Scorer(nn.Module, TextScorer):
             adapters.base_of(self.adapter)
         self.model, self.tokenizer, self.training = model, tokenizer, model.training
         self.model_name: str = model.name_or_path or type(model).__name__
+        if tokenizer.eos_token_id is None and tokenizer.sep_token_id is not None:  # BERT ends each text with that
+            tokenizer.eos_token = tokenizer.sep_token
         if tokenizer.eos_token_id is None:
             raise InputError(f"The tokenizer of {self.model_name} has no EOS token.")
         self.eos = self.text_eos = tokenizer.eos_token_id
@@ -69,7 +71,8 @@ class Scorer(nn.Module, TextScorer):
         self.vocab_size: int = max(len(tokenizer), getattr(config, "vocab_size", None) or 0)
         self._embedded = getattr(model.get_input_embeddings(), "num_embeddings", math.inf)
         stated = tokenizer.model_max_length if tokenizer.model_max_length < 10**6 else _DEFAULT_POSITIONS
-        self.max_length: int = getattr(config, "max_position_embeddings", None) or stated
+        parts = [config.encoder, config.decoder] if config.model_type == "encoder-decoder" else [config]
+        self.max_length: int = min(getattr(part, "max_position_embeddings", None) or stated for part in parts)
 
     @property
     def device(self) -> torch.device:

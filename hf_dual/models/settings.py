@@ -7,6 +7,7 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any
 
+from hf_dual.data.conventions import Conventions
 from hf_dual.data.languages import closeness
 from hf_dual.errors import InputError
 from hf_dual.saving.names import CONFIG_FILE
@@ -96,6 +97,8 @@ def check_settings(settings: dict[str, Any]) -> None:
         "table_weights": _are_weights,
         "check_thresholds": lambda own: _are_weights(own) and own.keys() == {"hallucination", "omission"},
         "language_tags": _are_tags,
+        "conventions": lambda own: isinstance(own, dict) and all(_is_convention(*entry) for entry in own.items()),
+        "rules_off": lambda own: isinstance(own, list) and all(type(name) is str for name in own),
         "prompts": lambda text: type(text) is str,
         "license_details": lambda text: type(text) is str,
     }
@@ -112,6 +115,11 @@ def check_settings(settings: dict[str, Any]) -> None:
 def _are_weights(weights: Any) -> bool:
     numbers = isinstance(weights, dict) and all(type(w) in (int, float) and math.isfinite(w) for w in weights.values())
     return numbers and 0 <= weights.get("alpha", 0) <= 1
+
+
+def _is_convention(name: str, value: Any) -> bool:
+    usual = vars(Conventions()).get(name)
+    return type(value) is type(usual) or (type(usual) is int and type(value) is float)
 
 
 def _are_tags(tags: Any) -> bool:

@@ -12,6 +12,8 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from hf_dual.data.batching import token_batches
+from hf_dual.data.conventions import Conventions
+from hf_dual.data.languages import parse_tag
 from hf_dual.data.request import Pair
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.data.words import plain
@@ -234,6 +236,15 @@ class TextPair(Generic[AnyDirection, AnyLanguageModel]):
     def translators(self, tgt_lang: str) -> tuple[AnyDirection, AnyDirection]:
         """The direction into `tgt_lang`, and the one back."""
         return (self.xy, self.yx) if self.config.direction(tgt_lang) == self.xy.label else (self.yx, self.xy)
+
+    def variety(self, tgt_lang: str) -> str:
+        """The target's code as it was given if that says more, as de-CH does for a pair's de, or else the pair's."""
+        own = self.translators(tgt_lang)[0].target_lang
+        given, known = parse_tag(tgt_lang), parse_tag(own)
+        return tgt_lang if given and known and given.subtags > known.subtags else own
+
+    def conventions(self, lang: str) -> Conventions:
+        return Conventions(**self.config.conventions.get(lang, {}))
 
     def language_model(self, lang: str) -> AnyLanguageModel | None:
         return dict(zip(self.config.languages, self.lms, strict=False)).get(lang)

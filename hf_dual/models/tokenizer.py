@@ -14,7 +14,8 @@ MAX_POSITIONS = 512
 MIN_VOCAB_SIZE = 256 + 3  # every byte, and the special tokens
 
 # Combining marks stay with their letters, or words in Indic scripts and Thai would fall apart at every vowel.
-_WORDS = r" ?[\p{L}\p{M}]+| ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s"
+# No token has more than three digits, so a published vocabulary holds no telephone or account number.
+_WORDS = r" ?[\p{L}\p{M}]+| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]+|\s"
 
 
 def train_tokenizer(sentences: Iterable[str], vocab_size: int) -> TokenizersBackend:

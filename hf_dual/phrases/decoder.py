@@ -103,6 +103,7 @@ class PhraseDecoder:
         self.data, self.table, self.common = data, PhraseTable(data["table"], data["targets"]), set(data["common"])
         self.words, self.classes = NgramModel(*data["words"]), NgramModel(*data["classes"])
         self.small_sources, self.small_targets = set(data["small_sources"]), set(data["small_targets"])
+        self.has_capitals = any(word != word.lower() for word in data["targets"])
         self.set_weights(data["weights"])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -116,7 +117,7 @@ class PhraseDecoder:
         """Different translations, best first."""
         source = to_tokens(text)
         start = first_word(source)
-        has_capital = start is not None and not source[start][0].islower()
+        has_capital = self.has_capitals and start is not None and source[start] == capitalised(source[start])
         proposals: dict[str, Proposal] = {}
         for score, choices in islice(_best_paths(self._search(truecased(source, self.small_sources))), 6 * most):
             tokens = [token for choice in choices[:-1] for token in choice.tokens]

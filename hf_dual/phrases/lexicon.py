@@ -6,6 +6,7 @@ The lexicon holds single words in the order of the alphabet, so no sentence can 
 """
 
 import random
+import re
 from collections import Counter, defaultdict
 from functools import cached_property
 from typing import Any, Self
@@ -14,6 +15,7 @@ from hf_dual.data.words import Words, is_mark, plain, split_words
 from hf_dual.phrases.forms import Forms
 from hf_dual.phrases.linked import LinkedCorpus
 
+_LONG_NUMBER = re.compile(r"\d(?:\W?\d){3}")
 _RARE = 10  # a word that has been seen more often is the model's to translate
 _LONGEST = 3  # words of a translation
 _KEPT = 5  # translations of a word
@@ -52,7 +54,12 @@ class Lexicon:
         return cls(dict(sorted(counts.items())), ranked)
 
     def as_json(self) -> dict[str, Any]:
-        return {"counts": self.counts, "translations": self.translations}
+        """It may be published, so no translation with a long number in it goes along."""
+        kept = {
+            word: {text: count for text, count in own.items() if not _LONG_NUMBER.search(text)}
+            for word, own in self.translations.items()
+        }
+        return {"counts": self.counts, "translations": {word: own for word, own in kept.items() if own}}
 
     def hinted(self, source: str) -> str:
         return self._replaced(source, self._hint)

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.mixing import chunks
 from hf_dual.phrases.forms import Endings, Forms
 from hf_dual.phrases.linked import Link, Span
-from hf_dual.phrases.tokens import Tokens
+from hf_dual.phrases.tokens import GLUE, Tokens
 
 LONGEST = 4  # words on either side of a phrase
 _KEPT = 12  # translations of each
@@ -66,13 +67,15 @@ class PhraseTable:
     def __init__(self, entries: dict[str, str], targets: dict[str, int]) -> None:
         """`targets` are the counts of all known words of the target language, also those of monolingual text."""
         self.entries, self.target_forms = entries, Forms(targets)
+        self.is_spaced = not any(UNSPACED_LETTER.match(word) for word, _ in Counter(targets).most_common(20))
         self.forms = Forms({word: int(line.partition("\t")[0]) for word, line in entries.items() if " " not in word})
 
     def options(self, source: Tokens) -> list[Option]:
         """A single word always has one."""
         word = " ".join(source)
-        if len(source) == 1 and any(map(str.isdigit, word)):
-            return [(source, Features(words=1))]
+        copy = (word.lstrip(GLUE),) if self.is_spaced and word.lstrip(GLUE)[:1].isalnum() else source
+        if len(source) == 1 and any(map(str.isdigit, word)) and not self._is_spelt_with_digits(word):
+            return [(copy, Features(words=1))]
         known = self._known(word)
         count = self.forms.counts.get(word, 0)
         if len(source) > 1 or count > _RARE:
@@ -80,11 +83,16 @@ class PhraseTable:
         guesses = [option for form in self.forms.of(word)[:3] if count <= 3 for option in self._guessed(form, 4)]
         options = known + guesses
         if not known:
-            options = [(source, Features(words=1, copies=1)), *(guesses or self._as_compound(word))]
+            options = [(copy, Features(words=1, copies=1)), *(guesses or self._as_compound(word))]
         return [
             (target, features._replace(endings=self._endings.affinity(word, target[-1])))
             for target, features in options + self._inflected(options)
         ]
+
+    def _is_spelt_with_digits(self, word: str) -> bool:
+        """As in a language that writes a sound with 7, where the corpus mostly translates it without any."""
+        _, translations = _parsed(self.entries.get(word, "0"))
+        return any(map(str.islower, word)) and bool(translations) and not any(map(str.isdigit, translations[0][0]))
 
     def _inflected(self, options: list[Option]) -> list[Option]:
         """The best few with other endings, among which the n-gram models choose (Huck et al. 2017)."""

@@ -31,7 +31,7 @@ def to_text(tokens: Iterable[str]) -> str:
 
 
 def capitalised(word: str) -> str:
-    return word[:1].upper() + word[1:]
+    return word[:1].title() + word[1:]  # Georgian has capitals, but none that starts a word
 
 
 def first_word(tokens: Sequence[str]) -> int | None:

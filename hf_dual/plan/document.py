@@ -15,6 +15,7 @@ _FREE = (
     *("logging_", "local_rank", "overwrite_output_dir", "project", "push_to_hub", "report_to", "run_name"),
     *("save_steps", "save_total_limit", "torch_empty_cache_steps", "trackio_", "use_cpu", "output_dir", "dry_run"),
     *("per_device_eval_batch_size", "report_sentences", "fast_paths", "license", "device_map", "do_"),
+    *("public", "with_phrases"),
 )
 
 

@@ -21,6 +21,7 @@ class Facts:
     preset: str | None = None
     arch: str | None = None
     dropout: float | None = None
+    untrained_width: int | None = None  # of "pretrained" models that still have their random weights
     has_adapters: bool = False
     has_lms: bool = False
     has_lexicon: bool = False

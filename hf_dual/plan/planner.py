@@ -12,6 +12,7 @@ from hf_dual.errors import InputError
 from hf_dual.flags.reading import Flags
 from hf_dual.flags.recipes import SIZE_FLAGS, TEXT_FLAGS
 from hf_dual.flags.training import DualFlags, method_defaults
+from hf_dual.phrases.corpus import MOST_PAIRS
 from hf_dual.plan import presets
 from hf_dual.plan.document import Plan, as_json
 from hf_dual.plan.facts import Amount, Facts
@@ -31,7 +32,16 @@ _DUALITY = (
     "attention_agreement",
 )
 _MAIN_STAGE = ("max_steps", "num_train_epochs", "learning_rate")
-_NOT_PLANNED = ("output_dir", "overwrite_output_dir", "dry_run", "push_to_hub", "hub_", "local_rank")
+_NOT_PLANNED = (
+    "output_dir",
+    "overwrite_output_dir",
+    "dry_run",
+    "push_to_hub",
+    "hub_",
+    "public",
+    "with_phrases",
+    "local_rank",
+)
 
 
 def make_plan(flags: Flags, facts: Facts, recipe: Recipe | None = None) -> Plan:
@@ -45,9 +55,11 @@ def choose_recipe(flags: Flags, facts: Facts) -> Recipe:
         return presets.PAPER
     if facts.origin == "pretrained":
         return presets.FINE_TUNING
-    if facts.pairs > 100_000 or (facts.pairs < 1000 and not facts.has_lexicon):  # which needs its hints to go on
-        return replace(presets.PAPER, has_round_trip=True)
-    return presets.FEW_PAIRS if facts.pairs <= 15_000 else presets.MORE_PAIRS
+    recipe = presets.FEW_PAIRS if facts.pairs <= 15_000 else presets.MORE_PAIRS
+    if facts.pairs > MOST_PAIRS:
+        recipe = presets.MANY_PAIRS
+    # A lexicon of the new sentences alone would take most words for rare ones.
+    return presets.without_alignment(recipe) if facts.is_update and not facts.has_lexicon else recipe
 
 
 class Planner:
@@ -102,7 +114,9 @@ class Planner:
             if given:
                 raise InputError(f"--{next(iter(given))} describes a Marian. A GRU has the sizes of its --preset.")
             return size
+        primes = self.flags.model.prime_weights
         size |= asdict(self.preset.marian) | given
+        size["prime_weights"] = self.recipe.primes_marians if primes is None else primes
         if size["d_model"] % size["attention_heads"]:
             raise InputError(
                 f"--d_model {size['d_model']} is no multiple of --attention_heads {size['attention_heads']}."
@@ -176,7 +190,7 @@ class Planner:
             attention_agreement=recipe.attention_agreement if can_agree else 0.0,
             agreement_least_steps=presets.AGREEMENT_STEPS if recipe.attention_agreement else 0,
         )
-        epochs = recipe.dual_share * self._epochs()
+        epochs = (1 if self.facts.untrained_width else recipe.dual_share) * self._epochs()
         if self.has_monolingual and self._table_teaches():  # so the round trip needs no strong start
             epochs /= 2
         if is_update:
@@ -266,6 +280,8 @@ class Planner:
         is_muon = self.recipe.muon and self.given.get("muon", "optim" not in self.given and not self.facts.is_sharded)
         if self.facts.has_adapters:
             rate = presets.ADAPTER_LEARNING_RATE
+        elif self.facts.untrained_width:
+            rate = presets.rate_from_scratch(self.facts.untrained_width)
         elif self.facts.origin == "pretrained":
             rate = presets.FINE_TUNING_LEARNING_RATE
         elif is_muon:

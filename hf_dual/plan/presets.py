@@ -86,6 +86,17 @@ FEW_PAIRS = Recipe(
 )
 MORE_PAIRS = replace(FEW_PAIRS, length=1.5, phrase_share=0.5)
 
+
+def without_alignment(recipe: Recipe) -> Recipe:
+    """Less all that is made from a word alignment of the corpus."""
+    return replace(
+        recipe, phrase_share=0.0, chain_share=0.0, hint_share=0.0, copy_attention=0.0, has_phrase_table=False
+    )
+
+
+# Words are aligned on a sample of such a corpus, in which a rare word need not be rare.
+MANY_PAIRS = replace(without_alignment(FEW_PAIRS), dual_dropout=None, validation_sentences=None, most_lm_steps=math.inf)
+
 # An update: its epochs over the new pairs, its share of the usual learning rate, and the share of rehearsal.
 UPDATE_EPOCHS, UPDATE_RATE_SHARE, REHEARSAL_SHARE = 5, 0.05, 0.5
 
@@ -130,6 +141,11 @@ def suitable_preset(pairs: int, budget: float) -> str:
     if pairs > 1_000_000:
         return "base"
     return "small" if pairs >= 20_000 and pairs * budget >= 200_000 else "tiny"
+
+
+def rate_from_scratch(width: int) -> float:
+    """For somebody's own architecture. It is what the presets give a Marian of that width."""
+    return min(0.256 / width, 2e-3)
 
 
 def lm_epochs(tokens: float) -> float:

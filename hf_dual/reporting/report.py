@@ -2,9 +2,10 @@
 
 import html
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-from hf_dual.evaluation.systems import System
+from hf_dual.evaluation.systems import DUAL_INFERENCE, System
 from hf_dual.reporting import figures
 from hf_dual.saving.card import FIGURES_FOLDER
 
@@ -22,7 +23,7 @@ class Report(NamedTuple):
 def run_report(
     scores: str, by_pair: Sequence[Sequence[System]], stages: dict[str, Any], curves: dict[str, Any]
 ) -> Report:
-    """It quotes no sentence. `by_pair` has each pair's row for plain beam search, and perhaps one for dual inference.
+    """It quotes no sentence. `by_pair` has each pair's row for plain beam search, and those that follow it.
 
     `stages` has each one's first step and its logs, and `curves` are those of tuning.
     """
@@ -42,10 +43,10 @@ def run_report(
 
 def with_changes(report: str, rows: Sequence[System], shown: int) -> str:
     """Ending on what dual inference changed in one pair's `rows`, with `shown` translations of each direction."""
-    plain, *reranked = rows
     sections = [report.partition(_CHANGES)[0].rstrip()]
-    if reranked:
-        sections += [_CHANGES, *(_changes(plain, reranked[-1], way, shown) for way in plain.outputs)]
+    for before, after in pairwise(rows):
+        if after.adds == DUAL_INFERENCE:
+            sections += [_CHANGES, *(_changes(before, after, way, shown) for way in before.outputs)]
     return "\n\n".join(sections)
 
 
@@ -63,6 +64,7 @@ def _changes(plain: System, reranked: System, direction: str, shown: int) -> str
     summary = f"{direction}: {len(changed):,} of {len(sources):,} translations."
     if not changed[:shown]:
         return summary
-    lines = ["<tr><th>Source</th><th>Plain beam search</th><th>Dual inference</th><th>Reference</th></tr>"]
+    searched = "With the lexicon" if plain.adds else "Plain beam search"
+    lines = [f"<tr><th>Source</th><th>{searched}</th><th>Dual inference</th><th>Reference</th></tr>"]
     lines += ["<tr>" + "".join(f"<td>{as_text(text)}</td>" for text in row) + "</tr>" for row in changed[:shown]]
     return "\n".join([f"{summary} These are the first.", "", "<table>", *lines, "</table>"])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hf_dual.decoding.rules import Weights
 from hf_dual.evaluation.measures import Figure
-from hf_dual.evaluation.significance import LEVEL, Comparison
+from hf_dual.evaluation.significance import FEWEST_SENTENCES, LEVEL, Comparison
 from hf_dual.evaluation.systems import System
 
 _SIGNED = {"bleu": "BLEU", "chrf": "chrF2", "chrf++": "chrF2++", "ter": "TER"}  # as sacrebleu calls them
@@ -28,12 +28,13 @@ def format_table(comparison: Comparison) -> str:
         for direction, figures in comparison.figures[0].items()
     ]
     heading = f"95% confidence intervals from {comparison.resamples:,} resamples of the sentences"
+    is_enough = len(next(iter(systems[0].outputs.values())).references) >= FEWEST_SENTENCES
     if len(systems) > 1:
         heading += f", and paired p-values against {comparison.baseline} (* is below {LEVEL})"
+    too_few = f"With fewer than {FEWEST_SENTENCES} sentences, any difference may be chance."
     parts = [
         aligned(scores),
-        f"{heading}:",
-        aligned(uncertainties),
+        *([f"{heading}:", aligned(uncertainties)] if is_enough else [too_few]),
         "\n".join(["sacreBLEU signatures:", *signatures]),
     ]
     return "\n\n".join(parts)

@@ -12,6 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -63,20 +64,35 @@ def _forked(work: Callable[[Item], Result], items: Iterable[Item], count: int) -
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    except BrokenProcessPool as error:
+        raise OSError(
+            "A worker process was killed, perhaps for lack of memory. OMP_NUM_THREADS=1 does the work without any."
+        ) from error
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _begin(work: Callable[[Any], Any]) -> None:
-    """A worker leaves the signals to its parent, which may have a checkpoint to save, and it never outlives it."""
+    """A worker never outlives its parent, and leaves the signals to it, since it may have a checkpoint to save.
+
+    Only the parent's own SIGTERM ends it, which is how a pool stops the other workers once one has died.
+    """
     global _work
     _work = work
     _workers.set(0)
     gc.freeze()  # a collection would copy every page of the parent
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # in the threads below too
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for watch in (_end_with_parent, _obey_parent):
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _obey_parent() -> None:
+    while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+        pass
+    os._exit(1)
 
 
 def _end_with_parent() -> None:

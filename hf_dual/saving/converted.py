@@ -20,26 +20,30 @@ from hf_dual.models.scorers import Scorer
 from hf_dual.models.tuned.search import altering_settings
 from hf_dual.saving.card import CARD_FILE, origin_metadata
 from hf_dual.saving.names import CONFIG_FILE
-from hf_dual.saving.words import write_lexicons
+from hf_dual.saving.words import write_lexicons, write_tables
 from hf_dual.text.language import LanguageJudge
 
 logger = logging.getLogger(__name__)
 
 # With the upper bounds of pyproject.toml.
 PACKAGES = (
-    '"ctranslate2<5" "tokenizers<1" babel beautifulsoup4 filelock jinja2 "markdown-it-py<5" mdit-py-plugins regex '
-    '"sentencex<2" snowballstemmer tqdm wrapt xopen'
+    '"ctranslate2<5" "tokenizers<1" "babel>=2.19" beautifulsoup4 filelock "icu4py<2" jinja2 "markdown-it-py<5" '
+    'mdit-py-plugins regex "sentencex<2" "simplemma<3" tqdm wrapt xopen'
 )
 SERVER_PACKAGES = "fastapi fastapi-offline python-multipart uvicorn"
+_TABLE_NOTICE = "\nThe folder `_phrases` holds the phrase table, from which the training text can be read.\n"
 _PROBES = ["", "A dog , that isn't (12.5%) here .", "Größe  <pad> </s> ½ – “ě” 狗"]
 
 
-def export_config(pair: DualModel) -> ExportConfig:
+def export_config(pair: DualModel, with_phrases: bool = False) -> ExportConfig:
     """Language models go along if they do anything. One that is a direction's own base would double the size."""
     own = pair.config
-    tuned = [*own.inference_weights.values(), *own.list_weights.values()]
+    table_weights = own.table_weights if with_phrases else {}
+    tuned = [*own.inference_weights.values(), *own.list_weights.values(), *table_weights.values()]
     has_lms = any(one.get("lm_weight") for one in tuned) or bool(LanguageJudge(pair, own.target_lang).lms)
-    weights = {name: getattr(own, name) for name in ("inference_weights", "list_weights", "check_thresholds")}
+    names = "inference_weights", "list_weights", "check_thresholds", "conventions", "rules_off"
+    weights = {name: getattr(own, name) for name in names}
+    weights |= {"table_weights": table_weights, "has_phrase_table": with_phrases}
     return ExportConfig(
         own.source_lang, own.target_lang, own.num_beams, has_lms, False, pair.xy.prefix, pair.yx.prefix, **weights
     )
@@ -51,6 +55,8 @@ def write_pair(pair: DualModel, config: ExportConfig, folder: Path, quantization
         write_converted(scorer, folder / converted_folder(part), quantization)
         config.parts[part] = _settings(scorer)
     config.has_lexicon = write_lexicons(pair.directions, folder)
+    if config.has_phrase_table:
+        write_tables(pair.directions, folder)
     (folder / CONFIG_FILE).write_text(json.dumps(asdict(config), ensure_ascii=False) + "\n", encoding="utf-8")
     (folder / CARD_FILE).write_text(_card(pair, config), encoding="utf-8")
     _check_tokens(pair, ExportedPair(folder))
@@ -148,4 +154,4 @@ hf-dual serve .
 
 `hf-dual check` and `hf-dual rerank` open it too. None of these needs the folders `{there}` and `{back}`, which hold
 the directions for plain transformers.
-"""
+{_TABLE_NOTICE * config.has_phrase_table}"""

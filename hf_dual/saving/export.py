@@ -21,12 +21,17 @@ from hf_dual.saving.files import replacing
 
 
 def export(
-    pair: DualModel, folder: Path, dtype: str = "float32", ctranslate2: bool = False, quantization: str | None = None
+    pair: DualModel,
+    folder: Path,
+    dtype: str = "float32",
+    ctranslate2: bool = False,
+    quantization: str | None = None,
+    with_phrases: bool = False,
 ) -> list[Path]:
     """All of it or nothing. Gives the paths of the plain directions."""
     if any(is_gru(direction.model) for direction in pair.directions):
         raise InputError("The GRU is hf_dual's own model, so it cannot be exported. Use it with hf_dual installed.")
-    config = export_config(pair) if ctranslate2 else None
+    config = export_config(pair, with_phrases) if ctranslate2 else None
     names = export_entries(config) if config else pair.config.directions
     if taken := [folder / name for name in names if (folder / name).exists()]:
         raise InputError(f"{taken[0]} exists already. Choose another --output_dir.")

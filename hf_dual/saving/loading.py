@@ -19,7 +19,7 @@ from hf_dual.saving.names import CONFIG_FILE
 # A folder or Hub id, a model that was loaded from one, or a model with its tokenizer. Each may be an adapter.
 ModelSource: TypeAlias = str | os.PathLike[str] | PreTrainedModel | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 
-_NEVER_DOWNLOADED = ["_*", "checkpoint-*", "*.bin", "*.pt", "*.pth", "*.pkl", "*.py"]
+_NEVER_DOWNLOADED = ["_[cls]*", "_run.*", "checkpoint-*", "*.bin", "*.pt", "*.pth", "*.pkl", "*.py"]
 
 
 def find_pair(name: str | os.PathLike[str], **hub_options: Any) -> Path:
@@ -64,6 +64,8 @@ def load_model(
         if saved_here:
             _check_only_safetensors(Path(name))
             options["use_safetensors"] = True
+        # Or the process would die of SIGBUS when somebody copies another model over the mapped file.
+        options["disable_mmap"] = Path(name).is_dir() and not options.get("device_map")
         model, report = auto_class.from_pretrained(name, output_loading_info=True, trust_remote_code=False, **options)
     except Exception as error:  # a damaged file fails in whichever library parses it
         raise InputError(f"Cannot load the model {name}: {first_line(error)}") from error

@@ -28,6 +28,8 @@ from hf_dual.saving.files import discard
 from hf_dual.saving.loading import read_config
 from hf_dual.saving.names import (
     CONFIG_FILE,
+    CONVERSIONS_FOLDER,
+    FINGERPRINTS_FILE,
     LEXICON_FILE,
     PAIRS_BELOW,
     PHRASES_FOLDER,
@@ -49,6 +51,7 @@ _SIGNATURES = {
     REPORT_FILE: "## Scores\n\n|",
     RESULTS_FILE: '"systems": [',
     LEXICON_FILE: '{"hf_dual lexicons":',
+    FINGERPRINTS_FILE: '{"hf_dual fingerprints":',
 }
 
 
@@ -156,6 +159,7 @@ def tidying(folder: Path) -> Iterator[None]:
     needed = set((config := read_config(folder)).stored_folders)
     if before:
         _forget_words(folder, config)
+        discard(folder / CONVERSIONS_FOLDER)
     for pattern in PAIRS_BELOW:
         needed |= {name for below in folder.glob(pattern) for name in saved_entries(below) if _FROZEN.fullmatch(name)}
     for name in {*config.bases, *filter(_FROZEN.fullmatch, before)} - needed:
@@ -166,6 +170,7 @@ def tidying(folder: Path) -> Iterator[None]:
 def _forget_words(folder: Path, config: DualConfig) -> None:
     """Those of a pair that has been replaced by one without them."""
     stale = [] if config.has_lexicon else [folder / LEXICON_FILE]
+    stale += [] if config.has_fingerprints else [folder / FINGERPRINTS_FILE]
     stale += [] if config.has_phrase_table else [folder / PHRASES_FOLDER / name for name in TABLE_FILES]
     for path in stale:
         if path.is_file() and _is_saved(path, path.relative_to(folder).parts):

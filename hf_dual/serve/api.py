@@ -1,6 +1,7 @@
 """The addresses of the server: those of LibreTranslate's API, two for revising, and the page."""
 
 import asyncio
+import mimetypes
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,10 @@ def make_app(service: Service, policy: Policy) -> FastAPI:
 
     @app.post("/translate", openapi_extra=documented(Translate))
     async def translate(request: Request) -> Response:
-        """Gives `translatedText`, shaped like `q`; with "auto" `detectedLanguage`; and if asked `alternatives`."""
+        """Gives `translatedText`, shaped like `q`; with "auto" `detectedLanguage`; and if asked `alternatives`.
+
+        If any text cannot be vouched for, `doubts` has a list of the reasons for each.
+        """
         return await answer(request, Translate, service.translate)
 
     @app.post("/detect", openapi_extra=documented(Detect))
@@ -116,6 +120,8 @@ def make_app(service: Service, policy: Policy) -> FastAPI:
     async def refuse(request: Request, error: HTTPException) -> Response:
         return refusal(error.status_code, error.detail)
 
+    for suffix, kind in {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}.items():
+        mimetypes.add_type(kind, suffix)  # Windows may know them as plain text, which no browser runs
     app.mount("/page", StaticFiles(directory=_PAGE))
     app.add_middleware(Guard, policy=policy)
     if policy.origins:

@@ -14,7 +14,7 @@ from hf_dual.errors import InputError
 from hf_dual.serve.routes import Route
 from hf_dual.serve.scheduler import Scheduler
 from hf_dual.text.passages import Passage
-from hf_dual.text.translator import Result
+from hf_dual.text.translator import Line, Result
 
 MOST_CHARACTERS = 1_000_000  # of a document's prose
 KEPT_SECONDS, _KEPT_BYTES, _KEPT_FILES = 1800, 2**28, 1000
@@ -28,8 +28,8 @@ class _Scheduled:
         self.running: Future[list[Result]] = Future()
         self.is_abandoned = False
 
-    def translate(self, lines: Sequence[str], has_markup: Sequence[bool] = ()) -> list[Result]:
-        self.running = self.scheduler.submit(self.route.translated(lines, has_markup))
+    def translate(self, lines: Sequence[Line]) -> list[Result]:
+        self.running = self.scheduler.submit(self.route.translated(lines))
         if self.is_abandoned and self.running.cancel():
             raise CancelledError
         return self.running.result()

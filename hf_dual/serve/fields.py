@@ -8,7 +8,7 @@ from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from hf_dual.serve.guard import Policy
+from hf_dual.serve.guard import FULL_TEXTS, Policy
 
 _MOST_TEXTS = 1000
 Code = Annotated[str, Field(max_length=35)]
@@ -84,8 +84,13 @@ async def read_fields(request: Request, model: type[Fields], policy: Policy) -> 
         name, is_missing = first["loc"][0], first["type"] == "missing"
         fault = f"missing {name} parameter" if is_missing else f"the parameter {name} is wrong. {first['msg']}"
         raise HTTPException(400, f"Invalid request: {fault}.") from None
-    if (length := sum(map(len, fields.texts()))) > policy.char_limit:
-        raise HTTPException(400, f"The text has {length:,} characters, and the limit is {policy.char_limit:,}.")
+    lengths, limit = list(map(len, fields.texts())), policy.char_limit
+    if max(lengths, default=0) > limit:
+        raise HTTPException(400, f"The text has {max(lengths):,} characters, and the limit is {limit:,}.")
+    if sum(lengths) > FULL_TEXTS * limit:
+        raise HTTPException(
+            400, f"The texts have {sum(lengths):,} characters, and the limit is {FULL_TEXTS * limit:,}."
+        )
     return fields
 
 

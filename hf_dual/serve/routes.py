@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -9,14 +10,14 @@ from typing import Any, NamedTuple
 from hf_dual.check import evidence
 from hf_dual.check.checker import Finding
 from hf_dual.check.confidence import checker_for
-from hf_dual.data.languages import closeness
+from hf_dual.data.languages import closeness, standard_code
 from hf_dual.data.request import Pair
 from hf_dual.errors import InputError
 from hf_dual.models.texts import TextPair
 from hf_dual.serve.scheduler import Step, Task
 from hf_dual.text.aids import names_languages
 from hf_dual.text.layout import Layout
-from hf_dual.text.translator import Choices, LineTranslator, Result
+from hf_dual.text.translator import Choices, Line, LineTranslator, Result
 
 _DETECTED_CHARACTERS = 300
 _NATS = 3.0  # that count as one in a confidence, since a small language model is too sure of itself
@@ -38,26 +39,25 @@ class Route:
         direction = pair.translators(tgt_lang)[0]
         if (engine := self.translator.drafter.engine.open(direction)) is not direction:
             direction.engine = engine  # for good, which saves hashing the weights for every batch
+        if direction.phrases:
+            direction.phrases()  # now, before its file can be replaced by another pair's
         self._checker = checker_for(self.translator)
         # Or else it would take them from the first user's text.
         self._checker.thresholds = self._checker.thresholds or evidence.THRESHOLDS
 
     def planned(
-        self, lines: Sequence[str], has_markup: Sequence[bool] = (), alternatives: int = 0
+        self, lines: Sequence[str | Line], alternatives: int = 0
     ) -> Task[tuple[LineTranslator, list[tuple[Layout | Result, list[Choices]]]]]:
         """Sentence by sentence, so that a long line takes its turns like many short ones."""
         translator = self._ranking(min(alternatives + 1, self.beams)) if alternatives else self.translator
-        rows = list(zip(lines, has_markup or [True] * len(lines), strict=True))
-        plans = yield Step(translator.plans, rows, [len(line) + 1 for line in lines])
+        plans = yield Step(translator.plans, lines, [len(Line.of(line).text) + 1 for line in lines])
         by_line = [plan.sentences if isinstance(plan, Layout) else [] for plan in plans]
         sentences = [sentence for some in by_line for sentence in some]
         choices = iter((yield Step(translator.choices, sentences, [len(one.raw) + 20 for one in sentences])))
         return translator, [(plan, list(islice(choices, len(some)))) for plan, some in zip(plans, by_line, strict=True)]
 
-    def translated(
-        self, lines: Sequence[str], has_markup: Sequence[bool] = (), alternatives: int = 0
-    ) -> Task[list[Result]]:
-        translator, planned = yield from self.planned(lines, has_markup, alternatives)
+    def translated(self, lines: Sequence[str | Line], alternatives: int = 0) -> Task[list[Result]]:
+        translator, planned = yield from self.planned(lines, alternatives)
         return [translator.joined(plan, choices) for plan, choices in planned]
 
     def checked(self, rows: Sequence[Pair]) -> Task[list[Finding]]:
@@ -78,7 +78,10 @@ class Routes:
                     raise InputError(f"{name} is the second pair that translates {direction.label}. Give only one.")
                 self.by_languages[key] = Route(pair, direction.target_lang, **aids, memory=own or None, **options)
             self._judges.append(self.by_languages[key].translator.judge)
-        self.codes = {code.lower(): code for route in self.by_languages.values() for code in route.languages}
+        # As clients know them, which match a code exactly.
+        self.codes = {
+            code.lower(): standard_code(code) for route in self.by_languages.values() for code in route.languages
+        }
         self._detecting = cache(lambda languages: partial(self._detect, languages))
 
     def code(self, given: str) -> str:
@@ -88,6 +91,11 @@ class Routes:
         if len(best) != 1:
             raise InputError(f"{given} is not supported. The languages are {', '.join(self.codes.values())}.")
         return best[0]
+
+    def translates(self, source: str, target: str) -> bool:
+        with suppress(InputError):
+            return bool(self.route(self.code(source), self.code(target)))
+        return False
 
     def route(self, source: str, target: str) -> Route | None:
         """None from a language into itself."""

@@ -2,11 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import PureWindowsPath
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
@@ -20,6 +20,7 @@ from hf_dual.serve.fields import Between, Check, Sentences, Translate, Translate
 from hf_dual.serve.routes import Detection, Route, Routes
 from hf_dual.serve.scheduler import Scheduler, Task
 from hf_dual.text.layout import Layout
+from hf_dual.text.passages import Passage
 from hf_dual.text.translator import Choices, Result
 
 Outcome = TypeVar("Outcome")
@@ -27,6 +28,12 @@ Outcome = TypeVar("Outcome")
 EXTENSIONS = sorted(f".{name}" for name in FORMATS if name != "text")
 _FILES, _HTML_TEXTS, _HTML_OF_ONE = 4, 32, 8  # that are at work at once; the last is of one request
 _TAG = re.compile(r"<[^<>]*>")
+_WEBLATE_PROBE = ["test"], "en", "de"  # which its settings form sends, whatever languages the server has
+
+
+class _Ranked(NamedTuple):
+    texts: list[str]  # the translations of one text, best first
+    doubts: list[str]
 
 
 class Service:
@@ -50,19 +57,25 @@ class Service:
 
     async def translate(self, fields: Translate) -> dict[str, Any]:
         texts, is_html = fields.texts(), fields.format == "html"
-        routes, detections = await self._routes(fields, [_TAG.sub(" ", text) for text in texts] if is_html else texts)
-        ranked = [[text] for text in texts]
+        ranked, routes, detections = [_Ranked([text], []) for text in texts], list[Route | None](), None
+        if (texts, fields.source, fields.target) == _WEBLATE_PROBE and not self.routes.translates("en", "de"):
+            ranked = [_Ranked(texts, ["this server does not translate from en into de"])]
+        else:
+            words = [_TAG.sub(" ", text) for text in texts] if is_html else texts
+            routes, detections = await self._routes(fields, words)
         for route in dict.fromkeys(filter(None, routes)):
             own = [index for index, one in enumerate(routes) if one is route]
             some = [texts[index] for index in own]
             work = self._html(route, some) if is_html else self._run(_ranked(route, some, fields.alternatives))
             for index, found in zip(own, await work, strict=True):
                 ranked[index] = found
-        reply: dict[str, list[Any]] = {"translatedText": [found[0] for found in ranked]}
+        reply: dict[str, list[Any]] = {"translatedText": [found.texts[0] for found in ranked]}
+        if any(found.doubts for found in ranked):
+            reply["doubts"] = [found.doubts for found in ranked]
         if detections is not None:
             reply["detectedLanguage"] = detections
         if fields.alternatives:
-            reply["alternatives"] = [found[1:] for found in ranked]
+            reply["alternatives"] = [found.texts[1:] for found in ranked]
         return reply if isinstance(fields.q, list) else {name: values[0] for name, values in reply.items()}
 
     async def sentences(self, fields: Sentences) -> dict[str, Any]:
@@ -76,15 +89,16 @@ class Service:
         return {"parts": parts} | ({"detectedLanguage": detections[0]} if detections else {})
 
     async def check(self, fields: Check, char_limit: int) -> list[dict[str, Any]]:
-        if len(fields.q) != len(fields.translations) or sum(map(len, fields.translations)) > 3 * char_limit:
-            raise InputError(f"Give one translation for each sentence of q, of {3 * char_limit:,} characters in all.")
+        most = 3 * max(char_limit, sum(map(len, fields.q)))
+        if len(fields.q) != len(fields.translations) or sum(map(len, fields.translations)) > most:
+            raise InputError(f"Give one translation for each sentence of q, of {most:,} characters in all.")
         route = self._named_route(fields)
         back = self.routes.by_languages[route.languages[1].lower(), route.languages[0].lower()]
         findings = await self._run(route.checked(list(zip(fields.q, fields.translations, strict=True))))
         returned = await self._run(_ranked(back, fields.translations, 0))
         return [
-            one.as_json() | {"source": one.source, "translation": one.translation, "backTranslation": text}
-            for one, (text,) in zip(findings, returned, strict=True)
+            one.as_json() | {"source": one.source, "translation": one.translation, "backTranslation": texts[0]}
+            for one, (texts, _) in zip(findings, returned, strict=True)
         ]
 
     async def translate_file(self, fields: TranslateFile) -> tuple[str, list[dict[str, Any]]]:
@@ -132,15 +146,17 @@ class Service:
     def _detection(self, found: Detection) -> dict[str, Any]:
         return {"confidence": found.confidence, "language": self.routes.codes[found.language]}
 
-    async def _html(self, route: Route, texts: list[str]) -> list[list[str]]:
+    async def _html(self, route: Route, texts: list[str]) -> list[_Ranked]:
         """The byte-order mark overrules any encoding that the text declares."""
         room = asyncio.Semaphore(_HTML_OF_ONE)
 
-        async def one(text: str) -> list[str]:
+        async def one(text: str) -> _Ranked:
             async with room:
                 data = text.encode("utf-8-sig")
-                content, _ = await translated_document(data, "html", "q", route, self.scheduler, self._html_threads)
-            return [content.decode("utf-8-sig")]
+                content, passages = await translated_document(
+                    data, "html", "q", route, self.scheduler, self._html_threads
+                )
+            return _Ranked([content.decode("utf-8-sig")], _doubts(passages))
 
         tasks = [asyncio.ensure_future(one(text)) for text in texts]
         try:
@@ -150,10 +166,10 @@ class Service:
                 task.cancel()
 
 
-def _ranked(route: Route, texts: Sequence[str], alternatives: int) -> Task[list[list[str]]]:
+def _ranked(route: Route, texts: Sequence[str], alternatives: int) -> Task[list[_Ranked]]:
     """Each text's translations, best first, with its own line ends. The n-th has the n-th of each line, if it can."""
     by_text = [LINE_END.split(text) for text in texts]
-    results = iter((yield from route.translated([line for lines in by_text for line in lines], (), alternatives)))
+    results = iter((yield from route.translated([line for lines in by_text for line in lines], alternatives)))
     found = []
     for text, lines in zip(texts, by_text, strict=True):
         own = list(zip(islice(results, len(lines)), [*LINE_END.findall(text), ""], strict=True))
@@ -161,8 +177,12 @@ def _ranked(route: Route, texts: Sequence[str], alternatives: int) -> Task[list[
             "".join(result.ranked[rank if rank < len(result.ranked) else 0].text + end for result, end in own)
             for rank in range(max(len(result.ranked) for result, _ in own))
         )
-        found.append(list(dict.fromkeys(versions)))
+        found.append(_Ranked(list(dict.fromkeys(versions)), _doubts(result for result, _ in own)))
     return found
+
+
+def _doubts(parts: Iterable[Result | Passage]) -> list[str]:
+    return sorted({str(doubt) for part in parts for doubt in part.doubts})
 
 
 def _parts(plan: Layout | Result, choices: list[Choices]) -> list[Any]:

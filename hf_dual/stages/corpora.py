@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from typing import cast
 
@@ -16,6 +17,7 @@ from hf_dual.data.request import Pair, Request
 from hf_dual.errors import InputError
 from hf_dual.flags.recipes import DataSettings
 from hf_dual.runtime.processes import is_main_process, on_main_process, process_count
+from hf_dual.stages.history import History
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +28,7 @@ GENERATED_NOTICE = (
 _GENERATED_PAIRS, _GENERATED_TEST_PAIRS = 6000, 200
 _MAX_HELD_OUT, _HELD_OUT_SHARE = 1000, 0.05
 _SAMPLED = 1000
+_MOST_LEARNT = 0.1  # of a validation set, beyond which it cannot compare the starting pair with another
 
 
 @dataclass(frozen=True)
@@ -39,16 +42,20 @@ class Corpora:
     samples: dict[str, list[Pair]]  # of each training corpus, by its name
     held_out: list[str]  # "validation" and "test", where they were taken from the training pairs
     notes: list[str]  # what the scores have to be read with
+    is_remote: bool  # whether the training pairs are streamed from the Hub
+    start_knows_validation: bool  # whether the pair that the run starts from was trained on it
 
 
-def read_once(settings: DataSettings, request: Request, version: int, known: Sequence[str | None]) -> Corpora:
+def read_once(
+    settings: DataSettings, request: Request, version: int, known: Sequence[str | None], history: History
+) -> Corpora:
     """The main process reads the text. The others get the evaluation sets, and of the rest its size and a sample."""
     if process_count() == 1:
-        return read_corpora(settings, request, version, known)
+        return read_corpora(settings, request, version, known, history)
     whole: list[Corpora] = []
 
     def read() -> Corpora:
-        whole.append(corpora := read_corpora(settings, request, version, known))
+        whole.append(corpora := read_corpora(settings, request, version, known, history))
         alone: list[Rows | None] = [rows and mixing.summary(rows) for rows in corpora.monolingual]
         source, target = map(mixing.summary, corpora.texts)
         return replace(corpora, train=mixing.summary(corpora.train), texts=(source, target), monolingual=alone)
@@ -57,7 +64,9 @@ def read_once(settings: DataSettings, request: Request, version: int, known: Seq
     return whole[0] if is_main_process() else summary
 
 
-def read_corpora(settings: DataSettings, request: Request, version: int, known: Sequence[str | None]) -> Corpora:
+def read_corpora(
+    settings: DataSettings, request: Request, version: int, known: Sequence[str | None], history: History
+) -> Corpora:
     """`version` is that of the run's state. Of the two languages, the pairs must name any that is not `known`."""
     languages, split = request.languages, settings.train_split or "train"
     parts = [open_corpus(one, request, split, settings.streaming) for one in settings.corpora("train")]
@@ -69,16 +78,19 @@ def read_corpora(settings: DataSettings, request: Request, version: int, known: 
             raise InputError(f"--{role}_split names a split of --{role}, or else of --train. Give one of the two.")
         if split or settings.names(role):
             own[role] = open_corpus([*settings.corpora(role), *settings.corpora("train")][0], request, split or role)
-    evaluation = {role: evaluation_pairs(part) for role, part in own.items()}
+    is_remote, allows_slips = any(part.read_mixed for part in parts), version < 3
+    history = History() if is_remote or version < 3 else history
+    evaluation = {role: evaluation_pairs(part, allows_slips) for role, part in own.items()}
 
-    row_filter = settings.row_filter()
+    row_filter = replace(settings.row_filter(), drops_slips=not allows_slips)
     train = training_rows(parts, row_filter, settings.streaming)
     request.check_named(name, known)
     samples = {part.name: cast(list[Pair], list(islice(part, _SAMPLED))) for part in parts}
     digests = {role: mixing.digest(rows) for role, rows in {"train": train, **evaluation}.items()}
     if isinstance(train, Stream) and train.size is None:
         logger.warning(f"{name} does not state its size, so the default steps assume {mixing.size(train):,} pairs.")
-    train, sets, unseen = (_set_apart if version > 1 else _set_apart_in_version_1)(train, evaluation, name)
+    set_apart = partial(_set_apart, history=history) if version > 1 else _set_apart_in_version_1
+    train, sets, unseen = set_apart(train, evaluation, name)
     held_out = [role for role in sets if sets[role] is not evaluation.get(role)]
     alone: list[Rows | None] = [None, None]
 
@@ -104,11 +116,19 @@ def read_corpora(settings: DataSettings, request: Request, version: int, known: 
         notes.append(
             f"{seen:,} of the test pairs are validation pairs too, which chose the checkpoints and the weights."
         )
-    return Corpora(train, sets["validation"], sets.get("test"), texts, alone, digests, samples, held_out, notes)
+    learnt = {role: history.learnt(pairs, is_held_out=role in held_out) for role, pairs in sets.items()}
+    notes += [
+        f"The starting pair was trained on {count:,} of the {role} pairs, which flatters the scores."
+        for role, count in learnt.items()
+        if count
+    ]
+    validation, test = sets["validation"], sets.get("test")
+    is_spoilt = learnt["validation"] > _MOST_LEARNT * len(validation)
+    return Corpora(train, validation, test, texts, alone, digests, samples, held_out, notes, is_remote, is_spoilt)
 
 
 def _set_apart(
-    train: Rows, given: dict[str, list[Pair]], name: str
+    train: Rows, given: dict[str, list[Pair]], name: str, history: History
 ) -> tuple[Rows, dict[str, list[Pair]], frozenset[str]]:
     """The training pairs, the evaluation sets by role, and the keys of the sentences that nothing may train on."""
     sets, count = {}, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * mixing.size(train)))
@@ -123,11 +143,26 @@ def _set_apart(
         if left_out := mixing.size(train) - mixing.size(rest):
             logger.info(f"Left out {left_out:,} training pairs that share a sentence with the {role} set.")
         sets[role], train = own, rest
-    if "validation" not in sets:
-        sets["validation"], train = _hold_out(train, max(1, count), "validation", name)
-    if "test" not in sets and count:
-        sets["test"], train = _hold_out(train, count, "test", name)
-    return train, sets, sentence_keys(chain(*sets.values()))
+    earlier = history.held_out_among(train)
+    unseen = sentence_keys(chain(*earlier.values()))
+    if earlier:
+        train = without(train, unseen)
+        logger.info(
+            f"The {sum(map(len, earlier.values())):,} pairs that judged the starting pair stay out of training."
+        )
+    for role in [role for role in ("validation", "test") if role not in sets]:
+        held = earlier.get(role, [])
+        if mixing.sample(new := history.new_rows(train)):  # only what the starting pair has not learnt can judge it
+            # A lexicon proves only some rows to be new, so a larger share of those is taken.
+            wanted = min(count, int((_HELD_OUT_SHARE if history.fingerprints else 0.3) * mixing.size(new)))
+        else:
+            new, wanted = train, count if role == "validation" and not held else 0
+        if wanted := wanted or int(role == "validation" and not held):
+            chosen, train = _hold_out(train, wanted, role, name, among=new)
+            held = held + chosen
+        if held:
+            sets[role] = held
+    return train, sets, unseen | sentence_keys(chain(*sets.values()))
 
 
 def _set_apart_in_version_1(
@@ -137,12 +172,12 @@ def _set_apart_in_version_1(
     if "validation" in given:
         return train, given, frozenset()
     count = max(1, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * mixing.size(train))))
-    validation, train = _hold_out(train, count, "validation", name)
+    validation, train = _hold_out(train, count, "validation", name, among=train)
     return train, given | {"validation": validation}, sentence_keys(validation)
 
 
-def _hold_out(train: Rows, count: int, role: str, name: str) -> tuple[list[Pair], Rows]:
-    held, rest = hold_out(train, count)
+def _hold_out(train: Rows, count: int, role: str, name: str, among: Rows) -> tuple[list[Pair], Rows]:
+    held, rest = hold_out(train, count, among)
     if not mixing.sample(rest):
         raise InputError(f"{name} has too few different sentences to hold some out. Give --{role}, with other pairs.")
     logger.info(f"Held out {len(held):,} pairs as the {role} set, and all that share a sentence with them.")

@@ -25,6 +25,8 @@ def better_start(run: Run, final: DualModel, name: str) -> Fallback | None:
     given, start = run.flags.training, run.starting_pair
     if not start or given.get("load_best_model_at_end") is False or "metric_for_best_model" in given:
         return None
+    if run.corpora.start_knows_validation:  # it would win by its memory
+        return None
     if start.lms and start.lms != final.lms:  # it keeps the new ones that were asked for, which its weights do not suit
         start = start.with_language_models([])
     start, measure = start.with_language_models(final.lms), load_measures(run.arguments.metrics)[0]

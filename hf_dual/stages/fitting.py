@@ -16,7 +16,7 @@ from hf_dual.plan.stages import PairStage, Stage, telling_keywords
 from hf_dual.runtime.memory import parked
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.saving.files import checkpoints_in, creating
-from hf_dual.saving.names import LOGS_FOLDER
+from hf_dual.saving.names import LOGS_FOLDER, WARM_START
 from hf_dual.stages.arguments import title
 from hf_dual.stages.own_code import code_digest
 from hf_dual.stages.run import Run
@@ -37,6 +37,11 @@ def begin(run: Run, name: str, trainer_class: Any, keywords: dict[str, Any]) -> 
     return run.state.stage(name, telling_keywords(name, keywords) | own, code)
 
 
+def is_baseline(stage: Stage) -> bool:
+    """Whether it goes without the duality term on purpose."""
+    return stage.name == WARM_START or stage.name.endswith("control")
+
+
 def fit_pair(
     run: Run,
     stage: PairStage,
@@ -53,7 +58,10 @@ def fit_pair(
     data["eval_dataset"] = evenly_spaced(run.corpora.validation, stage.validation_sentences)
     metrics = {"compute_metrics": run.compute_metrics} if run.compute_metrics else {}
     trainer = trainer_class(pair, arguments, **data, **metrics)
-    trainer.evaluates_first |= arguments.load_best_model_at_end and not is_untrained
+    trainer.evaluates_first |= arguments.load_best_model_at_end and not (
+        is_untrained or run.corpora.start_knows_validation
+    )
+    trainer.is_control = is_baseline(stage) or not run.has_todays_rules
     with parked([*run.pairs, *filter(None, [run.starting_pair])], but=pair.scorers):
         name = fit(run, stage, trainer)
 

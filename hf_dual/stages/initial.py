@@ -2,21 +2,22 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import asdict
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from transformers import PreTrainedTokenizerBase, set_seed
 
 from hf_dual.data import mixing
-from hf_dual.errors import InputError
-from hf_dual.evaluation.swapped import swapped_sides
+from hf_dual.data.conventions import Conventions
+from hf_dual.evaluation.swapped import refuse_swapped_sides
 from hf_dual.flags.recipes import SIZE_FLAGS, ModelSettings
 from hf_dual.models.assembly import Text
 from hf_dual.models.backbones import MarianSize
 from hf_dual.models.pair import DualModel
 from hf_dual.models.priming import prime
-from hf_dual.models.settings import TUNED_WEIGHTS
 from hf_dual.models.tokenizer import adopt_tokenizer, train_tokenizer
 from hf_dual.plan.presets import PRESETS
 from hf_dual.plan.stages import PairStage
@@ -52,19 +53,31 @@ def initial_pair(run: Run) -> DualModel:
     settings = run.flags.model
     pair = _new_pair(run) if settings.from_scratch else run.opened or existing_pair(run)
     run.opened = None
-    check_precision(pair, run.arguments.mixed_precision == "fp16")
+    check_precision(pair, run.arguments.is_fp16)
     if any(isinstance(one, PairStage) and one.agreement for one in run.plan.stages):
         check_attention_is_comparable(pair)
     settings.describe(pair.config)
     pair = pair if hasattr(pair, "hf_device_map") else pair.to(run.arguments.device)
     if not settings.from_scratch:
         run.starting_pair = pair.with_language_models(pair.lms)
-        for name in TUNED_WEIGHTS:  # of weights that are about to change
+        for name in ("inference_weights", "table_weights"):  # until `tune` has judged them with the trained weights
             setattr(pair.config, name, {})
         if not run.state.continues:
             check_sides(run, pair)
+    pair.config.conventions = _conventions(run, pair)
     choose_precision(run, pair)
     return pair
+
+
+def _conventions(run: Run, pair: DualModel) -> dict[str, Any]:
+    """An update's few sentences say less about a language than the pair's own did."""
+    found = {}
+    for lang, sentences in zip(run.languages, zip(*mixing.sample(run.corpora.train), strict=True), strict=True):
+        new, old = Conventions.of(sentences), pair.conventions(lang)
+        if not run.flags.model.from_scratch:
+            new = old.with_lengths_of(new) if run.facts.is_update else new.with_lengths_of(old)
+        found[lang] = asdict(new)
+    return found
 
 
 def existing_pair(run: Run) -> DualModel:
@@ -117,8 +130,7 @@ def saved_tokenizer(run: Run) -> PreTrainedTokenizerBase:
 def check_sides(run: Run, pair: DualModel) -> None:
     sets = {"the validation set": run.corpora.validation, "the test set": run.corpora.test or []}
     for name, pairs in (run.corpora.samples | sets).items():
-        if finding := swapped_sides(pair, pairs, name):
-            raise InputError(finding)
+        refuse_swapped_sides(pair, pairs, name)
 
 
 def _new_pair(run: Run) -> DualModel:
@@ -131,7 +143,7 @@ def _new_pair(run: Run) -> DualModel:
     pair.config.preset = preset
     if any(isinstance(one, PairStage) and one.tie_directions for one in run.plan.stages):
         pair.backward_model.load_state_dict(pair.forward_model.state_dict())
-    if arch == "marian" and run.planner.recipe.primes_marians:
+    if settings.get("prime_weights"):
         for direction, text in zip(pair.directions, run.corpora.texts[::-1], strict=True):
             prime(direction, on_main_process(partial(list, _some_sentences(text, _PRIMING_SENTENCES))))
     logger.info(

@@ -1,14 +1,16 @@
-"""The one migration: of a run's state from version 1, which had no number and no plan.
+"""Runs that an earlier release began. Each goes on as it began.
 
-Such a run goes on as it began. Its record gets a `former` entry, with all that its release inferred.
+A state of version 1 had no number and no plan. Its record gets a `former` entry, with all that its release inferred.
 """
 
 import math
 from dataclasses import replace
 from typing import Any
 
+from hf_dual.evaluation.measures import with_prefix
 from hf_dual.plan import presets
 from hf_dual.plan.document import binding
+from hf_dual.plan.facts import Facts
 from hf_dual.plan.presets import Recipe
 from hf_dual.plan.stages import telling_keywords
 
@@ -71,6 +73,20 @@ def former_recipe(former: dict[str, Any]) -> Recipe:
     }
     recipe = replace(recipes[former["recipe"]], shares_updates=former["shares_updates"])
     return replace(recipe, dual_dropout=None) if former["keeps_dropout"] else recipe
+
+
+def recipe_of_version_2(facts: Facts) -> Recipe | None:
+    """Outside this range it was the paper's. None if it is today's."""
+    is_outside = facts.pairs > 100_000 or (facts.pairs < 1000 and not facts.has_lexicon)
+    return replace(presets.PAPER, has_round_trip=True) if is_outside and facts.origin != "pretrained" else None
+
+
+def with_metric_prefixes(record: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, any name in --metrics that was not sacreBLEU's was a module of `evaluate`."""
+    for settings in (record.get("flags"), record.get("plan")) if record.get("version", 1) < 3 else ():
+        if settings and settings.get("metrics"):
+            settings["metrics"] = [",".join(map(with_prefix, names.split(","))) for names in settings["metrics"]]
+    return record
 
 
 def _renamed(settings: dict[str, Any]) -> dict[str, Any]:

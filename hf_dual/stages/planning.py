@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,15 +13,16 @@ from hf_dual.errors import InputError
 from hf_dual.flags.recipes import TEXT_FLAGS
 from hf_dual.models.dropout import dropout_of
 from hf_dual.models.gru import is_gru
+from hf_dual.models.pair import DualModel
 from hf_dual.models.tokenizer import sentence_lengths
 from hf_dual.plan.document import Plan, binding, differences
 from hf_dual.plan.facts import Amount, Facts
 from hf_dual.plan.planner import make_plan
 from hf_dual.runtime.processes import on_main_process
+from hf_dual.stages.history import History
 from hf_dual.stages.initial import existing_pair, planned_tokenizer
 from hf_dual.stages.run import Run, stage
 from hf_dual.stages.state import ALTERNATIVES
-from hf_dual.stages.words import is_update
 from hf_dual.training.preparation import agreement_obstacle, can_tie
 
 logger = logging.getLogger(__name__)
@@ -47,10 +49,10 @@ def settle_plan(run: Run, digests: dict[str, str], names: dict[str, str | None])
     changes = "; ".join(differences(implied | record.flags, implied | now, "--"))
     if record.plan and record.facts and not changes:
         run.facts = replace(Facts.from_json(record.facts), processes=run.arguments.world_size)
-        run.plan = Plan.from_json(record.plan)
+        run.plan = _stored_plan(run, record.plan)
     elif record.plan:
         _make_plan(run)
-        changes = Plan.from_json(record.plan).differences(run.plan)
+        changes = _stored_plan(run, record.plan).differences(run.plan)
     elif not changes:  # version 1 had no plan
         training = {name: value for name, value in run.flags.training.items() if name != _TOKENS}
         first = implied | {name: value for name, value in record.flags.items() if name == _TOKENS}
@@ -67,6 +69,12 @@ def settle_plan(run: Run, digests: dict[str, str], names: dict[str, str | None])
             f"To go on with that run, give its settings{hint}; or else {ALTERNATIVES}."
         )
     return _other_text(run, digests, names)
+
+
+def _stored_plan(run: Run, entries: dict[str, Any]) -> Plan:
+    """Before version 3, the recipe chose the starting weights, and the plan did not name them."""
+    primed = {"prime_weights": run.planner.recipe.primes_marians} if entries.get("arch") == "marian" else {}
+    return Plan.from_json(primed | entries)
 
 
 def binding_flags(run: Run) -> dict[str, Any]:
@@ -122,6 +130,7 @@ def _facts_without_tokens(run: Run) -> Facts:
     )
     if not run.flags.model.from_scratch:
         run.opened = pair = existing_pair(run)
+        history = History(lexicon=pair.xy.lexicon) if corpora.is_remote else run.history
         facts = replace(
             facts,
             origin="built" if pair.config.preset else "pretrained",
@@ -129,14 +138,25 @@ def _facts_without_tokens(run: Run) -> Facts:
             arch="gru" if is_gru(pair.forward_model) else "marian",
             dropout=dropout_of(pair.forward_model) if pair.config.preset else None,
             has_adapters=all(direction.adapter is not None for direction in pair.directions),
+            untrained_width=None if pair.config.preset else _untrained_width(pair),
             has_lms=bool(pair.lms),
             can_agree=not agreement_obstacle(pair),
             can_tie=can_tie(pair),
             has_lexicon=bool(pair.xy.lexicon),
             is_update=bool(pair.config.preset and not former)
-            and on_main_process(lambda: is_update(pair, corpora.train)),
+            and on_main_process(lambda: history.is_lacked_by(corpora.train, pair)),
         )
     return replace(facts, preset=former["flags"]["preset"]) if former else facts
+
+
+def _untrained_width(pair: DualModel) -> int | None:
+    """Any training moves the gains of a model's normalisation layers away from 1."""
+    models = pair.forward_model, pair.backward_model
+    gains = [
+        own for model in models for name, own in model.named_parameters() if re.search(r"(?i)norm\w*\.weight$", name)
+    ]
+    is_untrained = gains and all(not gain.is_meta and bool((gain == 1).all()) for gain in gains)
+    return max(map(len, gains)) if is_untrained and pair.xy.adapter is None else None
 
 
 def _with_tokens(run: Run) -> Facts:

@@ -46,7 +46,9 @@ def reopen(settings: PretrainedSettings, folder: Path, text: Text | None) -> Dua
     directions = Assembly(text).finished(saved.directions, _peft_config(settings))
     for new, old in zip(directions, saved.directions, strict=True):
         new.lexicon, new.phrases = old.lexicon, old.phrases
-    return DualModel(saved.config, *directions).with_language_models(saved.lms)
+    pair = DualModel(saved.config, *directions).with_language_models(saved.lms)
+    pair.fingerprints = saved.fingerprints
+    return pair
 
 
 def named_language_models(

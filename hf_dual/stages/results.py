@@ -7,6 +7,7 @@ from hf_dual.check.checker import store_thresholds
 from hf_dual.data import mixing
 from hf_dual.evaluation import tuning
 from hf_dual.evaluation.measures import load_measures
+from hf_dual.evaluation.rule_check import check_rules
 from hf_dual.evaluation.significance import Comparison, compare, verdicts
 from hf_dual.evaluation.systems import evaluate_pair
 from hf_dual.flags.recipes import TEXT_FLAGS
@@ -30,7 +31,8 @@ logger = logging.getLogger(__name__)
 
 CONTROL = "control"
 _TABLE_NOTICE = (
-    "The phrase table quotes the training text, so it stays in this folder when the pair is pushed or exported."
+    "The phrase table quotes the training text, so a public push or an export goes without it, unless you give "
+    "--with_phrases."
 )
 
 
@@ -47,6 +49,7 @@ def save_stage(run: Run, pair: DualModel, name: str) -> None:
     """
     step = run.state.stage(f"saving {name}", {})
     if step not in run.state.record.saved:
+        _describe_training(run, pair)
         on_main_process(lambda: pair.save_pretrained(run.output_dir / STAGES_FOLDER / name))
         run.state.update(saved=[*run.state.record.saved, step])
 
@@ -55,7 +58,8 @@ def save_stage(run: Run, pair: DualModel, name: str) -> None:
 def tune(run: Run, pair: DualModel) -> None:
     """Give the pair its phrase tables, if the plan has them, and tune dual inference on the validation set.
 
-    An update keeps the weights that the pair had, since its own validation set knows nothing of the old skill.
+    Each rule of `translate` that then does harm on that set is turned off. An update keeps all that the pair had tuned,
+    since its own validation set knows nothing of the old skill.
 
     Args:
         run: From `start`.
@@ -70,12 +74,12 @@ def tune(run: Run, pair: DualModel) -> None:
     if run.plan.settings.get("phrase_table"):
         add_phrase_tables(run, pair)
         validation = validation_parts(run)[1]
-    if run.facts.is_update and start and start.config.inference_weights and start.lms == pair.lms:
-        pair.config.inference_weights, pair.config.table_weights = (
-            start.config.inference_weights,
-            start.config.table_weights,
-        )
+    if start and start.lms == pair.lms:
+        pair.config.inference_weights = dict(start.config.inference_weights)
+        pair.config.table_weights = dict(start.config.table_weights)
+    if run.facts.is_update and (pair.config.inference_weights or pair.config.table_weights):
         return
+
     if run.state.record.tunings.get(step, {}).get("of") != weights:
         curves = tuning.tune(pair, validation, engine=run.engine, measure=measure)
         tuned = {step: {"weights": pair.config.inference_weights, "table": pair.config.table_weights, "of": weights}}
@@ -83,6 +87,9 @@ def tune(run: Run, pair: DualModel) -> None:
     chosen = run.state.record.tunings[step]
     pair.config.inference_weights, pair.config.table_weights = chosen["weights"], chosen.get("table", {})
     store_thresholds(pair, run.corpora.validation, run.engine)
+    for finding in check_rules(pair, run.corpora.validation, run.engine, measure):
+        logger.info(finding)
+        run.state.note(finding)
 
 
 @stage
@@ -101,9 +108,10 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     *_, final = pairs.values()
     scored_on = run.corpora.test or run.corpora.validation
     rows = {name: evaluate_pair(name, pair, scored_on, engine=run.engine) for name, pair in pairs.items()}
-    *earlier, (trained, *reranked) = rows.values()
+    *earlier, trained = rows.values()
     curves, last = run.state.record.alpha_curves, next(reversed(pairs))
-    notes = _notes(run, pairs)
+    notes, differences = _notes(run, pairs), _differences(run, pairs)
+    _describe_training(run, final)
     if better := better_start(run, final, last):
         final, curves = better.pair, {}
         rows[START] = evaluate_pair(START, final, scored_on, engine=run.engine)
@@ -117,14 +125,17 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     is_stale = CONTROL not in pairs and f"saving {CONTROL}" not in run.state.record.saved
     if is_stale and not foreign_files(old, [entry.name for entry in old.glob("*")], saved_entries(old)):
         discard(old)
-    # The card and the verdicts are of what can be shipped.
+    # The card is of what can be made public.
     shipped = [system for system in systems if not system.has_phrase_table]
-    inference = next((system for system in reranked if not system.has_phrase_table), None)
-    ending = verdicts(rows[CONTROL][0], trained, inference) if rows.get(CONTROL) in earlier else []
+    control = rows[CONTROL][0] if rows.get(CONTROL) in earlier else None
     stages = {name: (first, run.logs.get(name, [])) for name, first in run.first_steps.items()}
 
+    def ending(has_table: bool) -> list[str]:
+        return verdicts(control, [row for row in trained if has_table or not row.has_phrase_table]) if control else []
+
     def report_of(table: Comparison, *remarks: str) -> tuple[str, Report]:
-        summary = "\n\n".join([format_table(table), "\n".join([*notes, *remarks]), *ending])
+        said = "\n".join([*notes, *differences, *remarks])
+        summary = "\n\n".join([format_table(table), said, *ending(has_table=table is comparison)])
         by_pair = [[system for system in own if not system.has_phrase_table] for own in rows.values()]
         return summary, run_report(summary, by_pair, stages, curves)
 
@@ -138,7 +149,13 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     settings = binding(run.plan.settings) | {f"stage {name}": text for name, text in run.schedules.items()}
     final.card = run_card(final.config, card_text, shipped[-1], texts, sizes, settings)
     final.card_figures = report.figures
-    results = {"split": split, "pairs": len(scored_on), **comparison.as_json(), "verdicts": ending}
+    results = {
+        "split": split,
+        "pairs": len(scored_on),
+        **comparison.as_json(),
+        "verdicts": ending(has_table=True),
+        "differences": differences,
+    }
     # The pair, its scores and the word that it is finished: all or none.
     with tidying(run.output_dir), replacing(run.output_dir) as folder:
         final.write_parts(folder, run.output_dir)
@@ -148,6 +165,28 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
         keep_foreign_files(run.output_dir, folder)
         run.state.write(folder, finished=True, report_sentences=run.stages.report_sentences, **written)
     run.announce()
+
+
+def _describe_training(run: Run, pair: DualModel) -> None:
+    """A starting pair that no stage has trained keeps its own record."""
+    if not (run.starting_pair and _same_translators(pair, run.starting_pair)):
+        pair.fingerprints = run.fingerprints
+
+
+def _differences(run: Run, pairs: dict[str, DualModel]) -> list[str]:
+    """For each pair that has had the control's steps, all that differed in its training. A gain is theirs together."""
+    control, sentences = run.methods.get(pairs[CONTROL], []) if CONTROL in pairs else [], []
+    for name, pair in pairs.items():
+        if name == CONTROL or not control or len(method := run.methods.get(pair, [])) != len(control):
+            continue
+        found = [
+            f"{key} ({ours.get(key, 'the usual')} against {theirs.get(key, 'the usual')})"
+            for ours, theirs in zip(method, control, strict=True)
+            for key in ours | theirs
+            if key != "name" and ours.get(key) != theirs.get(key)
+        ]
+        sentences.append(f"{name} differs from the control in {', '.join(dict.fromkeys(found)) or 'nothing'}.")
+    return sentences
 
 
 def _notes(run: Run, pairs: dict[str, DualModel]) -> list[str]:

@@ -4,13 +4,15 @@ import logging
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from transformers import PreTrainedTokenizerBase
 
+from hf_dual.data.fingerprints import Fingerprints
+from hf_dual.data.mixing import shuffled
 from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.flags.reading import Flags
 from hf_dual.flags.recipes import StageSettings
@@ -20,12 +22,13 @@ from hf_dual.plan.facts import Facts
 from hf_dual.plan.planner import Planner
 from hf_dual.plan.presets import Recipe
 from hf_dual.runtime import workers
-from hf_dual.runtime.processes import is_main_process, spare_cores
+from hf_dual.runtime.processes import is_main_process, on_main_process, spare_cores
 from hf_dual.runtime.speed import fast_paths
 from hf_dual.saving.hub import Destination
 from hf_dual.stages.corpora import Corpora
-from hf_dual.stages.migration import former_recipe
-from hf_dual.stages.state import RunState
+from hf_dual.stages.history import History
+from hf_dual.stages.migration import former_recipe, recipe_of_version_2
+from hf_dual.stages.state import VERSION, RunState
 from hf_dual.training.arguments import DualTrainingArguments
 
 logger = logging.getLogger(__name__)
@@ -41,6 +44,7 @@ class Run:
     output_dir: Path
     corpora: Corpora
     state: RunState
+    history: History  # of the pair that it starts from
     compute_metrics: Any = None
     facts: Facts = field(init=False)
     plan: Plan = field(init=False)
@@ -54,6 +58,8 @@ class Run:
     lexicons: tuple[Any, ...] = ()  # once a stage has needed them
     phrase_tables: list[Any] = field(default_factory=list)  # likewise
     rehearsal: list[tuple[str, str]] = field(default_factory=list)  # likewise
+    # For each pair that a stage gave, the settings of the stages that it has been through since the warm start.
+    methods: WeakKeyDictionary[DualModel, list[dict[str, Any]]] = field(default_factory=WeakKeyDictionary)
     schedules: dict[str, str] = field(default_factory=dict)  # of the stages so far, in words
     logs: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # of those stages
     first_steps: dict[str, int] = field(default_factory=dict)  # how long the pair had trained before each of them
@@ -68,7 +74,28 @@ class Run:
 
     @property
     def former_recipe(self) -> Recipe | None:
-        return former_recipe(self.state.record.former) if self.state.record.former else None
+        record = self.state.record
+        if record.former:
+            return former_recipe(record.former)
+        is_chosen_by_size = record.version == 2 and not (self.stages.paper_form or self.facts.is_generated)
+        return recipe_of_version_2(self.facts) if is_chosen_by_size else None
+
+    @property
+    def has_todays_rules(self) -> bool:
+        """Or else an earlier release began it, and it goes on as it began."""
+        return self.state.record.version == VERSION and not self.state.record.former
+
+    @cached_property
+    def fingerprints(self) -> bytes | None:
+        """Of all that the run's pairs have learnt from. None for a remote stream, which is never read whole."""
+
+        def record() -> bytes:
+            corpora = self.corpora
+            sets = {"validation": corpora.validation, "test": corpora.test or []}
+            return Fingerprints.of(shuffled(corpora.train, ""), sets, self.history.fingerprints).as_bytes()
+
+        is_whole = self.history.fingerprints or not self.facts.is_update
+        return on_main_process(record) if is_whole and not self.corpora.is_remote else None
 
     @property
     def planner(self) -> Planner:

@@ -9,6 +9,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from hf_dual.errors import InputError
+from hf_dual.evaluation.systems import DUAL_INFERENCE, LEXICON, PHRASE_TABLE
 from hf_dual.reporting.table import aligned
 from hf_dual.runtime import console
 from hf_dual.runtime.processes import is_main_process
@@ -78,9 +79,7 @@ def summary(results: dict[int, dict[str, Any]]) -> list[dict[str, Any]]:
     rows = []
     for name in dict.fromkeys(name for table in tables for name in table):
         # Where tuning left a part off, a seed has the score without that part.
-        shorter = name.removesuffix(" + phrase table")
-        fallbacks = name, shorter, shorter.removesuffix(" + dual inference")
-        scores = [table[own] for table in tables if (own := next(filter(table.__contains__, fallbacks), None))]
+        scores = [table[own] for table in tables if (own := _nearest(name, table))]
         if len(scores) < len(tables):
             continue
         row = {"name": name, "bleu": _spread(scores)}
@@ -90,12 +89,20 @@ def summary(results: dict[int, dict[str, Any]]) -> list[dict[str, Any]]:
     return rows
 
 
+def _nearest(name: str, table: dict[str, float]) -> str | None:
+    """The row of the same pair that has the most of this row's parts, and no others."""
+    added, parts = {LEXICON, DUAL_INFERENCE, PHRASE_TABLE}, set(name.split(" + "))
+    fitting = [row for row in table if parts - added <= set(row.split(" + ")) <= parts]
+    return max(fitting, key=len, default=None)
+
+
 def _spread(values: list[float]) -> dict[str, Any]:
     return {"mean": fmean(values), "stdev": stdev(values) if len(values) > 1 else None, "by_seed": values}
 
 
 def _report(seeds: list[int], folder: Path) -> None:
-    rows = summary({seed: json.loads((seed_folder(folder, seed) / RESULTS_FILE).read_bytes()) for seed in seeds})
+    results = {seed: json.loads((seed_folder(folder, seed) / RESULTS_FILE).read_bytes()) for seed in seeds}
+    rows = summary(results)
     path = folder / _SUMMARY_FILE
     if path.exists() and not path.read_bytes().startswith(_START.encode()):
         set_aside(path)
@@ -112,3 +119,4 @@ def _report(seeds: list[int], folder: Path) -> None:
         each = (f"{score:.2f}" for score in row["bleu"]["by_seed"])
         table.append([row["name"], cell(row["bleu"]), cell(row.get("gain"), "+"), *each])
     print(f"\n{aligned(table)}\n\nBLEU is the mean of both directions, and ± is the standard deviation over the seeds.")
+    print(*results[seeds[0]].get("differences", ()), sep="\n")

@@ -29,6 +29,7 @@ from hf_dual.stages.arguments import training_arguments
 from hf_dual.stages.corpora import read_once
 from hf_dual.stages.documents import refresh_documents
 from hf_dual.stages.forecast import forecast
+from hf_dual.stages.history import History
 from hf_dual.stages.initial import initial_folder, initial_pair
 from hf_dual.stages.own_code import file_digest, weights_digest
 from hf_dual.stages.planning import binding_flags, settle_plan
@@ -123,11 +124,15 @@ def _open(
     names = {flag: " ".join(flags.data.names(flag)) or None for flag in TEXT_FLAGS} | models
     model_digests = on_main_process(lambda: _model_digests(models, folder))
 
+    history = History()
+    if flags.model.init_from:
+        start = initial_folder(flags.model, arguments.hub_token)
+        history = History.of(read_config(start), start)
     while True:
         request = Request(languages, flags.data, arguments.hub_token, has_language_flags=True)
         version = 1 if state.record.former else state.record.version
-        corpora = read_once(flags.data, request, version, languages if state.continues else known)
-        run = Run(flags, arguments, languages, folder, corpora, state)
+        corpora = read_once(flags.data, request, version, languages if state.continues else known, history)
+        run = Run(flags, arguments, languages, folder, corpora, state, history)
         conflict = settle_plan(run, corpora.digests | model_digests, names)
         if not conflict:
             break
@@ -137,7 +142,7 @@ def _open(
 
     for stage in run.plan.stages:  # a wrong number in a config
         training_arguments(run, stage, stage.name)
-    if flags.model.init_from and "test" in corpora.held_out:
+    if flags.model.init_from and "test" in corpora.held_out and (corpora.is_remote or not history.is_known):
         corpora.notes.append(
             "The test pairs were held out of this run's training, but the starting pair may know them."
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -10,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from hf_dual.errors import InputError
+from hf_dual.errors import InputError, first_line
 from hf_dual.models.config import DualConfig
 from hf_dual.plan.document import as_json, differences
 from hf_dual.runtime.processes import on_main_process
@@ -18,9 +19,9 @@ from hf_dual.saving.files import discard, finish_cut_saves, replacing
 from hf_dual.saving.names import CHECKPOINTS_FOLDER, CONFIG_FILE, PLAN_FILE, STAGES_FOLDER, STATE_FILE
 from hf_dual.saving.ownership import run_entries, saved_entries, set_aside
 from hf_dual.saving.protection import check_replaceable
-from hf_dual.stages.migration import migrated
+from hf_dual.stages.migration import migrated, with_metric_prefixes
 
-VERSION = 2
+VERSION = 3  # a run keeps the version that it began with, whose rules it goes on under
 ALTERNATIVES = "choose another --output_dir, or give --overwrite_output_dir to start afresh"
 
 
@@ -155,7 +156,7 @@ class RunState:
         if entries.get("version", 1) > VERSION:
             raise InputError(f"{self.folder} holds a run of a later release. Upgrade hf_dual.")
         with suppress(LookupError, TypeError):  # no file, or a damaged one
-            record = Record(**(entries if "version" in entries else migrated(entries)))
+            record = Record(**(with_metric_prefixes(entries if "version" in entries else migrated(entries))))
             return replace(record, finished=record.finished and (self.folder / CONFIG_FILE).exists())
         return None
 
@@ -173,5 +174,9 @@ class RunState:
             self._lock.acquire(blocking=False)
         except Timeout:
             raise InputError(f"Another run is using {self.folder}. Stop it, or choose another --output_dir.") from None
-        except (NotImplementedError, OSError):  # a file system without locks, or a finished run that is read-only
-            pass
+        except (NotImplementedError, OSError) as error:
+            if os.access(self.folder, os.W_OK):  # a finished run may be read-only, and then nobody writes to it
+                raise InputError(
+                    f"Cannot lock {self.folder} against other runs: {first_line(error)} "
+                    "Choose an --output_dir on a file system that has locks."
+                ) from error

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
@@ -9,7 +10,7 @@ from transformers import PreTrainedTokenizerBase, set_seed
 
 from hf_dual.data import mixing
 from hf_dual.errors import InputError
-from hf_dual.evaluation.swapped import warn_of_other_language
+from hf_dual.evaluation.swapped import refuse_other_language
 from hf_dual.models.backbones import LanguageModelSize
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
@@ -18,12 +19,12 @@ from hf_dual.plan.stages import LanguageModelStage, MonolingualStage
 from hf_dual.saving.names import WARM_START
 from hf_dual.stages import pretrained
 from hf_dual.stages.arguments import title, training_arguments
-from hf_dual.stages.fitting import begin, fit, fit_pair
+from hf_dual.stages.fitting import begin, fit, fit_pair, is_baseline
 from hf_dual.stages.initial import check_sides, saved_tokenizer
 from hf_dual.stages.run import Run, stage
 from hf_dual.stages.words import phrase_tables
 from hf_dual.training.arguments import AGREEMENT_START
-from hf_dual.training.dual import DualSeq2SeqTrainer
+from hf_dual.training.dual import DualSeq2SeqTrainer, check_term_is_used, overrides
 from hf_dual.training.language_model import LanguageModelTrainer
 from hf_dual.training.semi import DualSemiTrainer
 
@@ -97,8 +98,7 @@ def train_dual(
         >>> control = stages.train_dual(run, pair, "control")
     """
     planned = run.plan.stage("control") or run.planner.control() if name == "control" else run.plan.dual
-    folder, trained = begin(run, name, trainer_class, arguments), pair.trainable_copy()
-    planned = _with_keywords(run, planned or run.planner.dual(), folder, arguments)
+    planned, folder, trained = _begun(run, pair, planned or run.planner.dual(), name, trainer_class, arguments)
     if not (args := training_arguments(run, planned, folder, pair.scorers, arguments)):
         return trained
     if planned.phrase_share:
@@ -138,15 +138,14 @@ def train_semi(
         raise InputError("train_semi needs a run from stages.start(argv, monolingual=True).")
     if name.endswith("control"):
         planned = run.plan.stage("monolingual_control") or run.planner.monolingual_control()
-    folder, trained = begin(run, name, trainer_class, arguments), pair.trainable_copy()
-    planned = _with_keywords(run, planned, folder, arguments)
+    planned, folder, trained = _begun(run, pair, planned, name, trainer_class, arguments)
     for rows, direction in zip(run.corpora.monolingual, pair.directions, strict=True):
-        if rows is not None:
-            warn_of_other_language(pair, direction, mixing.sample(rows))
+        if rows is not None and run.has_todays_rules:
+            refuse_other_language(pair, direction, mixing.sample(rows))
     if not (args := training_arguments(run, planned, folder, pair.scorers, arguments)):
         return trained
 
-    is_on_pairs_alone = planned.real_share == planned.final_real_share == 1
+    method, is_on_pairs_alone = run.methods[trained], planned.real_share == planned.final_real_share == 1
     if is_on_pairs_alone and not (planned.has_duality_term or "metric_for_best_model" in run.flags.training):
         trained = trained.with_language_models([])  # they would only take time
     if "generation_batch_size" not in run.flags.training | arguments:
@@ -155,12 +154,25 @@ def train_semi(
     if planned.table_teaches and planned.method == "round-trip" and not is_on_pairs_alone:
         data["phrase_tables"] = phrase_tables(run, pair)
     fit_pair(run, planned, trainer_class, trained, args, **data)
-    return trained.with_language_models(pair.lms)
+    run.methods[trained := trained.with_language_models(pair.lms)] = method
+    return trained
 
 
-def _with_keywords(run: Run, planned: Any, folder: str, keywords: dict[str, Any]) -> Any:
-    former = run.state.record.former or {"stages": {}}
-    return run.planner.changed(planned, former["stages"].get(folder, {}) | keywords)
+def _begun(
+    run: Run, pair: DualModel, planned: Any, name: str, trainer_class: Any, keywords: dict[str, Any]
+) -> tuple[Any, str, DualModel]:
+    """The stage as it will run, its folder, and the copy of the pair that it trains."""
+    kind, record = getattr(trainer_class, "func", trainer_class), run.state.record
+    implied = record.former["stages"].get(name, {}) if record.former else {}
+    if overrides(kind, "compute_loss") and "vocabulary_share" not in run.flags.training and run.has_todays_rules:
+        implied = {"vocabulary_share": 1.0}  # a loss of one's own may need exact log-probabilities
+    planned = run.planner.changed(planned, implied | keywords)
+    if run.has_todays_rules and not is_baseline(planned):
+        check_term_is_used(kind, planned.has_duality_term)
+    folder, trained = begin(run, name, trainer_class, keywords), pair.trainable_copy()
+    own = {"trainer_class": kind.__name__} if not kind.__module__.startswith("hf_dual.") else {}
+    run.methods[trained] = [*run.methods.get(pair, []), asdict(planned) | keywords | own]
+    return planned, folder, trained
 
 
 def _generation_batch_size(run: Run, planned: MonolingualStage, args: Any) -> int:

@@ -11,14 +11,12 @@ from hf_dual.data import mixing
 from hf_dual.data.mixing import Rows, chunks
 from hf_dual.data.request import Pair
 from hf_dual.data.text import LINE_BREAKS
-from hf_dual.data.words import plain, split_words
 from hf_dual.decoding.translation import decide, search
 from hf_dual.evaluation.measures import Output, load_measures
 from hf_dual.evaluation.systems import by_direction
 from hf_dual.evaluation.table_tuning import FEWEST_SENTENCES, tune_search
 from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel, evaluating
-from hf_dual.phrases.corpus import MOST_PAIRS
 from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.runtime.speed import gc_disabled
@@ -29,17 +27,7 @@ logger = logging.getLogger(__name__)
 
 _MOST_SENTENCES = 200_000  # of a language, for its n-grams
 _TUNING_SENTENCES = 600
-_OLD_WORDS = 0.8  # a corpus that has this share of a lexicon's words holds the text that the lexicon is from
 _REHEARSED = 2, 400, 20_000  # sentences for each new one, and the fewest and the most
-
-
-def is_update(pair: DualModel, rows: Rows) -> bool:
-    """Whether the rows lack the corpus that the pair has learnt from. Without a lexicon, only their number tells."""
-    if not pair.xy.lexicon:
-        return mixing.size(rows) < 1000
-    sources = (plain(x) for x, _ in islice(mixing.shuffled(rows, "phrases"), MOST_PAIRS))
-    words, known = {word.lstrip() for source in sources for word in split_words(source)}, pair.xy.lexicon.counts
-    return len(words & known.keys()) < _OLD_WORDS * len(known)
 
 
 def prepare_words(run: Run, pair: DualModel, has_hints: bool) -> None:

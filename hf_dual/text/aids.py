@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from hf_dual.data.corpus import Corpus, open_corpus
-from hf_dual.data.request import Request, Row, WideRow
+from hf_dual.data.languages import closeness, standard_code, with_usual_region
+from hf_dual.data.request import NO_CONTEXT, Request, Row, WideRow
 from hf_dual.data.text import read_lines
 from hf_dual.errors import InputError
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.text.glossary import Entry, Glossary
 from hf_dual.text.language import LanguageJudge
 from hf_dual.text.memory import Memory
+from hf_dual.text.numbers import Numbers
 
 _SAMPLE, _NATS = 50, 5.0  # the rows that tell which column is in which language, and by how much they must
 
@@ -37,19 +39,19 @@ def open_glossary(data: Any, judge: LanguageJudge, is_forward: bool) -> Glossary
         )
     if not entries and corpus.paths:
         raise InputError(f"The glossary {corpus.name} has no entries.")
-    return Glossary(entries, judge.languages, describe, is_reversed=is_turned)
+    return Glossary(entries, judge.languages, describe, is_turned, judge.lexicons[1].counts if judge.lexicons else ())
 
 
-def open_memory(data: Any, judge: LanguageJudge, is_forward: bool) -> Memory:
+def open_memory(data: Any, judge: LanguageJudge, is_forward: bool, numbers: Numbers) -> Memory:
     """`data` is any `DATA`, a dict, or a list of several files with the latest last."""
     if isinstance(data, Memory):
         return data
     is_dict = isinstance(data, Mapping)
     is_several = isinstance(data, list) and all(isinstance(one, str | os.PathLike) for one in data)
     parts = data if is_several else [list(data.items()) if is_dict else data]
-    rows = chain.from_iterable(_by_date(_rows(one, judge, is_forward or is_dict)[1]) for one in parts)
+    rows = chain.from_iterable(_by_date(_rows(one, judge, is_forward or is_dict, True)[1]) for one in parts)
     with gc_disabled():
-        return Memory(((source, target) for source, target in rows if source and target), judge.languages)
+        return Memory(((row[0], row[1], _detail(row, "context", NO_CONTEXT)) for row in rows if all(row)), numbers)
 
 
 def names_languages(name: str, languages: tuple[str, str]) -> bool:
@@ -67,23 +69,48 @@ def files_of(name: str | os.PathLike[str]) -> list[Path]:
     return [path for path in chain.from_iterable(found) if path.exists()]
 
 
-def _rows(data: Any, judge: LanguageJudge, is_in_order: bool) -> tuple[Corpus, Iterator[Row], bool]:
+def _rows(
+    data: Any, judge: LanguageJudge, is_in_order: bool, is_memory: bool = False
+) -> tuple[Corpus, Iterator[Row], bool]:
     """In the direction's order, and whether that is not the data's own.
 
     Columns that name no language are taken to be in the pair's order, unless their words clearly say otherwise.
     """
     name = os.fspath(data).lower() if isinstance(data, str | os.PathLike) else ""
     is_turned = not is_in_order and ".tbx" not in name
-    languages = judge.languages[::-1] if is_turned else judge.languages
-    request = Request(languages, keeps_columns=".tmx" in name)
+    languages = judge.languages[0], judge.variety
+    request = Request(
+        languages[::-1] if is_turned else languages, keeps_columns=".tmx" in name, is_for_memory=is_memory
+    )
     corpus = open_corpus(Path(data) if isinstance(data, os.PathLike) else data, request)
-    rows = iter(corpus)
+    rows = corpus.without_slips() if is_memory and len(corpus.paths) == 2 else iter(corpus)
+    if request.keeps_columns and is_memory:
+        rows = _of_one_region(rows, judge.variety, side=int(not is_turned))
     first = list(islice(rows, _SAMPLE))
     if not request.named:
         scores = [judge.log_probs([row[side] for row in first if all(row)]) for side in (0, 1)]
         lead = sum((a[0] - a[1]) - (b[0] - b[1]) for a, b in zip(*scores, strict=True))  # of the direction's order
         is_turned = lead < 0 if abs(lead) > _NATS * len(first) ** 0.5 else is_turned
     return corpus, map(_turned, chain(first, rows)) if is_turned else chain(first, rows), is_turned
+
+
+def _detail(row: Row, name: str, default: Any) -> Any:
+    return row.others.get(name, default) if isinstance(row, WideRow) else default
+
+
+def _of_one_region(rows: Iterator[Row], language: str, side: int) -> Iterator[Row]:
+    """A code without a region takes TMX's units of any one. Of several, it takes the language's usual region."""
+    units = [row for row in rows if all(row)]
+    labels = {_detail(row, "languages", ("", ""))[side] for row in units}
+    regional = sorted({standard_code(label) for label in labels if closeness(language, label) == 1})
+    if len(regional) < 2:
+        return iter(units)
+    usual = {label for label in labels if closeness(with_usual_region(language), label)}
+    if not usual:
+        raise InputError(
+            f"The memory has {' and '.join(regional)}. Give one of them as the language to translate into."
+        )
+    return (row for row in units if _detail(row, "languages", ("", ""))[side] in usual)
 
 
 def _turned(row: Row) -> Row:
@@ -93,7 +120,7 @@ def _turned(row: Row) -> Row:
 def _by_date(rows: Iterator[Row]) -> Iterable[Row]:
     """TMX says when each unit was changed."""
     first = list(islice(rows, 1))
-    if not (first and isinstance(first[0], WideRow)):
+    if not (first and _detail(first[0], "languages", None)):
         return chain(first, rows)
     details: Any = ((row.others, tuple(row)) for row in chain(first, rows))  # type: ignore[attr-defined]
     dated = [(others.get("changedate") or others.get("creationdate", ""), row) for others, row in details]

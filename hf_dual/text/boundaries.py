@@ -60,16 +60,16 @@ def sentence_starts(text: str, language: str) -> list[int]:
     return sorted(starts)
 
 
-def outer_marks(text: str, starts: list[int]) -> list[int]:
-    """The places of the marks that enclose a whole sentence or several. They are copied, and not translated."""
-    places: list[int] = []
+def outer_marks(text: str, starts: list[int]) -> list[tuple[int, int]]:
+    """The places of the pairs of marks that enclose a whole sentence or several. The model does not read them."""
+    places = []
     for opening, closing in enclosing_marks(text):
         first, last = bisect_right(starts, opening), bisect_right(starts, closing)
         end = starts[last] if last < len(starts) else len(text)
         around = text[starts[first - 1] : opening], text[closing + 1 : end]
         if first != last or not any(regex.search(r"\w", part) for part in around):
-            places += opening, closing
-    return sorted(places)
+            places.append((opening, closing))
+    return places
 
 
 def enclosing_marks(text: str) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,6 @@
 """From sentences to sound translations. One whose first translation is sound, as nearly all are, is searched once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,11 +13,13 @@ from hf_dual.decoding.translation import all_for, decide, helpers_of, search, tr
 from hf_dual.models.texts import TextPair
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.reading import Reader
+from hf_dual.text.rules import Rule
 from hf_dual.text.sentence import Sentence
-from hf_dual.text.vetting import UNKNOWN, Faults, vetted
+from hf_dual.text.vetting import UNKNOWN, Faults, Vetter
 
 _BLOCKED = (3, 2, 1)  # the lengths of the token n-grams that may not repeat, in the order in which they are tried
 _LOST_CAPITAL = regex.compile(rf"(?<!\w){UNKNOWN}(?=\p{{Ll}})")
+_FAULTS = {Rule.NUMBERS: ("loses_figure", "changes_number"), Rule.REPETITION: ("loops",), Rule.LENGTH: ("is_short",)}
 
 
 @dataclass(eq=False)
@@ -34,16 +36,19 @@ class Draft:
 
 
 class Drafter:
-    """The `options` are those of `translate`."""
+    """The `options` are those of `translate`. By default, the `rules_off` are those that the pair has turned off."""
 
-    def __init__(self, pair: TextPair, tgt_lang: str, **options: Any) -> None:
+    def __init__(self, pair: TextPair, tgt_lang: str, rules_off: Collection[str] | None = None, **options: Any) -> None:
         translate(pair, [], tgt_lang, **options)  # a wrong option is reported now, not after the first input
         self.pair, self.tgt_lang, self.options, self.n_best = pair, tgt_lang, options, options.get("n_best") or 1
         rule, engine = ("alpha", "lm_weight", "length_bonus", "dual"), ("engine", "compute_type", "batch_size")
         self.weights = choose_weights(pair, tgt_lang, **{name: options[name] for name in rule if name in options})
         self.engine = EngineChoice(**{name: options[name] for name in engine if name in options})
         direction = pair.translators(tgt_lang)[0]
-        self.languages, self.reader = (direction.source_lang, direction.target_lang), Reader(direction)
+        self.languages, self.vetter = (direction.source_lang, direction.target_lang), Vetter(pair, tgt_lang)
+        self.rules_off = pair.config.rules_off.get(direction.label, ()) if rules_off is None else rules_off
+        self.reader = Reader(direction, pair.conventions(direction.source_lang), self.rules_off)
+        self._ignored = {fault: False for rule, own in _FAULTS.items() if rule in self.rules_off for fault in own}
         self.scorer = CandidateScorer(pair, tgt_lang, self.engine)
 
     def best(self, sentences: list[str]) -> Beams:
@@ -64,10 +69,7 @@ class Drafter:
         doubtful = [draft for draft in drafts if any(any(faults) for _, faults in draft.candidates)]
         self._fill(doubtful, self.every)
 
-        lost = [draft for draft in doubtful if draft.faults.loses_figure]
-        for draft in lost:
-            draft.sentence = draft.sentence.with_figures_guarded()
-        self._fill(lost, self.every)
+        self._guard_figures([draft for draft in doubtful if draft.faults.loses_figure])
 
         lost = [one for one in doubtful if one.sentence.stand_ins and (one.faults.loses_stand_in or one.faults.loops)]
         for draft in lost:
@@ -84,12 +86,33 @@ class Drafter:
             self._settle(draft)
         return drafts
 
+    def vetted(self, sentence: Sentence, text: str) -> tuple[str, Faults]:
+        """With the faults that count against a candidate."""
+        text, faults = self.vetter.vetted(sentence, text)
+        return text, faults._replace(**self._ignored)
+
+    def _guard_figures(self, drafts: list[Draft]) -> None:
+        """A number of the model's own may be right in another unit or calendar. So it is never overwritten, and its
+        translation gives way only to one that is sound.
+        """
+        before = [replace(draft) for draft in drafts]
+        for draft in drafts:
+            draft.sentence = draft.sentence.with_figures_guarded(self.vetter.numbers)
+        self._fill(drafts, self.every)
+        for draft, first in zip(drafts, before, strict=True):
+            if not first.faults.changes_number:
+                continue
+            if draft.faults.loses_stand_in or draft.faults >= first.faults:
+                draft.sentence, draft.candidates = first.sentence, first.candidates
+            else:
+                draft.doubts.add(Doubt.PLACED)
+
     def _fill(self, drafts: list[Draft], searching: Callable[[list[str]], Beams]) -> None:
         texts = [draft.sentence.text for draft in drafts]
         for draft, beam in zip(drafts, searching(texts) if texts else [], strict=True):
             draft.candidates = []
             for hypothesis, written in zip(beam, self._with_capitals(draft.sentence.text, beam), strict=True):
-                text, faults = vetted(draft.sentence, written, self.languages)
+                text, faults = self.vetted(draft.sentence, written)
                 faults = faults._replace(has_unknown=faults.has_unknown or written != hypothesis.text)
                 draft.candidates.append((replace(hypothesis, text=text), faults))
             draft.candidates.sort(key=lambda candidate: candidate[1])
@@ -102,9 +125,13 @@ class Drafter:
         if faults.is_empty:
             best = replace(best, text=draft.sentence.text)
         draft.candidates = [(best, faults), *others]
+        unruled = self.vetter.vetted(draft.sentence, best.text)[1] if self._ignored else faults
         found = {
             Doubt.UNTRANSLATED: faults.is_empty or best.is_copy,
-            Doubt.NUMBER: faults.invents_number,
+            Doubt.NUMBER: unruled.loses_figure or unruled.changes_number,
+            Doubt.REPEATS: unruled.loops,
+            Doubt.SHORT: unruled.is_short and not faults.is_empty,
+            Doubt.SYNTAX: faults.invents_syntax,
             Doubt.UNWRITABLE: faults.has_unknown,
             Doubt.UNREADABLE: draft.sentence.has_unreadable_words,
         }

@@ -9,8 +9,11 @@ logger = logging.getLogger(__name__)
 
 class Doubt(StrEnum):
     LOOP = "every candidate repeated itself, so the text was translated again with repetition blocked"
-    NUMBER = "the translation has a number that its source lacks"
-    PLACED = "the model left out a number or a protected span, which was put in afterwards"
+    REPEATS = "the translation repeats itself"
+    NUMBER = "the translation does not have the numbers of its source"
+    PLACED = "the model did not keep a number or a protected span, which was put in afterwards"
+    SHORT = "the translation is far shorter than its source, so something may be missing"
+    SYNTAX = "the model wrote markup or signs that its source lacks, which were taken out"
     UNREADABLE = "words with characters that the model cannot read were carried over as they are"
     UNWRITABLE = "the model could not write a character, which was guessed or is shown as �"
     UNTRANSLATED = "the model gave no translation, so the text is still in the source language"

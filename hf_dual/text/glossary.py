@@ -1,17 +1,22 @@
 """A glossary, in one direction: which of its terms a sentence has, and whether a translation uses them."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
+from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.words import Words, is_mark, split_words, tidy
 from hf_dual.errors import InputError
+from hf_dual.text.inflection import Inflection
 from hf_dual.text.reading import Range
-from hf_dual.text.stems import Stemmer
+from hf_dual.text.word_boundaries import word_boundaries
 
 logger = logging.getLogger(__name__)
 
 _LEAST_IN_COMPOUND = 4  # letters of a stem that counts as used inside a longer word
+_LEAST_REST = 3  # letters of that word beside it
+_JOINERS = ("-", "‐", "‑", "_")
 _NAMED = 10
 
 
@@ -33,7 +38,10 @@ class Match(NamedTuple):
 
 
 class Glossary:
-    """`describe` names entries for a message. If `is_reversed`, the glossary was written for the other direction."""
+    """`describe` names entries for a message. If `is_reversed`, the glossary was written for the other direction.
+
+    `seen` are the target language's words in the training text.
+    """
 
     def __init__(
         self,
@@ -41,8 +49,9 @@ class Glossary:
         languages: tuple[str, str],
         describe: Callable[[Sequence[Entry]], str],
         is_reversed: bool = False,
+        seen: Container[str] = (),
     ) -> None:
-        self.source_stems, self.target_stems = map(Stemmer, languages)
+        self.source_forms, self.target_forms = Inflection(languages[0]), Inflection(languages[1], seen)
         self.has_capital_nouns = languages[0].lower().startswith(("de", "lb"))
         found: dict[str, dict[str, Entry]] = {}
         for entry in entries:
@@ -55,21 +64,26 @@ class Glossary:
                     f"These entries of the glossary contradict each other: {named}{more}. Keep one of each."
                 )
             logger.warning(f"In this direction, either of these entries of the glossary may be used: {named}{more}.")
-        self.terms: dict[str, list[Term]] = {}  # by the stem of their first word
+        self.terms: dict[str, list[Term]] = {}  # by each key of their first word
         for source, own in found.items():
             term = Term(_bare(split_words(source)), source, [tidy(one.target) for one in own.values()])
-            self.terms.setdefault(self.source_stems.stem(term.words[0]), []).append(term)
+            for key in self.source_forms.keys(term.words[0]):
+                self.terms.setdefault(key, []).append(term)
 
     def matches(self, sentence: Words) -> list[Match]:
         """In order. Of those that overlap the longest wins, and of equally long ones the closest in spelling."""
         words, found = _bare(sentence), list[tuple[tuple[int, ...], Match]]()
         for start, word in enumerate(words):
-            for term in (term for stem in set(self.source_stems.stems(word)) for term in self.terms.get(stem, ())):
+            for term in {
+                one.source: one for key in self.source_forms.keys(word) for one in self.terms.get(key, ())
+            }.values():
                 own = words[start : start + len(term.words)]
                 if len(own) == len(term.words) and self._fits(own, term.words, start):
                     is_same = " ".join(own).lower() == " ".join(term.words).lower()
                     rank = len(own), own == term.words, is_same, len(term.source), -start
                     found.append((rank, Match(term, (start, start + len(own)))))
+        edges = _word_edges(sentence) if found else set()
+        found = [(rank, match) for rank, match in found if edges.issuperset(match.stretch)]
         chosen, taken = [], set[int]()
         for _, match in sorted(found, key=lambda one: (one[0], one[1].term.source), reverse=True):
             if taken.isdisjoint(range(*match.stretch)):
@@ -77,26 +91,39 @@ class Glossary:
                 chosen.append(match)
         return sorted(chosen, key=lambda match: match.stretch)
 
-    def unused(self, matches: Sequence[Match], translation: str) -> list[Match]:
+    def unused(self, matches: Sequence[Match], translation: str, is_strict: bool = False) -> list[Match]:
         words = split_words(translation) if matches else []
-        return [match for match in matches if not self.place(match.term, words)]
+        return [match for match in matches if not self.place(match.term, words, is_strict)]
 
-    def place(self, term: Term, translation: Words) -> Range | None:
-        """Where the translation has a form of the term. A single word may be a part of a compound."""
+    def place(self, term: Term, translation: Words, is_strict: bool = False) -> Range | None:
+        """Where the translation has a form of the term. A single word may be a part of a compound.
+
+        A model may garble a word that a person would inflect. So if it `is_strict`, the form must be known to exist.
+        """
         words = _bare(translation)
         for wanted in (_bare(split_words(target)) for target in term.targets):
             for start in range(len(words) - len(wanted) + 1):
-                if all(map(self.target_stems.is_true_form, words[start:], wanted)):
+                both = zip(words[start:], wanted, strict=False)
+                if all(self.is_written_form(word, own, is_strict, len(wanted) > 1) for word, own in both):
                     return start, start + len(wanted)
             whole = "".join(word for word in wanted if not is_mark(word)).lower()
             for start, word in enumerate(words if len(whole) >= _LEAST_IN_COMPOUND else ()):
-                if whole in word.lower():
+                if whole in word.lower() and not (is_strict and len(word) - len(whole) < _LEAST_REST):
                     return start, start + 1
         return None
 
+    def is_written_form(self, word: str, term: str, is_strict: bool, is_in_phrase: bool = False) -> bool:
+        """A strict one has the term's capitals. A plural in s needs no dictionary entry of its own."""
+        forms = self.target_forms
+        if not is_strict:
+            return forms.may_be_form(word, term, is_in_phrase) or (word.lower() == term[:-1].lower() and len(word) > 3)
+        has_capitals = all(ours.isupper() for ours, theirs in zip(word, term, strict=False) if theirs.isupper())
+        is_plain = word.lower() in (term.lower(), term.lower() + "s" * forms.has_dictionary)
+        return has_capitals and (is_plain or (forms.may_be_form(word, term, is_in_phrase) and forms.exists(word)))
+
     def _fits(self, words: Sequence[str], wanted: Sequence[str], start: int) -> bool:
         for place, (word, own) in enumerate(zip(words, wanted, strict=True), start=start):
-            if not self.source_stems.is_form(word, own):
+            if not self.source_forms.is_form(word, own, len(wanted) > 1):
                 return False
             if len(own) > 1 and own.isupper() and not word.startswith(own):  # IT is not "it"
                 return False
@@ -104,6 +131,17 @@ class Glossary:
             if self.has_capital_nouns and is_inflected and place and word[0].isupper() != own[0].isupper():
                 return False  # "speichern" is no form of "Speicher"
         return True
+
+
+def _word_edges(words: Words) -> set[int]:
+    """The places at which a term may start or end: not within "add-on", or within a word of a script without spaces."""
+    text, ends = "".join(words), [0, *accumulate(map(len, words))]
+    boundaries = word_boundaries(text) if UNSPACED_LETTER.search(text) else set(ends)
+    edges = {place for place, end in enumerate(ends) if end in boundaries}
+    for place in range(1, len(words) - 1):
+        if words[place] in _JOINERS and not is_mark(words[place - 1]) and words[place + 1][0].isalnum():
+            edges -= {place, place + 1}
+    return edges
 
 
 def _bare(words: Words) -> tuple[str, ...]:

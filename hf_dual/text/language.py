@@ -13,6 +13,7 @@ from hf_dual.models.texts import TextPair
 # A sentence must cost so many nats less in the target language, and at most that share of its nats in the source's.
 _NATS, _SHARE = 12.0, 0.85
 _NATS_WITHOUT_NAMES = 3.0
+_LANGID_CODES = {"fil": "tl", "nb": "no"}
 
 
 class LanguageJudge:
@@ -21,7 +22,9 @@ class LanguageJudge:
     def __init__(self, pair: TextPair, tgt_lang: str) -> None:
         direction = pair.translators(tgt_lang)[0]
         self.languages = direction.source_lang, direction.target_lang
-        self._codes = [tag.language if (tag := parse_tag(language)) else "" for language in self.languages]
+        codes = [tag.language if (tag := parse_tag(language)) else "" for language in self.languages]
+        self._codes = [_LANGID_CODES.get(code, code) for code in codes]
+        self.variety = pair.variety(tgt_lang)
         self.lexicons = [one.lexicon for one in pair.translators(tgt_lang) if one.lexicon]
         lms = [lm for language in self.languages if (lm := pair.language_model(language))]
         # A larger model finds any text more probable, and one model for both languages cannot tell them apart.

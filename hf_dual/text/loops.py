@@ -31,7 +31,13 @@ def _plain(text: str) -> str:
 
 def _longest_run(plain: str, raw: str) -> int:
     """Three of one character are common ("Schifffahrt", "1000", "..."), so those count a third."""
-    runs = (run for text in (plain, raw) for run in _RUN.finditer(text))
+    found = (run for text in (plain, raw) for run in _RUN.finditer(text))
+    # The end of a longer word does not count as a word, as in "this is is".
+    runs = (
+        run
+        for run in found
+        if not (run[1][-1] == " " and run.string[run.start() - 1].isalpha() and len(run[0]) < 4 * len(run[1]))
+    )
     return max((len(run[0]) // (3 if len(run[1]) == 1 else len(run[1])) for run in runs), default=1)
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import regex
 
-from hf_dual.data.request import Pair
+from hf_dual.data.request import NO_CONTEXT, Context, Pair
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.data.words import tidy
-from hf_dual.text.numbers import NUMBER, Languages, compare_numbers
+from hf_dual.text.number_reading import NUMBER
+from hf_dual.text.numbers import Numbers
 from hf_dual.text.sentence import Sentence
 from hf_dual.text.spans import Kind, Span, SpanFinder, between, masked, paired
 
@@ -28,25 +29,32 @@ class Variable(NamedTuple):
 
 
 class Memory:
-    """Of several units with one source, the last wins."""
+    """Of several units with one source and one context, the last wins."""
 
-    def __init__(self, units: Iterable[Pair], languages: Languages) -> None:
-        self.languages, self.targets, self.sources = languages, dict[str, str](), dict[str, str]()
-        for source, target in units:
-            self.targets[source := tidy(source)] = target
+    def __init__(self, units: Iterable[tuple[str, str, Context]], numbers: Numbers) -> None:
+        self.numbers, self.sources = numbers, dict[str, str]()
+        self.targets, self.in_context = dict[str, str](), dict[str, dict[Context, str]]()
+        for written, target, context in units:
+            source = tidy(written)
+            for text in {source, _with_line_breaks(written)}:
+                if context != NO_CONTEXT:
+                    self.in_context.setdefault(text, {})[context] = target
+                elif text != source or "\n" not in written.strip() or source not in self.targets:
+                    self.targets[text] = target
             if (key := _key(source)) != source:
                 self.sources[key] = source
             elif self.sources:
                 self.sources.pop(key, None)
 
-    def holds(self, text: str) -> bool:
+    def holds(self, text: str, context: Context = NO_CONTEXT) -> bool:
         """Whether there is a unit that may serve."""
-        return self._unit(tidy(text)) is not None
+        return self._unit(text, context) is not None
 
-    def recall(self, text: str) -> str | None:
+    def recall(self, text: str, context: Context = NO_CONTEXT) -> str | None:
         """The whole translation, if the stored source has variables of the same kinds in the same order."""
-        if not (unit := self._unit(text := tidy(text))):
+        if not (unit := self._unit(text, context)):
             return None
+        text = tidy(text)
         source, target = unit
         if source == text:
             return target
@@ -56,9 +64,9 @@ class Memory:
         is_nested_alike = len(paired(_FINDER.find(source))) == len(paired(_FINDER.find(target)))
         return self._substituted(target, old, new) if is_nested_alike else None
 
-    def recall_words(self, sentence: Sentence) -> str | None:
+    def recall_words(self, sentence: Sentence, context: Context = NO_CONTEXT) -> str | None:
         """Where the tags differ too much for that: the translation without any, as a model would have written it."""
-        if not (unit := self._unit(tidy(sentence.raw))):
+        if not (unit := self._unit(sentence.raw, context)):
             return None
         source, target = map(_without_tags, unit)
         names = deque(name for name, text in sentence.stand_ins.items() if _FINDER.find(text))
@@ -72,11 +80,27 @@ class Memory:
             text = html.unescape(text)
         return text if text and sentence.is_kept_by(text) else None
 
-    def _unit(self, text: str) -> Pair | None:
-        source = text if text in self.targets else self.sources.get(key := _key(text), key)
-        if source not in self.targets:
+    def _unit(self, written: str, context: Context) -> Pair | None:
+        """Its translation keeps its line breaks only for a text that has some."""
+        text, lines = tidy(written), _with_line_breaks(written)
+        is_stored = text in self.targets or text in self.in_context
+        source = text if is_stored else self.sources.get(key := _key(text), key)
+        if not (target := self._target(lines, context) or self._target(source, context)):
             return None
-        return source, _RESERVED.sub("", LINE_BREAKS.sub(" ", self.targets[source]))
+        kept = [LINE_BREAKS.sub(" ", line) for line in target.split("\n")]
+        return source, _RESERVED.sub(
+            "", "\n".join(kept) if lines != text else " ".join(filter(None, map(str.strip, kept)))
+        )
+
+    def _target(self, source: str, context: Context) -> str | None:
+        """Never that of another msgctxt or plural form. A text without a msgctxt takes what all others agree on."""
+        stored = self.in_context.get(source, {})
+        if target := stored.get(context) or stored.get(Context(context.name)):
+            return target
+        fitting = {text for own, text in stored.items() if own.form == context.form and not (context.name and own.name)}
+        if len(fitting) == 1 and (context.form is not None or source not in self.targets):
+            return fitting.pop()
+        return self.targets.get(source)
 
     def _substituted(self, target: str, old: list[Variable], new: list[Variable]) -> str | None:
         """None unless each variable that changes is in the target just as often as in the source."""
@@ -91,14 +115,24 @@ class Memory:
                 own, used[name] = changing[name], used[name] + 1
                 if used[name] > len(own) or (one.kind is None and len(set(own)) > 1):  # which number is which?
                     return None
-                pieces += target[done : one.start], _respelt(own[used[name] - 1], name, one.text)
+                pieces += target[done : one.start], self._spelt(own[used[name] - 1], name, one)
                 done = one.end
         is_whole = all(used[name] == len(own) for name, own in changing.items())
         return "".join([*pieces, target[done:]]) if is_whole else None
 
+    def _spelt(self, text: str, source: str, target: Variable) -> str:
+        if target.kind is not None:
+            return text
+        like_stored = _respelt(text, source, target.text)
+        return self.numbers.respelt(text, text) if any(self.numbers.compare(text, like_stored)) else like_stored
+
     def _is_same(self, source: Variable, target: Variable) -> bool:
         is_number = source.kind is None and target.kind is None
-        return is_number and not any(compare_numbers(source.text, target.text, self.languages))
+        return is_number and not any(self.numbers.compare(source.text, target.text))
+
+
+def _with_line_breaks(text: str) -> str:
+    return "\n".join(map(tidy, text.strip().split("\n")))
 
 
 def _respelt(number: str, source: str, target: str) -> str:

@@ -1,34 +1,35 @@
-"""The values of a sentence's numbers, whichever way its language writes them, and putting wrong ones right."""
+"""Whether a translation has the numbers of its source. They compare by value, however each language writes them."""
 
-import unicodedata
+import math
 from collections import Counter
-from collections.abc import Iterator
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import regex
-from babel import localedata
-from babel.numbers import get_decimal_symbol
+from babel.numbers import format_compact_decimal, get_decimal_symbol, get_group_symbol
 
-from hf_dual.data.languages import parse_tag
+from hf_dual.data.conventions import EITHER, Conventions
+from hf_dual.data.languages import cldr_locale, parse_tag
+from hf_dual.models.texts import TextPair
+from hf_dual.phrases.lexicon import Lexicon
+from hf_dual.text.number_reading import Number, NumberReader
+from hf_dual.text.numerals import learnt_numerals, numerals
 
 Languages = tuple[str, str]
 
-_GROUPED = r"\d{1,3}(?:['’٬ \u00a0\u202f]\d{3}(?!\d))+"
-NUMBER = regex.compile(rf"(?P<minus>(?<![^\s(\[=:])[-−–])?(?P<digits>(?:{_GROUPED}|\d+)(?:[.,:٫]\d+)*)")
-_THOUSANDS = regex.compile(r"[1-9]\d{0,2}(?P<mark>[.,])(?:\d{2,3}(?P=mark))*\d{3}(?:(?!(?P=mark))[.,]\d+)?")
-_AFTERNOON = regex.compile(r"\s?p\.?m\b", regex.IGNORECASE)
 _MAY_BE_A_WORD = regex.compile(r"1?\d|\d0")
+_AMBIGUOUS = regex.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![.,]?\d)")  # 1,500 is one and a half in German
 _SIGNS = r"[[\p{Sm}\p{No}§¶†‡‰℃℉№\u3371-\u33df]--\p{ASCII}--[−]]"  # with units of one character, such as ㎡
-SIGN = regex.compile(_SIGNS, regex.VERSION1)
-# Numbers and signs with only marks between them, such as a telephone number or "≤ 5".
+_SIGN = regex.compile(_SIGNS, regex.VERSION1)
+# Numbers and signs with only marks between them, such as a telephone number or "≤ 5", also in a word as in A4 and m².
 _FIGURE = rf"(?:(?<![^\s(\[=:])[-−–](?=\d))?(?:\d|{_SIGNS})(?:[-–/.,:'’ ]?(?:\d|{_SIGNS}))*"
-FIGURE = regex.compile(_FIGURE, regex.VERSION1)
-
-
-class Number(NamedTuple):
-    at: int
-    values: frozenset[str]  # all that it may stand for
+_IN_WORD = regex.compile(rf"(?:(?<!\w)\p{{LC}}+)?(?:{_FIGURE})", regex.VERSION1)
+_ROUNDING = 0.08  # by which a measure may differ in another unit
+_BUDDHIST_ERA = 543
+_SAME_PLACE = 0.05  # of their sentences' lengths
 
 
 class Difference(NamedTuple):
@@ -36,92 +37,191 @@ class Difference(NamedTuple):
     new: list[Number]  # of the translation
 
     @property
-    def has_invention(self) -> bool:
-        """A small number may well have been a word in the source."""
-        return any(not _may_be_a_word(number) for number in self.new)
+    def loses_figure(self) -> bool:
+        return any(one.has_digits for one in self.lost)
+
+    @property
+    def changes_number(self) -> bool:
+        """Whether the translation has another number in place of one, or a large one from nowhere."""
+        return bool(self.lost and self.new) or not all(map(_may_go_unsaid, self.new))
+
+    @property
+    def is_wrong(self) -> bool:
+        """A small number that is merely missing may have become a word that is not known, such as "both"."""
+        return self.changes_number or not all(map(_may_go_unsaid, self.lost))
 
 
-def changed_numbers(source: str, translation: str, languages: Languages = ("", "")) -> bool:
-    """Whether each side has a number that the other lacks, or one side has one that is not likely to be spelt out."""
-    lost, new = compare_numbers(source, translation, languages)
-    return bool(lost and new) or not all(map(_may_be_a_word, lost + new))
+class Numbers:
+    """For one direction. The `conventions` are those of the two languages, and so are the `lexicons`, if any."""
 
+    def __init__(
+        self,
+        languages: Languages,
+        conventions: Sequence[Conventions] = (Conventions(), Conventions()),
+        lexicons: Sequence[Lexicon | None] = (None, None),
+    ) -> None:
+        known = [numerals(language) for language in languages]
+        known = [
+            (learnt_numerals(lexicon, own, other) if lexicon else {}) | own
+            for lexicon, own, other in zip(lexicons, known, known[::-1], strict=True)
+        ]
+        self.source, self.target = (
+            NumberReader(language, words, _decimal_mark(language, own), own.letter_digits)
+            for language, words, own in zip(languages, known, conventions, strict=True)
+        )
+        self._read_source = lru_cache(maxsize=64)(self.source.read)  # many candidates have one source
 
-def compare_numbers(source: str, translation: str, languages: Languages) -> Difference:
-    """The translation may spell a number in the way of either language."""
-    points = [_decimal_mark(language) for language in languages]
-    lost, waiting = [], dict[str, list[Number]]()
-    new = dict.fromkeys(_numbers(translation, points))
-    for number in reversed(new):
-        for value in number.values:
-            waiting.setdefault(value, []).append(number)
-    for number in _numbers(source, points[:1]):
-        for equals in (waiting.get(value, []) for value in sorted(number.values)):
-            while equals and equals[-1] not in new:
-                equals.pop()
-            if equals:
-                del new[equals.pop()]
-                break
-        else:
-            lost.append(number)
-    return Difference(lost, list(new))
+    @classmethod
+    def of(cls, pair: TextPair, tgt_lang: str) -> Self:
+        there, back = pair.translators(tgt_lang)
+        languages = there.source_lang, there.target_lang
+        conventions = list(map(pair.conventions, languages))
+        return cls((languages[0], pair.variety(tgt_lang)), conventions, (there.lexicon, back.lexicon))
+
+    def compare(self, source: str, translation: str) -> Difference:
+        lost, new = list(self._read_source(source)), self.target.read(translation)
+        for is_same in (_has_same_value, _is_converted, self._has_same_figure, self._is_same_year):
+            _cancel(lost, new, is_same)
+        _cancel_parts(lost, new)
+        _cancel_parts(new, lost)
+
+        sizes = len(source), len(translation)
+        sure_lost, sure_new = ([one for one in side if one.is_sure] for side in (lost, new))
+        if not (sure_lost and sure_new):
+            sure_lost, sure_new = (
+                sure_lost + _ones_facing(lost, sure_new, *sizes),
+                sure_new + _ones_facing(new, sure_lost, *sizes[::-1]),
+            )
+        if any(one.scale > 100 for one in lost if not one.is_sure):  # as in "half a million"
+            sure_new = sure_new if sure_lost else []
+        return Difference(sure_lost, sure_new)
+
+    def figures(self, source: str) -> list[tuple[int, int]]:
+        """The stretches that hold its digits and signs, each with its scale words."""
+        stretches = dict(one.span() for one in _IN_WORD.finditer(self.source.without_letter_digits(source)))
+        for number in self._scaled(source):
+            inside = [(start, end) for start, end in stretches.items() if start < number.end and number.start < end]
+            for start, _ in inside:
+                del stretches[start]
+            stretches[min(number.start, inside[0][0])] = max(number.end, inside[-1][1])
+        return sorted(stretches.items())
+
+    def written(self, figure: str) -> str:
+        """One of the `figures` as the target language writes it."""
+        text = self.respelt(figure, figure)
+        for number in reversed(self._scaled(figure)):
+            text = figure[: number.start] + self._spelt(min(number.values)) + figure[number.end :]
+        return text
+
+    def respelt(self, source: str, translation: str) -> str:
+        """With the target language's mark in each copied figure that would otherwise have another value there."""
+        theirs, ours = self.source.decimal_mark, self.target.decimal_mark
+        if not (theirs and ours and theirs != ours and (copied := set(_AMBIGUOUS.findall(source)))):
+            return translation
+
+        def marked(found: regex.Match[str]) -> str:
+            whole, mark, rest = found[0][:-4], found[0][-4], found[0][-3:]
+            if found[0] not in copied or f"{whole}{ours if mark == theirs else theirs}{rest}" in copied:
+                return found[0]
+            return whole + (ours if mark == theirs else self._group_mark) + rest
+
+        return _AMBIGUOUS.sub(marked, translation)
+
+    @property
+    def _group_mark(self) -> str:
+        locale, point = cldr_locale(self.target.language), self.target.decimal_mark
+        if locale and get_decimal_symbol(locale) == point:
+            return get_group_symbol(locale)
+        return {".": ",", ",": "."}.get(point, "")
+
+    def _spelt(self, value: str) -> str:
+        """With a scale word of the target language, if that says it exactly, or else in digits alone."""
+        if locale := cldr_locale(self.target.language):
+            compact = format_compact_decimal(Decimal(value), format_type="long", locale=locale, fraction_digits=2)
+            if [one.values for one in self.target.read(compact) if one.figure] == [{value}]:
+                return compact
+        return f"{Decimal(value):,f}".translate({ord(","): self._group_mark, ord("."): self.target.decimal_mark or "."})
+
+    def _scaled(self, source: str) -> list[Number]:
+        return [one for one in self.source.read(source) if one.figure and len(one.values) == 1]
+
+    def _has_same_figure(self, lost: Number, new: Number) -> bool:
+        """Where a language's scale words are not known, the figure before one is all that can be compared."""
+        is_lost_figure = not self.target.has_scales and lost.figure in new.values
+        return is_lost_figure or (not self.source.has_scales and new.figure in lost.values)
+
+    def _is_same_year(self, lost: Number, new: Number) -> bool:
+        """Thai and Lao count the years of the Buddhist era."""
+        years = [int(value) for one in (lost, new) for value in one.values if len(value) == 4 and value.isdecimal()]
+        is_buddhist = any(reader.language[:2] in ("th", "lo") for reader in (self.source, self.target))
+        return is_buddhist and len(years) == 2 and abs(years[0] - years[1]) == _BUDDHIST_ERA
 
 
 def lost_signs(source: str, translation: str) -> bool:
-    return not source.isascii() and bool(Counter(SIGN.findall(source)) - Counter(SIGN.findall(translation)))
+    return not source.isascii() and bool(Counter(_SIGN.findall(source)) - Counter(_SIGN.findall(translation)))
 
 
-def corrections(source: str, translation: str, difference: Difference) -> list[tuple[int, int, str]]:
-    """Where the translation has as many wrong figures as it has lost right ones, their places and the right ones."""
-    right, wrong = figures_of(source, difference.lost), figures_of(translation, difference.new)
-    if len(right) != len(wrong):
-        return []
-    return [(*old.span(), figure[0]) for old, figure in zip(wrong, right, strict=True)]
+def _cancel(lost: list[Number], new: list[Number], is_same: Callable[[Number, Number], bool]) -> None:
+    """Take those that match out of both lists. Digits choose first, and a word that is surely a number next."""
+
+    def rank(number: Number) -> tuple[bool, bool]:
+        return not number.has_digits, not number.is_sure
+
+    for number in sorted(lost, key=rank) if new else ():
+        if equals := [other for other in new if is_same(number, other)]:
+            lost.remove(number)
+            new.remove(min(equals, key=rank))
 
 
-def figures_of(text: str, numbers: list[Number]) -> list[regex.Match[str]]:
-    places = {number.at for number in numbers}
-    return [figure for figure in FIGURE.finditer(text) if not places.isdisjoint(range(*figure.span()))]
+def _cancel_parts(wholes: list[Number], others: list[Number]) -> None:
+    """19:30 may become "7시 30분", and the score 5:2 may have been 5-2."""
+    for whole in [one for one in wholes if one.parts]:
+        first, second = whole.parts
+        for a, b in pairwise(others):
+            found = [{int(value) for value in one.values if value.isdecimal()} for one in (a, b)]
+            if (found[0] & {first, first % 12} and second in found[1]) or (first in found[1] and second in found[0]):
+                wholes.remove(whole)
+                others[:] = (one for one in others if one not in (a, b))
+                break
 
 
-def _numbers(text: str, points: list[str]) -> Iterator[Number]:
-    """A date or a version gives its parts, since their order may change."""
-    for found in NUMBER.finditer(text):
-        digits = "".join(str(unicodedata.digit(one, one)) for one in found["digits"].replace("٫", "."))
-        digits, at = regex.sub(r"[^\d.,:]", "", digits), found.start("digits")
-        readings = [parts for point in points for parts in _readings(digits, point)]
-        if len(readings[0]) > 2:
-            for offset, part in enumerate(readings[0]):
-                yield Number(at + offset, frozenset([_value([part])]))
-            continue
-        if _AFTERNOON.match(text, found.end()) and len(readings[0][0]) <= 2:
-            readings.append([str(int(readings[0][0]) % 12 + 12), *readings[0][1:]])
-        yield Number(at, frozenset(("-" if found["minus"] else "") + _value(parts) for parts in readings))
+def _ones_facing(own: list[Number], others: list[Number], size: int, other_size: int) -> list[Number]:
+    """The word for 1 is often an article, so it counts only in the very place of another number."""
+    ones = [one for one in own if one.values == {"1"} and not one.is_sure and one.end > one.start + 1]
+    return [one for one in ones if any(abs(one.start / size - x.start / other_size) < _SAME_PLACE for x in others)]
 
 
-def _readings(digits: str, point: str) -> list[list[str]]:
-    """The groups of digits that remain without the marks of thousands. Only "1,250" and its like can have two."""
-    as_written = regex.split("[.,:]", digits)
-    if not (grouped := _THOUSANDS.fullmatch(digits)):
-        return [as_written]
-    joined = regex.split("[.,]", digits.replace(grouped["mark"], ""))
-    if len(as_written) > 2:
-        return [joined]
-    return [joined, as_written] if not point else [as_written if grouped["mark"] == point else joined]
+def _has_same_value(lost: Number, new: Number) -> bool:
+    """10 miles are not 10 km. The sign of a number in words is a word of its own, which is not read."""
+    ours, theirs = (
+        {value.lstrip("-" * (lost.has_digits != new.has_digits)) for value in one.values} for one in (lost, new)
+    )
+    return not ours.isdisjoint(theirs) and not _have_other_units(lost, new)
 
 
-def _value(parts: list[str]) -> str:
-    """The zero that begins a telephone number or a postcode counts."""
-    whole = parts[0] if len(parts[0]) > 2 else parts[0].removeprefix("0") or "0"
-    return f"{whole}.{''.join(parts[1:]).rstrip('0')}".rstrip(".")
+def _have_other_units(lost: Number, new: Number) -> bool:
+    return bool(lost.unit and new.unit and lost.unit.dimension == new.unit.dimension and lost.unit != new.unit)
 
 
-def _may_be_a_word(number: Number) -> bool:
-    return any(map(_MAY_BE_A_WORD.fullmatch, number.values))
+def _is_converted(lost: Number, new: Number) -> bool:
+    if not (lost.unit and new.unit and _have_other_units(lost, new)):
+        return False
+    before, after = (
+        [float(value) * unit.factor + unit.offset for value in number.values]
+        for number, unit in ((lost, lost.unit), (new, new.unit))
+    )
+    degrees = 1 if lost.unit.dimension == "temperature" else 0
+    return any(math.isclose(a, b, rel_tol=_ROUNDING, abs_tol=degrees) for a in before for b in after)
 
 
-@cache
-def _decimal_mark(language: str) -> str:
-    """Or nothing, for a language that CLDR lacks."""
-    tag = parse_tag(language)
-    return get_decimal_symbol(tag.language) if tag and localedata.exists(tag.language) else ""
+def _may_go_unsaid(number: Number) -> bool:
+    return not number.has_digits or any(map(_MAY_BE_A_WORD.fullmatch, number.values))
+
+
+def _decimal_mark(language: str, conventions: Conventions) -> str:
+    """That of a region which the code names, or else the training text's, or else CLDR's; nothing if none is known."""
+    locale, tag = cldr_locale(language), parse_tag(language)
+    usual = get_decimal_symbol(locale) if locale else ""
+    if (locale and locale.territory and tag and tag.subtags) or not conventions.decimal_mark:
+        return usual
+    return "" if conventions.decimal_mark == EITHER else conventions.decimal_mark

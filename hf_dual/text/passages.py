@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import regex
 
+from hf_dual.data.request import NO_CONTEXT, Context
 from hf_dual.text.spans import CODE, Role
 
 _RESERVED = regex.compile("[\ufdd0\ufdd1]")
@@ -28,6 +29,7 @@ class Passage:
 
     place: int | str  # for messages: mostly its line
     has_markup: bool = False  # whether its text may hold tags and entities of its own, as a program's messages do
+    context: Context = NO_CONTEXT
     parts: list[str | Code] = field(default_factory=list)
     is_changed: bool = False
     doubts: set[str] = field(default_factory=set)

@@ -41,6 +41,7 @@ class Placer:
         self.forward, self.reverse = (WordScorer(direction, choice) for direction in pair.translators(tgt_lang))
         language = parse_tag(self.forward.direction.target_lang)
         self._capitals = {ord("i"): "İ"} if language and language.language in ("tr", "az") else {}
+        self._has_capitals = pair.conventions(self.forward.direction.target_lang).has_capitals
 
     def finished(self, rows: Sequence[tuple[Sentence, str]]) -> list[str]:
         """Each translation with its sentence's markup and capitals."""
@@ -48,6 +49,8 @@ class Placer:
         return [sentence.raw if text == sentence.text else next(placed) for sentence, text in rows]
 
     def _shouted(self, rows: Sequence[tuple[Sentence, str]]) -> list[tuple[Sentence, str]]:
+        if not self._has_capitals:
+            return list(rows)
         targets = [split_words(text) if sentence.shouted else [text] for sentence, text in rows]
         asked = [
             Question(sentence.words, target, stretch)
@@ -55,8 +58,12 @@ class Placer:
             for stretch in sentence.shouted
         ]
         for question, ((start, end), *_) in zip(asked, self.locate(asked), strict=True):
-            question.target[start:end] = [word.translate(self._capitals).upper() for word in question.target[start:end]]
+            question.target[start:end] = map(self._in_capitals, question.target[start:end])
         return [(sentence, "".join(target)) for (sentence, _), target in zip(rows, targets, strict=True)]
+
+    def _in_capitals(self, word: str) -> str:
+        """Georgian has capitals that running text never uses, and its letters are their own title case."""
+        return "".join(one if one.title() == one else one.upper() for one in word.translate(self._capitals))
 
     def placed(self, rows: Sequence[tuple[Sentence, str]]) -> list[str]:
         targets = [split_words(translation) if sentence.root.children else [] for sentence, translation in rows]

@@ -1,17 +1,19 @@
 """Giving a model its text in the form that it knows. Its tokenizer and its lexicon tell which form that is."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
 from itertools import groupby
 from string import ascii_lowercase
 
 import regex
 
+from hf_dual.data.conventions import Conventions
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.languages import usual_letters
 from hf_dual.data.words import Words, plain
 from hf_dual.models.texts import TextDirection
+from hf_dual.text.rules import Rule
 
 Range = tuple[int, int]  # of words; a point lies between two, and its range is empty
 
@@ -19,30 +21,39 @@ _PLAINER = dict.fromkeys("‘’‚‛ʼ′‹›", "'") | dict.fromkeys("“”
 _APOSTROPHE = regex.compile(r"(?<=\p{L})[`´](?=\p{L})")
 _WORD = regex.compile(rf"(?:(?!{UNSPACED_LETTER.pattern})[\p{{L}}\p{{M}}\p{{N}}])+|\X")
 _LEAST_SHOUTED = 4  # letters; a shorter word in capitals is more likely to be an abbreviation
+_LONGEST_ACRONYM = 5
 _UNKNOWN = 1000  # the tokens of a text that has `<unk>` among them
 
 
 class Reader:
-    def __init__(self, direction: TextDirection) -> None:
-        self.direction = direction
+    """The `conventions` are those of the source language."""
+
+    def __init__(self, direction: TextDirection, conventions: Conventions, rules_off: Collection[str] = ()) -> None:
+        self.direction, self.conventions, self.rules_off = direction, conventions, rules_off
         self._tokens = lru_cache(maxsize=2**16)(self._count_tokens)
         self._character = lru_cache(maxsize=2**14)(self._familiar_character)
 
     def spelt(self, text: str) -> str:
         """With plainer marks and letters for those that the model has hardly seen."""
-        text = _APOSTROPHE.sub("'", plain(text))
+        if Rule.CHARACTERS in self.rules_off:
+            return plain(text)
+        text = plain(text) if "`" in self.conventions.marks else _APOSTROPHE.sub("'", plain(text))
         return text if text.isascii() else "".join(map(self._character, text))
 
     def unreadable(self, text: str) -> Iterator[tuple[int, int]]:
         """The words and marks in which the tokenizer would read `<unk>`, with or without their capitals."""
         unknown = {one for one in set(text) if not one.isspace() and self._is_unknown(self.spelt(one).lower())}
+        if Rule.CHARACTERS in self.rules_off:  # what the tokenizer cannot even copy is carried over all the same
+            unknown = {one for one in unknown if self._tokens(one) == _UNKNOWN}
         return (word.span() for word in _WORD.finditer(text if unknown else "") if not unknown.isdisjoint(word[0]))
 
     def recased(self, words: Words) -> tuple[Words, list[Range]]:
         """In their usual case, and the stretches that were in capitals."""
+        if Rule.CAPITALS in self.rules_off or self.conventions.is_in_capitals:
+            return words, []
         cased = [index for index, word in enumerate(words) if word.lstrip().isalpha() and word.lower() != word.upper()]
         long = [index for index in cased if len(words[index].lstrip()) >= _LEAST_SHOUTED]
-        is_shouted = bool(long or len(cased) > 1) and all(words[index].isupper() for index in cased)
+        is_shouted = bool(long or len(cased) > 1) and self._is_shouted(words, [words[n].lstrip() for n in cased])
         is_title = len(long) >= 3 and all(words[index].istitle() for index in long)
         usual, shouted = list(words), set[int]()
         for index in cased:
@@ -56,7 +67,7 @@ class Reader:
             if word.isupper() and form != word:
                 shouted.add(index)
                 form = form.capitalize() if index == cased[0] else form
-            if self._is_unknown(form):  # as T5 lacks Ö, but has ö
+            if self._is_unknown(form) and not self._is_unknown(form.lower()):  # as T5 lacks Ö, but has ö
                 form = form.lower()
             usual[index] = words[index][: -len(word)] + form
         if is_shouted:
@@ -69,6 +80,20 @@ class Reader:
         """Those of the target language that the tokenizer has only as small letters."""
         capitals = sorted({letter.upper() for letter in usual_letters(self.direction.target_lang)})
         return [letter for letter in capitals if self._is_unknown(letter) and not self._is_unknown(letter.lower())]
+
+    def _is_shouted(self, words: Words, cased: list[str]) -> bool:
+        """Abbreviations amid a script without case are not, and neither are words that usually have only capitals."""
+        if not all(map(str.isupper, cased)) or 2 * len(cased) <= sum(word.lstrip()[:1].isalpha() for word in words):
+            return False
+        usual = {word: self._commonest(word, word.lower(), word.capitalize()) for word in cased}
+        return any(
+            form != word and (self._is_a_word(form) or (len(word) > _LONGEST_ACRONYM and self._has_small_letters(word)))
+            for word, form in usual.items()
+        )
+
+    def _has_small_letters(self, word: str) -> bool:
+        """Whether the tokenizer has met them, and so has a token for each."""
+        return all(self._tokens(letter) == 1 for letter in word.lower())
 
     def _commonest(self, *forms: str) -> str:
         return max(forms, key=lambda form: (self._count(form), -self._tokens(f" {form}")))

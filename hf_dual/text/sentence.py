@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import regex
 
+from hf_dual.data.request import NO_CONTEXT
 from hf_dual.data.words import Words, plain, split_words
-from hf_dual.text.numbers import FIGURE
+from hf_dual.text.numbers import Numbers
 from hf_dual.text.reading import Range, Reader
 from hf_dual.text.spans import ENTITY, GUARDED, SILENT, Kind, Span, SpanFinder, between, masked, paired
 
 _MOST_NESTED = 32
 _CLOSING = ".,;:!?)"  # no space goes before these
-_IN_WORD = regex.compile(rf"(?:(?<!\w)\p{{LC}}+)?(?:{FIGURE.pattern})", regex.VERSION1)  # as A4 and m² are
 FILLED_IN_ORDER = regex.compile(r"%(?![(%{]|\d+(?:\$|$)).+|\{(?:[:!].*)?\}")  # such as %s and {}, unlike %2$s
 
 
@@ -49,21 +49,27 @@ class Setting(NamedTuple):
 
 
 class Sentence:
-    """In `text`, each span that is like a word has a stand-in such as X1, unless `stand_ins` is off."""
+    """In `text`, each span that is like a word has a stand-in such as X1, unless `stand_ins` is off.
+
+    With `numbers`, its figures are such spans too, which come back as the target language writes them.
+    """
+
+    context = NO_CONTEXT  # of its message, for the memory
 
     def __init__(
-        self, raw: str, spans: Sequence[Span], setting: Setting, stand_ins: bool = True, guards_figures: bool = False
+        self, raw: str, spans: Sequence[Span], setting: Setting, stand_ins: bool = True, numbers: Numbers | None = None
     ) -> None:
-        self.raw, self.setting, self.guards_figures, reader = raw, setting, guards_figures, setting.reader
+        self.raw, self.setting, self._numbers, reader = raw, setting, numbers, setting.reader
         self._given = spans
         unreadable = list(reader.unreadable(self._unspanned(spans))) if reader else []
         self.has_unreadable_words, self.spans = bool(unreadable), _with_guarded(spans, unreadable)
-        if guards_figures:
-            self.spans = _with_guarded(
-                self.spans, [one.span() for one in _IN_WORD.finditer(self._unspanned(self.spans))]
-            )
-        protected = [raw[span.start : span.end] for span in self.spans if span.kind is Kind.WORD] if stand_ins else []
-        self.stand_ins = dict(zip(_unused_names(raw, len(protected)), protected, strict=False))
+        if numbers:
+            self.spans = _with_guarded(self.spans, numbers.figures(self._unspanned(self.spans)))
+
+        protected = [span for span in self.spans if span.kind is Kind.WORD] if stand_ins else []
+        named = dict(zip(_unused_names(raw, len(protected)), protected, strict=False))
+        self.stand_ins = {name: self._written(span) for name, span in named.items()}
+        self._figures = {name: raw[one.start : one.end] for name, one in named.items() if self._is_figure(one)}
         text, offsets = self._readable()
         self.words, self.shouted = split_words(text), list[Range]()
         self.root = self._tree(offsets)
@@ -72,15 +78,33 @@ class Sentence:
         self.text = "".join(self.words)
 
     def without_stand_ins(self) -> "Sentence":
-        return Sentence(self.raw, self._given, self.setting, False, self.guards_figures)
+        return Sentence(self.raw, self._given, self.setting, False, self._numbers)
 
-    def with_figures_guarded(self) -> "Sentence":
+    def with_figures_guarded(self, numbers: Numbers) -> "Sentence":
         """With stand-ins for its numbers and signs too."""
-        return Sentence(self.raw, self._given, self.setting, guards_figures=True)
+        return Sentence(self.raw, self._given, self.setting, numbers=numbers)
 
     def without_names(self, text: str) -> str:
         """With spaces in place of the stand-ins."""
         return self._names.sub(lambda name: " " * len(name[0]), text) if self.stand_ins else text
+
+    @property
+    def text_with_figures(self) -> str:
+        """Its `text` with its figures, and with spaces in place of the other stand-ins."""
+        return self._names.sub(lambda name: self._figures.get(name[0], " "), self.text) if self.stand_ins else self.text
+
+    def with_figures(self, translation: str) -> str:
+        """The same for a translation."""
+        if not self.stand_ins:
+            return translation
+        return self._names.sub(lambda name: self.stand_ins[name[0]] if name[0] in self._figures else " ", translation)
+
+    def _is_figure(self, span: Span) -> bool:
+        return bool(self._numbers) and span.tag == GUARDED and span.kind is Kind.WORD
+
+    def _written(self, span: Span) -> str:
+        text = self.raw[span.start : span.end]
+        return self._numbers.written(text) if self._numbers and self._is_figure(span) else text
 
     def is_kept_by(self, translation: str) -> bool:
         """Whether each stand-in came through once, in an order and among neighbours that leave its span what it was."""
@@ -174,7 +198,7 @@ class Sentence:
         def children(index: int, stop: int) -> Iterator[Mark]:
             while index < stop:
                 span, last = self.spans[index], self.spans[closing := pairs.get(index, index)]
-                start, text = bisect_right(ends, offsets[index]), self.raw[span.start : last.end]
+                start, text = bisect_right(ends, offsets[index]), self._written(span._replace(end=last.end))
                 if offsets[index] < offsets[closing]:
                     opening, ending = (self.raw[tag.start : tag.end] for tag in (span, last))
                     words = start, bisect_left(ends, offsets[closing]) + 1

@@ -68,6 +68,7 @@ _WORDS = (
     f"<(?:{_EMAIL}|{_URL})>|{_EMAIL}|{_URL}",
     f"[$%#]?{_BRACES}",
     _PRINTF,
+    r"\[X\d+X\]",  # Weblate's stand-in for a placeholder
     r"(?<![\w\\])(?:[A-Za-z]:|\\\\[\w.-]++)(?:\\[\w$~-]++(?:\.[\w-]++)*+)++\\?",  # paths
     r"(?<!\S)(?:~|\.\.?|/[\w-]++)(?:/\.?[\w-]++(?:\.[\w-]++)*+)++/?",
     r"(?<![\w&])(?:\$[a-zA-Z_]\w*+\$?|[@#](?!\d)" + _IN_NAME + r"++|#\d[\da-fA-F]{5}\b)",
@@ -84,9 +85,14 @@ _TAG = r"""<(?P<end>/)?(?P<tag>[\p{L}_][\w:.-]*+|\d[\d:.]*+)(?:\s(?:"[^"<]*+"|'[
 _SPAN = regex.compile(
     f"(?P<point>{'|'.join(_POINTS)})|{_TAG}|{'|'.join(_WORDS)}|(?P<entity>{ENTITY.pattern})|(?P<escape>\\\\[nrt])"
 )
+# Markdown's emphasis and links, as messages and chat have them. Each has what opens it, and what closes it.
+_LIGHT_MARKUP = regex.compile(
+    r"(?<![*_~\\]|[\p{LC}\d])(?P<open>\*{1,3}|_{1,3}|~~)(?![\s*_~]).{1,1000}?(?<![\s*_~\\])(?P<close>(?P=open))(?![*_~\p{LC}\d])"
+    r"|(?P<open>!?\[)[^\[\]\n]{1,1000}+(?P<close>\]\((?:[^()\n]|\([^()\n]*+\)){1,1000}+\))"
+)
 ADDRESS = regex.compile(f"{_EMAIL}|{_URL}")
 _MAY_HAVE_SPANS = regex.compile(
-    r"[\x00-\x1b\x7f\ufdd0<`@{%&:#$_/\\\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w"
+    r"[\x00-\x1b\x7f\ufdd0<`@{%&:#$_/*~\[\\\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w"
 )
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}")
 _CODE_SPANS = {
@@ -114,6 +120,7 @@ class SpanFinder:
             return []
         codes = [_code_span(match) for match in CODE.finditer(line)]
         found = [span for stretch in between(codes, 0, len(line)) for span in _spans(line, *stretch, has_markup)]
+        found = _with_light_markup(line, found) if has_markup else found
         kept = [(found[a], found[b]) for a, b in paired(found).items() if _is_untranslated(line, found[a])]
         tags = sorted([*codes, *(span for span in found if span.tag)], key=lambda span: span.start)
         found += codes + [Span(opening.start, closing.end, Kind.WORD) for opening, closing in kept]
@@ -173,6 +180,17 @@ def _spans(line: str, start: int, end: int, has_markup: bool) -> Iterator[Span]:
             yield _span(match)
         elif (character := html.unescape(match[0])).endswith(";") or _EMOJI.match(character):
             yield Span(*match.span(), Kind.POINT)  # the model reads any other as its character
+
+
+def _with_light_markup(line: str, spans: list[Span]) -> list[Span]:
+    """A mark inside another span is none, but a link's address belongs to the mark that closes the link."""
+    for match in _LIGHT_MARKUP.finditer(line, overlapped=True):
+        name = f"light {match['open']}"
+        marks = [Span(*match.span("open"), Kind.OPEN, name), Span(*match.span("close"), Kind.CLOSE, name)]
+        crossed = [one for one in spans for mark in marks if one.start < mark.end and mark.start < one.end]
+        if all(one.start > marks[1].start + 1 and not one.tag for one in crossed):
+            spans = sorted([*(one for one in spans if one not in crossed), *marks], key=lambda span: span.start)
+    return spans
 
 
 def _code_span(match: regex.Match[str]) -> Span:

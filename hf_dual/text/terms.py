@@ -17,7 +17,6 @@ from hf_dual.text.doubts import missing_term
 from hf_dual.text.glossary import Glossary, Match
 from hf_dual.text.placement import Placer, Question
 from hf_dual.text.reading import Range
-from hf_dual.text.vetting import vetted
 
 _WEIGHT = 0.5  # of each model's score
 _OTHER_FORM = 1.0  # the nats by which another form must beat the glossary's
@@ -50,36 +49,52 @@ class TermPlacer:
         cases = [_Case(draft, matches) for draft in drafts if (matches := self.glossary.matches(draft.sentence.words))]
         for case in cases:
             case.draft.candidates.sort(key=lambda one: (one[1], self._lacking(case, one[0].text)))
+            if (mended := self._mended(case, case.text)) != case.text:
+                case.prefer(mended)
         if waiting := [case for case in cases if self._lacking(case, case.text)]:
             again = self._translated_again(waiting)
             waiting = self._unconvinced(waiting, again, _TRUSTED)
             for number in range(max((len(case.matches) for case in waiting), default=0)):
                 asked = [(case, case.matches[number]) for case in waiting if number < len(case.matches)]
-                self._splice([(case, match) for case, match in asked if self.glossary.unused([match], case.text)])
+                self._splice([(case, match) for case, match in asked if self._unused([match], case.text)])
             for case in self._unconvinced(waiting, again, _SMOOTHER):
                 if case in again and self._lacking(case, case.text):
                     case.prefer(again[case])
         for case in cases:
-            unused = self.glossary.unused(case.matches, case.text)
+            unused = self._unused(case.matches, case.text)
             case.draft.doubts.update(missing_term(match.term.targets[0]) for match in unused)
             others = case.draft.candidates[1:]
             case.draft.candidates[1:] = [one for one in others if self._lacking(case, one[0].text) <= len(unused)]
 
     def _lacking(self, case: _Case, text: str) -> int:
-        return len(self.glossary.unused(case.matches, text))
+        return len(self._unused(case.matches, text))
+
+    def _unused(self, matches: Sequence[Match], text: str) -> list[Match]:
+        return self.glossary.unused(matches, text, is_strict=True)
+
+    def _mended(self, case: _Case, text: str) -> str:
+        """With each term as it is given where the model has garbled it, or has dropped its capital."""
+        for match in self._unused(case.matches, text):
+            if place := self.glossary.place(match.term, words := split_words(text)):
+                written, term = "".join(words[slice(*place)]).strip(), match.term.targets[0]
+                recased = term + written[len(term) :] if written.lower().startswith(term.lower()) else term
+                options = ("".join(_replaced(words, place, form)) for form in (recased, term))
+                text = next((one for one in options if not self._unused([match], one)), text)
+        return text
 
     def _translated_again(self, cases: list[_Case]) -> dict[_Case, str]:
         """The best translation of each switched source, if one is sound and has all terms."""
         for case in cases:
             words = case.draft.sentence.words
-            for match in reversed(self.glossary.unused(case.matches, case.text)):
+            for match in reversed(self._unused(case.matches, case.text)):
                 words = _replaced(words, match.stretch, match.term.targets[0])
             case.switched = "".join(self.drafter.reader.recased(words)[0])
         found = {}
         for case, beam in zip(cases, self.drafter.every([case.switched for case in cases]), strict=True):
             sentence = copy.copy(case.draft.sentence)
             sentence.text = case.switched
-            for text, faults in (vetted(sentence, one.text, self.drafter.languages) for one in beam if not one.is_copy):
+            for written in (one.text for one in beam if not one.is_copy):
+                text, faults = self.drafter.vetted(sentence, self._mended(case, written))
                 if faults <= case.draft.faults and not self._lacking(case, text):
                     found[case] = text
                     break
@@ -140,14 +155,18 @@ class TermPlacer:
     def _forms(self, term: str, gone: str) -> list[str]:
         """The term, and then with the ending of the words that it replaces, or with one that the model has seen."""
         *start, last = split_words(term)
-        word, stems = last.lstrip(), self.glossary.target_stems
+        word = last.lstrip()
         if not word.isalpha() or word.isupper():
             return [term]
         ending = next((one for one in reversed(split_words(gone)) if not is_mark(one)), "").lower()
         guesses = [base + ending[-size:] for base in (word, word[:-1], word[:-2]) for size in (1, 2, 3) if ending]
         lexicon = self.scorer.reverse.lexicon
         seen = [form for form in lexicon.forms.of(word) if form[0] == word[0]] if lexicon else []
-        forms = [form for form in dict.fromkeys([word, *seen, *guesses]) if stems.is_true_form(form, word)]
+        forms = [
+            form
+            for form in dict.fromkeys([word, *seen, *guesses])
+            if self.glossary.is_written_form(form, word, is_strict=True)
+        ]
         return ["".join([*start, last.removesuffix(word), form]) for form in forms[:_FORMS]] or [term]
 
 

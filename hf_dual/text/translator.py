@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hf_dual.data.request import Pair
+from hf_dual.data.request import NO_CONTEXT, Context, Pair
 from hf_dual.decoding.rules import Evidence, Hypothesis, Weights, dual_score
 from hf_dual.models.texts import TextPair
 from hf_dual.text.aids import open_glossary, open_memory
@@ -15,11 +15,22 @@ from hf_dual.text.language import LanguageJudge
 from hf_dual.text.layout import Layout, lay_out
 from hf_dual.text.memory import Memory
 from hf_dual.text.placement import Placer
+from hf_dual.text.rules import Rule
 from hf_dual.text.sentence import Sentence
 from hf_dual.text.spans import SpanFinder
 from hf_dual.text.terms import TermPlacer
 
 _SUMMED = ("log_p_y_given_x", "log_p_x_given_y", "log_p_y", "score")
+
+
+class Line(NamedTuple):
+    text: str
+    has_markup: bool = True  # or else what looks like a tag or an entity is a word to be kept
+    context: Context = NO_CONTEXT
+
+    @classmethod
+    def of(cls, line: "str | Line") -> "Line":
+        return cls(line) if isinstance(line, str) else line
 
 
 class Result(NamedTuple):
@@ -63,46 +74,55 @@ class LineTranslator:
         self.drafter, self.split, self.finder = Drafter(pair, tgt_lang, **options), split, SpanFinder(protect or ())
         self.languages, self.judge = self.drafter.languages, LanguageJudge(pair, tgt_lang)
         self.placer = Placer(pair, tgt_lang, self.drafter.engine)
+        self._target = pair.conventions(self.languages[1])
         opening = self.judge, pair.config.is_forward(tgt_lang)
         self.glossary = None if glossary is None else open_glossary(glossary, *opening)
-        self.memory = None if memory is None else open_memory(memory, *opening)
+        self.memory = None if memory is None else open_memory(memory, *opening, self.drafter.vetter.numbers)
 
     @property
     def weights(self) -> Weights | None:
         return self.drafter.weights
 
-    def translate(self, lines: Sequence[str], has_markup: Sequence[bool] = ()) -> list[Result]:
-        """In a line that does not have markup, what looks like a tag or an entity is a word to be kept."""
-        plans = self.plans(list(zip(lines, has_markup or [True] * len(lines), strict=True)))
+    def translate(self, lines: Sequence[str | Line]) -> list[Result]:
+        plans = self.plans(lines)
         by_line = [plan.sentences if isinstance(plan, Layout) else [] for plan in plans]
         choices = iter(self.choices([sentence for some in by_line for sentence in some]))
         return [self.joined(plan, list(islice(choices, len(some)))) for plan, some in zip(plans, by_line, strict=True)]
 
-    def plans(self, rows: list[tuple[str, bool]]) -> list[Layout | Result]:
-        """For each line, with whether it has markup: its sentences, or what the memory has for the whole of it."""
+    def plans(self, lines: Sequence[str | Line]) -> list[Layout | Result]:
+        """For each line, its sentences, or what the memory has for the whole of it."""
+        rows = list(map(Line.of, lines))
         recalled = {row: self._recalled_line(self.memory, *row) for row in rows} if self.memory else {}
-        return [recalled.get(row) or self.layout(*row, self.split) for row in rows]
+        return [recalled.get(row) or self._planned(row) for row in rows]
+
+    def _planned(self, line: Line) -> Layout:
+        layout = self.layout(line.text, line.has_markup, self.split)
+        for sentence in layout.sentences:
+            sentence.context = line.context
+        return layout
 
     def layout(self, line: str, has_markup: bool = True, split: bool = True) -> Layout:
-        return lay_out(line, self.languages[0], self.finder, split, self.drafter.reader, has_markup)
+        return lay_out(line, self.languages[0], self.finder, split, self.drafter.reader, has_markup, self._target)
 
-    def _recalled_line(self, memory: Memory, line: str, has_markup: bool) -> Result | None:
+    def _recalled_line(self, memory: Memory, line: str, has_markup: bool, context: Context) -> Result | None:
         """A unit of the memory may have several sentences."""
         if "\t" in line.strip():  # its cells must stay apart
             return None
-        if not (memory.holds(line) and (layout := self.layout(line, has_markup, split=False)).sentences):
+        if not (memory.holds(line, context) and (layout := self.layout(line, has_markup, split=False)).sentences):
             return None
-        if whole := memory.recall(line):
+        if whole := memory.recall(line, context):
             text = line[: len(line) - len(line.lstrip())] + whole + line[len(line.rstrip()) :]
-        elif "\n" not in line.strip() and (words := memory.recall_words(sentence := layout.sentences[0])):
+        elif "\n" not in line.strip() and (words := memory.recall_words(sentence := layout.sentences[0], context)):
             text = layout.filled(self.placer.placed([(sentence, words)]))
         else:
             return None
         return Result([Hypothesis(text)], set(), [(line, text)], recalled=1)
 
     def _recalled(self, memory: Memory, sentences: list[Sentence]) -> dict[Sentence, Choices]:
-        texts = {one: one.as_markup(text) for one in sentences if (text := memory.recall(one.raw))}
-        bare = [(one, text) for one in sentences if one not in texts and (text := memory.recall_words(one))]
+        texts = {one: one.as_markup(text) for one in sentences if (text := memory.recall(one.raw, one.context))}
+        bare = [
+            (one, text) for one in sentences if one not in texts and (text := memory.recall_words(one, one.context))
+        ]
         texts |= zip((sentence for sentence, _ in bare), self.placer.placed(bare), strict=True)
         return {sentence: Choices([(False, Hypothesis(text))], set(), True) for sentence, text in texts.items()}
 
@@ -110,7 +130,8 @@ class LineTranslator:
         choices = self._recalled(self.memory, sentences) if self.memory else {}
         waiting = [sentence for sentence in sentences if sentence not in choices]
         words = [sentence.without_names(sentence.text) for sentence in waiting]
-        for sentence, text, is_done in zip(waiting, words, self.judge.are_translated(words), strict=True):
+        are_done = [False] * len(words) if Rule.LANGUAGE in self.drafter.rules_off else self.judge.are_translated(words)
+        for sentence, text, is_done in zip(waiting, words, are_done, strict=True):
             if is_done or (sentence.has_unreadable_words and not any(map(str.isalpha, text))):
                 doubt = Doubt.TRANSLATED if is_done else Doubt.UNREADABLE
                 choices[sentence] = Choices([(False, Hypothesis(sentence.raw))], {doubt})

@@ -1,11 +1,14 @@
-"""Judging what a model has written for a sentence, and mending it as far as that needs no search."""
+"""Judging what a model has written for a sentence."""
 
 from typing import NamedTuple
 
 import regex
 
+from hf_dual.data.filters import count_words
+from hf_dual.data.words import text_length
+from hf_dual.models.texts import TextPair
 from hf_dual.text.loops import loops
-from hf_dual.text.numbers import Languages, compare_numbers, corrections, figures_of, lost_signs
+from hf_dual.text.numbers import Numbers, lost_signs
 from hf_dual.text.sentence import Sentence
 from hf_dual.text.spans import SpanFinder
 
@@ -14,8 +17,10 @@ UNKNOWN = "\ufffd"  # in place of `<unk>`, or of bytes that make no character
 _FINDER = SpanFinder()
 _NEVER_TEXT = regex.compile(r"[\p{Cc}\p{Noncharacter_Code_Point}]")
 # Marks that mean something to a template, a parser or a spreadsheet, and hardly anything to a reader.
-_SYNTAX = regex.compile(r"\]\]>|-->|\$\(|[<>{}`\\|]|^[=+@#*\s-]+")
+# A sign before a digit belongs to the number.
+_SYNTAX = regex.compile(r"\]\]>|-->|\$\(|[<>{}`\\|]|^(?![-+]\d[\d.,]*(?:[\s°%]|$))[=+@#*\s-]+")
 _STAND_IN = regex.compile(r"\bX\d+\b")
+_FEWEST_WORDS, _LEAST_SHARE = 8, 0.5  # of a source whose translation is judged by its length; and of the usual length
 
 
 class Faults(NamedTuple):
@@ -23,43 +28,46 @@ class Faults(NamedTuple):
 
     is_empty: bool
     loses_stand_in: bool
+    is_short: bool
     loops: bool
     loses_figure: bool
-    invents_number: bool
+    changes_number: bool
     has_unknown: bool
     invents_syntax: bool
 
 
-def vetted(sentence: Sentence, text: str, languages: Languages) -> tuple[str, Faults]:
-    """Without any markup that the source lacks, and with wrong numbers put right where their places are plain."""
-    written, source = text, sentence.without_names(sentence.text)
-    while text != (tidier := _without_inventions(sentence, text)):  # taking one out may bring another together
-        text = tidier
-    invents_syntax = text != written
-    bare = sentence.without_names(text)
-    lost, new = difference = compare_numbers(source, bare, languages)
-    if new and (lost or sentence.guards_figures):
-        edits = corrections(source, bare, difference) if lost else [(*one.span(), "") for one in figures_of(bare, new)]
-        for start, end, figure in reversed(edits):
-            text = text[:start] + figure + text[end:]
-        text = " ".join(text.split())
-        difference = compare_numbers(source, sentence.without_names(text), languages)
-    return text, Faults(
-        is_empty=not any(map(str.isalnum, text)),
-        loses_stand_in=not sentence.is_kept_by(text),
-        loops=loops(sentence.text, text),
-        loses_figure=bool(difference.lost) or lost_signs(source, text),
-        invents_number=difference.has_invention,
-        has_unknown=text.count(UNKNOWN) > source.count(UNKNOWN),
-        invents_syntax=invents_syntax,
-    )
+class Vetter:
+    def __init__(self, pair: TextPair, tgt_lang: str) -> None:
+        direction, self.numbers = pair.translators(tgt_lang)[0], Numbers.of(pair, tgt_lang)
+        source, target = map(pair.conventions, (direction.source_lang, direction.target_lang))
+        self._length_ratio = target.mean_length / source.mean_length if source.mean_length else 1
+        self._own_marks = target.marks
 
+    def vetted(self, sentence: Sentence, text: str) -> tuple[str, Faults]:
+        """Without any markup that the source lacks, and with the target language's marks in a copied figure."""
+        written, source = text, sentence.text_with_figures
+        while text != (tidier := self._without_inventions(sentence, text)):  # taking one out may bring another together
+            text = tidier
+        invents_syntax, text = text != written, self.numbers.respelt(source, text)
+        with_figures = sentence.with_figures(text)
+        difference = self.numbers.compare(source, with_figures)
+        least = _LEAST_SHARE * self._length_ratio * text_length(sentence.text)
+        return text, Faults(
+            is_empty=not any(map(str.isalnum, text)),
+            loses_stand_in=not sentence.is_kept_by(text),
+            loops=loops(sentence.text, text),
+            loses_figure=difference.loses_figure or lost_signs(source, with_figures),
+            changes_number=difference.changes_number,
+            is_short=text_length(text) < least and count_words(sentence.text) >= _FEWEST_WORDS,
+            has_unknown=text.count(UNKNOWN) > source.count(UNKNOWN),
+            invents_syntax=invents_syntax,
+        )
 
-def _without_inventions(sentence: Sentence, text: str) -> str:
-    source, kept = sentence.text, _NEVER_TEXT.sub(" ", text)
-    for start, end, *_ in reversed(_FINDER.find(kept)):
-        if kept[start:end] not in source and not any(name in kept[start:end] for name in sentence.stand_ins):
-            kept = f"{kept[:start]} {kept[end:]}"
-    kept = _STAND_IN.sub(lambda name: name[0] if name[0] in source else "", kept)
-    kept = _SYNTAX.sub(lambda mark: mark[0] if mark[0].strip() in source else " ", kept)
-    return text if kept == text else regex.sub(r" (?=[.,])", "", " ".join(kept.split()))
+    def _without_inventions(self, sentence: Sentence, text: str) -> str:
+        source, kept = sentence.text, _NEVER_TEXT.sub(" ", text)
+        for start, end, *_ in reversed(_FINDER.find(kept)):
+            if kept[start:end] not in source and not any(name in kept[start:end] for name in sentence.stand_ins):
+                kept = f"{kept[:start]} {kept[end:]}"
+        kept = _STAND_IN.sub(lambda name: name[0] if name[0] in source else "", kept)
+        kept = _SYNTAX.sub(lambda mark: mark[0] if mark[0].strip() in source + self._own_marks else " ", kept)
+        return text if kept == text else regex.sub(r" (?=[.,])", "", " ".join(kept.split()))

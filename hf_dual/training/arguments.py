@@ -72,6 +72,7 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
 
     Args:
         lambda_xy: The weight of the duality term in the loss of x→y, whose unit is nats of a whole sentence.
+            It is 0 by default, as in the recipes. The paper has 0.01.
         lambda_yx: The same for y→x.
         max_tokens_per_batch: The most tokens on either side of one device's batch, padding included.
         per_device_train_batch_size: The most sentences in it; the token budget usually comes first.
@@ -90,7 +91,9 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
         muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
         early_stopping_patience: End after so many evaluations in a row that are no better than the best before them.
         plateau_patience: After so many in which the loss is no better either, lower the rate to 0 and end; 0 is never.
-        metrics: Further metrics of each evaluation: "chrf++", "ter", or a module of `evaluate`.
+        public: Whether a push is public, as `hub_private_repo=False` also makes it. By default it is private.
+        with_phrases: Whether a push has the pair's phrase table. By default only a private one has.
+        metrics: Further metrics of each evaluation: "chrf++", "ter", or "evaluate:NAME" for a module of `evaluate`.
 
     Example:
         >>> DualTrainingArguments("my-pair", lambda_xy=0.01, lambda_yx=0.01, max_steps=1000)
@@ -121,15 +124,22 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
         for reason, harmless in WITHOUT_EFFECT.items():
             if asked := [name for name, values in harmless.items() if getattr(self, name, values[0]) not in values]:
                 raise InputError(f"{asked[0]} would have no effect, since {reason}. Leave it out.")
-        if self.is_sharded and (self.muon or self.fp16):
-            raise InputError(f"FSDP does not work with {'muon' if self.muon else 'fp16'}. Leave one of them out.")
         if self.push_to_hub and self.hub_strategy in ("checkpoint", "all_checkpoints"):
             raise InputError("Only pairs are pushed, never an optimiser. Set hub_strategy to every_save or end.")
+        if self.public and self.hub_private_repo:
+            raise InputError("Give public or hub_private_repo, not both.")
         judged_by = (self.metric_for_best_model or "").removeprefix("eval_")
         for measure in self.measures:
             if vars(self)["greater_is_better"] is None and judged_by in measure.logged_names:
                 self.greater_is_better = measure.sign > 0
         super().__post_init__()
+        if self.is_sharded and (self.muon or self.is_fp16):
+            raise InputError(f"FSDP does not work with {'muon' if self.muon else 'fp16'}. Leave one of them out.")
+
+    @property
+    def is_fp16(self) -> bool:
+        """Whether by `fp16` or by accelerate's launcher, which sets only `mixed_precision`."""
+        return self.mixed_precision == "fp16"
 
     @property
     def measures(self) -> list[Measure]:

@@ -13,15 +13,13 @@ import torch
 
 from hf_dual import losses
 from hf_dual.data.mixing import chunks
-from hf_dual.decoding.engines.choice import EngineChoice
+from hf_dual.decoding.engines.choice import AUTO
 from hf_dual.decoding.sampling import sample
 from hf_dual.models.direction import Direction
 from hf_dual.models.examples import Example
 from hf_dual.models.pair import DualModel
 from hf_dual.runtime.processes import map_shared
 from hf_dual.training.arguments import DualSemiArguments
-
-_ENGINE = EngineChoice(caches=False)  # these weights are gone in a few steps
 
 
 class SyntheticExample(NamedTuple):
@@ -77,7 +75,7 @@ class BackTranslator:
                 for_lm[row : row + 1] = lm.encode([""]) if lm else []
         columns: list[Any] = [map(Example, self.direction.encode_sources(repeated), generated), backs, texts]
         if lm:
-            columns += [lm.score_examples(for_lm), _ENGINE.open(reverse).score_examples(backs)]
+            columns += [lm.score_examples(for_lm), AUTO.open(reverse).score_examples(backs)]
             columns.append([len(example.target) for example in for_lm])
         return list(chunks(map(Rollout, *columns), self.args.num_samples))
 
@@ -138,7 +136,7 @@ class BackTranslator:
             written = direction.encode_targets(self.table([texts[number] for number in sources]))
             translations = [[ids] * k for ids in written]
         elif args.back_translation == "beam":
-            beams = _ENGINE.open(direction).search(list(sources.values()), max(k, args.back_translation_beams))
+            beams = AUTO.open(direction).search(list(sources.values()), max(k, args.back_translation_beams))
             translations = [[beam[draw % len(beam)].ids for draw in range(k)] for beam in beams]
         else:
             seeds = [(*seed, number, draw) for number in sources for draw in range(k)]

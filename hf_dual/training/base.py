@@ -67,7 +67,7 @@ class SentenceTrainer(Seq2SeqTrainer):
         super().__init__(model=model, args=args, **kwargs)
         if args.muon:
             adam = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
-            fused = args.optim == "adamw_torch_fused" and not args.fp16  # fp16's scaler skips no step of a fused one
+            fused = args.optim == "adamw_torch_fused" and not args.is_fp16  # fp16's scaler skips no step of a fused one
             self.optimizer_cls_and_kwargs = MuonAdamW, adam | {"network": model, "fused": fused}
         self.checkpoints, self.guard = Checkpoints(self), callbacks.FiniteGuard(self)
         self.signals, self.progress = callbacks.Interruption(), callbacks.ProgressReporter()
@@ -159,7 +159,8 @@ class SentenceTrainer(Seq2SeqTrainer):
 
     def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device) -> Any:
         """An update's batches, and their sentences over all processes; the stock method counts tokens."""
-        self.signals.check()
+        if self.signals.check(self.checkpoints.is_due):
+            self.checkpoints.save_in_passing(self._get_output_dir(None))
         batches, is_cuda = list(islice(epoch_iterator, num_batches)), device.type == "cuda"
         if is_cuda:  # a copy from ordinary memory would wait for the GPU
             batches = recursively_apply(Tensor.pin_memory, batches)

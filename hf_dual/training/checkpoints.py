@@ -3,6 +3,7 @@
 import json
 import logging
 import tempfile
+import time
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from hf_dual.training.callbacks import Average
 logger = logging.getLogger(__name__)
 
 _RESUME_FILE, _RESUME_VERSION = "resume_state.json", 1  # a file without a version has this one
+# A checkpoint is due after so many seconds, or after so many times as long as the last one took, if that is later.
+_SECONDS, _TIMES_ITS_COST = 60.0, 50
 
 
 class Checkpoints:
@@ -26,6 +29,18 @@ class Checkpoints:
 
     def __init__(self, trainer: Any) -> None:
         self.trainer, self.saved_step = trainer, -1
+        self._due = time.monotonic() + _SECONDS
+        self._passing: Path | None = None  # the latest, if only the clock asked for it
+
+    @property
+    def is_due(self) -> bool:
+        """A scheduler may kill a launcher so that the training itself gets no signal, and then only time is lost."""
+        return self.trainer.args.save_strategy != "no" and time.monotonic() >= self._due
+
+    def save_in_passing(self, output_dir: str) -> None:
+        """One that the next checkpoint replaces."""
+        if self.saved_step != self.trainer.state.global_step > 0:
+            self._passing = self.save_unless_saved(output_dir)
 
     def restore(self, checkpoint: str | None) -> bool:
         """All that `Trainer` does not restore itself. Gives whether an evaluation is due before the next step."""
@@ -47,7 +62,7 @@ class Checkpoints:
 
     def save(self, output_dir: str) -> None:
         """The main process writes for all, so that a checkpoint has one author."""
-        trainer, state = self.trainer, self.trainer.state
+        trainer, state, started = self.trainer, self.trainer.state, time.monotonic()
         trainer.guard.check_weights()  # a ruined checkpoint would push the last good one out
         folder = Path(output_dir, f"checkpoint-{state.global_step}")
         if state.best_global_step == state.global_step:
@@ -72,11 +87,14 @@ class Checkpoints:
                     for files in (*random_states, {_RESUME_FILE: json.dumps(saved).encode()}):
                         for name, content in files.items():
                             (scratch / name).write_bytes(content)
+            if self._passing and self._passing not in (folder, Path(state.best_model_checkpoint or folder)):
+                discard(self._passing)
             self._rotate(output_dir, keep={folder, Path(state.best_model_checkpoint or folder)})
 
         with trainer.shards.gathered(trainer.optimizer.optimizer) if trainer.shards else nullcontext():
             on_main_process(write)
-        self.saved_step = state.global_step
+        self.saved_step, self._passing, now = state.global_step, None, time.monotonic()
+        self._due = now + max(_SECONDS, _TIMES_ITS_COST * (now - started))
 
     def save_unless_saved(self, output_dir: str) -> Path:
         if self.saved_step != (step := self.trainer.state.global_step):

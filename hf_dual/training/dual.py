@@ -79,6 +79,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
     """
 
     collapse: str | None = None  # why a guard ended the training, whose last weights then never count as the best
+    is_control = False  # whether it goes without the duality term on purpose
 
     def __init__(
         self,
@@ -105,7 +106,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             model.detach_lms()
             preparation.keep_trained_weights_exact(model)
             train_dataset = trainable_rows(train_dataset, request)
-            preparation.check_precision(model, args.mixed_precision == "fp16")
+            preparation.check_precision(model, args.is_fp16)
             on_main_process(lambda: preparation.check_characters(model, train_dataset))
             preparation.settle_ties(model, args.tie_directions)
             if args.hint_share and not model.xy.lexicon:
@@ -126,6 +127,8 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             self.add_callback(PlateauGuard())
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
+        if not self.is_control:
+            check_term_is_used(type(self), bool(self.args.lambda_xy or self.args.lambda_yx))
         with fixed_shapes(self.model, self.args):
             return super().train(*args, **kwargs)
 
@@ -310,3 +313,16 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             return None
         self.save_model(_internal_call=True)
         return self.publisher.push(None, commit_message, token=token, revision=revision, private=private)
+
+
+def check_term_is_used(trainer_class: type, has_lambda: bool) -> None:
+    if overrides(trainer_class, "duality_term") and not (has_lambda or overrides(trainer_class, "compute_loss")):
+        raise InputError(
+            f"{trainer_class.__name__}.duality_term would never be called, since lambda_xy and lambda_yx are 0. "
+            "Give them values, as in lambda_xy=0.01, or give a recipe --paper_form."
+        )
+
+
+def overrides(trainer_class: type, method: str) -> bool:
+    """Whether that method of a trainer is somebody's own."""
+    return hasattr(trainer_class, method) and not getattr(trainer_class, method).__module__.startswith("hf_dual.")

@@ -9,7 +9,7 @@ from builders import ENGLISH, GERMAN, PAIRS, fail, succeed, write_aligned
 from hf_dual import DualChecker, InputError
 from hf_dual.check import page as check_page
 from hf_dual.check.checker import _listed
-from hf_dual.text.numbers import changed_numbers
+from hf_dual.text.numbers import Numbers
 
 LONG = [(x, y) for x, y in PAIRS if len(y.split()) >= 7][:30]
 
@@ -67,7 +67,8 @@ def test_flags_and_rows_at_the_edges(trained):
     ],
 )
 def test_changed_numbers(source, translation, expected):
-    assert changed_numbers(source, translation) is changed_numbers(translation, source) is expected
+    compare = Numbers(("", "")).compare
+    assert compare(source, translation).is_wrong is compare(translation, source).is_wrong is expected
 
 
 def test_marked_letters_of_a_script_without_spaces_are_listed_together():

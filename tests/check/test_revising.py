@@ -13,6 +13,7 @@ from hf_dual import DualChecker, DualModel
 from hf_dual.check.checker import Finding
 from hf_dual.check.formal import formal_flags, parts_of
 from hf_dual.check.page import CheckPage
+from hf_dual.text.numbers import Numbers
 
 RIGHT = [(x, y) for x, y in PAIRS if len(y.split()) >= 5][:100]
 UNRELATED = [(x, y) for (x, _), (_, y) in zip(RIGHT, RIGHT[7:] + RIGHT[:7], strict=True)]
@@ -59,7 +60,7 @@ def test_tuning_stores_thresholds_that_serve_a_single_line(pair_folder, tmp_path
     ],
 )
 def test_what_needs_no_model(source, translation, expected):
-    flags = formal_flags(parts_of(source), parts_of(translation), ("en", "de"))
+    flags = formal_flags(parts_of(source), parts_of(translation), Numbers(("en", "de")))
     assert " ".join(name for name in flags if flags[name]) == expected
 
 

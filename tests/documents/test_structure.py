@@ -156,7 +156,7 @@ def test_doubts_are_named_by_their_line(pair_folder, write, tmp_path):
     path = write("a.md", "# The dog\n\n```\ncode\n```\n\nA cat\nruns.\n")
     with writing(lambda text: "Katze 1984" if "cat" in text else "Hund"):
         assert (
-            "Check line 7: the translation has a number"
+            "Check line 7: the translation does not have the numbers"
             in hf_dual("translate", pair_folder, "--to", "de", "--input", path)[2]
         )
         assert [one["place"] for one in translate_document(pair_folder, path, tmp_path / "b.md", "de")] == [7]

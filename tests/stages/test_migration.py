@@ -21,7 +21,7 @@ sys.meta_path[:] = [finder for finder in sys.meta_path if "Editable" not in repr
 sys.path.insert(0, "tests")
 import children, torch, hf_dual, recipes.dsl, recipes.semi
 from transformers import Trainer
-assert hf_dual.__version__ < "0.5"
+assert hf_dual.__version__ < "0.6"
 torch.set_num_threads(1)
 children.shrink_models()
 training_step = Trainer.training_step
@@ -39,7 +39,7 @@ print(json.dumps(scores))
 """
 
 
-@pytest.mark.parametrize("release", ["1429def", "5f174d7"])
+@pytest.mark.parametrize("release", ["1429def", "5f174d7", "768a894"])
 def test_against_the_release_itself(release, pair_folder, published, tmp_path, monkeypatch):
     archive = shutil.which("git") and subprocess.run(["git", "archive", release], cwd=ROOT, capture_output=True).stdout
     if not archive:
@@ -61,6 +61,12 @@ def test_against_the_release_itself(release, pair_folder, published, tmp_path, m
             "gru": f"{dsl} --train {many} --arch gru",
             "phrases": f"{dsl} --train {many} --control {mono} --round_trip --round_trip_steps 4",
             "adapters": f"dsl --train {few} --model {published('t5')} --use_peft --lm_steps 1",
+        }
+    if release == "768a894":
+        runs = {
+            "few": dsl,
+            "many": f"{dsl} --train {many} {mono} --round_trip_steps 4",
+            "update": f"dsl --train {few} --init_from {pair_folder} --lambda_xy 0.01",
         }
     # Releases may round differently, and with its usual ε Adam makes a whole step of a gradient that is only rounding.
     common = f"--validation {write_aligned(tmp_path / 'val', SHORT[:2])} --max_steps 5 --save_steps 2 --num_beams 2 "

@@ -7,7 +7,7 @@ from stand_ins import marked, writing
 from hf_dual import DualModel
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.layout import lay_out
-from hf_dual.text.numbers import compare_numbers
+from hf_dual.text.numbers import Numbers
 from hf_dual.text.spans import SpanFinder
 from hf_dual.text.translator import LineTranslator
 
@@ -31,21 +31,6 @@ def test_a_pair_that_has_seen_no_figure_keeps_it(translator, figure):
 
 
 @pytest.mark.parametrize(
-    ("source", "written", "expected"),
-    [
-        ("Number 4827 wins.", "Nummer 1112 siegt.", "Nummer 4827 siegt."),
-        ("Call 03591 550-102.", "Ruf 8000111 an.", "Ruf 03591 550-102 an."),
-        ("Take 0.5 mg for 10 days.", "10 Tage lang 5 mg.", "10 Tage lang 0.5 mg."),
-        ("It is 1,250.50 at 3 pm.", "Es ist 1.250,5 um 15 Uhr.", "Es ist 1.250,5 um 15 Uhr."),
-        ("Two dogs.", "2 Hunde.", "2 Hunde."),
-    ],
-)
-def test_a_wrong_number_is_put_right_in_its_place(translator, source, written, expected):
-    with writing(lambda text: written):
-        assert [(one.text, one.doubts) for one in translator.translate([source])] == [(expected, set())]
-
-
-@pytest.mark.parametrize(
     ("source", "translation", "is_kept"),
     [
         ("0.05", "0,5", False),
@@ -63,7 +48,7 @@ def test_a_wrong_number_is_put_right_in_its_place(translator, source, written, e
     ],
 )
 def test_the_value_of_a_number(source, translation, is_kept):
-    assert (not compare_numbers(source, translation, ("en", "de")).lost) is is_kept
+    assert (not Numbers(("en", "de")).compare(source, translation).lost) is is_kept
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,12 @@ babel and polib write a catalogue anew, in their own layout, and pass over broke
 """
 
 import codecs
+import gettext
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +17,10 @@ from babel import localedata
 from babel.messages.plurals import get_plural
 
 from hf_dual.data.formats.units import Unit, rows_of_units
-from hf_dual.data.request import Request, Row
+from hf_dual.data.languages import standard_code
+from hf_dual.data.request import Context, Request, Row
 from hf_dual.data.whole import Source, read_whole
+from hf_dual.errors import InputError
 
 _LINE = re.compile(r"[^\r\n]+")
 _FIELD = re.compile(
@@ -47,6 +52,10 @@ class Entry:
         return [flag.strip() for one in self.comments if one.value[:2] == "#," for flag in one.value[2:].split(",")]
 
     @property
+    def context(self) -> str:
+        return self.fields["msgctxt"].value if "msgctxt" in self.fields else ""
+
+    @property
     def is_header(self) -> bool:
         return not self.fields["msgid"].value and "msgctxt" not in self.fields
 
@@ -63,30 +72,50 @@ class Catalogue:
             name.strip(): value.strip() for name, _, value in (one.partition(":") for one in lines) if name
         }
 
+    def plural_sources(self, rule: str) -> list[str]:
+        """For each form of a plural, the field that it translates. Of several, the one for 1 has the singular."""
+        try:
+            count, expression = re.findall(r"nplurals\s*=\s*(\d\d?)\s*;\s*plural\s*=([^;]+)", rule)[0]
+            singular = gettext.c2py(expression.strip())(1) if int(count) > 1 else None
+        except (IndexError, ValueError, ZeroDivisionError):
+            at = self.header.targets[0][1].start if self.header else 0
+            raise self.source.error(at, f"its Plural-Forms ({rule}) are no rule. Repair the header.") from None
+        return ["msgid" if number == singular else "msgid_plural" for number in range(max(1, int(count)))]
+
 
 def usual_plural_rule(language: str) -> str:
-    codes = [code := language.replace("-", "_"), code.partition("_")[0], "en"]
-    if codes[1] in ("hsb", "dsb"):  # which babel's table lacks, and which count as Slovene does
-        codes = ["sl"]
+    codes = [code := standard_code(language).replace("-", "_"), code.partition("_")[0], "en"]
     return get_plural(next(filter(localedata.exists, codes))).plural_forms
 
 
 def read_po(path: Path, request: Request) -> Iterator[Row]:
-    """Of a message with plural forms, the first and the last are read."""
+    """Of a message with plural forms, the singular and the last are read. A memory gets each form too."""
     catalogue = Catalogue(read_whole(path), path, request.settings.encoding)
+    forms = []
+    with suppress(InputError):  # a template has no rule
+        forms = catalogue.plural_sources(catalogue.settings.get("Plural-Forms", ""))
 
-    def units() -> Iterator[Unit]:
-        for entry in catalogue.messages:
-            fields, targets = entry.fields, [one.value for _, one in entry.targets]
-            context = fields["msgctxt"].value if "msgctxt" in fields else ""
-            for name, target in (("msgid", targets[0]), ("msgid_plural", targets[-1])):
-                if name in fields and (name == "msgid" or len(targets) > 1):
-                    details = {"id": f"{context}\x04{fields[name].value}" if context else fields[name].value}
-                    details["line"] = str(catalogue.source.line(fields[name].start))
-                    yield Unit(fields[name].value, target, "fuzzy" in entry.flags, details)
+    def units(entry: Entry) -> Iterator[Unit]:
+        fields, targets, context = entry.fields, [one.value for _, one in entry.targets], entry.context
+
+        def unit(name: str, target: str, form: int | None = None) -> Unit:
+            details = {"id": f"{context}\x04{fields[name].value}" if context else fields[name].value}
+            details["line"] = str(catalogue.source.line(fields[name].start))
+            return Unit(fields[name].value, target, "fuzzy" in entry.flags, details, Context(context, form))
+
+        if "msgid_plural" not in fields:
+            yield unit("msgid", targets[0])
+            return
+        names = forms if len(forms) == len(targets) else ["msgid", *["msgid_plural"] * (len(targets) - 1)]
+        yield unit("msgid", targets[names.index("msgid") if "msgid" in names else 0])
+        is_other_text = fields["msgid_plural"].value != fields["msgid"].value
+        if len(targets) > 1 and (is_other_text or not request.is_for_memory):
+            yield unit("msgid_plural", targets[-1])
+        if request.is_for_memory:
+            yield from (unit(name, targets[form], form) for form, name in enumerate(names))
 
     languages = catalogue.settings.get("X-Source-Language"), catalogue.settings.get("Language")
-    return rows_of_units(units(), languages, path, request)
+    return rows_of_units(chain.from_iterable(map(units, catalogue.messages)), languages, path, request)
 
 
 def _entries(source: Source) -> Iterator[Entry]:

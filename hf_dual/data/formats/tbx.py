@@ -9,6 +9,8 @@ from hf_dual.data.request import Request, Row, WideRow
 from hf_dual.data.whole import Source, declared_encoding, read_whole
 
 _REJECTED = ("deprecated", "superseded", "notrecommended", "obsolete", "forbidden")
+# A status is an element of one of these names in the DCT style, and has one as its type in the DCA style.
+_STATUSES = ("administrativestatus", "normativeauthorization", "usagestatus", "status", "termstatus")
 
 
 def read_tbx(path: Path, request: Request) -> Iterator[Row]:
@@ -39,12 +41,24 @@ def read_tbx(path: Path, request: Request) -> Iterator[Row]:
         raise request.lacking(path, " with ".join(request.languages), sorted(present), "languages")
 
 
+def _is_status(element: Element) -> bool:
+    names = element.name.lower(), element.attributes.get("type", "").lower()
+    is_listed_value = element.name == "termNote" and element.text.strip().endswith("-admn-sts")
+    return is_listed_value or any(name in _STATUSES for name in names)
+
+
 def _terms(section: Element) -> list[tuple[int, str]]:
     """In order, each after its rank: 0 if it is preferred, 2 if it must not be used, and otherwise 1."""
     ranked = []
     for group in section.children:
-        notes = "".join(one.text for one in group.walk() if one.name in ("termNote", "usageStatus")).lower()
-        rank = 2 if any(word in notes for word in _REJECTED) else 0 if "preferred" in notes else 1
+        notes = "".join(filter(str.isalpha, "".join(one.text for one in group.walk() if _is_status(one)))).lower()
+        rank = (
+            2
+            if any(word in notes for word in _REJECTED)
+            else 0
+            if "preferred" in notes and "nonpreferred" not in notes
+            else 1
+        )
         ranked += [
             (rank, " ".join(one.text.split())) for one in group.walk() if one.name == "term" and one.text.strip()
         ]

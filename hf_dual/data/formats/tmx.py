@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from hf_dual.data.formats.xml import Record
 from hf_dual.data.languages import match_languages
-from hf_dual.data.request import Request, Row, WideRow, beside
+from hf_dual.data.request import NO_CONTEXT, Request, Row, WideRow, beside
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -34,17 +34,19 @@ def read_tmx(units: Iterable[Record], path: Path, request: Request) -> Iterator[
 
     @cache
     def labels(*languages: str) -> list[str]:
-        matches = match_languages(wanted, languages, f"{path}, line {line}")
+        matches = match_languages(wanted, languages, f"{path}, line {line}", prefers_usual=request.is_for_memory)
         present.update(language.lower() for language in languages)
         found.update(language for language, index in zip(wanted, matches, strict=True) if index is not None)
         return ["" if index is None else languages[index] for index in matches]
 
     for line, unit, _ in units:
         variants = _variants(unit, f"{path}, line {line}")
-        chosen = [variants.get(label) or [""] for label in labels(*variants)]
+        own = labels(*variants)
+        chosen = [variants.get(label) or [""] for label in own]
         unused += sum(len(texts) - 1 for texts in chosen)
         row = tuple(texts[0] for texts in chosen)
-        yield WideRow.of(row, _details(unit)) if request.keeps_columns else row
+        further = {"languages": own, "context": NO_CONTEXT} if request.is_for_memory else {}
+        yield WideRow.of(row, _details(unit) | further) if request.keeps_columns else row
     for language in wanted:
         if present and language not in found:
             raise request.lacking(path, language, sorted(present), "languages")

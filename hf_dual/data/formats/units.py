@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hf_dual.data.languages import closeness
-from hf_dual.data.request import Request, Row, WideRow
+from hf_dual.data.request import NO_CONTEXT, Context, Request, Row, WideRow
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -16,6 +16,7 @@ class Unit(NamedTuple):
     target: str
     is_draft: bool  # whether its target awaits review, as a machine's does
     details: dict[str, str]
+    context: Context = NO_CONTEXT
 
 
 def rows_of_units(
@@ -24,9 +25,12 @@ def rows_of_units(
     """`stated` are the languages that the file gives for its sources and its targets."""
     sides, left_out = _sides(stated, where, request), 0
     for unit in units:
-        row = tuple(" ".join((unit.target if side else unit.source).split()) for side in sides)
+        texts = (unit.target if side else unit.source for side in sides)
+        row = tuple(text.strip() if request.is_for_memory else " ".join(text.split()) for text in texts)
         if 1 in sides and (not unit.target.strip() or (unit.is_draft and not request.is_for_review)):
             left_out += 1
+        elif request.is_for_memory:
+            yield WideRow.of(row, {"context": unit.context})
         else:
             yield WideRow.of(row, unit.details) if request.keeps_columns else row
     if left_out:

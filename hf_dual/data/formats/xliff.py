@@ -14,15 +14,42 @@ from hf_dual.data.whole import Source, declared_encoding, read_whole
 ELEMENTS = {"g", "pc", "mrk"}  # the inline codes that enclose text
 DRAFT = "hf-dual:needs-review"  # XLIFF 2 has no such state of its own
 _UNTRANSLATED = ("new", "needs-translation", "initial")
+# The statuses of Trados and of memoQ that say that a person has confirmed a segment.
+_CONFIRMED = (
+    "Translated",
+    "ApprovedTranslation",
+    "ApprovedSignOff",
+    "ManuallyConfirmed",
+    "Reviewer1Confirmed",
+    "Proofread",
+)
 
 
 class Segment(NamedTuple):
     holder: Element  # a <trans-unit>, or in version 2 a <segment>
     unit: Element
     head: Element  # that states the languages: a <file>, or in version 2 the root
-    source: Element
-    target: Element | None
-    is_locked: bool  # by translate="no"
+    source: Element  # in a <seg-source>, one <mrk mtype="seg">
+    target: Element | None  # likewise
+    is_excluded: bool  # by translate="no"
+    definition: Element | None = None  # the <sdl:seg> in which Trados has its status
+
+    @property
+    def is_marked(self) -> bool:
+        return self.source.name == "mrk"
+
+    @property
+    def is_locked(self) -> bool:
+        in_trados = self.definition and self.definition.attributes.get("locked") == "true"
+        return self.is_excluded or bool(in_trados) or self.unit.attributes.get("mq:locked") == "locked"
+
+    @property
+    def is_draft(self) -> bool:
+        if self.definition:
+            return self.definition.attributes.get("conf") not in _CONFIRMED
+        if status := self.unit.attributes.get("mq:status"):
+            return status not in _CONFIRMED
+        return self.state in (DRAFT, *_UNTRANSLATED) or self.state.startswith("needs-")
 
     @property
     def is_version_1(self) -> bool:
@@ -35,7 +62,7 @@ class Segment(NamedTuple):
 
     @property
     def state(self) -> str:
-        marked = self.target if self.is_version_1 else self.holder
+        marked = self.holder.child("target") if self.is_version_1 else self.holder
         attributes = marked.attributes if marked else {}
         is_draft = attributes.get("subState") == DRAFT and attributes.get("state") == "translated"
         return DRAFT if is_draft else attributes.get("state", "")
@@ -67,9 +94,29 @@ def open_xliff(data: bytes, name: object, encoding: str | None) -> tuple[Source,
         for holder in holders:
             if not (own := holder.child("seg-source") or holder.child("source")):
                 raise source.error(holder.start, f"this <{holder.name}> has no <source>. Repair or export it again.")
-            yield Segment(holder, element, head, own, holder.child("target"), is_locked)
+            whole = Segment(holder, element, head, own, holder.child("target"), is_locked)
+            yield from _marked_segments(whole) if own.name == "seg-source" else [whole]
 
     return source, list(segments(root, root, False))
+
+
+def marks_in(element: Element | None) -> dict[str, Element]:
+    """The segments of a <seg-source> or of its <target>, by their ids."""
+    found = (one for one in (element.walk() if element else ()) if one.attributes.get("mtype") == "seg")
+    return {one.attributes.get("mid", str(number)): one for number, one in enumerate(found)}
+
+
+def _marked_segments(whole: Segment) -> list[Segment]:
+    """A target that has text but no marks is the translation of the whole unit."""
+    sources, targets = marks_in(whole.source), marks_in(whole.target)
+    if not sources or (whole.target and whole.target.text.strip() and not targets):
+        return [whole]
+    listed = whole.unit.child("seg-defs")
+    definitions = {one.attributes.get("id"): one for one in (listed.children if listed else ())}
+    return [
+        whole._replace(source=own, target=targets.get(id_), definition=definitions.get(id_.replace("_x0020_", " ")))
+        for id_, own in sources.items()
+    ]
 
 
 def read_xliff(path: Path, request: Request) -> Iterator[Row]:
@@ -79,13 +126,14 @@ def read_xliff(path: Path, request: Request) -> Iterator[Row]:
         details = {"id": segment.unit.attributes.get("id", "")}
         if not segment.is_version_1 and "id" in segment.holder.attributes:
             details["segment"] = segment.holder.attributes["id"]
+        if segment.is_marked:
+            details["segment"] = segment.source.attributes.get("mid", "")
         target = _text(segment.target, request.is_for_review) if segment.target and segment.is_translated else ""
-        is_draft = segment.state == DRAFT or segment.state.startswith("needs-")
-        return Unit(_text(segment.source, request.is_for_review), target, is_draft, details)
+        return Unit(_text(segment.source, request.is_for_review), target, segment.is_draft, details)
 
     _, segments = open_xliff(read_whole(path), path, request.settings.encoding)
     for languages, some in groupby(segments, lambda segment: segment.languages):
-        yield from rows_of_units((unit(one) for one in some if not one.is_locked), languages, path, request)
+        yield from rows_of_units((unit(one) for one in some if not one.is_excluded), languages, path, request)
 
 
 def _text(element: Element, with_codes: bool) -> str:

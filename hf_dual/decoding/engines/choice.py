@@ -11,7 +11,6 @@ from hf_dual.flags.commands import COMPUTE_TYPES, ENGINES
 class EngineChoice:
     engine: str = "auto"
     compute_type: str = "float32"
-    caches: bool = True  # a conversion, on disk
     batch_size: int | None = None  # most sentences in one batch; token budgets apply besides
 
     def __post_init__(self) -> None:
@@ -28,7 +27,7 @@ class EngineChoice:
         from hf_dual.decoding.engines.opening import open_engine  # which an export does without
 
         is_demanded = self.engine == "ctranslate2" or self.compute_type != "float32"
-        return open_engine(direction, self.compute_type, self.caches, is_demanded) or direction
+        return open_engine(direction, self.compute_type, is_demanded) or direction
 
 
 AUTO = EngineChoice()

@@ -1,7 +1,6 @@
-"""Models in CTranslate2's format: converted once, and cached under a hash of their weights."""
+"""Models in CTranslate2's format: converted once, and kept in their pair's folder under a hash of their weights."""
 
 import copy
-import os
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -14,7 +13,6 @@ import ctranslate2
 import numpy as np
 import torch
 from ctranslate2.converters import transformers as converters
-from huggingface_hub import cached_assets_path
 from transformers import PreTrainedModel
 
 from hf_dual.errors import InputError, first_line
@@ -24,7 +22,6 @@ from hf_dual.models.direction import Direction
 from hf_dual.models.examples import Example
 from hf_dual.saving.layout import fingerprint
 
-_CACHED_MODELS, _CACHED_BYTES = 16, 8 * 2**30
 _EXAMPLE_TOKENS, _TOLERANCE = 48, 0.01  # on each side; and the nats by which a conversion may differ on one of them
 # By model, and then by the decoder's first token, which is part of a conversion.
 _LOADED: WeakKeyDictionary[PreTrainedModel, dict[tuple[int, ...], tuple[Any, Any]]] = WeakKeyDictionary()
@@ -36,7 +33,7 @@ def loader_of(model: PreTrainedModel) -> Any:
     return loader if loader and loader.architecture_name == type(model).__name__ else None
 
 
-def converted(direction: Direction, compute_type: str, caches: bool) -> Any:
+def converted(direction: Direction, compute_type: str) -> Any:
     """A `Translator` or a `Generator` of the direction as it is now, on its device, or else the `InputError` why not.
 
     Either lives as long as the model.
@@ -49,7 +46,7 @@ def converted(direction: Direction, compute_type: str, caches: bool) -> Any:
     known, start = _LOADED.setdefault(direction.model, {}), tuple(direction.prompt[:1])
     if start not in known or known[start][0] != (key, options):
         try:
-            loaded = _load(direction, key, options) if caches else _convert_once(direction, options)
+            loaded = _load(direction, key, options)
         except InputError as error:
             loaded = InputError(str(error))  # without the traceback, which would keep the model alive
         known[start] = (key, options), loaded
@@ -74,36 +71,30 @@ def _fingerprint(direction: Direction, compute_type: str) -> str:
 
 
 def _load(direction: Direction, key: str, options: dict[str, Any]) -> Any:
-    """From the cache, where it is put first if it is missing or damaged. With no usable cache, converted anew."""
-    try:
-        cache = cached_assets_path("hf_dual", "ctranslate2")
-        if (cache / key).exists():
-            with suppress(RuntimeError):
-                os.utime(cache / key)
-                return load_folder(cache / key, **options)
-            shutil.rmtree(cache / key)
-        with tempfile.TemporaryDirectory(dir=cache.parent, ignore_cleanup_errors=True) as scratch:
-            loaded = _convert(direction, Path(scratch, key), options)
-            with suppress(OSError):  # another process was quicker
-                Path(scratch, key).rename(cache / key)
-                _trim(cache)
-            return loaded
-    except OSError:
-        return _convert_once(direction, options)
+    """From its `conversions`, where it is put first if it is missing or damaged. Without those, converted anew.
 
-
-def _convert_once(direction: Direction, options: dict[str, Any]) -> Any:
+    A conversion holds the weights, so it must go when the pair does, and is kept nowhere else.
+    """
+    if direction.conversions is not None:
+        with suppress(OSError):  # somebody else's folder
+            return _cached(
+                direction, direction.conversions / f"{direction.label}-{options['compute_type']}", key, options
+            )
     with tempfile.TemporaryDirectory() as scratch:
         return _convert(direction, Path(scratch, "model"), options)
 
 
-def _trim(cache: Path) -> None:
-    """The two newest always stay, since they may be one pair."""
-    total = 0
-    for number, folder in enumerate(sorted(cache.iterdir(), key=lambda path: -path.stat().st_mtime)):
-        total += sum(path.stat().st_size for path in folder.iterdir())
-        if number >= _CACHED_MODELS or (number >= 2 and total > _CACHED_BYTES):
-            shutil.rmtree(folder, ignore_errors=True)
+def _cached(direction: Direction, cache: Path, key: str, options: dict[str, Any]) -> Any:
+    if (cache / key).exists():
+        with suppress(RuntimeError):
+            return load_folder(cache / key, **options)
+    shutil.rmtree(cache, ignore_errors=True)
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache.parent, ignore_cleanup_errors=True) as scratch:
+        loaded = _convert(direction, Path(scratch, key), options)
+        with suppress(OSError):  # another process was quicker
+            Path(scratch, key).rename(cache / key)
+        return loaded
 
 
 def _convert(direction: Direction, folder: Path, options: dict[str, Any]) -> Any:

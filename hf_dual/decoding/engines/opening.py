@@ -20,7 +20,7 @@ _STOCK_MODULES = ("torch.nn.", "transformers.")
 _MOST_PARAMETERS = 2 * 10**9  # unless it is demanded, since a conversion holds a second copy of the weights
 
 
-def open_engine(direction: Direction, compute_type: str, caches: bool, is_demanded: bool) -> Any:
+def open_engine(direction: Direction, compute_type: str, is_demanded: bool) -> Any:
     """None if CTranslate2 cannot run the direction, unless it `is_demanded`.
 
     Otherwise it is for a CPU alone, since its GPU build may need other CUDA libraries than torch's.
@@ -36,7 +36,7 @@ def open_engine(direction: Direction, compute_type: str, caches: bool, is_demand
 
     @cache
     def model() -> Any:
-        result = converted(direction, compute_type, caches)
+        result = converted(direction, compute_type)
         if isinstance(result, InputError) and is_demanded:
             raise result
         return None if isinstance(result, InputError) else result

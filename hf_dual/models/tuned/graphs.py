@@ -19,7 +19,7 @@ class Replay:
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
-        self.weights = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
+        self.weights = [weight for weight in module.parameters() if weight.requires_grad]
         self.inputs: list[Tensor] = []
         self.unfinished: Callable[[], Any] = lambda: None  # the forward pass whose activations the graphs hold
 
@@ -30,20 +30,31 @@ class Replay:
             self._record([tensor.clone() for tensor in inputs])
         for own, given in zip(self.inputs, inputs, strict=True):
             own.copy_(given)
-        return _Replayed.apply(self, *self.weights.values())
+        return _Replayed.apply(self, *self.weights)
 
     def _record(self, inputs: list[Tensor]) -> None:
         # Aliases, since autograd may have bound the weights themselves to a stream that cannot be recorded.
-        aliases: dict[str, Tensor] = {name: nn.Parameter(weight.detach()) for name, weight in self.weights.items()}
+        aliases = {weight: nn.Parameter(weight.detach()) for weight in self.weights}
+        # Under one name for each module, since `functional_call` does not restore a module that it meets twice.
+        named: dict[str, Tensor] = {
+            name: aliases[weight]
+            for prefix, part in self.module.named_modules()
+            for name, weight in part.named_parameters(prefix, recurse=False)
+            if weight in aliases
+        }
         precision = torch.get_autocast_dtype("cuda"), torch.is_autocast_enabled("cuda")
 
         def forward() -> Tensor:
             with torch.autocast("cuda", *precision, cache_enabled=False):
-                return torch.func.functional_call(self.module, aliases, tuple(inputs))
+                return torch.func.functional_call(self.module, named, tuple(inputs), tie_weights=False)
 
         def backward(output: Tensor, gradient: Tensor) -> Tensor:
             with torch.autocast("cuda", enabled=False):
-                return torch.cat([one.flatten() for one in torch.autograd.grad(output, [*aliases.values()], gradient)])
+                gradients = torch.autograd.grad(output, [*aliases.values()], gradient, allow_unused=True)
+            # An untied Marian never uses its `shared` embeddings, which must get no gradient.
+            used = {weight: own for weight, own in zip(aliases, gradients, strict=True) if own is not None}
+            self.weights = list(used)
+            return torch.cat([own.flatten() for own in used.values()])
 
         stream, random_state = torch.cuda.Stream(), torch.cuda.get_rng_state()
         stream.wait_stream(torch.cuda.current_stream())
@@ -77,6 +88,6 @@ class _Replayed(torch.autograd.Function):
         replay.unfinished = lambda: None
         replay.of_output.copy_(gradient)
         replay.backward.replay()
-        weights = replay.weights.values()
+        weights = replay.weights
         parts = replay.of_weights.clone().split([weight.numel() for weight in weights])
         return None, *(part.view_as(weight) for part, weight in zip(parts, weights, strict=True))

@@ -80,7 +80,7 @@ class PackedStep:
         for own, batch in zip(tokens, given.values(), strict=True):
             sources = batch["input_ids"].where(batch["attention_mask"].bool(), IGNORED)
             for part, ids in zip(own, (sources, batch["decoder_input_ids"], batch["labels"]), strict=True):
-                part.put_(places[: len(ids), : ids.shape[1]], ids)
+                part.index_copy_(0, places[: len(ids), : ids.shape[1]].flatten(), ids.flatten())
         run = self._function(list(given), width, output_attention, device)
         values = run(tokens.unflatten(2, (rows, width)), torch.full((), slot, device=device))
         return {

@@ -26,8 +26,11 @@ def encode(tokenizer: TokenizersBackend, texts: list[str], special: bool, by_wor
 
 
 def works_by_word(backend: Tokenizer) -> bool:
-    """Whether `backend` is built like ours, where a sentence's ids are those of its words, and then EOS."""
-    ours, theirs = json.loads(untrained_tokenizer().to_str()), json.loads(backend.to_str())
+    """Whether `backend` is built like ours, where a sentence's ids are those of its words, and then EOS.
+
+    How many digits a token may have makes no difference to that.
+    """
+    ours, theirs = (json.loads(one.to_str().replace("{N}+", "{N}{1,3}")) for one in (untrained_tokenizer(), backend))
     backend.no_padding()
     return (
         all(ours[part] == theirs[part] for part in ("normalizer", "pre_tokenizer"))

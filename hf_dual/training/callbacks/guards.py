@@ -52,7 +52,7 @@ class FiniteGuard:
         step, tensors = next((s, ts) for s, ts, judged in waiting if not all(t.isfinite().all() for t in judged))
         cause = next(f"{name} is {t[~t.isfinite()][0].item()}" for name, t in tensors.items() if not t.isfinite().all())
         *_, checkpoint = None, *checkpoints_in(args.output_dir)
-        remedy = "fp16 may overflow, so try bf16. Or else lower" if args.fp16 else "Lower"
+        remedy = "fp16 may overflow, so try bf16. Or else lower" if args.is_fp16 else "Lower"
         raise NonFiniteLossError(
             f"{args.run_name or 'Training'} stopped after {step} steps because the loss or its gradient is not finite: "
             f"{cause}. {remedy} the learning rate ({args.learning_rate:g}) or λ, or check the model that gave it. "

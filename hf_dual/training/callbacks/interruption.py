@@ -48,10 +48,15 @@ class Interruption:
         if self.received:  # after the last step
             self.stop()
 
-    def check(self) -> None:
-        """Between two steps: if any process has had a signal, all abandon the training."""
-        if any(on_every_process(lambda: self.received)):
+    def check(self, wants_save: bool = False) -> bool:
+        """Between two steps: if any process has had a signal, all abandon the training.
+
+        Gives whether any of them `wants_save`, since their clocks differ and they must act together.
+        """
+        signals, wishes = zip(*on_every_process(lambda: (self.received, wants_save)), strict=True)
+        if any(signals):
             raise AbandonedError
+        return any(wishes)
 
     def stop(self, checkpoint: Path | None = None) -> NoReturn:
         """End the program as the signal would have. With a `checkpoint`, every process must call this."""

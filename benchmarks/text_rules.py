@@ -1,0 +1,77 @@
+"""Whether the rules of `translate` do harm in some script: its scores beside the bare decoder's, in both directions.
+
+python benchmarks/text_rules.py FOLDER/news --languages th zh ar hi ka ko bo --output_dir runs/scripts
+
+The corpus is line-aligned text in English and in each language, such as NTREX. Of every seven lines, one validates and
+one tests. Each pair trains for a few steps only, so its phrase table does the translating. The exit status is 1 if
+`translate` scores lower than the bare decoder anywhere.
+"""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from hf_dual import DualModel, stages
+from hf_dual.data.corpus import open_corpus
+from hf_dual.data.loading import evaluation_pairs
+from hf_dual.data.request import Pair, Request
+from hf_dual.decoding.engines.choice import AUTO
+from hf_dual.decoding.rules import TABLE_ALONE
+from hf_dual.evaluation.measures import Measure
+from hf_dual.evaluation.metrics import score_translations
+from hf_dual.evaluation.rule_check import Trial, check_rules
+from hf_dual.evaluation.systems import by_direction
+from hf_dual.reporting.table import aligned
+from hf_dual.runtime.console import command
+from hf_dual.stages.words import add_phrase_tables
+
+_PARTS = 7
+_FEW_STEPS = {"lm_steps": 30, "warm_start_steps": 0, "max_steps": 30, "num_beams": 2, "eval_strategy": "no"}
+
+
+def table_pair(train: list[Pair], validation: list[Pair], language: str, folder: Path) -> DualModel:
+    """It is kept in `folder`, so that a second run only checks the rules again."""
+    if not (folder / "pair").exists():
+        text = {"train": train, "validation": validation, "source_lang": "en", "target_lang": language}
+        run = stages.start(**text, **_FEW_STEPS, output_dir=folder / "run", disable_tqdm=True)  # type: ignore[arg-type]
+        with contextlib.redirect_stdout(sys.stderr):
+            pair = stages.train_dual(run, stages.with_language_models(run, stages.initial_pair(run)), "dual")
+        add_phrase_tables(run, pair)
+        pair.config.table_weights = {label: TABLE_ALONE.stored() for label in pair.config.directions}
+        pair.save_pretrained(folder / "pair")
+    pair = DualModel.from_pretrained(folder / "pair")
+    check_rules(pair, validation, AUTO, Measure("bleu"))
+    return pair
+
+
+@command
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", metavar="DATA")
+    parser.add_argument("--languages", nargs="+", required=True)
+    parser.add_argument("--output_dir", type=Path, required=True)
+    flags = parser.parse_args(argv)
+
+    table, loses = [["BLEU and chrF", "bare decoder", "translate", "with every rule", "rules that are off"]], False
+    for language in flags.languages:
+        rows = evaluation_pairs(open_corpus(flags.data, Request(("en", language))))
+        train = [row for number, row in enumerate(rows) if number % _PARTS > 1]
+        pair = table_pair(train, rows[::_PARTS], language, flags.output_dir / language)
+        for direction, sources, references in by_direction(pair, rows[1::_PARTS]):
+            trial, off = (
+                Trial(pair, direction.target_lang, sources, AUTO),
+                pair.config.rules_off.get(direction.label, []),
+            )
+            outputs = trial.bare(), trial.translated(off), trial.translated([])
+            scores = [score_translations(texts, references, direction.target_lang) for texts in outputs]
+            table.append([direction.label, *(f"{one.bleu:.2f}, {one.chrf:.2f}" for one in scores), ", ".join(off)])
+            print(*table[-1], sep=" | ", file=sys.stderr, flush=True)
+            loses |= round(scores[1].bleu, 2) < round(scores[0].bleu, 2)
+    print(aligned(table))
+    raise SystemExit(int(loses))
+
+
+if __name__ == "__main__":
+    main()
