@@ -30,7 +30,7 @@ def push(pair_folder):
     results = {"no token": hf_dual(*recipe, "refused")}
     Path("mine").mkdir()
     Path("mine/corpus.txt").write_text("private text")
-    results["recipe"] = hf_dual(*recipe, "mine", "--hub_token", TOKEN, "--hub_private_repo")
+    results["recipe"] = hf_dual(*recipe, "mine", "--hub_token", TOKEN)
 
     os.environ["HF_TOKEN"] = TOKEN
     results["outage"] = hf_dual(*recipe, "flaky")
@@ -39,14 +39,15 @@ def push(pair_folder):
     base, config = llm(Path("llm")), LoraConfig(r=2, init_lora_weights=False)
     adapted = DualModel.from_model(base, source_lang="en", target_lang="de", peft_config=config)
     train(adapted, "adapted", save_strategy="steps")
-    results["adapters"] = hf_dual("push", "adapted/checkpoint-1", "tester/adapted")
+    results["adapters"] = hf_dual("push", "adapted/checkpoint-1", "tester/adapted", "--public")
 
     pair = DualModel.from_pretrained(pair_folder)
-    results["first commit"] = pair.push_to_hub("tester/pair").oid
-    new_pair().with_language_models([]).push_to_hub("tester/pair")
-    DualModel.from_pretrained("mine").push_to_hub("pair", revision="tuned")
+    results["first commit"] = pair.push_to_hub("tester/pair", private=False).oid
+    new_pair().with_language_models([]).push_to_hub("tester/pair", private=False)
+    DualModel.from_pretrained("mine").push_to_hub("pair", revision="tuned", private=False)
+    results["private"] = error_of(pair.push_to_hub, "tester/mine", private=False)
     results["forbidden"] = error_of(pair.push_to_hub, "tester/forbidden")
-    results["public"] = error_of(pair.push_to_hub, "tester/pair", private=True)
+    results["public"] = error_of(pair.push_to_hub, "tester/pair")
 
     # The highest loss counts as best, which makes it the first checkpoint and not the last.
     options = {"save_strategy": "steps", "save_steps": 1, "eval_strategy": "steps", "eval_steps": 1, "max_steps": 3}

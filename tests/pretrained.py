@@ -33,6 +33,7 @@ def opus_mt(folder, sources, targets, languages=()):
     torch.manual_seed(0)
     model = transformers.MarianMTModel(transformers.MarianConfig(vocab_size=len(vocab), **ids, **SIZE))
     model.generation_config.bad_words_ids = [[vocab["<pad>"]]]
+    model.model.encoder.layers[0].final_layer_norm.weight.data[0] += 0.01  # as any training moves it
     model.save_pretrained(folder)
     return folder
 

@@ -15,14 +15,14 @@ from hf_dual.models.texts import TextDirection
 
 # The places for a cut, from the best kind to the worst: after a sentence, a clause, a comma, a word and a letter.
 _CUTS = [
-    regex.compile(r"(?<=[.!?؟।]) +|(?<=[。！？])"),
+    regex.compile(r"(?<=[.!?؟।])(?<!(?:\b\p{Lu}\p{L}?|\b\p{L}|Mrs|\d)\.) +(?!\p{Ll})|(?<=[。！？])(?=\w)"),
     regex.compile(r"(?<=[;؛:]| [–—]) +|(?<=[；：])"),
     regex.compile(r"(?<=[,،།]) +|(?<=[，、])"),
     regex.compile(r"\s+"),
     regex.compile(r"(?<=\D)(?=\p{L})"),
 ]
 _AT_MARKS = 3  # of those kinds
-_LEAST_WORDS = 4  # on either side of a cut at a mark
+_LEAST_WORDS = 4  # on either side of a cut at a mark within a sentence
 _TOKENS_PER_WORD = 8  # beyond this a text is long for its lack of spaces, and is measured in tokens
 _LAST_STOP = regex.compile(r"[.。।]$")
 _LAST_MARK = regex.compile(r"\p{P}$")
@@ -45,8 +45,8 @@ def segments_of(direction: TextDirection, conventions: Conventions, text: str, t
         piece = pending.pop()
         fits = _fits(direction, conventions, piece, len(direction.encode_sources([piece])[0]))
         # Once an input is cut, pieces of the usual length are better than ones that only just fit.
-        cuts = [] if fits and count_words(piece) <= conventions.usual_words else _CUTS[: _AT_MARKS if fits else None]
-        if halves := _halves(piece, cuts):
+        kinds = len(_CUTS) if not fits else _AT_MARKS if count_words(piece) > conventions.usual_words else 1
+        if halves := _halves(piece, _CUTS[:kinds]):
             pending += reversed(halves)
         else:
             segments.append(piece)
@@ -74,7 +74,7 @@ def _halves(text: str, cuts: list[regex.Pattern[str]]) -> tuple[str, str] | None
         places = [found.span() for found in cut.finditer(text) if found.start() > 0 and found.end() < len(text)]
         if places:
             start, end = min(places, key=lambda place: abs(2 * place[0] - len(text)))
-            if kind >= _AT_MARKS or min(count_words(text[:start]), count_words(text[end:])) >= _LEAST_WORDS:
+            if not 0 < kind < _AT_MARKS or min(count_words(text[:start]), count_words(text[end:])) >= _LEAST_WORDS:
                 return text[:start], text[end:]
     return (text[: len(text) // 2], text[len(text) // 2 :]) if len(cuts) > _AT_MARKS and len(text) > 1 else None
 

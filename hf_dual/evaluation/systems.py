@@ -136,11 +136,11 @@ def evaluate_pair(
         title = name
         for part, weights, is_used in (
             (LEXICON, hinted, any(hinted.values())),
-            (DUAL_INFERENCE + (f", α {rule['alpha']:g}" if len(rules) > 1 else ""), shipped, any(shipped.values())),
+            (DUAL_INFERENCE, shipped, any(shipped.values())),
             (PHRASE_TABLE, local, local != shipped),
         ):
             if is_used:
-                title = f"{title} + {part}"
+                title = f"{title} + {part}" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")
                 rows[title], added[title] = weights, part
 
     options = {"num_beams": num_beams, "engine": engine.engine, "compute_type": engine.compute_type}

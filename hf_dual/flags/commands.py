@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from hf_dual import __version__
 from hf_dual.data.request import ReaderSettings
-from hf_dual.flags.parser import Once
+from hf_dual.flags.parser import Once, truth
 from hf_dual.flags.training import METRICS_HELP
 
 ENGINES, COMPUTE_TYPES = ("auto", "transformers", "ctranslate2"), ("float32", "int8")
@@ -147,8 +147,8 @@ def push(parser: ArgumentParser) -> None:
         "--private", action="store_true", help="The default: the repository is made private, or must be."
     )
     either.add_argument("--public", action="store_true", help="Let anyone download the pair, and read its words.")
-    about = "Upload the phrase table, which quotes your training text, even to a public repository."
-    parser.add_argument("--with_phrases", action="store_true", default=None, help=about)
+    about = "Upload the phrase table, which quotes your training text. By default only a private push has it."
+    parser.add_argument("--with_phrases", type=truth, nargs="?", const=True, metavar="BOOL", help=about)
     parser.add_argument("--revision", help="The branch, which is made if it does not exist. By default main.")
 
 

@@ -54,6 +54,13 @@ def adopt_tokenizer(own: PreTrainedTokenizerBase) -> TokenizersBackend:
     return _wrapped(tokenizer, eos, unk, pad)
 
 
+def final_tokens(tokenizer: PreTrainedTokenizerBase) -> set[int]:
+    """Those that BPE has merged no further, so each of them occurs in the text that it has learnt from."""
+    model = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
+    merges = model.get("merges", [])
+    return {model["vocab"].get(token, -1) for token in set(map("".join, merges)).difference(*merges)}
+
+
 def sentence_lengths(tokenizer: PreTrainedTokenizerBase, sentences: Iterable[str]) -> list[int]:
     """In tokens, with EOS."""
     return [len(ids) for ids in tokenizer(list(map(plain, sentences)), verbose=False).input_ids]

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 # With the upper bounds of pyproject.toml.
 PACKAGES = (
-    '"ctranslate2<5" "tokenizers<1" "babel>=2.19" beautifulsoup4 filelock "icu4py<2" jinja2 "markdown-it-py<5" '
+    '"ctranslate2<5" "tokenizers<1" babel beautifulsoup4 filelock "icu4py<2" jinja2 "markdown-it-py<5" '
     'mdit-py-plugins regex "sentencex<2" "simplemma<3" tqdm wrapt xopen'
 )
 SERVER_PACKAGES = "fastapi fastapi-offline python-multipart uvicorn"

@@ -12,7 +12,7 @@ from hf_dual.data.request import Pair
 from hf_dual.data.words import plain, split_words
 from hf_dual.models.config import DualConfig
 from hf_dual.models.pair import DualModel
-from hf_dual.models.tokenizer import MIN_VOCAB_SIZE
+from hf_dual.models.tokenizer import final_tokens
 from hf_dual.phrases.corpus import MOST_PAIRS
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.saving.names import FINGERPRINTS_FILE
@@ -71,8 +71,11 @@ class History:
         if self.lexicon:
             known = self.lexicon.counts.keys()
             return len(known & {word for source, _ in some for word in _words(source)}) < _OLD_TEXT * len(known)
-        tokens = set(chain.from_iterable(chain.from_iterable(pair.xy.encode(some))))
-        return len(tokens) < _OLD_TEXT * (pair.xy.vocab_size - MIN_VOCAB_SIZE)
+        used, learnt = (
+            set(chain.from_iterable(chain.from_iterable(pair.xy.encode(some)))),
+            final_tokens(pair.xy.tokenizer),
+        )
+        return len(used & learnt) < _OLD_TEXT * len(learnt)
 
 
 def _words(sentence: str) -> list[str]:

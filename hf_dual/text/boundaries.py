@@ -21,6 +21,7 @@ _AFTER_A_SENTENCE = regex.compile(r"(?<=(?:^|[\p{Sentence_Terminal}…:])\W{0,20
 
 _LAST_WORDS = regex.compile(r"(?r)(?:(?P<before>\S{1,40}) +)?(?P<last>(?<!\S)\S{1,40}) *")
 _FIRST_WORD = regex.compile(r" *(?P<word>\w+|\S)")
+_QUOTATIVE = regex.compile("이?라고|이?라며|고|며|하고")
 _ABBREVIATION = regex.compile(r"\W*(?:\d+|\p{L}{1,2}|[\w-]+(?:\.\w+)+)\.")
 # These languages write an ordinal number with a full stop. German also gives the noun after it a capital.
 _CAPITALISING = {"de", "gsw", "lb", "nds", "bar"}
@@ -55,7 +56,8 @@ def sentence_starts(text: str, language: str) -> list[int]:
         while end and bare[end - 1] == " ":
             end -= 1
         is_quoted = not closings.isdisjoint(range(end, start))
-        if end and not _goes_on(bare, end, following["word"], code, is_quoted):
+        is_attached = start - 1 in closings and start - 1 == end  # as the verb of speech is in Korean and Japanese
+        if end and not (is_attached or _goes_on(bare, end, following["word"], code, is_quoted)):
             starts.add(min(openings.intersection(range(end, start)), default=start))
     return sorted(starts)
 
@@ -88,7 +90,9 @@ def enclosing_marks(text: str) -> Iterator[tuple[int, int]]:
 
 def _goes_on(text: str, end: int, following: str, language: str, is_quoted: bool) -> bool:
     """Whether the mark before `end` is that of an abbreviation, an ordinal number or a quotation within a sentence."""
-    if following in ",;:" or (is_quoted and following[0].islower()):
+    if following in ",;:" or (is_quoted and (following[0].islower() or _QUOTATIVE.fullmatch(following))):
+        return True
+    if text.endswith(("..", "…"), 0, end) and not following[0].isupper():
         return True
     if not (words := _LAST_WORDS.match(text, max(0, end - 100), end)):
         return False

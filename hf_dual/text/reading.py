@@ -52,8 +52,10 @@ class Reader:
         if Rule.CAPITALS in self.rules_off or self.conventions.is_in_capitals:
             return words, []
         cased = [index for index, word in enumerate(words) if word.lstrip().isalpha() and word.lower() != word.upper()]
+        if 2 * len(cased) <= sum(word.lstrip()[:1].isalpha() for word in words):  # names amid a script without case
+            return words, []
         long = [index for index in cased if len(words[index].lstrip()) >= _LEAST_SHOUTED]
-        is_shouted = bool(long or len(cased) > 1) and self._is_shouted(words, [words[n].lstrip() for n in cased])
+        is_shouted = bool(long or len(cased) > 1) and self._is_shouted([words[n].lstrip() for n in cased])
         is_title = len(long) >= 3 and all(words[index].istitle() for index in long)
         usual, shouted = list(words), set[int]()
         for index in cased:
@@ -81,9 +83,9 @@ class Reader:
         capitals = sorted({letter.upper() for letter in usual_letters(self.direction.target_lang)})
         return [letter for letter in capitals if self._is_unknown(letter) and not self._is_unknown(letter.lower())]
 
-    def _is_shouted(self, words: Words, cased: list[str]) -> bool:
-        """Abbreviations amid a script without case are not, and neither are words that usually have only capitals."""
-        if not all(map(str.isupper, cased)) or 2 * len(cased) <= sum(word.lstrip()[:1].isalpha() for word in words):
+    def _is_shouted(self, cased: list[str]) -> bool:
+        """Not if all its words usually have only capitals, as abbreviations do."""
+        if not all(map(str.isupper, cased)):
             return False
         usual = {word: self._commonest(word, word.lower(), word.capitalize()) for word in cased}
         return any(
@@ -119,9 +121,10 @@ class Reader:
         plainer = _PLAINER.get(character, character)
         if character.isalpha() or character.isdecimal() or unicodedata.category(character).startswith("P"):
             plainer = unicodedata.normalize("NFKC", plainer)
-        if plainer == character or " " in plainer:
+        if plainer == character or " " in plainer or character in self._letters:  # as Thai's ำ is, which NFKC splits
             return character
-        return character if min(self._tokens(character), self._tokens(f" {character}")) <= 1 else plainer
+        ours, theirs = (min(self._tokens(text), self._tokens(f" {text}")) for text in (character, plainer))
+        return plainer if ours > 1 and theirs <= ours else character
 
     def _count_tokens(self, text: str) -> int:
         """That it adds to a sentence."""

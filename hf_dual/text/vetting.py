@@ -19,6 +19,7 @@ _NEVER_TEXT = regex.compile(r"[\p{Cc}\p{Noncharacter_Code_Point}]")
 # Marks that mean something to a template, a parser or a spreadsheet, and hardly anything to a reader.
 # A sign before a digit belongs to the number.
 _SYNTAX = regex.compile(r"\]\]>|-->|\$\(|[<>{}`\\|]|^(?![-+]\d[\d.,]*(?:[\s°%]|$))[=+@#*\s-]+")
+_SIGN_AND_WORD = regex.compile(r"([$@#])(\p{L}+)")
 _STAND_IN = regex.compile(r"\bX\d+\b")
 _FEWEST_WORDS, _LEAST_SHARE = 8, 0.5  # of a source whose translation is judged by its length; and of the usual length
 
@@ -67,7 +68,8 @@ class Vetter:
         source, kept = sentence.text, _NEVER_TEXT.sub(" ", text)
         for start, end, *_ in reversed(_FINDER.find(kept)):
             if kept[start:end] not in source and not any(name in kept[start:end] for name in sentence.stand_ins):
-                kept = f"{kept[:start]} {kept[end:]}"
+                harmless = _SIGN_AND_WORD.fullmatch(kept, start, end)  # it is only a space that is missing
+                kept = f"{kept[:start]} {' '.join(harmless.groups()) if harmless else ''}{kept[end:]}"
         kept = _STAND_IN.sub(lambda name: name[0] if name[0] in source else "", kept)
         kept = _SYNTAX.sub(lambda mark: mark[0] if mark[0].strip() in source + self._own_marks else " ", kept)
         return text if kept == text else regex.sub(r" (?=[.,])", "", " ".join(kept.split()))

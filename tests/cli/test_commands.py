@@ -71,7 +71,10 @@ def test_the_cleaner_keeps_the_true_pairs_in_order_as_data(pair_folder, tmp_path
 
 def test_tune_stores_weights_that_do_not_lose_to_plain_beam_search(pair_folder, trained, data, tmp_path):
     folder = shutil.copytree(pair_folder, tmp_path / "pair")
+    trained.config.inference_weights = {"en-de": {"alpha": 1.0, "length_bonus": -9.0}}  # which any other beats
+    trained.save_pretrained(folder)
     stored = json.loads(succeed("tune", folder, "--data", data))
+    assert json.loads(succeed("tune", folder, "--data", data, "--two_term")) == stored
     tuned = DualModel.from_pretrained(folder)
     assert tuned.config.inference_weights == stored != trained.config.inference_weights
     assert same_weights(tuned, trained)

@@ -87,7 +87,7 @@ def test_any_table_gives_pairs_or_a_message(tmp_path_factory, table):
 
 def shift_line(*argv):
     status, _, notes = hf_dual(*argv)
-    assert status == 0, notes
+    assert status == (argv[0] == "evaluate"), notes
     return (found := re.search(r"about \w+ (\d+), the two sides look shifted", notes)) and int(found[1])
 
 
@@ -101,17 +101,16 @@ def test_a_moved_line_is_named(moved, to, tmp_path, write):
         assert abs(shift_line("data", data, *LANGUAGES) - 101) <= 3
 
 
-def test_a_shift_is_named_in_training_in_evaluation_and_in_a_system(pair_folder, tmp_path, write, caplog):
-    from hf_dual import stages
+def test_a_shift_is_named_in_training_in_evaluation_and_in_a_system(pair_folder, tmp_path, write):
+    from hf_dual import InputError, stages
 
     shifted = write_aligned(tmp_path / "shifted", [*zip(ENGLISH[:90], GERMAN[:30] + GERMAN[31:91], strict=True)])
     evaluate = ["evaluate", pair_folder, "--to", "de", "--num_beams", 1, "--no_dual", "--data"]
     system = ["--system", f"{shifted}.de"]
     assert abs(shift_line(*evaluate, shifted) - 31) <= 3
     assert abs(shift_line(*evaluate, write_aligned(tmp_path / "d", PAIRS[:90]), *system) - 31) <= 3
-    caplog.clear()
-    stages.start(train=shifted, output_dir=tmp_path / "out")
-    assert "look shifted" in caplog.text
+    with pytest.raises(InputError, match="of its 90 rows are shifted"):
+        stages.start(train=shifted, output_dir=tmp_path / "out")
 
 
 def test_noise_and_sorting_are_no_shift(tmp_path):

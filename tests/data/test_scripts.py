@@ -11,7 +11,7 @@ from builders import GERMAN, PAIRS, fail, hf_dual, succeed, write_aligned
 from hf_dual import DualReranker, stages
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.holdout import sentence_key
-from hf_dual.evaluation.metrics import score_translations, warn_of_unsplit_words
+from hf_dual.evaluation.metrics import score_translations
 from hf_dual.models.tokenizer import train_tokenizer
 
 
@@ -47,19 +47,20 @@ def test_training_text_with_combining_accents_is_the_same_text():
     ],
 )
 def test_the_script_chooses_the_tokenizer_of_bleu(tokenizer, codes):
-    hypothesis, reference = "那只小狗在花园里睡觉。a b c d", "这只小狗在花园里跑步。a b c d"
+    hypothesis, reference = "那只小狗在花园里睡觉。a b c d e f g h", "这只小狗在花园里跑步。a b c d e f g h"
     expected = sacrebleu.corpus_bleu([hypothesis], [[reference]], tokenize=tokenizer).score
     for code in codes.split():
         scores = score_translations([hypothesis], [reference], code)
         assert f"tok:{tokenizer}|" in scores.bleu_signature and scores.bleu == pytest.approx(expected), code
 
 
-def test_a_code_that_hides_a_script_without_spaces_gets_a_warning(caplog):
-    warn_of_unsplit_words(["这只小狗在花园里跑步。"], "zh")
-    warn_of_unsplit_words(GERMAN, "tgt")
-    assert not caplog.text
-    warn_of_unsplit_words(["这只小狗在花园里跑步。"], "tgt")
-    assert "far too low" in caplog.text
+def test_a_code_that_hides_a_script_without_spaces_is_scored_by_characters():
+    hidden, named = (
+        score_translations(["这只小狗在花园里睡觉。"], ["这只小狗在花园里跑步。"], code) for code in ("tgt", "ja")
+    )
+    assert (
+        hidden == named and hidden.bleu > 50 and "tok:13a" in score_translations(GERMAN, GERMAN, "tgt").bleu_signature
+    )
 
 
 @pytest.mark.parametrize("word", ["བཀྲ་ཤིས་", "မင်္ဂလာ", "សួស្ដី\u200b", "สวัสดี", "ありが", "你好", "ሰላም፡"])

@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import ctranslate2
 import peft
@@ -69,26 +70,30 @@ def test_int8_has_the_seven_bit_weights_of_an_export(pair_folder, trained, tmp_p
     assert found == pytest.approx(ExportedPair(tmp_path).xy.score(PAIRS[:20]), abs=0.01)
 
 
-def test_a_conversion_is_cached_and_renewed_when_the_weights_change(pair_folder, trained, conversions):
-    for pair in (trained, trained, DualModel.from_pretrained(pair_folder)):
-        assert_equal_scores(pair)
+def test_a_conversion_is_renewed_when_the_weights_change(trained, conversions):
+    for _ in range(2):
+        assert_equal_scores(trained)
     assert len(conversions) == 2
     trained.forward_model.model.encoder.layers[0].fc1.weight.data[0] += 1
     assert_equal_scores(trained)
     assert len(conversions) == 3
 
 
-def test_a_damaged_full_or_unwritable_cache_does_no_harm(pair_folder, conversions, monkeypatch):
-    assert_equal_scores(DualModel.from_pretrained(pair_folder))
-    cache = cached_assets_path("hf_dual", "ctranslate2")
-    for model in cache.glob("*/model.bin"):
+def test_a_commands_conversion_is_kept_in_its_pair_alone(pair_folder, conversions, data, tmp_path):
+    folder = shutil.copytree(pair_folder, tmp_path / "pair", ignore=shutil.ignore_patterns("_ctranslate2"))
+    cache, scores = folder / "_ctranslate2", succeed("score", folder, "--data", data)
+    assert succeed("score", folder, "--data", data) == scores and len(conversions) == 2
+    assert not list(Path(os.environ["HF_HOME"]).rglob("model.bin"))
+    for model in cache.glob("*/*/model.bin"):
         os.truncate(model, 1000)
-    assert_equal_scores(DualModel.from_pretrained(pair_folder))
-    monkeypatch.setattr(conversion, "_CACHED_MODELS", 3)
-    assert_equal_scores(new_pair())
-    assert len(conversions) == 6 and len(os.listdir(cache)) == 3
-    monkeypatch.setattr(conversion, "cached_assets_path", lambda *names: os.mkdir(pair_folder / "config.json/cache"))
-    assert_equal_scores(DualModel.from_pretrained(pair_folder))
+    assert succeed("score", folder, "--data", data) == scores and len(conversions) == 4
+    shutil.rmtree(cache)
+    cache.write_text("no folder can be made here")
+    assert succeed("score", folder, "--data", data) == scores
+    cache.unlink()
+    succeed("score", folder, "--data", data)
+    new_pair().save_pretrained(folder)
+    assert not cache.exists()
 
 
 @pytest.mark.filterwarnings("ignore:Recommended")

@@ -7,7 +7,6 @@ from transformers import pipeline
 
 from hf_dual import DualReranker, InputError
 from hf_dual.decoding.rules import Hypothesis, Weights, choose_weights, dual_score
-from hf_dual.decoding.segments import split_to_fit
 from hf_dual.decoding.translation import translate
 
 SOURCES = {"de": ENGLISH, "en": GERMAN}
@@ -124,18 +123,10 @@ def test_wrong_pipeline_options_are_named(pipe, options, message):
         pipe(["A dog runs."], **options)
 
 
-def test_an_input_beyond_the_models_length_is_translated_in_pieces(pipe, caplog, loops_allowed):
+def test_an_input_beyond_the_models_length_is_translated_in_pieces(pipe, loops_allowed):
     first, long, last = texts(pipe([ENGLISH[0], " ".join(ENGLISH[:90]), ENGLISH[1]], num_beams=1, no_split=True))
     each = texts(pipe(ENGLISH[:90], num_beams=1))
     assert (first, long, last) == (each[0], " ".join(each), each[1])
-    assert "translated in 90 pieces" in caplog.text
-
-
-@pytest.mark.parametrize("text", ["dog " * 700, "x" * 3000, "猫" * 400 + "。犬。"], ids=["words", "letters", "kanji"])
-def test_splitting_loses_nothing_but_white_space(trained, text):
-    pieces = split_to_fit(trained.xy, text)
-    assert "".join("".join(pieces).split()) == "".join(text.split())
-    assert max(map(len, trained.xy.encode_sources(pieces))) <= 65
 
 
 def test_a_model_that_never_ends_is_cut_at_each_sentences_own_limit_and_gives_one_line(trained, engine):

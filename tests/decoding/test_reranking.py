@@ -147,8 +147,9 @@ def test_the_cleaner_drops_copies_and_keeps_names_and_other_columns(pair_folder,
     ]
 
 
-def test_evaluate_sets_other_systems_beside_the_pair_with_any_metrics(pair_folder, data, write, tmp_path):
-    lines = [y.rsplit(" ", 1)[0] for y in GERMAN[:20]]
+def test_evaluate_sets_other_systems_beside_the_pair_with_any_metrics(pair_folder, write, tmp_path):
+    data = write_aligned(tmp_path / "data", PAIRS[:30])
+    lines = [y.rsplit(" ", 1)[0] for y in GERMAN[:30]]
     other, module = write("vendor.txt", "\r\n".join(lines).encode("utf-8-sig")), write("wordy.py", LIKE_COMET)
     command = ["evaluate", pair_folder, "--data", data, "--to", "de", "--system", other]
     metrics = ["--metrics", "chrf++,TER", module]
@@ -156,14 +157,14 @@ def test_evaluate_sets_other_systems_beside_the_pair_with_any_metrics(pair_folde
         "systems"
     ]
     (scores,), (uncertainty,) = given["scores"].values(), given["uncertainty"].values()
-    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(lines, [GERMAN[:20]]).score)
-    assert scores["chrf++"] == pytest.approx(sacrebleu.corpus_chrf(lines, [GERMAN[:20]], word_order=2).score)
-    assert scores["ter"] == pytest.approx(sacrebleu.corpus_ter(lines, [GERMAN[:20]]).score)
-    assert scores["wordy"] == pytest.approx(sum(len(y) / len(x) for x, y in zip(ENGLISH, lines, strict=False)) / 20)
+    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(lines, [GERMAN[:30]]).score)
+    assert scores["chrf++"] == pytest.approx(sacrebleu.corpus_chrf(lines, [GERMAN[:30]], word_order=2).score)
+    assert scores["ter"] == pytest.approx(sacrebleu.corpus_ter(lines, [GERMAN[:30]]).score)
+    assert scores["wordy"] == pytest.approx(sum(len(y) / len(x) for x, y in zip(ENGLISH, lines, strict=False)) / 30)
     assert uncertainty["wordy_ci"] > 0 and all(0 < uncertainty[f"{name}_p"] <= 1 for name in ("ter", "wordy", "bleu"))
     _, reranked, vendor = sorted((tmp_path / "saved").iterdir())
     assert vendor.name == "3-vendor.txt.en-de.txt" and vendor.read_text().splitlines() == lines
-    assert sacrebleu.corpus_bleu(reranked.read_text().splitlines(), [GERMAN[:20]]).score == pytest.approx(
+    assert sacrebleu.corpus_bleu(reranked.read_text().splitlines(), [GERMAN[:30]]).score == pytest.approx(
         dual["scores"]["en-de"]["bleu"]
     )
     table = succeed(*command, *metrics)

@@ -139,11 +139,21 @@ def test_existing_models_and_more_processes_have_the_method_of_new_ones():
         ("--arch gru", {}, "phrases + hints"),
         ("--paper_form --lambda_xy 0 --lambda_yx 0", {}, "plain training"),
         ("--model t5", {"origin": "pretrained"}, "plain training"),
-        ("", {"pairs": 999}, "DSL"),
+        ("", {"pairs": 999}, "phrases + hints"),
+        ("", {"pairs": 20}, "phrases + hints"),
+        ("--paper_form", {"pairs": 999}, "DSL"),
+        ("", {"pairs": 100_001}, "plain training"),
     ],
 )
 def test_a_stage_is_named_after_what_it_runs(flags, others, label):
     assert plan(flags, **others).dual.label == label
+
+
+@pytest.mark.parametrize("pairs", [50, 999, 1000, 100_000, 100_001, 4_500_000])
+def test_every_size_has_muon_tying_the_starting_weights_and_no_duality_term(pairs):
+    made = plan(pairs=pairs)
+    assert (made.dual.optimizer, made.dual.tie_directions, made.dual.has_duality_term) == ("muon", True, False)
+    assert made.settings["prime_weights"] and made.settings["phrase_table"] is (pairs <= 100_000)
 
 
 def test_a_control_has_the_steps_of_its_method_and_no_duality():

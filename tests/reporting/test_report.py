@@ -4,9 +4,10 @@ import html
 import io
 import json
 import re
+from dataclasses import replace
 
 import pytest
-from builders import ENGLISH, GERMAN, PAIRS, hf_dual, python, succeed, write_aligned
+from builders import ENGLISH, GERMAN, PAIRS, fail, hf_dual, python, succeed, write_aligned
 from markdown_it import MarkdownIt
 from matplotlib.image import imread
 
@@ -51,17 +52,18 @@ def test_equal_outputs_do_not_differ_significantly():
 def test_the_verdict_gives_each_step_its_own_change_and_test():
     control, dsl, dual = system("control", range(40)), system("DSL", range(41)), system("", range(9), weights={"a": 1})
     bleu = [one.scores["en-de"].bleu for one in (control, dsl, dual)]
-    (sentence,) = significance.verdicts(control, dsl, dual)
+    (sentence,) = significance.verdicts(control, [dsl, replace(dual, adds="dual inference")])
     assert re.fullmatch(
         rf"en-de: DSL lost {bleu[0] - bleu[1]:.2f} BLEU against the control \(not significant, p = 0\.\d+\), "
         rf"and dual inference added {bleu[2] - bleu[1]:.2f} BLEU on top of that \(significant, p = 0\.001\)\.",
         sentence,
     )
-    (sentence,) = significance.verdicts(system("control", range(3), 3), system("DSL", (), 3), None)
+    (sentence,) = significance.verdicts(system("control", range(3), 3), [system("DSL", (), 3)])
     assert "too few sentences" in sentence and sentence.endswith("dual inference was left off.")
 
 
-def test_evaluate_gives_each_alpha_a_row_and_tests_all_against_the_first(pair_folder, data):
+def test_evaluate_gives_each_alpha_a_row_and_tests_all_against_the_first(pair_folder, tmp_path):
+    data = write_aligned(tmp_path / "data", PAIRS[:30])
     several = json.loads(succeed("evaluate", pair_folder, "--data", data, "--alpha", 0, "--alpha", 0.7, "--json"))
     plain, *rows = several["systems"]
     assert several["baseline"] == plain["name"] and plain["uncertainty"]["en-de"]["bleu_p"] is None
@@ -71,6 +73,21 @@ def test_evaluate_gives_each_alpha_a_row_and_tests_all_against_the_first(pair_fo
     figure = rows[0]["uncertainty"]["de-en"]
     table = succeed("evaluate", pair_folder, "--data", data, "--alpha", 0)
     assert f"± {figure['bleu_ci']:.2f}, p {figure['bleu_p']:.3f}" in table
+
+
+@pytest.mark.parametrize("lines", [1, 4])
+def test_a_few_lines_get_no_p_value(pair_folder, tmp_path, lines):
+    command = ["evaluate", pair_folder, "--data", write_aligned(tmp_path / "few", PAIRS[:lines])]
+    assert not re.search(r"p \d|±", succeed(*command))
+    assert json.loads(succeed(*command, "--json"))["systems"][1]["uncertainty"]["en-de"]["bleu_p"] is None
+
+
+def test_a_mistyped_metric_fetches_no_code(pair_folder, data, monkeypatch):
+    asked = []
+    monkeypatch.setattr("evaluate.load", lambda name, **options: asked.append(name) or 1 / 0)
+    assert "write evaluate:blue" in fail("evaluate", pair_folder, "--data", data, "--metrics", "blue") and not asked
+    fail("evaluate", pair_folder, "--data", data, "--metrics", "evaluate:comet")
+    assert asked == ["comet"]
 
 
 def test_the_curve_against_alpha_is_what_evaluate_scores(trained, pair_folder, data):
@@ -105,6 +122,7 @@ def test_pictures_take_any_name_and_leave_out_what_is_missing():
 def test_a_run_with_a_control_ends_with_its_verdicts_and_leaves_a_report(pair_folder, tmp_path):
     train, test = write_aligned(tmp_path / "train", PAIRS[:60]), write_aligned(tmp_path / "test", PAIRS[300:332])
     out, flags = tmp_path / "out", ["--train", train, "--validation", test, "--test", test, "--control", "--paper_form"]
+    flags += ["--load_best_model_at_end", "false"]
     status, printed, notes = hf_dual("dsl", *flags, "--init_from", pair_folder, "--max_steps", 4, "--output_dir", out)
     assert status == 0, notes
     results = json.loads((out / "results.json").read_text())

@@ -39,10 +39,11 @@ def test_a_launch_of_two_processes_matches_one_process_on_the_same_batches(corpu
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     flags = [*corpus, *QUICK, "--dropout", "0", "--optim", "sgd", "--max_tokens_per_batch", "200", "--use_cpu"]
+    flags += ["--vocabulary_share", "1"]  # each process draws its own sample
     launch = [*LAUNCH, "--multi_gpu", "--num_processes", "2", "--num_machines", "1"]
     launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port, ROOT / "recipes/dsl.py"]
     table = python(*launch, *flags, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
-    assert table.count("| BLEU en-de") == table.count("| warm start") == 2  # the scores and their intervals, once
+    assert table.count("| BLEU en-de") == table.count("| warm start") == 1
     assert len(list((tmp_path / "out/_checkpoints/dsl/checkpoint-3").glob("rng_state_*"))) == 2
     succeed("dsl", *flags, "--gradient_accumulation_steps", "2", "--output_dir", tmp_path / "one")
     assert_close_pairs(tmp_path / "out", tmp_path / "one")

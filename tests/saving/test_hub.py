@@ -54,6 +54,9 @@ def test_a_checkpoint_of_adapters_is_pushed_with_its_base(hub, loaded, work):
 
 def test_a_private_pair_needs_a_token_and_a_public_repository_takes_none(hub, pushed, loaded):
     assert hub.repos["tester/mine"]["private"] and "needs a token" in loaded["no token"]
+    assert hub.repos["tester/best"]["private"] and hub.repos["tester/flaky"]["private"]
+    assert not hub.repos["tester/adapted"]["private"] and "This push is public" in pushed["adapters"][2]
+    assert "exists and is private" in pushed["private"]
     assert "exists and is public" in pushed["public"] and "revision" in loaded["no revision"]
 
 
@@ -69,7 +72,7 @@ def test_a_refusal_gives_the_servers_reason(pushed):
 def test_only_the_pair_is_uploaded(hub, pushed, work):
     files = hub.files("tester/mine")
     assert {name.partition("/")[0] for name in files} == {
-        *("README.md", "config.json", "results.json", "report-figures"),
+        *("README.md", "config.json", "results.json", "report-figures", "_fingerprints.json"),
         *("en-de", "de-en", "lm-en", "lm-de"),
     }
     everything = b"".join(files.values())

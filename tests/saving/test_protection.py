@@ -100,11 +100,11 @@ def test_tuning_on_swapped_sides_changes_nothing(pair_folder, swapped, tmp_path)
 
 
 @pytest.mark.parametrize("command", ["evaluate", "score"])
-def test_swapped_sides_get_a_warning_and_others_none(command, pair_folder, swapped, data, tmp_path):
+def test_swapped_sides_are_refused_and_others_not(command, pair_folder, swapped, data, tmp_path):
     new_pair().save_pretrained(untrained := tmp_path / "untrained")
     for folder, pairs, warns in [(pair_folder, swapped, True), (pair_folder, data, False), (untrained, swapped, False)]:
         status, _, notes = hf_dual(command, folder, "--data", pairs, *["--num_beams", 1] * (command == "evaluate"))
-        assert status == 0 and ("look swapped" in notes) == warns
+        assert status == ("look swapped" in notes) == warns
 
 
 @pytest.mark.parametrize("flag", ["--train", "--validation", "--test"])

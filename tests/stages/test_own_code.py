@@ -63,7 +63,7 @@ def test_a_stage_with_an_edited_class_is_not_taken_for_finished(pair_folder, tmp
 
 
 def test_nor_is_the_finished_run_of_an_edited_recipe(corpus, pair_folder, capsys):
-    flags = [*map(str, corpus), "--init_from", str(pair_folder), "--max_steps", "1", "--num_beams", "1"]
+    flags = [*map(str, corpus), "--init_from", str(pair_folder), "--max_steps", "1", "--num_beams", "1", "--paper_form"]
     defined(SOURCE + RECIPE)["main"](flags)
     with pytest.raises(SystemExit, match="1"):
         defined(SOURCE.replace("+ 7", "- 7") + RECIPE)["main"](flags)

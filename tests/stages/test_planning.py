@@ -35,11 +35,11 @@ def test_a_dry_run_prints_the_plan_that_a_run_saves_and_takes_back(corpus, tmp_p
     assert saved.read_text(encoding="utf-8") == printed
     succeed("dsl", "--config", saved, "--output_dir", tmp_path / "again")
     assert same_pairs(tmp_path / "out", tmp_path / "again")
-    for same_plan in (["--config", saved, *corpus], [*corpus, *QUICK, "--lambda_xy", 0.01]):
+    for same_plan in (["--config", saved, *corpus], [*corpus, *QUICK, "--lambda_xy", 0]):
         assert "finished already" in hf_dual("dsl", *same_plan)[2]
 
-    saved.write_text(edited := printed.replace("lambda_yx: 0.01", "lambda_yx: 0.5  # mine"), encoding="utf-8")
-    assert "in the stage dual, lambda_yx was 0.01 and is now 0.5" in fail("dsl", "--config", saved, *corpus)
+    saved.write_text(edited := printed.replace("hint_share: 0.6", "hint_share: 0.5  # mine"), encoding="utf-8")
+    assert "in the stage dual, hint_share was 0.6 and is now 0.5" in fail("dsl", "--config", saved, *corpus)
     stages.start([*map(str, ["--config", saved, *corpus, "--overwrite_output_dir"])])
     assert (tmp_path / "out/plan.yaml.orig").read_text(encoding="utf-8") == edited
 
@@ -62,7 +62,7 @@ def test_a_trainer_class_does_not_change_the_method_and_no_row_or_log_says_dsl(t
 
 
 def test_a_large_vocabulary_cuts_the_batch_and_keeps_the_update(corpus):
-    run = stages.start([*map(str, corpus)])
+    run = stages.start([*map(str, corpus), "--r_drop", "0"])
     arguments = training_arguments(run, run.plan.dual, "dsl", [SimpleNamespace(vocab_size=2**20)])
     assert (arguments.gradient_accumulation_steps, arguments.max_tokens_per_batch) == (3, 250)
 
@@ -115,4 +115,4 @@ def test_a_flag_of_ones_own_is_part_of_the_plan(corpus, pair_folder):
 def test_tensorboards_events_lie_outside_the_checkpoints(corpus, tmp_path):
     succeed("dsl", *corpus, *QUICK, "--report_to", "tensorboard")
     folders = {path.parent.relative_to(tmp_path / "out").as_posix() for path in tmp_path.rglob("events.out.*")}
-    assert folders == {"_logs/lm-en", "_logs/lm-de", "_logs/warm_start", "_logs/dsl"}
+    assert folders == {"_logs/lm-en", "_logs/lm-de", "_logs/warm_start", "_logs/phrases + hints"}

@@ -20,7 +20,7 @@ def load(folder):
 
 
 def test_the_recipe_end_to_end(arch, corpus, data, tmp_path):
-    status, table, notes = hf_dual("dsl", *corpus, *QUICK, "--arch", arch, "--control", "--test", data)
+    status, table, notes = hf_dual("dsl", *corpus, *QUICK, "--arch", arch, "--paper_form", "--control", "--test", data)
     assert status == 0, notes
     assert [line.split("|")[1].strip() for line in table.splitlines()[2:5]] == ["warm start", "control", "DSL"]
     assert "tok:13a" in table and "20 test pairs" in table and "generated" not in table
@@ -39,7 +39,17 @@ def test_the_recipe_end_to_end(arch, corpus, data, tmp_path):
 
 def test_the_control_differs_from_dsl_by_lambda_alone(corpus, tmp_path):
     succeed(
-        "dsl", *corpus, *QUICK, "--control", "--lambda_xy", "0", "--lambda_yx", "0.05", "--max_tokens_per_batch", "200"
+        "dsl",
+        *corpus,
+        *QUICK,
+        "--paper_form",
+        "--control",
+        "--lambda_xy",
+        "0",
+        "--lambda_yx",
+        "0.05",
+        "--max_tokens_per_batch",
+        "200",
     )
     final, control = load(tmp_path / "out"), load(tmp_path / "out/_stages/control")
     assert same_weights(final.xy, control.xy) and not same_weights(final.yx, control.yx)
@@ -88,7 +98,7 @@ def test_a_finished_pair_is_overwritten_only_when_asked(corpus, pair_folder, tra
 
 def test_a_non_finite_loss_ends_the_recipe_with_its_cause_and_keeps_the_warm_start(corpus, tmp_path):
     message = fail("dsl", *corpus, *QUICK, "--learning_rate", "1e30")
-    assert "dsl stopped after" in message and "is nan" in message
+    assert "phrases + hints stopped after" in message and "is nan" in message
     assert not (tmp_path / "out/config.json").exists()
     assert load(tmp_path / "out/_stages/warm_start").lms
 

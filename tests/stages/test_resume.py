@@ -106,11 +106,11 @@ def test_two_processes_both_stop_at_a_signal_to_one_and_resume_exactly(recipe, t
 
 
 def with_a_full_disk(limit, *argv):
-    """From the second checkpoint of DSL on, no file can grow beyond `limit` bytes."""
+    """From the second checkpoint of the dual stage on, no file can grow beyond `limit` bytes."""
     training_step = DualSeq2SeqTrainer.training_step
 
     def watched(trainer, *args, **kwargs):
-        if (trainer.args.run_name, trainer.state.global_step) == ("dsl", 3):
+        if trainer.args.output_dir.endswith("dsl") and trainer.state.global_step == 3:
             resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
         return training_step(trainer, *args, **kwargs)
 
@@ -135,9 +135,9 @@ def test_a_finished_run_is_shown_again_and_a_conflict_names_its_setting(recipe, 
     argv = ["dsl", "--train", moved, *recipe[3:], "--output_dir", out]
     written = (out / "config.json").stat().st_mtime_ns
     status, table, notes = hf_dual(*argv, "--seed", 42, "--logging_steps", 1)
-    assert status == 0 and "| DSL" in table and "finished already" in notes
-    assert "dual, lambda_xy was 0.01 and is now 0.5" in fail(*argv, "--lambda_xy", 0.5)
-    assert "learning_rate was 0.0006 and is now 0.1" in fail(*argv, "--learning_rate", 0.1)
+    assert status == 0 and "| phrases + hints" in table and "finished already" in notes
+    assert "dual, hint_share was 0.6 and is now 0.5" in fail(*argv, "--hint_share", 0.5)
+    assert "learning_rate was 0.004 and is now 0.1" in fail(*argv, "--learning_rate", 0.1)
     assert "--max_words was 50 and is now 9" in fail(*argv, "--max_words", 9)
     assert "--test was not given" in fail(*argv, "--test", moved)
     write_aligned(moved, [*PAIRS[:39], PAIRS[50]])

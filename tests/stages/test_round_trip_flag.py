@@ -25,10 +25,10 @@ def test_one_folder_and_one_report_with_a_control_of_equal_steps(flags, tmp_path
     status, table, notes = hf_dual(*flags, "--output_dir", out := tmp_path / "unbroken")
     assert status == 0
     results = json.loads((out / "results.json").read_text())
-    names = ["warm start", "shorter control", "DSL", "control", "round-trip"]
+    names = ["warm start", "shorter control", "phrases + hints", "control", "round-trip"]
     assert [system["name"] for system in results["systems"]][:5] == names and results["baseline"] == "control"
     assert "en-de: round-trip " in table and not same_pairs(out, out / "_stages/dsl")
-    for stage in "control: 2", "dsl: 2", "longer-control: 5", "round-trip: 5":
+    for stage in "control: 2", "phrases + hints: 2", "longer-control: 5", "round-trip: 5":
         assert f"Training {stage} steps" in notes
 
     in_children(signal_at, "round-trip 3", signal.SIGKILL, *flags)

@@ -1,17 +1,24 @@
 """A run with hints and a phrase table: what it gains, what it ships, and an update of it."""
 
 import json
+import re
 import shutil
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
-from builders import contents, fail, new_pair, succeed, write_aligned
+from builders import contents, fail, hf_dual, new_pair, succeed, write_aligned
 from children import shrink_models
+from huggingface_hub import ModelCard
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_dual import DualModel
 from hf_dual.data.grammar import generate_pairs
+from hf_dual.evaluation.systems import evaluate_pair
+from hf_dual.models.tokenizer import train_tokenizer
+from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.saving import hub
+from hf_dual.text.rules import Rule
 
 pytestmark = pytest.mark.slow
 
@@ -63,16 +70,69 @@ def test_plain_beam_search_is_what_a_lone_direction_gives(finished, loops_allowe
     assert ours.strip() == tokenizer.decode(ids[0], skip_special_tokens=True).strip()
 
 
-def test_what_is_pushed_or_exported_has_no_phrase_and_its_card_has_its_own_scores(finished, tmp_path, monkeypatch):
+@pytest.fixture
+def push(tmp_path, monkeypatch):
+    """Runs the command, which writes to the folder `hub` in place of the Hub, and gives its messages."""
+
     def commit(api, repo_id, operations, **options):
         for one in operations:
             (path := tmp_path / "hub" / one.path_in_repo).parent.mkdir(parents=True, exist_ok=True)
             with one.as_file() as file:
                 path.write_bytes(file.read())
+        return SimpleNamespace(commit_url="")
 
     monkeypatch.setattr(hub.HfApi, "create_commit", commit)
     monkeypatch.setattr(hub.HfApi, "list_repo_files", lambda *args, **options: [])
-    hub.Destination("tester/pair").upload(finished, None, "")
+    monkeypatch.setattr(hub.Destination, "create", lambda self: self)
+    return lambda pair, *flags: hf_dual("push", pair, "tester/pair", *flags)[2]
+
+
+def test_each_gain_has_a_row_of_its_own(finished, tmp_path):
+    pair = DualModel.from_pretrained(finished)
+    pair.config.inference_weights, pair.config.rules_off = (
+        {"en-de": {"alpha": 0.5, "hints": 1.0}},
+        {"en-de": list(Rule)},
+    )
+    plain, hinted, reranked, whole = evaluate_pair("p", pair, TEST, tgt_lang="de")
+    assert whole.name == "p + lexicon + dual inference + phrase table" and hinted.name == "p + lexicon"
+    assert [row.adds for row in (plain, hinted, reranked)] == [None, "lexicon", "dual inference"]
+    expected = pair.xy.generate(pair.xy.hinted([x for x, _ in TEST]), num_beams=2)
+    assert hinted.outputs["en-de"].translations == expected and hinted.alpha == {"en-de": None}
+
+
+@pytest.mark.parametrize("how", [["push"], ["push", "--public", "--with_phrases"], ["export"]], ids=" ".join)
+def test_a_copy_with_the_table_translates_as_the_pair_does(finished, push, tmp_path, how):
+    if how == ["export"]:
+        succeed("export", finished, "--ctranslate2", "--with_phrases", "--output_dir", tmp_path / "hub")
+    else:
+        assert ("its sentences, from any phrase table" in push(finished, *how[1:])) is ("--public" in how)
+        own = json.loads((finished / "results.json").read_text())["systems"][-1]["scores"]["en-de"]["bleu"]
+        assert ModelCard.load(tmp_path / "hub/README.md").data.eval_results[0].metric_value == round(own, 2)
+    flags = ["--to", "de", "--input", finished.parent / "test.en"]
+    assert succeed("translate", tmp_path / "hub", *flags) == succeed("translate", finished, *flags)
+
+
+def test_a_copy_without_the_table_says_so_with_both_scores(finished, push, tmp_path):
+    *_, without, whole = bleu_by_row(json.loads((finished / "results.json").read_text())["systems"]).values()
+    exported = hf_dual("export", finished, "--ctranslate2", "--output_dir", tmp_path / "export")[2]
+    for said in (push(finished, "--public"), exported):
+        assert f"has {without:.2f} BLEU and the whole pair {whole:.2f}" in said and "--with_phrases" in said
+    copy = shutil.copytree(finished, tmp_path / "copy", ignore=shutil.ignore_patterns("_phrases"))
+    for folder in (copy, tmp_path / "hub"):
+        assert ("table of this pair is missing" in hf_dual("translate", folder, "--to", "de", stdin="A dog.")[2]) is (
+            folder == copy
+        )
+
+
+def test_no_token_and_no_stored_translation_holds_a_long_number():
+    text = ["call Ottilie on 0171 5550123"] * 50
+    assert not [token for token in train_tokenizer(text, 600).get_vocab() if re.search(r"\d{4}", token)]
+    lexicon = Lexicon({"call": 2}, {"call": {"ruf 5550123": 2, "ruf": 1}})
+    assert lexicon.as_json()["translations"] == {"call": {"ruf": 1}}
+
+
+def test_what_is_public_or_exported_has_no_phrase_and_its_card_has_its_own_scores(finished, push, tmp_path):
+    assert "all of its words and names" in push(finished, "--public") and not list(tmp_path.glob("hub/_*"))
     succeed("export", finished, "--output_dir", tmp_path / "plain")
     runs = {
         " ".join(words[n : n + 4]).encode()

@@ -60,6 +60,14 @@ def test_the_phrase_table_writes_the_target_as_its_text_does(rows, source, expec
     assert decoder.translate(source)[0].text == expected
 
 
+def test_the_model_reads_the_letters_and_names_that_it_has_learnt(trained):
+    line = "ตำรวจพบ The Old Black Horse Club ที่นี่วันนี้และเมื่อวาน"
+    learn_lexicons(trained, [(line, "Der Hund.")] * 3)
+    with writing(marked) as read:
+        translated(trained, line)
+    assert read[0] == line
+
+
 def test_spacing_and_quotation_marks_are_the_target_languages(trained):
     with writing(lambda text: "他走了。"):
         assert translated(trained, "He left. She won.").text == "他走了。他走了。"

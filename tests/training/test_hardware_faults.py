@@ -64,10 +64,14 @@ def test_the_packed_step_has_a_deterministic_form():
 
 
 def test_fp16_from_the_launcher_gets_an_optimiser_whose_steps_can_be_skipped(tmp_path, monkeypatch):
-    args = new_trainer(new_pair(), tmp_path, muon=True, optim="adamw_torch_fused").args
-    args.mixed_precision = "fp16"  # as ACCELERATE_MIXED_PRECISION sets it, which a CPU refuses
-    monkeypatch.setattr("builders.DualTrainingArguments", lambda **_: args)
-    assert not args.fp16 and not new_trainer(new_pair(), tmp_path).optimizer_cls_and_kwargs[1]["fused"]
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
+    args = DualTrainingArguments(str(tmp_path), use_cpu=True)
+    assert args.is_fp16 and not args.fp16
+    monkeypatch.delenv("ACCELERATE_MIXED_PRECISION")
+    for is_fp16 in (False, True):
+        monkeypatch.setattr(DualTrainingArguments, "is_fp16", is_fp16)
+        trainer = new_trainer(new_pair(), tmp_path, muon=True, optim="adamw_torch_fused")
+        assert trainer.optimizer_cls_and_kwargs[1]["fused"] is not is_fp16
 
 
 def test_a_cpu_without_onednn_is_not_given_bf16(monkeypatch):
