@@ -124,7 +124,7 @@ class NumberReader:
         """The longest one that starts there, after its length."""
         for size in self._sizes.get(first, ()):
             ends = is_dense or not text[at + size : at + size + 1].isalpha()
-            if ends and (numeral := self.numerals.get(text[at : at + size])):
+            if ends and at + size <= len(text) and (numeral := self.numerals.get(text[at : at + size])):
                 return size, numeral
         for cut in range(_LONGEST_ENDING + 1) if len(first) >= _LEAST_STEM else ():
             if numeral := self._stems.get(first[: len(first) - cut]):

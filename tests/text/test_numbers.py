@@ -28,6 +28,7 @@ def into(pair, language):
     ("language", "english", "right", "wrong"),
     [
         ("zh", "2.4 million people", "240万人", "2.4万人"),
+        ("zh", "2.4 million", "240万", "240"),
         ("zh", "5 million dollars", "500万美元", "5万美元"),
         ("zh", "five million dollars", "五百万美元", "五万美元"),
         ("zh", "2 to 3 million", "200万至300万", "2万至3万"),
