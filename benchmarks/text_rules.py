@@ -4,7 +4,7 @@ python benchmarks/text_rules.py FOLDER/news --languages th zh ar hi ka ko bo --o
 
 The corpus is line-aligned text in English and in each language, such as NTREX. Of every seven lines, one validates and
 one tests. Each pair trains for a few steps only, so its phrase table does the translating. The exit status is 1 if
-`translate` scores lower than the bare decoder anywhere.
+`translate` scores more than 0.1 BLEU below the bare decoder anywhere. A few hundred lines cannot tell less from chance.
 """
 
 import argparse
@@ -28,6 +28,7 @@ from hf_dual.runtime.console import command
 from hf_dual.stages.words import add_phrase_tables
 
 _PARTS = 7
+_CHANCE = 0.1  # BLEU
 _FEW_STEPS = {"lm_steps": 30, "warm_start_steps": 0, "max_steps": 30, "num_beams": 2, "eval_strategy": "no"}
 
 
@@ -68,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             scores = [score_translations(texts, references, direction.target_lang) for texts in outputs]
             table.append([direction.label, *(f"{one.bleu:.2f}, {one.chrf:.2f}" for one in scores), ", ".join(off)])
             print(*table[-1], sep=" | ", file=sys.stderr, flush=True)
-            loses |= round(scores[1].bleu, 2) < round(scores[0].bleu, 2)
+            loses |= scores[1].bleu < scores[0].bleu - _CHANCE
     print(aligned(table))
     raise SystemExit(int(loses))
 

@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 _LEAST_IN_COMPOUND = 4  # letters of a stem that counts as used inside a longer word
 _LEAST_REST = 3  # letters of that word beside it
+_LONGEST_ACRONYM = 3
 _JOINERS = ("-", "‐", "‑", "_")
 _NAMED = 10
 
@@ -73,12 +74,13 @@ class Glossary:
     def matches(self, sentence: Words) -> list[Match]:
         """In order. Of those that overlap the longest wins, and of equally long ones the closest in spelling."""
         words, found = _bare(sentence), list[tuple[tuple[int, ...], Match]]()
+        is_shouted = "".join(words).isupper()
         for start, word in enumerate(words):
             for term in {
                 one.source: one for key in self.source_forms.keys(word) for one in self.terms.get(key, ())
             }.values():
                 own = words[start : start + len(term.words)]
-                if len(own) == len(term.words) and self._fits(own, term.words, start):
+                if len(own) == len(term.words) and self._fits(own, term.words, start, is_shouted):
                     is_same = " ".join(own).lower() == " ".join(term.words).lower()
                     rank = len(own), own == term.words, is_same, len(term.source), -start
                     found.append((rank, Match(term, (start, start + len(own)))))
@@ -121,11 +123,14 @@ class Glossary:
         is_plain = word.lower() in (term.lower(), term.lower() + "s" * forms.has_dictionary)
         return has_capitals and (is_plain or (forms.may_be_form(word, term, is_in_phrase) and forms.exists(word)))
 
-    def _fits(self, words: Sequence[str], wanted: Sequence[str], start: int) -> bool:
+    def _fits(self, words: Sequence[str], wanted: Sequence[str], start: int, is_shouted: bool) -> bool:
         for place, (word, own) in enumerate(zip(words, wanted, strict=True), start=start):
             if not self.source_forms.is_form(word, own, len(wanted) > 1):
                 return False
             if len(own) > 1 and own.isupper() and not word.startswith(own):  # IT is not "it"
+                return False
+            is_acronym = len(words) == 1 and 1 < len(word) <= _LONGEST_ACRONYM and word.isupper() and not is_shouted
+            if is_acronym and own.islower():  # nor is US "us"
                 return False
             is_inflected = word.lower() != own.lower()
             if self.has_capital_nouns and is_inflected and place and word[0].isupper() != own[0].isupper():

@@ -21,6 +21,7 @@ _AFTERNOON = regex.compile(r"\s?p\.?m\b")
 _DENSE = regex.compile(rf"{UNSPACED_LETTER.pattern}|\p{{Hangul}}")
 _RUN = regex.compile(r"\d|(?:(?!\d)\w)+")
 _GAP = regex.compile(r"[ \u00a0\u202f-]?| and ")  # between the parts of one number
+_YEAR_IN_HAN = regex.compile(r"[〇零一二三四五六七八九]{4}(?=年)")  # digit by digit
 _DECADE = regex.compile(r"(?:1[89]|20)(\d0)(?:s|er)")
 _SCALES = Kind.SCALE, Kind.POSSIBLE_SCALE, Kind.ABBREVIATION
 _LONGEST_ENDING, _LEAST_STEM = 6, 5  # of an inflected scale or unit
@@ -71,7 +72,7 @@ class NumberReader:
         return self._letters.sub("q", text) if self._letters else text
 
     def read(self, text: str) -> list[Number]:
-        text = folded(self.without_letter_digits(text))
+        text = _YEAR_IN_HAN.sub(_in_digits, folded(self.without_letter_digits(text)))
         tokens, numbers = list(self._tokens(text)), list[Number]()
         boundaries = word_boundaries(text) if tokens and UNSPACED_LETTER.search(text) else None
         for place, token in enumerate(tokens if boundaries else ()):  # a Thai word may merely start like a scale
@@ -180,6 +181,10 @@ class NumberReader:
             if _DENSE.match(name) or len(ending) <= (2 if len(name) >= _LEAST_STEM else 0):
                 return known[name]
         return None
+
+
+def _in_digits(found: regex.Match[str]) -> str:
+    return "".join(f"{unicodedata.numeric(one):.0f}" for one in found[0])
 
 
 def _multiplied(parts: list[Decimal], scale: Decimal) -> list[Decimal]:

@@ -92,8 +92,9 @@ class Numbers:
                 sure_lost + _ones_facing(lost, sure_new, *sizes),
                 sure_new + _ones_facing(new, sure_lost, *sizes[::-1]),
             )
-        if any(one.scale > 100 for one in lost if not one.is_sure):  # as in "half a million"
-            sure_new = sure_new if sure_lost else []
+        sure_lost, sure_new = sure_lost + _contradicted(lost, sure_new), sure_new + _contradicted(new, sure_lost)
+        if not sure_lost and any(map(_is_vague, lost)):
+            sure_new = []
         return Difference(sure_lost, sure_new)
 
     def figures(self, source: str) -> list[tuple[int, int]]:
@@ -189,6 +190,18 @@ def _ones_facing(own: list[Number], others: list[Number], size: int, other_size:
     """The word for 1 is often an article, so it counts only in the very place of another number."""
     ones = [one for one in own if one.values == {"1"} and not one.is_sure and one.end > one.start + 1]
     return [one for one in ones if any(abs(one.start / size - x.start / other_size) < _SAME_PLACE for x in others)]
+
+
+def _is_vague(number: Number) -> bool:
+    """A scale word by itself, as in "half a million" or "tens of thousands"."""
+    return number.scale > 100 and not number.is_sure
+
+
+def _contradicted(own: list[Number], others: list[Number]) -> list[Number]:
+    """The vague numbers that face only another scale, as "a billion" does "eine Billion"."""
+    values = [float(value) for one in others if one.scale > 100 for value in one.values]
+    vague = [one for one in own if values and _is_vague(one)]
+    return [] if any(one.scale / 10 <= value < 1000 * one.scale for one in vague for value in values) else vague
 
 
 def _has_same_value(lost: Number, new: Number) -> bool:

@@ -49,7 +49,8 @@ class Vetter:
         written, source = text, sentence.text_with_figures
         while text != (tidier := self._without_inventions(sentence, text)):  # taking one out may bring another together
             text = tidier
-        invents_syntax, text = text != written, self.numbers.respelt(source, text)
+        invents_syntax = text.replace(" ", "") != written.replace(" ", "")
+        text = self.numbers.respelt(source, text)
         with_figures = sentence.with_figures(text)
         difference = self.numbers.compare(source, with_figures)
         least = _LEAST_SHARE * self._length_ratio * text_length(sentence.text)

@@ -24,6 +24,7 @@ def pair(pair_folder):
         ("en", "organ", "The organs play.", "The organization plays."),
         ("en", "glasses", "Her glasses broke.", "Her glass broke."),
         ("en", "mouse", "Two mice run.", "A mousse melts."),
+        ("en", "who", "WHO IS THERE?", "The WHO warns."),
         ("en", "print", "It prints.", "The printer works."),
         ("de", "Buchung", "Die Buchungen fehlen.", "Das Buch fehlt."),
         ("de", "rote Karte", "Nach der roten Karte ging er.", "Nach der Karte ging er."),
