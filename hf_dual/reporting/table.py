@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hf_dual.decoding.rules import Weights
+from hf_dual.decoding.rules import LEXICON_ALONE, Weights
 from hf_dual.evaluation.measures import Figure
 from hf_dual.evaluation.significance import FEWEST_SENTENCES, LEVEL, Comparison
 from hf_dual.evaluation.systems import System
@@ -44,6 +44,8 @@ def _decoding(system: System, directions: Sequence[str]) -> str:
     weights = [system.weights[direction] for direction in directions]
     if not any(weights):
         return f"beam {system.num_beams}" if system.num_beams else "given"
+    if all(one == LEXICON_ALONE.stored() for one in weights):
+        return f"beam {system.num_beams}, hints"
     rules = (
         f"{letter} {Weights.from_stored(one) if one else 'off'}" for letter, one in zip("αβ", weights, strict=False)
     )

@@ -14,9 +14,11 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_dual import DualModel
 from hf_dual.data.grammar import generate_pairs
+from hf_dual.evaluation.significance import compare
 from hf_dual.evaluation.systems import evaluate_pair
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.phrases.lexicon import Lexicon
+from hf_dual.reporting.table import format_table
 from hf_dual.saving import hub
 from hf_dual.text.rules import Rule
 
@@ -98,6 +100,7 @@ def test_each_gain_has_a_row_of_its_own(finished, tmp_path):
     assert [row.adds for row in (plain, hinted, reranked)] == [None, "lexicon", "dual inference"]
     expected = pair.xy.generate(pair.xy.hinted([x for x, _ in TEST]), num_beams=2)
     assert hinted.outputs["en-de"].translations == expected and hinted.alpha == {"en-de": None}
+    assert "| beam 2, hints " in format_table(compare([plain, hinted], plain))
 
 
 @pytest.mark.parametrize("how", [["push"], ["push", "--public", "--with_phrases"], ["export"]], ids=" ".join)
