@@ -7,6 +7,8 @@ const FLAGS = {
   hallucination: "much of the translation seems to be made up",
   omission: "a part of the source seems to be missing",
   copy: "the text was not translated",
+  untranslated: "a word was left untranslated",
+  unknown: "the pair has never seen some of these words",
   loop: "the translation repeats itself",
   numbers: "the numbers differ",
   placeholders: "the placeholders differ",
