@@ -1,6 +1,7 @@
 """What the checker says of a pair's own translations, so that a reviser can start with the worst."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from itertools import islice, repeat
 from typing import Any, NamedTuple
 
@@ -39,8 +40,7 @@ def confidences(checker: DualChecker, results: Sequence[Result]) -> list[Confide
 
 def checker_for(translator: LineTranslator) -> DualChecker:
     drafter = translator.drafter
-    engine = {name: getattr(drafter.engine, name) for name in ("engine", "compute_type", "batch_size")}
-    checker = DualChecker(drafter.pair, drafter.tgt_lang, glossary=translator.glossary, **engine)
+    checker = DualChecker(drafter.pair, drafter.tgt_lang, glossary=translator.glossary, **asdict(drafter.engine))
     checker.judges_own = True
     return checker
 

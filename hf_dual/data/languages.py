@@ -24,6 +24,10 @@ class Tag(NamedTuple):
     language: str
     subtags: frozenset[str]  # script and region
 
+    @property
+    def regions(self) -> set[str]:
+        return {code.upper() for code in self.subtags if len(code) < 4}
+
 
 def _words(label: str) -> list[str]:
     return [word for word in re.split(r"[\s_\-().,:/\[\]]+", unicodedata.normalize("NFC", label).casefold()) if word]
@@ -92,9 +96,8 @@ def cldr_locale(language: str) -> Locale | None:
     """The closest that CLDR has, if it has the language."""
     if not (tag := parse_tag(language)):
         return None
-    regions = [code.upper() for code in sorted(tag.subtags) if len(code) < 4]
     starts = [f"{tag.language}_{script_of(language)}", tag.language]
-    names = [*(f"{start}_{region}" for region in regions for start in starts), *starts]
+    names = [*(f"{start}_{region}" for region in sorted(tag.regions) for start in starts), *starts]
     return next((Locale.parse(name) for name in names if localedata.exists(name)), None)
 
 
@@ -150,7 +153,7 @@ def closeness(language: str, label: str, spoken: tuple[str, ...] = ()) -> int:
     if wanted.subtags <= found.subtags or found.subtags <= wanted.subtags:
         return 1
     # A region may imply the script that the other names, as that of zh_CN does for zh-Hans.
-    ours, theirs = ({code for code in tag.subtags if len(code) < 4} for tag in (wanted, found))
+    ours, theirs = wanted.regions, found.regions
     return int((ours <= theirs or theirs <= ours) and script_of(language) == script_of(label))
 
 
@@ -160,7 +163,7 @@ def standard_code(language: str) -> str:
         return language
     script = stated_script(language)
     is_telling = script and (script != script_of(tag.language) or tag.language == "zh")
-    regions = sorted(code.upper() for code in tag.subtags if len(code) < 4 and code != "xx")
+    regions = sorted(tag.regions - {"XX"})
     return "-".join([tag.language, *([str(script)] if is_telling else []), *regions])
 
 

@@ -1,7 +1,7 @@
 """Scoring `translate` against the bare decoder, and turning off each rule of the text layer that does harm."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -46,9 +46,7 @@ class Trial:
 
     def __init__(self, pair: DualModel, tgt_lang: str, lines: Sequence[str], engine: EngineChoice) -> None:
         self.pair, self.tgt_lang, self.lines, self._found = pair, tgt_lang, lines, dict[Any, Any]()
-        self._options: dict[str, Any] = {
-            name: getattr(engine, name) for name in ("engine", "compute_type", "batch_size")
-        }
+        self._options = asdict(engine)
 
     def bare(self) -> list[str]:
         return [beam[0].text for beam in map_shared(lambda some: self._drafter(()).best(list(some)), self.lines)]

@@ -143,8 +143,7 @@ def evaluate_pair(
                 title = f"{title} + {part}" + (f", α {rule['alpha']:g}" if len(rules) > 1 else "")
                 rows[title], added[title] = weights, part
 
-    options = {"num_beams": num_beams, "engine": engine.engine, "compute_type": engine.compute_type}
-    options["batch_size"] = engine.batch_size
+    options = {"num_beams": num_beams, **asdict(engine)}
     translated = {}
     for direction, sources, _ in ways:
         warn_of_unknown_characters(direction, count_characters(sources))

@@ -17,9 +17,7 @@ def computes_in_bf16(device: torch.device) -> bool:
     """Whether the hardware does. An emulation is slow."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).major >= 8
-    if (
-        device.type != "cpu" or not torch.backends.mkldnn.is_available()
-    ):  # as on a Mac, torch then has no kernels for it
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():  # on a Mac, torch has no kernels for it
         return False
     return any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
 

@@ -30,11 +30,16 @@ _LOGS_FILE = "logs.json"
 
 def begin(run: Run, name: str, trainer_class: Any, keywords: dict[str, Any]) -> str:
     """The stage's folder. Its record has the trainer, so that one trainer's result is never taken for another's."""
-    kind = getattr(trainer_class, "func", trainer_class)
-    own = {} if kind.__module__.startswith("hf_dual.training") else {"trainer_class": kind.__name__}
+    own = own_trainer(trainer_class)
     has_own_code = own or isinstance(trainer_class, partial) or run.compute_metrics
     code = code_digest(trainer_class, run.compute_metrics) if has_own_code else None
     return run.state.stage(name, telling_keywords(name, keywords) | own, code)
+
+
+def own_trainer(trainer_class: Any) -> dict[str, str]:
+    """A stage's setting that names its trainer, if that is somebody's own."""
+    kind = getattr(trainer_class, "func", trainer_class)
+    return {} if kind.__module__.startswith("hf_dual.training") else {"trainer_class": kind.__name__}
 
 
 def is_baseline(stage: Stage) -> bool:

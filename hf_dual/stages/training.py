@@ -19,7 +19,7 @@ from hf_dual.plan.stages import LanguageModelStage, MonolingualStage
 from hf_dual.saving.names import WARM_START
 from hf_dual.stages import pretrained
 from hf_dual.stages.arguments import title, training_arguments
-from hf_dual.stages.fitting import begin, fit, fit_pair, is_baseline
+from hf_dual.stages.fitting import begin, fit, fit_pair, is_baseline, own_trainer
 from hf_dual.stages.initial import check_sides, saved_tokenizer
 from hf_dual.stages.run import Run, stage
 from hf_dual.stages.words import phrase_tables
@@ -170,8 +170,7 @@ def _begun(
     if run.has_todays_rules and not is_baseline(planned):
         check_term_is_used(kind, planned.has_duality_term)
     folder, trained = begin(run, name, trainer_class, keywords), pair.trainable_copy()
-    own = {"trainer_class": kind.__name__} if not kind.__module__.startswith("hf_dual.") else {}
-    run.methods[trained] = [*run.methods.get(pair, []), asdict(planned) | keywords | own]
+    run.methods[trained] = [*run.methods.get(pair, []), asdict(planned) | keywords | own_trainer(trainer_class)]
     return planned, folder, trained
 
 

@@ -76,9 +76,8 @@ class Glossary:
         words, found = _bare(sentence), list[tuple[tuple[int, ...], Match]]()
         is_shouted = "".join(words).isupper()
         for start, word in enumerate(words):
-            for term in {
-                one.source: one for key in self.source_forms.keys(word) for one in self.terms.get(key, ())
-            }.values():
+            starting = {one.source: one for key in self.source_forms.keys(word) for one in self.terms.get(key, ())}
+            for term in starting.values():
                 own = words[start : start + len(term.words)]
                 if len(own) == len(term.words) and self._fits(own, term.words, start, is_shouted):
                     is_same = " ".join(own).lower() == " ".join(term.words).lower()

@@ -52,13 +52,8 @@ def _terms(section: Element) -> list[tuple[int, str]]:
     ranked = []
     for group in section.children:
         notes = "".join(filter(str.isalpha, "".join(one.text for one in group.walk() if _is_status(one)))).lower()
-        rank = (
-            2
-            if any(word in notes for word in _REJECTED)
-            else 0
-            if "preferred" in notes and "nonpreferred" not in notes
-            else 1
-        )
+        is_preferred = "preferred" in notes and "nonpreferred" not in notes
+        rank = 2 if any(word in notes for word in _REJECTED) else 0 if is_preferred else 1
         ranked += [
             (rank, " ".join(one.text.split())) for one in group.walk() if one.name == "term" and one.text.strip()
         ]
