@@ -162,14 +162,15 @@ def _begun(
     run: Run, pair: DualModel, planned: Any, name: str, trainer_class: Any, keywords: dict[str, Any]
 ) -> tuple[Any, str, DualModel]:
     """The stage as it will run, its folder, and the copy of the pair that it trains."""
-    kind, record = getattr(trainer_class, "func", trainer_class), run.state.record
-    implied = record.former["stages"].get(name, {}) if record.former else {}
+    kind, implied = getattr(trainer_class, "func", trainer_class), {}
     if overrides(kind, "compute_loss") and "vocabulary_share" not in run.flags.training and run.has_todays_rules:
         implied = {"vocabulary_share": 1.0}  # a loss of one's own may need exact log-probabilities
-    planned = run.planner.changed(planned, implied | keywords)
-    if run.has_todays_rules and not is_baseline(planned):
-        check_term_is_used(kind, planned.has_duality_term)
+    if run.has_todays_rules and not is_baseline(planned):  # before the stage is recorded
+        check_term_is_used(kind, run.planner.changed(planned, keywords).has_duality_term)
     folder, trained = begin(run, name, trainer_class, keywords), pair.trainable_copy()
+    if former := run.state.record.former:
+        implied = former["stages"].get(folder, {})
+    planned = run.planner.changed(planned, implied | keywords)
     run.methods[trained] = [*run.methods.get(pair, []), asdict(planned) | keywords | own_trainer(trainer_class)]
     return planned, folder, trained
 

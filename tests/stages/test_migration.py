@@ -3,14 +3,17 @@
 import json
 import shutil
 import subprocess
+from unittest import mock
 
 import pytest
 from builders import ENGLISH, GERMAN, PAIRS, ROOT, SHORT, assert_close_pairs, fail, hf_dual, python, write_aligned
 from children import shrink_models
 
-from hf_dual import DualModel
+from hf_dual import DualModel, DualSeq2SeqTrainer
 from hf_dual.data.grammar import generate_pairs
+from hf_dual.flags.training import DualFlags
 from hf_dual.stages.migration import migrated
+from hf_dual.stages.training import _begun
 
 pytestmark = pytest.mark.slow
 
@@ -99,3 +102,12 @@ def test_a_run_of_a_later_release_is_left_alone(corpus, write, tmp_path):
     (tmp_path / "out").mkdir()
     write("out/_run.json", '{"version": 99}')
     assert "a later release" in fail("dsl", *corpus, "--overwrite_output_dir")
+
+
+def test_a_repeated_stage_of_version_1_gets_what_its_own_folder_implied():
+    run = mock.Mock(has_todays_rules=False, methods={})
+    run.state.record.former = {"stages": {"dual": {"lambda_xy": 0.0}, "dual-2": {"lambda_xy": 0.01}}}
+    run.state.stage.return_value, run.compute_metrics = "dual-2", None
+    run.planner.changed = lambda stage, flags: DualFlags(**flags)
+    planned, folder, _ = _begun(run, mock.Mock(), None, "dual", DualSeq2SeqTrainer, {})
+    assert (folder, planned.lambda_xy) == ("dual-2", 0.01)
