@@ -27,9 +27,9 @@ from hf_dual.check import evidence
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.request import Request, Row
 from hf_dual.data.words import is_mark, split_words
-from hf_dual.decoding.engines.choice import AUTO
 from hf_dual.decoding.word_scores import WordScorer
-from hf_dual.phrases.links import align
+from hf_dual.engines.choice import AUTO
+from hf_dual.phrases.alignment import align
 from hf_dual.runtime.console import command
 
 

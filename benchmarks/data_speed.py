@@ -28,7 +28,7 @@ from hf_dual.data.filters import RowFilter
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.data.loading import evaluation_pairs, training_rows
 from hf_dual.data.mixing import chunks, shuffled
-from hf_dual.data.request import Pair, Request
+from hf_dual.data.request import Request, SentencePair
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.plan.presets import PRESETS
 
@@ -36,7 +36,7 @@ REQUEST = Request(("en", "de"))
 MAX_GROWTH, MIN_SPEED = 1.2, 10_000
 
 
-def write_corpus(kind: str, pairs: list[Pair], size: int, folder: Path) -> None:
+def write_corpus(kind: str, pairs: list[SentencePair], size: int, folder: Path) -> None:
     if kind == "files":
         for side, lang in enumerate(REQUEST.languages):
             with open(folder / f"train.{lang}", "w", encoding="utf-8", newline="\n") as file:
@@ -47,7 +47,7 @@ def write_corpus(kind: str, pairs: list[Pair], size: int, folder: Path) -> None:
         parquet.write_table(table, folder / f"train-{shard:05}.parquet", row_group_size=5000)
 
 
-def measure(kind: str, pairs: list[Pair], folder: Path, batched: int) -> dict[str, float]:
+def measure(kind: str, pairs: list[SentencePair], folder: Path, batched: int) -> dict[str, float]:
     """Stream the whole corpus once, then turn `batched` of its pairs into batches."""
     tokenizer, tiny = train_tokenizer((sentence for pair in pairs for sentence in pair), 5000), PRESETS["tiny"]
     xy, yx, x, y = ((size.build(tokenizer, 0.0), tokenizer) for size in (tiny.marian, tiny.marian, tiny.lm, tiny.lm))

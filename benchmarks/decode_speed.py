@@ -25,8 +25,8 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Request
-from hf_dual.decoding.rules import choose_weights
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.decoder import translate
+from hf_dual.decoding.ranker import choose_weights
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.models.backbones import MarianSize
 from hf_dual.models.direction import Direction
@@ -57,7 +57,7 @@ def bare_ctranslate2(direction: Direction, beams: int) -> Decoder:
     """By the stock converter, with the stock stopping rule: the limit for anything built on it."""
     import ctranslate2
 
-    from hf_dual.decoding.engines.conversion import load_folder
+    from hf_dual.engines.conversion import load_folder
 
     with tempfile.TemporaryDirectory() as folder:
         direction.save_pretrained(Path(folder, "model"))
@@ -127,7 +127,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--eole_steps", type=int, default=2000)
     parser.add_argument("--sentences", type=int, help="Use only the first so many.")
     parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--online", action="store_true", help="Measure DualLogitsProcessor, not CTranslate2.")
+    parser.add_argument("--online", action="store_true", help="Metric DualLogitsProcessor, not CTranslate2.")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args(argv)
 

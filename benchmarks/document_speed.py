@@ -21,7 +21,7 @@ import docx
 
 from hf_dual import DualModel
 from hf_dual.data.mixing import chunks
-from hf_dual.decoding.rules import Hypothesis
+from hf_dual.decoding.candidates import Candidate
 from hf_dual.documents.translation import translated
 from hf_dual.runtime.console import command
 from hf_dual.text.translator import LineTranslator
@@ -80,7 +80,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags = parser.parse_args(argv)
     lines = [line for line in flags.sentences.read_text(encoding="utf-8").split("\n") if line.endswith(".")]
     pair = DualModel.from_pretrained(flags.pair)
-    translator = LineTranslator(pair, pair.config.target_lang)
+    translator = LineTranslator.open(pair, pair.config.target_lang)
     made = documents(lines[: flags.count], flags.emphasis)
     seconds(made["text"], "text", translator)  # which converts the models and fills the caches
     times = {format: seconds(data, format, translator) for format, data in made.items()}
@@ -88,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     numbered = [f"{n} {line}" for n, line in enumerate(islice(cycle(lines), 10 * flags.count))]
     small, large = documents(numbered[: flags.count], False), documents(numbered, False)
     with (
-        mock.patch.object(translator.drafter, "best", lambda texts: [[Hypothesis(f"{text} ")] for text in texts]),
+        mock.patch.object(translator.drafter, "best", lambda texts: [[Candidate(f"{text} ")] for text in texts]),
         mock.patch.object(translator.judge, "are_translated", lambda texts: [False] * len(texts)),
     ):
         for format in made:

@@ -22,10 +22,10 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.request import Request
 from hf_dual.data.words import split_words
 from hf_dual.evaluation.metrics import score_translations
-from hf_dual.phrases.links import align
+from hf_dual.phrases.alignment import align
 from hf_dual.runtime.console import command
-from hf_dual.text.aids import open_glossary
 from hf_dual.text.glossary import Glossary
+from hf_dual.text.resources import open_glossary
 from hf_dual.text.translator import LineTranslator
 
 Case = tuple[str, str, dict[str, str]]
@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         cases = [(row[x], row[y], row["terms"]) for row in map(json.loads, flags.terms.read_bytes().splitlines())]
     else:
         cases = rare_terms(pair, flags.data)
-    cases, translator = cases[: flags.count], LineTranslator(pair, y, num_beams=flags.num_beams)
+    cases, translator = cases[: flags.count], LineTranslator.open(pair, y, num_beams=flags.num_beams)
     sources, references = [case[0] for case in cases], [case[1] for case in cases]
     glossaries = [open_glossary(terms, translator.judge, is_forward=True) for *_, terms in cases]
 

@@ -20,14 +20,14 @@ from hf_dual import DualModel
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.mixing import chunks
-from hf_dual.data.request import Pair, Request
-from hf_dual.decoding.engines.choice import AUTO
-from hf_dual.decoding.translation import translate
+from hf_dual.data.request import Request, SentencePair
+from hf_dual.data.spans import SpanFinder
+from hf_dual.decoding.decoder import translate
+from hf_dual.engines.choice import AUTO
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.runtime.console import command
 from hf_dual.text.layout import lay_out
 from hf_dual.text.placement import Placer, relative_position
-from hf_dual.text.spans import SpanFinder
 from hf_dual.text.translator import LineTranslator
 
 # Not the translator's own test: one to six words three times in a row, or four words three times anywhere.
@@ -37,14 +37,14 @@ _REPEATED = re.compile(r"(?<!\S)((?:\S+ ){1,6}?)\1\1|(?<!\S)((?:\S+ ){4}).*\2.*\
 def translated(pair: DualModel, lines: Sequence[str], as_lines: bool = True) -> list[str]:
     lang = pair.config.target_lang
     beams = (
-        [one.ranked for one in LineTranslator(pair, lang).translate(lines)]
+        [one.ranked for one in LineTranslator.open(pair, lang).translate(lines)]
         if as_lines
         else translate(pair, lines, lang)
     )
     return [best.text for (best,) in beams]
 
 
-def paragraphs(pair: DualModel, rows: list[Pair]) -> None:
+def paragraphs(pair: DualModel, rows: list[SentencePair]) -> None:
     def joined(texts: Sequence[str]) -> list[str]:
         return list(map(" ".join, chunks(texts, 4)))
 
@@ -61,7 +61,7 @@ def paragraphs(pair: DualModel, rows: list[Pair]) -> None:
         print(f"{same} are as the bare search gives them, in {ratio:.2f} times its processor time.")
 
 
-def loops(pair: DualModel, rows: list[Pair]) -> None:
+def loops(pair: DualModel, rows: list[SentencePair]) -> None:
     sources = [source for source, _ in rows]
     for name, as_lines in {"translate": True, "the bare search": False}.items():
         outputs = zip(sources, translated(pair, sources, as_lines), strict=True)
@@ -74,7 +74,7 @@ def elements(text: str) -> Counter[tuple[str, str]]:
     return Counter((one.tag, "".join(one.itertext()).strip()) for one in inner)
 
 
-def markup(pair: DualModel, rows: list[Pair]) -> None:
+def markup(pair: DualModel, rows: list[SentencePair]) -> None:
     sources, kept = [source for source, _ in rows], 0
     for source, output in zip(sources, translated(pair, sources), strict=True):
         try:
@@ -86,7 +86,7 @@ def markup(pair: DualModel, rows: list[Pair]) -> None:
     print(f"{kept} of {len(rows)} outputs are well-formed and have their source's tags.")
 
 
-def tags(pair: DualModel, rows: list[Pair]) -> None:
+def tags(pair: DualModel, rows: list[SentencePair]) -> None:
     """Of the sentences with an element around some of their words. Code is copied, so it is left out."""
     cases, finder = [], SpanFinder()
     for row in rows:
@@ -97,7 +97,9 @@ def tags(pair: DualModel, rows: list[Pair]) -> None:
             marks = [
                 [mark for mark in one.root.walk() if mark.source != one.root.source] for one in (source, reference)
             ]
-            is_whole = all(mark.closing for mark in marks[0] + marks[1]) and not source.stand_ins | reference.stand_ins
+            is_whole = (
+                all(mark.closing for mark in marks[0] + marks[1]) and not source.placeholders | reference.placeholders
+            )
             if marks[0] and is_whole and sorted(m.opening for m in marks[0]) == sorted(m.opening for m in marks[1]):
                 cases.append((source, reference))
     placer, texts = Placer(pair, pair.config.target_lang, AUTO), [(source, other.text) for source, other in cases]

@@ -24,10 +24,10 @@ from typing import Any
 
 import psutil
 
-from hf_dual.cli.options import open_pair
+from hf_dual.cli.flags import main_parser
+from hf_dual.cli.options import open_dual_model
 from hf_dual.data.mixing import chunks
 from hf_dual.data.text import read_lines
-from hf_dual.flags.commands import main_parser
 from hf_dual.runtime.console import command
 from hf_dual.text.translator import LineTranslator
 
@@ -126,7 +126,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags = parser.parse_args(argv)
     lines = [line for line in read_lines(flags.input, None) if line.strip()]
     words = ["serve", flags.pair, "--port", "0", "--char_limit", "50000"]
-    translator = LineTranslator(open_pair(flags.pair, main_parser().parse_args(words)), flags.to)
+    translator = LineTranslator.open(open_dual_model(flags.pair, main_parser().parse_args(words)), flags.to)
     translator.translate(lines[:1])
     with subprocess.Popen([sys.executable, "-m", "hf_dual", *words], stderr=subprocess.PIPE, text=True) as server:
         try:

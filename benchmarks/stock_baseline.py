@@ -23,7 +23,7 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.loading import training_rows
 from hf_dual.data.mixing import shuffled
-from hf_dual.data.request import Pair, Request
+from hf_dual.data.request import Request, SentencePair
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.plan.presets import PRESETS
 from hf_dual.runtime.console import command
@@ -50,7 +50,7 @@ def parser_of(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def read(flags: argparse.Namespace) -> tuple[list[Pair], Any]:
+def read(flags: argparse.Namespace) -> tuple[list[SentencePair], Any]:
     """The training pairs, and a tokenizer for them."""
     corpus = open_corpus(flags.train, Request((flags.source_lang, flags.target_lang)))
     pairs = list(shuffled(training_rows(corpus, RowFilter(50, 3.0), streaming=False), "stock"))
@@ -58,7 +58,11 @@ def read(flags: argparse.Namespace) -> tuple[list[Pair], Any]:
 
 
 def train_stock(
-    flags: argparse.Namespace, pairs: list[Pair], tokenizer: Any, rate: Callable[[int], float], ending: TrainerCallback
+    flags: argparse.Namespace,
+    pairs: list[SentencePair],
+    tokenizer: Any,
+    rate: Callable[[int], float],
+    ending: TrainerCallback,
 ) -> Any:
     """One direction's model. `rate` gives each step's share of the learning rate, and `ending` stops the training."""
     set_seed(flags.seed)

@@ -16,23 +16,22 @@ from pathlib import Path
 from hf_dual import DualModel, stages
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
-from hf_dual.data.request import Pair, Request
-from hf_dual.decoding.engines.choice import AUTO
-from hf_dual.decoding.rules import TABLE_ALONE
-from hf_dual.evaluation.measures import Measure
-from hf_dual.evaluation.metrics import score_translations
+from hf_dual.data.request import Request, SentencePair
+from hf_dual.decoding.ranker import TABLE_ALONE
+from hf_dual.engines.choice import AUTO
+from hf_dual.evaluation.metrics import Metric, score_translations
 from hf_dual.evaluation.rule_check import Trial, check_rules
 from hf_dual.evaluation.systems import by_direction
 from hf_dual.reporting.table import aligned
 from hf_dual.runtime.console import command
-from hf_dual.stages.words import add_phrase_tables
+from hf_dual.stages.phrases import add_phrase_tables
 
 _PARTS = 7
 _CHANCE = 0.1  # BLEU
 _FEW_STEPS = {"lm_steps": 30, "warm_start_steps": 0, "max_steps": 30, "num_beams": 2, "eval_strategy": "no"}
 
 
-def table_pair(train: list[Pair], validation: list[Pair], language: str, folder: Path) -> DualModel:
+def table_pair(train: list[SentencePair], validation: list[SentencePair], language: str, folder: Path) -> DualModel:
     """It is kept in `folder`, so that a second run only checks the rules again."""
     if not (folder / "pair").exists():
         text = {"train": train, "validation": validation, "source_lang": "en", "target_lang": language}
@@ -43,7 +42,7 @@ def table_pair(train: list[Pair], validation: list[Pair], language: str, folder:
         pair.config.table_weights = {label: TABLE_ALONE.stored() for label in pair.config.directions}
         pair.save_pretrained(folder / "pair")
     pair = DualModel.from_pretrained(folder / "pair")
-    check_rules(pair, validation, AUTO, Measure("bleu"))
+    check_rules(pair, validation, AUTO, Metric("bleu"))
     return pair
 
 

@@ -22,7 +22,7 @@ from transformers import TrainerCallback, set_seed
 from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
-from hf_dual.data.request import Pair, Request
+from hf_dual.data.request import Request, SentencePair
 from hf_dual.evaluation.metrics import score_translations
 from hf_dual.models.direction import Direction
 from hf_dual.plan.presets import MUON_RATE_FACTOR, PRESETS
@@ -52,12 +52,12 @@ class Goal(TrainerCallback):
             self.started = time.perf_counter()
 
 
-def bleu_of(direction: Direction, pairs: list[Pair], lang: str) -> float:
+def bleu_of(direction: Direction, pairs: list[SentencePair], lang: str) -> float:
     sources, references = map(list, zip(*pairs, strict=True))
     return score_translations(direction.generate(sources), references, lang).bleu
 
 
-def ours(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer: Any) -> float:
+def ours(flags: Namespace, pairs: list[SentencePair], validation: list[SentencePair], tokenizer: Any) -> float:
     set_seed(flags.seed)
     xy, yx = ((_TINY.marian.build(tokenizer, _DROPOUT), tokenizer) for _ in range(2))
     pair = DualModel.from_models(xy, yx, source_lang=flags.source_lang, target_lang=flags.target_lang)
@@ -80,7 +80,9 @@ def ours(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer:
     return goal.seconds
 
 
-def stock(flags: Namespace, pairs: list[Pair], validation: list[Pair], tokenizer: Any, lang: str) -> float:
+def stock(
+    flags: Namespace, pairs: list[SentencePair], validation: list[SentencePair], tokenizer: Any, lang: str
+) -> float:
     goal = Goal(flags, lambda model: bleu_of(Direction(model, tokenizer), validation, lang))
     train_stock(flags, pairs, tokenizer, lambda step: min(1, step / _WARM_UP), goal)
     return goal.seconds

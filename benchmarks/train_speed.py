@@ -37,11 +37,11 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.loading import training_rows
 from hf_dual.data.mixing import shuffled
-from hf_dual.data.request import Pair, Request
+from hf_dual.data.request import Request, SentencePair
+from hf_dual.models.loading import load_tokenizer
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.plan import presets
 from hf_dual.runtime.console import command
-from hf_dual.saving.loading import load_tokenizer
 from hf_dual.training.arguments import LAMBDAS
 
 # A stock length-grouped sampler sorts 50 batches at a time, so only a multiple of 50 steps is a fair sample.
@@ -62,7 +62,7 @@ CONTENDERS = {
 @dataclass(frozen=True)
 class Setup:
     flags: argparse.Namespace
-    pairs: list[Pair]
+    pairs: list[SentencePair]
     folder: Path
     rows: int = 0  # the mean number of pairs in an update
     tokens: int = 0  # of both sides of all pairs

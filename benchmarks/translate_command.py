@@ -17,8 +17,8 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Request
 from hf_dual.evaluation.metrics import score_translations
+from hf_dual.models.loading import read_config
 from hf_dual.runtime.console import command
-from hf_dual.saving.loading import read_config
 
 _STOCK = """
 import sys

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from hf_dual.decoding.online import DualLogitsProcessor
     from hf_dual.decoding.reranker import DualReranker
     from hf_dual.documents.translation import translate_document
-    from hf_dual.models.pair import DualModel
+    from hf_dual.dual_model.model import DualModel
     from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
+    from hf_dual.training.augmentations import Noised
     from hf_dual.training.semi import DualSemiTrainer, DualSeq2SeqTrainer
+    from hf_dual.training.terms import LossTerm
 
 __version__ = "0.6.0"
 
@@ -29,6 +31,8 @@ __all__ = [
     "DualSeq2SeqTrainer",
     "DualTrainingArguments",
     "InputError",
+    "LossTerm",
+    "Noised",
     "NonFiniteLossError",
     "translate_document",
 ]
@@ -36,8 +40,10 @@ __all__ = [
 _HOMES = {
     "DualChecker": "check.checker",
     "DualLogitsProcessor": "decoding.online",
-    "DualModel": "models.pair",
+    "DualModel": "dual_model.model",
     "DualReranker": "decoding.reranker",
+    "LossTerm": "training.terms",
+    "Noised": "training.augmentations",
     "translate_document": "documents.translation",
     **dict.fromkeys(("DualSemiArguments", "DualTrainingArguments"), "training.arguments"),
     **dict.fromkeys(("DualSemiTrainer", "DualSeq2SeqTrainer"), "training.semi"),
@@ -58,4 +64,4 @@ def _load(module: str) -> Any:
 
 # Each runs as soon as that part of transformers has been imported, which may be at once.
 register_post_import_hook(lambda _: (_load("models.config"), _load("models.gru")), "transformers")
-register_post_import_hook(lambda _: _load("text.pipeline"), "transformers.pipelines")
+register_post_import_hook(lambda _: _load("serve.pipeline"), "transformers.pipelines")

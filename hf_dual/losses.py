@@ -22,17 +22,6 @@ def duality_gap(log_p_x: Nats, log_p_y_given_x: Nats, log_p_y: Nats, log_p_x_giv
     return log_p_x + log_p_y_given_x - log_p_y - log_p_x_given_y
 
 
-def disagreement(attention_xy: Tensor, attention_yx: Tensor, is_x: Tensor, is_y: Tensor) -> Tensor:
-    """−Σ log P(attention, followed there and back, returns to the token that it left), over the tokens of x and of y.
-
-    The attentions are (sentences, y, x) and (sentences, x, y), and the masks mark what is no padding. The 0.001 bounds
-    the cost of a token that has no counterpart. This is a form of agreement-based training (Cheng et al., IJCAI 2016).
-    """
-    both = attention_xy * attention_yx.mT
-    of_y, of_x = ((both.sum(dim=other) + 1e-3).log() for other in (2, 1))
-    return -(of_y * is_y).sum(dim=1) - (of_x * is_x).sum(dim=1)
-
-
 def missed_copies(attention: Tensor, source_ids: Tensor, labels: Tensor) -> Tensor:
     """−Σ log P(attention lies on the same token in the source), over the target's tokens that the source has too.
 

@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     stages.save_stage(run, pair, "warm_start")
     pairs = {"warm start": pair} if run.plan.scores_warm_start else {}
 
-    if run.stages.control:  # as many steps on the real pairs alone: no duality term, phrases or agreement
+    if run.stages.control:  # as many steps on the real pairs alone: without the duality term or any augmentation
         pairs["control"] = stages.train_dual(run, pair, "control")
         stages.save_stage(run, pairs["control"], "control")
 

@@ -18,7 +18,7 @@ from hf_dual.plan import presets
 from hf_dual.stages import results
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.decoding.engines.opening"])
+_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.engines.opening"])
 
 
 def shrink_models(setitem=dict.__setitem__):
@@ -96,7 +96,7 @@ def signal_at(place, number, *argv):
     strike(Trainer, "_finalize_training", lambda trainer, *_: place == f"ending {at(trainer)}")
     strike(DualSeq2SeqTrainer, "predict", lambda trainer, *_: place == f"evaluating {at(trainer)}")
     strike(tuning, "tune", lambda *_: place == "tuning")
-    strike(results, "evaluate_pair", lambda *_: place == "scoring")
+    strike(results, "evaluate_model", lambda *_: place == "scoring")
     strike(
         Path,
         "replace",

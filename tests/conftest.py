@@ -71,7 +71,7 @@ def whole_report(monkeypatch):
 @pytest.fixture
 def loops_allowed(monkeypatch):
     """For comparisons with a bare search. Whether so small a pair ever repeats itself depends on rounding."""
-    monkeypatch.setattr("hf_dual.text.vetting.loops", lambda source, translation: False)
+    monkeypatch.setattr("hf_dual.text.constraints.loops", lambda source, translation: False)
 
 
 @pytest.fixture

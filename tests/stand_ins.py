@@ -4,11 +4,11 @@ import re
 from contextlib import contextmanager
 from unittest import mock
 
-from hf_dual.decoding.rules import Hypothesis
+from hf_dual.decoding.candidates import Candidate
 from hf_dual.documents.translation import translated
-from hf_dual.text.candidates import Drafter
 from hf_dual.text.language import LanguageJudge
 from hf_dual.text.placement import Placer, relative_position
+from hf_dual.text.sentence_translator import Drafter
 from hf_dual.text.translator import LineTranslator
 
 HOSTILE = [
@@ -49,7 +49,7 @@ def writing(function):
 
     def search(self, sentences, *_):
         read.extend(sentences)
-        return [[Hypothesis(function(sentence))] for sentence in sentences]
+        return [[Candidate(function(sentence))] for sentence in sentences]
 
     with (
         mock.patch.multiple(Drafter, best=search, every=search),
@@ -62,5 +62,5 @@ def writing(function):
 def document(pair, content, format, to="de"):
     """The translation of a text as a text, or of bytes as bytes."""
     data = content.encode() if isinstance(content, str) else content
-    result, _ = translated(data, format, "in", LineTranslator(pair, to, num_beams=2))
+    result, _ = translated(data, format, "in", LineTranslator.open(pair, to, num_beams=2))
     return result.decode() if isinstance(content, str) else result

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -11,18 +12,18 @@ from hf_dual.check.formal import Consistency, formal_flags, parts_of
 from hf_dual.check.known_words import Marked, word_notes
 from hf_dual.check.thresholds import find_thresholds
 from hf_dual.data.filters import UNSPACED_LETTER
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.data.text import SURROGATE
 from hf_dual.data.words import Words, composed, split_words
 from hf_dual.decoding.copies import untranslated
-from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.word_scores import WordScorer
+from hf_dual.engines.choice import open_engines
 from hf_dual.errors import InputError
-from hf_dual.models.texts import TextPair
-from hf_dual.text.aids import open_glossary
+from hf_dual.models.base import BaseDualModel
 from hf_dual.text.language import LanguageJudge
 from hf_dual.text.loops import loops
 from hf_dual.text.numbers import Numbers
+from hf_dual.text.resources import open_glossary
 
 _HUGE = 10_000  # characters
 
@@ -63,7 +64,7 @@ class DualChecker:
 
     def __init__(
         self,
-        model: TextPair,
+        model: BaseDualModel,
         tgt_lang: str,
         *,
         glossary: Any = None,
@@ -71,13 +72,18 @@ class DualChecker:
         compute_type: str = "float32",
         batch_size: int | None = None,
     ) -> None:
-        self._choice = EngineChoice(engine, compute_type, batch_size=batch_size)
-        self._directions, judge = model.translators(tgt_lang), LanguageJudge(model, tgt_lang)
+        # For each call, since the model may train in between.
+        self._opened = partial(open_engines, model, engine=engine, compute_type=compute_type, batch_size=batch_size)
+        self._tgt_lang, self._directions, judge = (
+            tgt_lang,
+            self._opened().translators(tgt_lang),
+            LanguageJudge(model, tgt_lang),
+        )
         self._numbers, is_forward = Numbers.of(model, tgt_lang), model.config.is_forward(tgt_lang)
         self._glossary = None if glossary is None else open_glossary(glossary, judge, is_forward)
         self.thresholds: dict[str, float] | None = model.config.check_thresholds.get(self._directions[0].label)
 
-    def calibrate(self, rows: Sequence[Pair], are_right: bool = False) -> None:
+    def calibrate(self, rows: Sequence[SentencePair], are_right: bool = False) -> None:
         """Set the `thresholds`. A checker whose pair has none does this by itself, with the first rows that suffice.
 
         Args:
@@ -116,7 +122,7 @@ class DualChecker:
         rows = [(source.strip(), text.strip()) for source, text in zip(sources, translations, strict=True)]
         return [finding.as_json() for finding in self.findings(rows, Consistency(rows))]
 
-    def findings(self, rows: Sequence[Pair], consistency: Consistency | None = None) -> list[Finding]:
+    def findings(self, rows: Sequence[SentencePair], consistency: Consistency | None = None) -> list[Finding]:
         """What `check` gives, with every word of both sentences, for showing the marked ones in their place.
 
         Args:
@@ -141,20 +147,23 @@ class DualChecker:
             for (x, y), is_huge in zip(rows, are_huge, strict=True)
         ]
 
-    def _is_huge(self, row: Pair) -> bool:
+    def _is_huge(self, row: SentencePair) -> bool:
         """Whether it is a whole document that no model can read, and that the other checks would take long over."""
         forward = self._directions[0]
         return max(map(len, row)) > _HUGE and not forward.fits(forward.encode([row])[0])
 
-    def _sides(self, rows: Sequence[Pair]) -> tuple[list[evidence.Side], list[evidence.Side]]:
-        forward, reverse = (WordScorer(direction, self._choice) for direction in self._directions)
+    def _sides(self, rows: Sequence[SentencePair]) -> tuple[list[evidence.Side], list[evidence.Side]]:
+        forward, reverse = map(WordScorer, self._opened().translators(self._tgt_lang))
         return evidence.judge(reverse, [(y, x) for x, y in rows]), evidence.judge(forward, rows)
 
-    def _judged(self, rows: Sequence[Pair], consistency: Consistency | None) -> list[Finding]:
+    def _judged(self, rows: Sequence[SentencePair], consistency: Consistency | None) -> list[Finding]:
         """The models see the words alone, since markup that is the same on both sides would vouch for any of them."""
         parts = [(parts_of(x), parts_of(y)) for x, y in rows]
         bare, findings = [(x.words, y.words) for x, y in parts], []
-        copies, thresholds = untranslated(*self._directions, bare, self._choice), self.thresholds or evidence.THRESHOLDS
+        copies, thresholds = (
+            untranslated(*self._opened().translators(self._tgt_lang), bare),
+            self.thresholds or evidence.THRESHOLDS,
+        )
         for row, own, words, x, y, is_copy in zip(rows, parts, bare, *self._sides(bare), copies, strict=True):
             scores = {fault: None if math.isnan(score) else score for fault, score in evidence.scores(x, y).items()}
             missing = self._missing_terms(x.words, words[1])
@@ -177,10 +186,10 @@ class DualChecker:
         return [match.term.targets[0] for match in self._glossary.unused(self._glossary.matches(source), translation)]
 
 
-def store_thresholds(pair: TextPair, validation: Sequence[Pair], engine: EngineChoice) -> None:
+def store_thresholds(pair: BaseDualModel, validation: Sequence[SentencePair]) -> None:
     """In the pair's config, if the validation set is large enough."""
     for direction in pair.directions:
-        checker = DualChecker(pair, direction.target_lang, engine=engine.engine, batch_size=engine.batch_size)
+        checker = DualChecker(pair, direction.target_lang)
         checker.calibrate(direction.oriented(validation), are_right=True)
         if checker.thresholds:
             pair.config.check_thresholds = pair.config.check_thresholds | {direction.label: checker.thresholds}

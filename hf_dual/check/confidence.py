@@ -1,13 +1,11 @@
 """What the checker says of a pair's own translations, so that a reviser can start with the worst."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 from hf_dual.check.checker import DualChecker
-from hf_dual.decoding.rules import hypothesis_record
-from hf_dual.text.translator import LineTranslator, Result
+from hf_dual.text.translator import LineTranslation, LineTranslator
 
 
 class Confidence(NamedTuple):
@@ -24,7 +22,7 @@ class Confidence(NamedTuple):
         return f"Scores: {listed or 'none'}. Flags: {', '.join(self.flags) or 'none'}."
 
 
-def confidences(checker: DualChecker, results: Sequence[Result]) -> list[Confidence]:
+def confidences(checker: DualChecker, results: Sequence[LineTranslation]) -> list[Confidence]:
     rows = [row for result in results for row in result.sentences]
     findings, judged = zip(rows, checker.findings(rows), strict=True), []
     for result in results:
@@ -39,22 +37,21 @@ def confidences(checker: DualChecker, results: Sequence[Result]) -> list[Confide
 
 
 def checker_for(translator: LineTranslator) -> DualChecker:
-    drafter = translator.drafter
-    checker = DualChecker(drafter.pair, drafter.tgt_lang, glossary=translator.glossary, **asdict(drafter.engine))
+    checker = DualChecker(translator.decoder.model, translator.decoder.tgt_lang, glossary=translator.glossary)
     checker.judges_own = True
     return checker
 
 
 def records(
-    translator: LineTranslator, results: Sequence[Result], checker: DualChecker | None, has_n_best: bool
+    translator: LineTranslator, results: Sequence[LineTranslation], checker: DualChecker | None, has_n_best: bool
 ) -> list[Any]:
     """Each line as JSON: its translation, or a list of its best, of which the first has what is known of the line."""
     found: list[Any] = []
     for result, confidence in zip(results, confidences(checker, results) if checker else repeat(None), strict=False):
         own = [{"translation_text": result.text}]
-        own = [hypothesis_record(one, translator.weights) for one in result.ranked] if has_n_best else own
+        own = list(map(translator.decoder.ranker.record, result.ranked)) if has_n_best else own
         first: dict[str, Any] = own[0]
-        first |= {"from_memory": result.is_recalled} if translator.memory else {}
+        first |= {"from_memory": result.is_from_memory} if translator.memory else {}
         first |= confidence._asdict() | {"doubts": sorted(map(str, result.doubts))} if confidence else {}
         found.append(own if has_n_best else first)
     return found

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.data.words import Words, is_mark, split_words, text_length
 from hf_dual.decoding.word_scores import WordScorer
 from hf_dual.text.loops import loops
@@ -51,7 +51,7 @@ class Side(NamedTuple):
         return _plain(self.words)
 
 
-def judge(scorer: WordScorer, rows: Sequence[Pair]) -> list[Side]:
+def judge(scorer: WordScorer, rows: Sequence[SentencePair]) -> list[Side]:
     """Of each row's second sentence. All values are NaN where the row is too long for the model."""
     targets = [split_words(target) for _, target in rows]
     given = scorer.score([(source, words) for (source, _), words in zip(rows, targets, strict=True)])

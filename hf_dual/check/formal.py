@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import regex
 
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
+from hf_dual.data.spans import ADDRESS, Kind, SpanFinder, masked, paired
 from hf_dual.data.words import tidy
 from hf_dual.text.numbers import Numbers
 from hf_dual.text.sentence import FILLED_IN_ORDER
-from hf_dual.text.spans import ADDRESS, Kind, SpanFinder, masked, paired
 
 _FINDER = SpanFinder()
 _PLACEHOLDER = regex.compile(r"[%${\ufdd0]|#\{|\[X")
@@ -61,7 +61,7 @@ def formal_flags(source: Parts, translation: Parts, numbers: Numbers) -> dict[st
 class Consistency:
     """Finds the sources that have more than one translation. It holds hashes, and no text."""
 
-    def __init__(self, rows: Iterable[Pair]) -> None:
+    def __init__(self, rows: Iterable[SentencePair]) -> None:
         self._translations: dict[int, int | None] = {}
         for source, translation in rows:
             key, own = hash(tidy(source)), hash(tidy(translation))

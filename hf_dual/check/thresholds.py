@@ -11,17 +11,17 @@ import numpy as np
 
 from hf_dual.check.evidence import THRESHOLDS
 from hf_dual.data.mixing import evenly_spaced
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.data.words import split_words
 
-Scoring = Callable[[Sequence[Pair]], list[dict[str, float]]]  # NaN for a row that is too long
+Scoring = Callable[[Sequence[SentencePair]], list[dict[str, float]]]  # NaN for a row that is too long
 
 FEWEST_RIGHT = 40  # pairs that are known to be right, for their highest scores to say something
 _MOST, _FEWEST = 200, 5
 _MISSED_UNRELATED, _MISSED_HALVES, _FLAGGED_RIGHT = (0.02, 0.06), 0.25, 0.02
 
 
-def find_thresholds(rows: Sequence[Pair], scoring: Scoring, are_right: bool) -> dict[str, float] | None:
+def find_thresholds(rows: Sequence[SentencePair], scoring: Scoring, are_right: bool) -> dict[str, float] | None:
     """None if the rows are too few. Where they `are_right`, the thresholds also spare nearly all of them."""
     rows = [row for row in dict.fromkeys(rows) if min(len(split_words(text)) for text in row) >= 3]
     if len(rows := evenly_spaced(rows, _MOST)) < (FEWEST_RIGHT if are_right else _FEWEST):
@@ -50,10 +50,10 @@ def find_thresholds(rows: Sequence[Pair], scoring: Scoring, are_right: bool) -> 
     return {"hallucination": _rounded(hallucination), "omission": _rounded(omission)}
 
 
-def _unrelated(rows: Sequence[Pair]) -> list[Pair]:
+def _unrelated(rows: Sequence[SentencePair]) -> list[SentencePair]:
     """Sources with the translations of others, unless the two are nearly the same."""
     words = [set(split_words(f" {source.lower()}")) for source, _ in rows]
-    chance, found = random.Random(0), dict[Pair, None]()
+    chance, found = random.Random(0), dict[SentencePair, None]()
     for _ in range(5 * _MOST):
         one, other = chance.sample(range(len(rows)), 2)
         if len(found) < max(60, len(rows)) and len(words[one] & words[other]) <= 0.7 * len(words[one]):

@@ -6,27 +6,37 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from hf_dual.flags.commands import PROGRAMS, main_parser
-from hf_dual.flags.reading import answer_help
-from hf_dual.runtime.speed import fast_paths, gc_disabled
+from hf_dual import __version__
+from hf_dual.cli.flags import COMMANDS, RECIPES, help_text, refuse_rivals
+from hf_dual.errors import InputError
+from hf_dual.plan.help import answer_help
+from hf_dual.runtime.speed import gc_disabled
 from hf_dual.runtime.terminal import write_utf8
+from hf_dual.settings import Parser, check, settings_of, take
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     write_utf8()
-    words = sys.argv[1:] if argv is None else argv
-    arguments = None if words and words[0] in PROGRAMS else main_parser().parse_args(words)
-    if not arguments:
-        answer_help(words[0], words[1:])
+    name, *words = (sys.argv[1:] if argv is None else argv) or [""]
+    if name in RECIPES:
+        answer_help(name, words)
+    elif name == "--version" or {name, *words} & {"-h", "--help", "--help_all"}:
+        print(f"hf-dual {__version__}" if name == "--version" else help_text(name if name in COMMANDS else None))
+        raise SystemExit(0)
+
     from hf_dual.runtime.console import command  # which --help need not wait for
 
     def run(_: object) -> None:
+        if name in COMMANDS:
+            check(flags := take(COMMANDS[name], Parser(settings_of(COMMANDS[name])).given(words)))
+            refuse_rivals(flags)
+        elif name not in RECIPES:
+            raise InputError(f"Give one of the commands {', '.join(RECIPES | COMMANDS)}. See --help.")
         with gc_disabled():
-            module = import_module(f"hf_dual.cli.{arguments.command}" if arguments else PROGRAMS[words[0]][0])
+            module = import_module(f"hf_dual.recipes.{name}" if name in RECIPES else f"hf_dual.cli.{name}")
             if argv is None:  # the process is ours, and no collection, not even the last, need go through the libraries
                 gc.freeze()
                 atexit.register(gc.freeze)
-        return module.run(arguments) if arguments else module.main(words[1:])
+        return module.main(words) if name in RECIPES else module.run(flags)
 
-    with fast_paths(not getattr(arguments, "no_fast_paths", False)):
-        command(run)()
+    command(run)()

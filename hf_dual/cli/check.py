@@ -1,7 +1,6 @@
 """`hf-dual check`."""
 
 import logging
-from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,42 +10,40 @@ from hf_dual.check.checker import DualChecker
 from hf_dual.check.formal import Consistency
 from hf_dual.check.page import CheckPage
 from hf_dual.cli import options
+from hf_dual.cli.flags import Check
 from hf_dual.data.mixing import chunks
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.errors import InputError
 from hf_dual.evaluation.swapped import refuse_swapped_sides
+from hf_dual.runtime.files import writing_text
 from hf_dual.runtime.progress import progress_bar
-from hf_dual.saving.files import writing_text
-from hf_dual.saving.outputs import check_output
+from hf_dual.storage.outputs import check_output
 
 logger = logging.getLogger(__name__)
 
 
-def run(arguments: Namespace) -> None:
-    pair = options.open_pair(arguments.pair, arguments)
-    direction, _ = pair.translators(arguments.to)
-    engine = {name: getattr(arguments, name) for name in ("engine", "compute_type", "batch_size")}
-    checker, languages = (
-        DualChecker(pair, arguments.to, glossary=arguments.glossary, **engine),
-        (direction.source_lang, direction.target_lang),
-    )
-    corpus = options.open_data(arguments, languages, keeps_columns=True, is_for_review=True)
-    if arguments.html:
+def run(flags: Check) -> None:
+    pair = options.open_dual_model(flags.model, flags)
+    direction, _ = pair.translators(flags.to)
+    checker = DualChecker(pair, flags.to, glossary=flags.glossary)
+    languages = direction.source_lang, direction.target_lang
+    corpus = options.open_data(flags, languages, keeps_columns=True, is_for_review=True)
+    if flags.html:
         check_output(
             "--html",
-            Path(arguments.html).expanduser(),
-            [arguments.pair],
-            [*corpus.paths, *options.aid_paths(arguments)],
+            Path(flags.html).expanduser(),
+            [flags.model],
+            [*corpus.paths, *options.resource_paths(flags)],
         )
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
-    consistency = None if corpus.read_mixed else Consistency(cast(Iterable[Pair], corpus))
+    consistency = None if corpus.read_mixed else Consistency(cast(Iterable[SentencePair], corpus))
     page = CheckPage(Path(corpus.name).name, languages)
-    characters = options.CharacterCount(*pair.translators(arguments.to))
-    html = writing_text(Path(arguments.html).expanduser()) if arguments.html else nullcontext()
+    characters = options.CharacterCount(*pair.translators(flags.to))
+    html = writing_text(Path(flags.html).expanduser()) if flags.html else nullcontext()
     with html as file, progress_bar("checking", total=total, unit="pair") as bar:
         for rows in chunks(corpus, 512):
-            pairs = cast(list[Pair], rows)
+            pairs = cast(list[SentencePair], rows)
             characters.add(*zip(*pairs, strict=True))
             if not page.total:
                 refuse_swapped_sides(pair, direction.oriented(pairs), corpus.name)

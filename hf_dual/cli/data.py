@@ -1,11 +1,11 @@
 """`hf-dual data`."""
 
 import logging
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 
 from hf_dual.cli import options
+from hf_dual.cli.flags import ShowData
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.filters import RowFilter, describe_drops
 from hf_dual.data.loading import filtered
@@ -16,24 +16,24 @@ from hf_dual.models.settings import check_languages
 logger = logging.getLogger(__name__)
 
 
-def run(arguments: Namespace) -> None:
-    given = [arguments.source_lang] if arguments.monolingual else [arguments.source_lang, arguments.target_lang]
+def run(flags: ShowData) -> None:
+    given = [flags.source_lang] if flags.monolingual else [flags.source_lang, flags.target_lang]
     languages = tuple(own or usual for own, usual in zip(given, DEFAULT_LANGUAGES, strict=False))
-    if not arguments.monolingual:
+    if not flags.monolingual:
         check_languages(*languages)
-    limits = {name: getattr(arguments, name) for name in ("max_words", "max_length_ratio", "deduplicate")}
+    limits = {name: getattr(flags, name) for name in ("max_words", "max_length_ratio", "deduplicate")}
     limits = {name: value for name, value in limits.items() if value is not None}
-    if limits and not arguments.filter:
+    if limits and not flags.filter:
         raise InputError(f"--{next(iter(limits))} goes with --filter.")
     row_filter = RowFilter(**limits)
-    request = options.request(arguments, languages, has_language_flags=True)
-    corpora = [open_corpus(name, request, arguments.split) for name in arguments.data]
+    request = options.request(flags, languages, has_language_flags=True)
+    corpora = [open_corpus(name, request, flags.split) for name in flags.data]
     sizes = [corpus.check() for corpus in corpora]
-    if not arguments.monolingual and any(size != 0 for size in sizes):
+    if not flags.monolingual and any(size != 0 for size in sizes):
         next(iter(corpora[0]), None)  # a stream has not been read yet
         request.check_named(corpora[0].name, given)
-    noun = "sentences" if arguments.monolingual else "pairs"
-    rows = filtered(corpora, row_filter) if arguments.filter else (r for one in corpora for r in _complete(one, noun))
+    noun = "sentences" if flags.monolingual else "pairs"
+    rows = filtered(corpora, row_filter) if flags.filter else (r for one in corpora for r in _complete(one, noun))
     for row in rows:
         print(options.json_line(dict(zip(languages, row, strict=True))))
 

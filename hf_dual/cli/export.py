@@ -1,32 +1,30 @@
 """`hf-dual export`."""
 
 import logging
-from argparse import Namespace
 from pathlib import Path
 
+from hf_dual.cli.flags import Export
+from hf_dual.dual_model.export import export
+from hf_dual.dual_model.model import DualModel
 from hf_dual.errors import InputError
-from hf_dual.models.pair import DualModel
-from hf_dual.saving import copies
-from hf_dual.saving.export import export
-from hf_dual.saving.outputs import check_output
+from hf_dual.storage import copies
+from hf_dual.storage.outputs import check_output
 
 logger = logging.getLogger(__name__)
 
 
-def run(arguments: Namespace) -> None:
+def run(flags: Export) -> None:
     for flag in ("quantization", "with_phrases"):
-        if getattr(arguments, flag) and not arguments.ctranslate2:
+        if getattr(flags, flag) and not flags.ctranslate2:
             raise InputError(f"--{flag} goes with --ctranslate2.")
-    pair = DualModel.from_pretrained(arguments.pair, revision=arguments.revision, dtype="float32")
-    folder = Path(arguments.output_dir).expanduser()
-    check_output("--output_dir", folder / pair.xy.label, [arguments.pair])
-    if arguments.with_phrases and not pair.xy.phrases:
-        raise InputError(f"{arguments.pair} has no phrase table. Leave out --with_phrases.")
-    folders = export(
-        pair, folder, arguments.dtype, arguments.ctranslate2, arguments.quantization, arguments.with_phrases
-    )
+    pair = DualModel.from_pretrained(flags.model, revision=flags.revision, dtype="float32")
+    folder = Path(flags.output_dir).expanduser()
+    check_output("--output_dir", folder / pair.xy.label, [flags.model])
+    if flags.with_phrases and not pair.xy.phrases:
+        raise InputError(f"{flags.model} has no phrase table. Leave out --with_phrases.")
+    folders = export(pair, folder, flags.dtype, flags.ctranslate2, flags.quantization, flags.with_phrases)
     rows, has_table = copies.rows_of(pair.results), bool(pair.config.table_weights and pair.xy.phrases)
-    if not arguments.ctranslate2:
+    if not flags.ctranslate2:
         logger.info(f"Wrote {', '.join(map(str, folders))}. The README.md of a direction shows how to use it.")
         if has_table or pair.config.inference_weights:
             logger.warning(
@@ -34,7 +32,7 @@ def run(arguments: Namespace) -> None:
             )
         return
     logger.info(f"Wrote {folder}, which translate, check and serve open as a pair. Its README.md shows how.")
-    if has_table and not arguments.with_phrases:
+    if has_table and not flags.with_phrases:
         logger.warning(
             "The phrase table quotes the training text, so the export goes without it, unless you give "
             f"--with_phrases. {copies.comparison(rows)}"

@@ -4,7 +4,6 @@ import json
 import math
 import re
 import sys
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,61 +16,53 @@ from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Number, ReaderSettings, Request, Row, beside, known_codec
 from hf_dual.data.text import line_blocks, read_lines
-from hf_dual.decoding.engines.choice import EngineChoice
-from hf_dual.decoding.translation import warn_of_unknown_characters
+from hf_dual.decoding.decoder import warn_of_unknown_characters
 from hf_dual.documents.formats import LINES, check_output_format
+from hf_dual.engines.choice import EngineOptions, open_engines
+from hf_dual.engines.exported import ExportedModel
 from hf_dual.errors import InputError
-from hf_dual.exported.layout import is_export
-from hf_dual.exported.pair import ExportedPair
-from hf_dual.models.texts import TextDirection, TextPair
+from hf_dual.models.base import BaseDirection, BaseDualModel
+from hf_dual.runtime.files import writing_text
 from hf_dual.runtime.progress import progress_bar
 from hf_dual.runtime.speed import gc_disabled
-from hf_dual.saving.files import writing_text
-from hf_dual.saving.names import CONVERSIONS_FOLDER
-from hf_dual.saving.outputs import check_output
-from hf_dual.text.aids import files_of
+from hf_dual.storage.export_layout import is_export
+from hf_dual.storage.names import CONVERSIONS_FOLDER
+from hf_dual.storage.outputs import check_output
+from hf_dual.text.resources import files_of
 
 if TYPE_CHECKING:
-    from hf_dual.models.pair import DualModel
+    from hf_dual.dual_model.model import DualModel
 
 _BLOCK_LINES = 512
 _ESCAPED = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
 
 
-def rule(arguments: Namespace) -> dict[str, Any]:
-    """The arguments of `choose_weights` that the flags give."""
-    weights = {name: getattr(arguments, name) for name in ("alpha", "lm_weight", "length_bonus")}
-    return weights | {"dual": not arguments.no_dual}
+def engine(flags: Any) -> EngineOptions:
+    return EngineOptions(flags.engine, flags.compute_type, flags.batch_size)
 
 
-def engine(arguments: Namespace) -> EngineChoice:
-    return EngineChoice(arguments.engine, arguments.compute_type, batch_size=arguments.batch_size)
-
-
-def paths(arguments: Namespace) -> tuple[Path | None, Path | None]:
+def paths(flags: Any) -> tuple[Path | None, Path | None]:
     """Of the input and of the output; None is the standard one."""
-    path, output = (
-        None if name in (None, "-") else Path(name).expanduser() for name in (arguments.input, arguments.output)
-    )
+    path, output = (None if name in (None, "-") else Path(name).expanduser() for name in (flags.input, flags.output))
     if output:
-        check_output("--output", output, [arguments.pair], [path or Path("/dev/stdin"), *aid_paths(arguments)])
+        check_output("--output", output, [flags.model], [path or Path("/dev/stdin"), *resource_paths(flags)])
     return path, output
 
 
-def aid_paths(arguments: Namespace) -> list[Path]:
-    names = [vars(arguments).get("glossary"), *(vars(arguments).get("memory") or ())]
+def resource_paths(flags: Any) -> list[Path]:
+    names = [vars(flags).get("glossary"), *(vars(flags).get("memory") or ())]
     return [path for name in names if name for path in files_of(name)]
 
 
 @contextmanager
-def line_files(arguments: Namespace, description: str) -> Iterator[tuple[Iterator[list[str]], TextIO]]:
+def line_files(flags: Any, description: str) -> Iterator[tuple[Iterator[list[str]], TextIO]]:
     """The input's lines in blocks, and where the results go. A file is read through first, to find any fault.
 
     From standard input each block is what has arrived so far, so a single line is answered at once.
     """
-    encoding = arguments.encoding and known_codec(arguments.encoding)
-    path, output = paths(arguments)
-    check_output_format(LINES, path, output, is_json=bool(arguments.n_best or vars(arguments).get("confidence")))
+    encoding = flags.encoding and known_codec(flags.encoding)
+    path, output = paths(flags)
+    check_output_format(LINES, path, output, is_json=bool(flags.n_best or vars(flags).get("confidence")))
 
     def with_progress(path: Path, total: int) -> Iterator[list[str]]:
         with progress_bar(description, total=total, unit="line") as bar:
@@ -88,44 +79,42 @@ def line_files(arguments: Namespace, description: str) -> Iterator[tuple[Iterato
         yield blocks, stack.enter_context(writing_text(output)) if output else sys.stdout
 
 
-def open_pair(name: str, arguments: Namespace) -> TextPair:
-    """A pair or an export."""
+def open_dual_model(name: str, flags: Any) -> BaseDualModel:
+    """A saved dual model or an export, on its engines."""
     if not is_export(folder := Path(name).expanduser()):
-        return load_pair(name, arguments)
-    given = [f"--{flag}" for flag in ("revision", "dtype", "device_map") if getattr(arguments, flag)]
-    if given := given + ["--engine transformers"] * (arguments.engine == "transformers"):
+        return open_engines(load_dual_model(name, flags), engine(flags))
+    given = [f"--{flag}" for flag in ("revision", "dtype", "device_map") if getattr(flags, flag)]
+    if given := given + ["--engine transformers"] * (flags.engine == "transformers"):
         raise InputError(f"{name} is an export, which CTranslate2 runs as it is. Leave out {given[0]}.")
-    return ExportedPair(folder, arguments.device or "cpu", is_int8=arguments.compute_type == "int8")
+    return ExportedModel(folder, flags.device or "cpu", engine(flags))
 
 
-def load_pair(name: str, arguments: Namespace) -> "DualModel":
+def load_dual_model(name: str, flags: Any) -> "DualModel":
     with gc_disabled():
         import torch
 
-        from hf_dual.models.pair import DualModel
-        from hf_dual.saving.loading import find_pair
+        from hf_dual.dual_model.model import DualModel
+        from hf_dual.models.loading import find_model
 
-    if arguments.device_map and arguments.device:
-        raise InputError("Give --device or --device_map, not both.")
-    device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    device = flags.device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without that backend
         raise InputError(f"--device {device} is not available: {str(error).splitlines()[0]}") from error
-    folder = find_pair(name, revision=arguments.revision)
-    pair = DualModel.from_pretrained(folder, dtype=arguments.dtype, device_map=arguments.device_map)
-    for direction in pair.directions:  # no command changes the weights
+    folder = find_model(name, revision=flags.revision)
+    pair = DualModel.from_pretrained(folder, dtype=flags.dtype, device_map=flags.device_map)
+    for direction in pair.use_fast_paths(not flags.no_fast_paths).directions:  # no command changes the weights
         direction.conversions = folder / CONVERSIONS_FOLDER
-    return pair if arguments.device_map else pair.to(device)
+    return pair if flags.device_map else pair.to(device)
 
 
-def request(arguments: Namespace, languages: tuple[str, ...], **options: Any) -> Request:
-    settings = ReaderSettings(**{setting.name: getattr(arguments, setting.name) for setting in fields(ReaderSettings)})
+def request(flags: Any, languages: tuple[str, ...], **options: Any) -> Request:
+    settings = ReaderSettings(**{setting.name: getattr(flags, setting.name) for setting in fields(ReaderSettings)})
     return Request(languages, settings, **options)
 
 
-def open_data(arguments: Namespace, languages: tuple[str, ...], **wishes: bool) -> Corpus:
-    return open_corpus(arguments.data, request(arguments, languages, **wishes), arguments.split)
+def open_data(flags: Any, languages: tuple[str, ...], **wishes: bool) -> Corpus:
+    return open_corpus(flags.data, request(flags, languages, **wishes), flags.split)
 
 
 def record(languages: Sequence[str], row: Row, results: dict[str, Any]) -> dict[str, Any]:
@@ -137,7 +126,7 @@ def record(languages: Sequence[str], row: Row, results: dict[str, Any]) -> dict[
 class CharacterCount:
     """Of all that two directions are given, for one warning about the characters that each does not know."""
 
-    def __init__(self, there: TextDirection, back: TextDirection) -> None:
+    def __init__(self, there: BaseDirection, back: BaseDirection) -> None:
         self.counts = {there: Counter[str](), back: Counter[str]()}
 
     def add(self, sources: Iterable[str], targets: Iterable[str]) -> None:

@@ -1,14 +1,13 @@
 """`hf-dual push`."""
 
-from argparse import Namespace
+from hf_dual.cli.flags import Push
+from hf_dual.dual_model.model import DualModel
+from hf_dual.models.loading import find_model
+from hf_dual.storage.hub import Destination
 
-from hf_dual.models.pair import DualModel
-from hf_dual.saving.hub import Destination
-from hf_dual.saving.loading import find_pair
 
-
-def run(arguments: Namespace) -> None:
-    folder = find_pair(arguments.pair)
+def run(flags: Push) -> None:
+    folder = find_model(flags.model)
     DualModel.from_pretrained(folder)  # a damaged pair must not replace a good one
-    options = {"revision": arguments.revision, "with_phrases": arguments.with_phrases}
-    print(Destination(arguments.repo_id, not arguments.public, **options).push(folder).commit_url)
+    destination = Destination(flags.repo_id, not flags.public, revision=flags.revision, with_phrases=flags.with_phrases)
+    print(destination.push(folder).commit_url)

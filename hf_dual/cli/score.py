@@ -3,49 +3,47 @@
 import logging
 import math
 import tempfile
-from argparse import Namespace
 from array import array
 from collections.abc import Iterable, Iterator
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
-from hf_dual.check.adequacy import score_pairs
 from hf_dual.cli import options
+from hf_dual.cli.flags import Score
 from hf_dual.data.mixing import chunks
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.decoding.copies import untranslated
+from hf_dual.engines.choice import open_engines
 from hf_dual.errors import InputError
 from hf_dual.evaluation.swapped import refuse_swapped_sides
+from hf_dual.losses import dual_cross_entropy
+from hf_dual.models.base import BaseDualModel
 from hf_dual.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 
 
-def run(arguments: Namespace) -> None:
-    best = None if arguments.keep_best is None else _parse_amount(arguments.keep_best)
-    if (limit := arguments.max_cross_entropy) is not None and not limit >= 0:
-        raise InputError(f"--max_cross_entropy must be 0 or more; it is {limit}.")
-    pair = options.load_pair(arguments.pair, arguments)
-    if arguments.no_lm:
-        pair = pair.with_language_models([])
-    elif not pair.lms:
-        logger.warning("This pair has no language models, so log_p_x, log_p_y and gap are left out.")
-    corpus = options.open_data(arguments, pair.config.languages, keeps_columns=True)
+def run(flags: Score) -> None:
+    best = None if flags.keep_best is None else _parse_amount(flags.keep_best)
+    loaded, limit = options.load_dual_model(flags.model, flags), flags.max_cross_entropy
+    if not (loaded.lms or flags.no_lm):
+        logger.warning("This model has no language models, so log_p_x, log_p_y and gap are left out.")
+    pair = open_engines(loaded.with_language_models([]) if flags.no_lm else loaded, options.engine(flags))
+    corpus = options.open_data(flags, pair.config.languages, keeps_columns=True)
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     read = too_long = printed = copies = 0
     characters = options.CharacterCount(*pair.directions)
-    is_cleaning, engine = best is not None or limit is not None, options.engine(arguments)
 
     def scored() -> Iterator[tuple[float, str]]:
         nonlocal read, too_long, copies
         for texts in chunks(progress_bar("scoring", iterable=corpus, total=total, unit="pair"), 2048):
             if not read:
-                refuse_swapped_sides(pair, cast(list[Pair], texts), corpus.name)
+                refuse_swapped_sides(pair, cast(list[SentencePair], texts), corpus.name)
             characters.add(*zip(*texts, strict=True))
-            copied = untranslated(pair.xy, pair.yx, cast(list[Pair], texts), engine)
-            for row, scores, is_copy in zip(texts, score_pairs(pair, texts, engine), copied, strict=True):
+            copied = untranslated(pair.xy, pair.yx, cast(list[SentencePair], texts))
+            for row, scores, is_copy in zip(texts, _scores(pair, texts), copied, strict=True):
                 read, copies = read + 1, copies + is_copy
                 too_long += any(math.isnan(value) for name, value in scores.items() if name.startswith("log_p"))
                 fields = options.record(pair.config.languages, row, scores | {"is_copy": is_copy})
@@ -60,8 +58,17 @@ def run(arguments: Namespace) -> None:
     characters.warn()
     if too_long:
         logger.warning(f"{too_long:,} pairs are too long for a model; the scores that it would give are null.")
-    if is_cleaning:
+    if best is not None or limit is not None:
         logger.info(f"Kept {printed:,} of {read:,} pairs." + f" {copies:,} were untranslated copies." * bool(copies))
+
+
+def _scores(model: BaseDualModel, pairs: list[Any]) -> list[dict[str, float]]:
+    """With the `dual_cross_entropy`, which is NaN for a sentence pair with an empty side."""
+    rows, targets = model.score(pairs), (own.encode_targets(ys) for own, _, ys in model.by_direction(pairs))
+    for row, sentences, y, x in zip(rows, pairs, *targets, strict=True):
+        entropy = dual_cross_entropy(row["log_p_y_given_x"], len(y), row["log_p_x_given_y"], len(x))
+        row["dual_cross_entropy"] = entropy if all(sentences) else math.nan
+    return rows
 
 
 def _parse_amount(text: str) -> tuple[float, bool]:

@@ -4,12 +4,12 @@ import logging
 import os
 import signal
 import socket
-from argparse import Namespace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from hf_dual.cli import options
-from hf_dual.errors import InputError, require
+from hf_dual.cli.flags import Serve
+from hf_dual.errors import InputError
 
 if TYPE_CHECKING:
     from hf_dual.serve.guard import Policy
@@ -20,7 +20,7 @@ _MODULES = ("fastapi", "fastapi_offline", "python_multipart", "uvicorn")
 _LONGEST_HEAD = 2**18  # bytes, since some clients put the whole text into the address
 
 
-def run(arguments: Namespace) -> None:
+def run(flags: Serve) -> None:
     if missing := [name.replace("_", "-") for name in _MODULES if not find_spec(name)]:
         raise InputError(f"The server needs {', '.join(missing)}. Install the extra hf-dual[serve].")
     import uvicorn
@@ -29,11 +29,10 @@ def run(arguments: Namespace) -> None:
     from hf_dual.serve.routes import Routes
     from hf_dual.serve.service import Service
 
-    policy = _policy(arguments)
-    with _listening(arguments.host, arguments.port) as listener:
-        pairs = {name: options.open_pair(name, arguments) for name in arguments.pair}
-        search = {name: getattr(arguments, name) for name in ("num_beams", "engine", "compute_type", "batch_size")}
-        service = Service(Routes(pairs, arguments.glossary, arguments.memory or [], **search))
+    policy = _policy(flags)
+    with _listening(flags.host, flags.port) as listener:
+        pairs = {name: options.open_dual_model(name, flags) for name in flags.model}
+        service = Service(Routes(pairs, flags.glossary, flags.memory or [], num_beams=flags.num_beams))
         # From here on, the notes of the other parts would quote people's text.
         for name in ("hf_dual", "python_multipart", "uvicorn"):
             logging.getLogger(name).setLevel(logging.ERROR)
@@ -59,24 +58,23 @@ def run(arguments: Namespace) -> None:
             service.close()
 
 
-def _policy(arguments: Namespace) -> "Policy":
+def _policy(flags: Serve) -> "Policy":
     from hf_dual.serve.guard import Policy, is_loopback
 
-    require(arguments, "char_limit file_limit queue_limit", "at least 1", "--")
-    key = os.environ.get("HF_DUAL_API_KEY") if arguments.api_key is None else arguments.api_key
-    key = None if arguments.no_api_key else key
+    key = os.environ.get("HF_DUAL_API_KEY") if flags.api_key is None else flags.api_key
+    key = None if flags.no_api_key else key
     if key is not None and not key.strip():
         raise InputError("The API key is empty. Give --api_key or HF_DUAL_API_KEY a secret, or give --no_api_key.")
-    is_private = not (key or arguments.no_api_key)
-    if is_private and not is_loopback(arguments.host):
+    is_private = not (key or flags.no_api_key)
+    if is_private and not is_loopback(flags.host):
         raise InputError(
-            f"Other machines can reach --host {arguments.host}. Give a key that they must send, as --api_key or "
+            f"Other machines can reach --host {flags.host}. Give a key that they must send, as --api_key or "
             "HF_DUAL_API_KEY, or give --no_api_key to serve anyone."
         )
-    origins = [origin.rstrip("/").lower() for origin in arguments.allow_origin or ()]
+    origins = [origin.rstrip("/").lower() for origin in flags.allow_origin or ()]
     if wrong := [origin for origin in origins if origin != "*" and origin.count("/") != 2]:
         raise InputError(f"--allow_origin takes a site without a path, such as https://example.org; not {wrong[0]}.")
-    return Policy(key, is_private, origins, arguments.char_limit, arguments.file_limit, arguments.queue_limit)
+    return Policy(key, is_private, origins, flags.char_limit, flags.file_limit, flags.queue_limit)
 
 
 def _listening(host: str, port: int) -> socket.socket:

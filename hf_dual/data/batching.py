@@ -4,7 +4,7 @@ import logging
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate, count, islice
 from typing import Any, NamedTuple
 
@@ -45,10 +45,10 @@ class Batcher:
     `encode` turns rows into examples, with None for a row that is too long for a model; `sizes` gives the
     lengths of an example's source and target, and of any other sequences that count against the budget.
     `rows` is touched only inside `reading(work)`, which gives the result of `work`, so that
-    one process can read for many. `augment`, if it is set, gives the rows to train on in place of each pool's own.
+    one process can read for many. Each of the `augmentations` in turn gives the rows to train on for a pool's own.
     """
 
-    augment: Callable[[list[Any], random.Random], list[Any]] | None = None
+    augmentations: Sequence[Callable[[list[Any], random.Random], list[Any]]] = ()
     works_ahead = False  # whether other cores prepare the next pools
 
     def __init__(
@@ -131,9 +131,12 @@ class Batcher:
 
     def _prepare(self, pool: Pool) -> tuple[int, list[list[Example]]]:
         """The number of its rows, and their batches."""
-        rows = pool.rows
-        if self.augment and rows:
-            rows = self.reading(partial(self.augment, rows, random.Random(pool.seed)))
+
+        def augmented() -> list[Any]:
+            rng = random.Random(pool.seed)
+            return reduce(lambda rows, augment: list(augment(rows, rng)), self.augmentations, pool.rows)
+
+        rows = self.reading(augmented) if self.augmentations and pool.rows else pool.rows
         return len(rows), self._cut(rows)
 
     def _cut(self, pool: list[Any]) -> list[list[Example]]:

@@ -16,7 +16,7 @@ from hf_dual.data.request import Request, Row
 from hf_dual.data.shifts import describe_shift, with_shifts
 from hf_dual.data.text import first_characters
 from hf_dual.errors import InputError
-from hf_dual.saving.files import is_hub_id
+from hf_dual.runtime.files import is_hub_id
 
 logger = logging.getLogger(__name__)
 

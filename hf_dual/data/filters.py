@@ -11,7 +11,8 @@ from typing import Self
 import regex
 
 from hf_dual.data.request import Row
-from hf_dual.errors import InputError, require
+from hf_dual.errors import InputError
+from hf_dual.settings import Count, check
 
 # Scripts without spaces, and about how many of their characters translate one English word.
 _UNSPACED = [
@@ -44,14 +45,14 @@ def count_words(text: str) -> float:
 class RowFilter:
     """For pairs and for single sentences. A limit of 0 is no limit; a row with an empty side is always dropped."""
 
-    max_words: int = 50
+    max_words: Count = 50
     max_length_ratio: float = 3.0
     deduplicate: bool = False
     drops_slips: bool = True  # the stretches in which one side has slipped against the other
     usual_ratio: float = 1.0  # the target's words for each of the source's; the limit is relative to it
 
     def __post_init__(self) -> None:
-        require(self, "max_words", "a finite number, 0 or more", "--")
+        check(self)
         if not (self.max_length_ratio == 0 or self.max_length_ratio >= 1):
             raise InputError(f"--max_length_ratio must be 1 or more, or 0 for no limit; it is {self.max_length_ratio}.")
 

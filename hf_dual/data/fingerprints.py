@@ -15,7 +15,7 @@ import xxhash
 
 from hf_dual.data.holdout import sentence_key
 from hf_dual.data.mixing import WINDOW, chunks
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 
 SIGNATURE = "hf_dual fingerprints"
 _MOST = 500_000  # hashes; of a larger corpus the lowest are kept, which are a random sample of its sentences
@@ -28,7 +28,9 @@ class Fingerprints:
     held_out: dict[str, list[int]]  # of the pairs of "validation" and of "test"
 
     @classmethod
-    def of(cls, rows: Iterable[Pair], sets: Mapping[str, Iterable[Pair]], earlier: Self | None = None) -> Self:
+    def of(
+        cls, rows: Iterable[SentencePair], sets: Mapping[str, Iterable[SentencePair]], earlier: Self | None = None
+    ) -> Self:
         """With `earlier`, of a pair that learnt from that text first."""
         trained = earlier.trained if earlier else np.empty(0, _HASH)
         for some in chunks(rows, WINDOW):
@@ -47,22 +49,22 @@ class Fingerprints:
         record = {"trained": b64encode(self.trained.tobytes()).decode(), "held_out": self.held_out}
         return json.dumps({SIGNATURE: record}, separators=(",", ":")).encode()
 
-    def share_in(self, rows: Iterable[Pair]) -> float:
+    def share_in(self, rows: Iterable[SentencePair]) -> float:
         """Of the sentences that the pair has learnt from, the share that these rows hold."""
         found = np.zeros(len(self.trained), bool)
         for some in chunks(rows, WINDOW):
             found |= np.isin(self.trained, _sentence_hashes(some))
         return float(found.mean())
 
-    def was_trained_on(self, row: Pair) -> bool:
+    def was_trained_on(self, row: SentencePair) -> bool:
         return not self._trained.isdisjoint(map(_hash, row))
 
-    def is_new(self, row: Pair) -> bool:
+    def is_new(self, row: SentencePair) -> bool:
         """For certain. Where the record is a sample, it knows nothing of a hash above its highest."""
         is_covered = len(self.trained) < _MOST or _hash(row[0]) <= self.trained[-1]
         return is_covered and not self.was_trained_on(row)
 
-    def role_of(self, row: Pair) -> str | None:
+    def role_of(self, row: SentencePair) -> str | None:
         """Whether it was kept out of training as a "validation" or a "test" pair."""
         role = self._roles.get(_pair_hash(row))
         return role if role and not self.was_trained_on(row) else None
@@ -81,9 +83,9 @@ def _hash(sentence: str) -> int:
     return xxhash.xxh32_intdigest(sentence_key(sentence).encode())
 
 
-def _pair_hash(pair: Pair) -> int:
+def _pair_hash(pair: SentencePair) -> int:
     return _hash(" | ".join(pair))
 
 
-def _sentence_hashes(rows: Iterable[Pair]) -> np.ndarray:
+def _sentence_hashes(rows: Iterable[SentencePair]) -> np.ndarray:
     return np.fromiter((_hash(sentence) for row in rows for sentence in row), _HASH)

@@ -7,8 +7,8 @@ a main clause and last in a subordinate one, and words with more than one transl
 import random
 from typing import NamedTuple
 
-from hf_dual.data import lexicon
-from hf_dual.data.lexicon import Noun
+from hf_dual.data import grammar_words
+from hf_dual.data.grammar_words import Noun
 
 # By case, for masculine, feminine, neuter and plural.
 _FORMS = ("m", "f", "n", "plural")
@@ -17,7 +17,12 @@ _EIN_ENDINGS = {"nom": "- e - e", "acc": "en e - e", "dat": "em er em en"}
 _ADJECTIVE_AFTER_DEFINITE = {"nom": "e e e en", "acc": "en e e en", "dat": "en en en en"}
 _ADJECTIVE_AFTER_EIN = {"nom": "er e es en", "acc": "en e es en", "dat": "en en en en"}
 
-_OBJECTS = {"thing": lexicon.THINGS, "food": lexicon.FOODS, "being": lexicon.BEINGS, "dative": lexicon.BEINGS}
+_OBJECTS = {
+    "thing": grammar_words.THINGS,
+    "food": grammar_words.FOODS,
+    "being": grammar_words.BEINGS,
+    "dative": grammar_words.BEINGS,
+}
 
 
 class _Clause(NamedTuple):
@@ -70,23 +75,23 @@ def _join(*words: str) -> str:
 def _random_phrase(rng: random.Random, nouns: list[Noun], case: str) -> tuple[str, str, bool]:
     determiner = rng.choice(["the", "the", "a", "my"])
     plural = determiner != "a" and rng.random() < 0.25
-    adjective = rng.choice(lexicon.ADJECTIVES) if rng.random() < 0.25 else None
+    adjective = rng.choice(grammar_words.ADJECTIVES) if rng.random() < 0.25 else None
     return *noun_phrase(rng.choice(nouns), case, determiner, plural, adjective), plural
 
 
 def _clause(rng: random.Random, place_chance: float) -> _Clause:
     if rng.random() < 0.25:
-        subject, german_subject, person, be = rng.choice(lexicon.PRONOUNS)
+        subject, german_subject, person, be = rng.choice(grammar_words.PRONOUNS)
     else:
-        subject, german_subject, plural = _random_phrase(rng, lexicon.BEINGS, "nom")
+        subject, german_subject, plural = _random_phrase(rng, grammar_words.BEINGS, "nom")
         person, be = ("infinitive", "are") if plural else ("er", "is")
-    verb = rng.choice(lexicon.VERBS)
+    verb = rng.choice(grammar_words.VERBS)
     rest = german_rest = ""
     if verb.takes != "-":
         rest, german_rest, _ = _random_phrase(rng, _OBJECTS[verb.takes], "dat" if verb.takes == "dative" else "acc")
     if rng.random() < place_chance:
-        preposition, german_preposition = rng.choice(lexicon.PREPOSITIONS)
-        place, german_place, _ = _random_phrase(rng, lexicon.PLACES, "dat")
+        preposition, german_preposition = rng.choice(grammar_words.PREPOSITIONS)
+        place, german_place, _ = _random_phrase(rng, grammar_words.PLACES, "dat")
         rest = _join(rest, preposition, place)
         german_rest = _join(german_rest, f"{german_preposition} {german_place}".replace("in dem ", "im "))
     if verb.english_progressive != "-" and rng.random() < 0.15:  # German has one present tense for both
@@ -104,11 +109,11 @@ def _sentence(rng: random.Random) -> tuple[str, str]:
     if kind == "question":
         return f"{main.english_question}?", f"{_join(main.verb, main.subject, main.rest)}?"
     if kind == "adverb":
-        adverb, german_adverb = rng.choice(lexicon.ADVERBS)
+        adverb, german_adverb = rng.choice(grammar_words.ADVERBS)
         return f"{adverb} {main.english}.", f"{_join(german_adverb, main.verb, main.subject, main.rest)}."
     english, german = main.english, _join(main.subject, main.verb, main.rest)
     if kind == "subordinate":
-        conjunction, german_conjunction = rng.choice(lexicon.CONJUNCTIONS)
+        conjunction, german_conjunction = rng.choice(grammar_words.CONJUNCTIONS)
         other = _clause(rng, place_chance=0.1)
         english = _join(english, conjunction, other.english)
         german = _join(f"{german},", german_conjunction, other.subject, other.rest, other.verb)

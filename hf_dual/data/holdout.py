@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from hf_dual.data.mixing import Rows, Stream, through
-from hf_dual.data.request import Pair, Row
+from hf_dual.data.request import Row, SentencePair
 
 
 def sentence_key(sentence: str) -> str:
@@ -23,7 +23,7 @@ def without(rows: Rows, keys: frozenset[str]) -> Rows:
     return through(rows, lambda some: (row for row in some if keys.isdisjoint(map(sentence_key, row))))
 
 
-def hold_out(pairs: Rows, count: int, among: Rows | None = None) -> tuple[list[Pair], Rows]:
+def hold_out(pairs: Rows, count: int, among: Rows | None = None) -> tuple[list[SentencePair], Rows]:
     """Up to `count` pairs, from `among` some if given, and the rest less all that share a sentence with them.
 
     The choice does not depend on a run's seed, so runs on one corpus are scored on the same sentences.

@@ -10,7 +10,7 @@ from typing import Any, cast
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.filters import RowFilter, describe_drops
 from hf_dual.data.mixing import WINDOW, Rows, Stream, concatenate, size, spool, through
-from hf_dual.data.request import Pair, Request, Row
+from hf_dual.data.request import Request, Row, SentencePair
 from hf_dual.data.shifts import first_shift
 from hf_dual.errors import InputError
 from hf_dual.runtime.processes import is_main_process
@@ -20,9 +20,9 @@ logger = logging.getLogger(__name__)
 _MUCH = 0.05  # of a corpus, if one filter drops it
 
 
-def evaluation_pairs(corpus: Corpus, allows_slips: bool = False) -> list[Pair]:
+def evaluation_pairs(corpus: Corpus, allows_slips: bool = False) -> list[SentencePair]:
     """Every row, also one with an empty side, so that scores are those of the files as they stand."""
-    pairs = cast(list[Pair], list(corpus))
+    pairs = cast(list[SentencePair], list(corpus))
     if not allows_slips and (finding := first_shift(pairs, corpus.name, corpus.unit)):
         raise InputError(finding)
     if not any(map(all, pairs)):

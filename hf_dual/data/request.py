@@ -4,13 +4,13 @@ import codecs
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from hf_dual.errors import InputError
-from hf_dual.flags.parser import Once, flag
+from hf_dual.settings import Name, Once, Usage, check
 
 Row = tuple[str, ...]  # one sentence for each requested language; "" where the corpus has none
-Pair = tuple[str, str]
+SentencePair = tuple[str, str]
 BARS = "|||"  # the one delimiter of several characters
 DEFAULT_LANGUAGES = "en", "de"
 
@@ -63,14 +63,26 @@ def known_codec(encoding: str) -> str:
 
 @dataclass
 class ReaderSettings:
-    source_column: str | None = flag(None, "The source column's name, or its number from 1.", action=Once)
-    target_column: str | None = flag(None, "The same for the target.", action=Once)
-    encoding: str | None = flag(None, "Of files without a byte-order mark: UTF-8.", action=Once)
-    delimiter: str | None = flag(None, "Of a table: one character, 'tab' or '|||'.", action=Once)
-    quoting: str | None = flag(None, "Whether a table's quotes enclose cells.", choices=["csv", "none"], action=Once)
-    dataset_config: str | None = flag(None, "The config of a Hub data set.", action=Once)
+    """How a corpus is read.
+
+    Args:
+        source_column: The name of the column that has the source sentences, or its number from 1.
+        target_column: The name of the column that has the target sentences, or its number from 1.
+        encoding: The encoding of text files that have no byte-order mark. By default UTF-8.
+        delimiter: The character between the cells of a table, or 'tab', or '|||'. By default it is detected.
+        quoting: Whether quotation marks enclose a table's cells (csv) or are text (none). By default it is detected.
+        dataset_config: The configuration of a Hub data set, such as de-en. By default the languages choose it.
+    """
+
+    source_column: Name | None = None
+    target_column: Name | None = None
+    encoding: Name | None = None
+    delimiter: Name | None = None
+    quoting: Annotated[Literal["csv", "none"], Usage(action=Once)] | None = None
+    dataset_config: Name | None = None
 
     def __post_init__(self) -> None:
+        check(self)
         self.encoding = self.encoding and known_codec(self.encoding)
         if self.delimiter in ("tab", r"\t"):
             self.delimiter = "\t"

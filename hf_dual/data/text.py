@@ -1,11 +1,12 @@
 """From bytes to lines: decompression, decoding and the limit on a line's length. Only a line feed ends a line."""
 
 import codecs
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -15,10 +16,7 @@ from xopen import xopen
 from hf_dual.data.request import known_codec
 from hf_dual.errors import InputError
 
-logger = logging.getLogger(__name__)
-
 MAX_RECORD = 1_000_000  # characters in a line, a table row or a translation unit
-MAX_NESTING = 100  # levels of JSON or XML
 COMPRESSION_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 SURROGATE = re.compile("[\ud800-\udfff]")  # JSON and Python strings can hold one, but no tokenizer takes it
 LINE_BREAKS = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")  # at which some reader or other would split
@@ -35,10 +33,6 @@ def too_long(name: object, line: int, what: str = "line") -> InputError:
         f"{name}, line {line}: the {what} has more than {MAX_RECORD:,} characters. "
         "Split the text into sentences, one to a line, and check the file's line ends and quotes."
     )
-
-
-def too_deep(name: object, line: int) -> InputError:
-    return InputError(f"{name}, line {line}: it is nested more than {MAX_NESTING} levels deep. Flatten that record.")
 
 
 @contextmanager
@@ -65,22 +59,21 @@ def decoded_blocks(stream: BufferedIOBase, name: object, encoding: str | None) -
     codec = known_codec(next(EncodingDetector(block, user_encodings=[named]).encodings))  # a byte-order mark wins
     if not codec.startswith(("utf-16", "utf-32")) and block.count(0) > max(1, len(block) // 10):
         raise InputError(f"{name}, line 1: it is full of NUL bytes. {_NOT_TEXT}")
-    if not codec.startswith("utf") and not block.isascii() and "\ufffd" not in block.decode("utf-8", "replace")[:-1]:
-        logger.warning(f"{name} looks like UTF-8 but is read as {codec}. Check the result with `hf-dual data`.")
-    decoder, line = codecs.getincrementaldecoder(codec)(), 1
-    while True:
-        try:
-            text = decoder.decode(block, final=not block)
-        except UnicodeDecodeError as error:
-            yield (text := error.object[: error.start].decode(codec, "replace"))
+    line, later = 1, iter(partial(stream.read1, _BLOCK), b"")
+    try:
+        for text in codecs.iterdecode(chain([block], later), codec):
+            yield text
             line += text.count("\n")
-            fault = error.object[error.start : error.end].hex(" ")
-            raise InputError(f"{name}, line {line}: the bytes {fault} are not {codec}. {_NOT_TEXT}") from None
-        yield text
-        if not block:
-            return
-        line += text.count("\n")
-        block = stream.read1(_BLOCK)
+    except UnicodeDecodeError as error:
+        yield (text := error.object[: error.start].decode(codec, "replace"))
+        line, fault = line + text.count("\n"), error.object[error.start : error.end].hex(" ")
+        raise InputError(f"{name}, line {line}: the bytes {fault} are not {codec}. {_NOT_TEXT}") from None
+
+
+def declared_encoding(data: bytes, is_html: bool = False) -> str | None:
+    """Of XML or HTML. A declaration that is legible as ASCII and claims UTF-16 is left over from a conversion."""
+    declared = EncodingDetector.find_declared_encoding(data[:4096], is_html, search_entire_document=True)
+    return None if (declared or "").startswith("utf") else declared
 
 
 def line_blocks(stream: BufferedIOBase, name: object, encoding: str | None) -> Iterator[list[str]]:
@@ -92,7 +85,7 @@ def read_text(path: Path, encoding: str | None) -> Iterator[str]:
     """In pieces, without a byte-order mark."""
     with open_bytes(path) as stream:
         blocks = decoded_blocks(stream, path, encoding)
-        yield next(blocks).lstrip("\ufeff")
+        yield next(blocks, "").lstrip("\ufeff")
         yield from blocks
 
 
@@ -101,8 +94,11 @@ def first_characters(path: Path, encoding: str | None) -> str:
     return next(read_text(path, encoding))
 
 
-def read_lines(path: Path, encoding: str | None, line_end: str = "\n") -> Iterator[str]:
-    for lines in _split((text.replace(line_end, "\n") for text in read_text(path, encoding)), path):
+def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
+    """A file that starts without any line feed has carriage returns as its line ends, as Excel on a Mac writes them."""
+    first = next(blocks := read_text(path, encoding))
+    line_end = "\r" if "\n" not in first and "\r" in first[:-1] else "\n"
+    for lines in _split((text.replace(line_end, "\n") for text in chain([first], blocks)), path):
         yield from lines
 
 
@@ -110,20 +106,12 @@ def _split(blocks: Iterable[str], name: object) -> Iterator[list[str]]:
     count, rest = 0, ""
     for text in blocks:
         *lines, rest = (rest + text).split("\n")
-        if not count:
-            _check_line_ends(lines[0] if lines else rest, name, most_parts=3)
+        if not count and len((lines[0] if lines else rest).strip("\r").split("\r")) > 3:  # a stray one is text
+            raise InputError(f"{name}, line 1: its lines end in CR alone. Convert them to LF, with tr '\\r' '\\n'.")
         if len(lines[0] if lines else rest) > MAX_RECORD:  # any later line lies within one block
             raise too_long(name, count + 1)
         if lines:
             count += len(lines)
             yield [line.rstrip("\r").lstrip("\ufeff") for line in lines]
-    if not count:
-        _check_line_ends(rest, name, most_parts=1)
     if rest := rest.lstrip("\ufeff"):
         yield [rest.rstrip("\r")]
-
-
-def _check_line_ends(first_line: str, name: object, most_parts: int) -> None:
-    """A stray CR inside a line is text. Many in the first line, or any where no LF follows, are line ends."""
-    if sum(map(bool, first_line.split("\r"))) > most_parts:
-        raise InputError(f"{name}, line 1: its lines end in CR alone. Convert them to LF, with tr '\\r' '\\n'.")

@@ -63,7 +63,3 @@ class Source:
 
     def error(self, at: int, fault: str) -> InputError:
         return InputError(f"{self.name}, line {self.line(at)}: {fault}")
-
-
-def declared_encoding(data: bytes, is_html: bool = False) -> str | None:
-    return EncodingDetector.find_declared_encoding(data[:4096], is_html, search_entire_document=True)

@@ -7,17 +7,16 @@ from functools import lru_cache
 import regex
 
 from hf_dual.data.filters import count_words
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
+from hf_dual.data.spans import SpanFinder, masked
 from hf_dual.data.words import composed, split_words
-from hf_dual.decoding.engines.choice import EngineChoice
-from hf_dual.models.texts import TextDirection
-from hf_dual.text.spans import SpanFinder, masked
+from hf_dual.models.base import BaseDirection
 
 _SHARED = 0.8  # of the words of a copy, at least, are the source's
 _FINDER, _CASED = SpanFinder(), regex.compile(r"\p{LC}")
 
 
-def untranslated(there: TextDirection, back: TextDirection, rows: Sequence[Pair], choice: EngineChoice) -> list[bool]:
+def untranslated(there: BaseDirection, back: BaseDirection, rows: Sequence[SentencePair]) -> list[bool]:
     """For each source and its translation, whether that is a copy which should have been translated.
 
     Running text always should. Anything shorter should if the pair has another wording that gives the source back:
@@ -26,9 +25,9 @@ def untranslated(there: TextDirection, back: TextDirection, rows: Sequence[Pair]
     rows = list(zip(composed(x for x, _ in rows), composed(y for _, y in rows), strict=True))
     copies = {source for source, text in rows if _is_same(source, text)}
     short = sorted(source for source in copies if not _is_running_text(source))
-    worded = dict(zip(short, _greedy(there, short, choice), strict=True))
+    worded = dict(zip(short, _greedy(there, short), strict=True))
     worded = {source: text for source, text in worded.items() if set(_words(source)[1]) - set(_words(text)[1])}
-    returned = zip(worded, _greedy(back, list(worded.values()), choice), strict=True)
+    returned = zip(worded, _greedy(back, list(worded.values())), strict=True)
     wrong = copies.difference(short) | {source for source, text in returned if _is_same(source, text)}
     return [source in wrong and _is_same(source, text) for source, text in rows]
 
@@ -63,8 +62,8 @@ def _is_running_text(text: str) -> bool:
     return (len(small) >= 2 and max(map(len, small)) > 3) or bool(small and is_closed and len(words) >= 3)
 
 
-def _greedy(direction: TextDirection, texts: list[str], choice: EngineChoice) -> list[str]:
+def _greedy(direction: BaseDirection, texts: list[str]) -> list[str]:
     if not texts:
         return []
     sources = [ids[: direction.max_source_length] for ids in direction.encode_sources(texts)]
-    return direction.decode([beam[0].ids for beam in choice.open(direction).search(sources, 1, choice.batch_size)])
+    return direction.decode([beam[0].ids for beam in direction.engine.search(sources, 1)])

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor
 
-from hf_dual.decoding.engines.choice import EngineChoice
-from hf_dual.decoding.reranker import CandidateScorer
-from hf_dual.decoding.rules import Hypothesis, Weights, choose_weights, dual_score
+from hf_dual.decoding.candidates import FORWARD, LENGTH, LM, REVERSE, Candidate
+from hf_dual.decoding.decoder import Decoder
+from hf_dual.decoding.ranker import GivenWeights
+from hf_dual.engines.choice import open_engines
 from hf_dual.errors import InputError
-from hf_dual.models.examples import Example
-from hf_dual.models.pair import DualModel
+from hf_dual.models.base import BaseDualModel, Example
 
 _TOO_LONG = -1e6  # in place of −∞, whose differences would be NaN
 _LIKELY_END = -3.0  # the log-probability of EOS from which a beam is judged as a whole sentence
@@ -50,7 +50,7 @@ class DualLogitsProcessor(LogitsProcessor):
 
     def __init__(
         self,
-        model: DualModel,
+        model: BaseDualModel,
         sources: Sequence[str],
         tgt_lang: str,
         alpha: float | None = None,
@@ -64,19 +64,16 @@ class DualLogitsProcessor(LogitsProcessor):
             raise InputError("Give the batch's source sentences as a list.")
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k must be at least 1; it is {top_k}.")
-        weights = choose_weights(
-            model, tgt_lang, alpha, lm_weight, length_bonus, untuned=Weights(0.5), tuned=model.config.inference_weights
-        )
-        assert weights is not None
-        self._weights, self._sources, self._top_k = weights, list(sources), top_k
-        self._scorer = CandidateScorer(model, tgt_lang, EngineChoice(engine))
-        self._start = self._scorer.forward.output_start(max(map(len, self._scorer.forward.encode_sources(sources))))
+        ranker = GivenWeights(alpha, lm_weight, length_bonus).for_beams(model, tgt_lang, False, untuned={"alpha": 0.5})
+        self._decoder = Decoder(open_engines(model, engine=engine), tgt_lang, ranker)
+        self._alpha, self._sources, self._top_k = ranker.weights.get(FORWARD, 1.0), list(sources), top_k
+        self._start = self._decoder.forward.output_start(max(map(len, self._decoder.forward.encode_sources(sources))))
         self._so_far: dict[tuple[str, tuple[int, ...]], float] = {}  # by source and prefix: all but the forward term
         self._first: dict[str, float] = {}  # by source: that of its first ending
         self._judged = Counter[int]()
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        if self._weights == Weights(1.0) or input_ids.shape[1] < self._start:
+        if not any(map(self._decoder.ranker.weights.get, (REVERSE, LM, LENGTH))) or input_ids.shape[1] < self._start:
             return scores
         beams, surplus = divmod(len(input_ids), len(self._sources))
         if surplus:
@@ -89,7 +86,7 @@ class DualLogitsProcessor(LogitsProcessor):
 
     def _at_endings(self, done: Tensor, scores: Tensor, beams: int) -> Tensor:
         """No EOS is lowered, or that beam would never be finished, and the search would not stop."""
-        eos, scores = self._scorer.forward.eos, scores.clone()
+        eos, scores = self._decoder.forward.eos, scores.clone()
         if not done.shape[1]:  # a new search
             self._first, self._judged = {}, Counter()
             return scores
@@ -100,7 +97,7 @@ class DualLogitsProcessor(LogitsProcessor):
         totals = self._score(list(dict.fromkeys(endings))) if rows else {}
         for row, ending in zip(rows, endings, strict=True):
             gain = totals[ending] - self._first.setdefault(ending[0], totals[ending])
-            scores[row, eos] += max(0.0, gain / max(self._weights.alpha, _LEAST_ALPHA) + _HEAD_START)
+            scores[row, eos] += max(0.0, gain / max(self._alpha, _LEAST_ALPHA) + _HEAD_START)
         return scores
 
     def _at_every_token(self, input_ids: Tensor, scores: Tensor, beams: int, top_k: int) -> Tensor:
@@ -111,28 +108,28 @@ class DualLogitsProcessor(LogitsProcessor):
         rows = [
             [(x, (*ids, token)) for token in some] for (x, ids), some in zip(prefixes, tokens.tolist(), strict=True)
         ]
-        eos = self._scorer.forward.eos
+        eos = self._decoder.forward.eos
         before = self._so_far
         self._so_far = self._score(list(dict.fromkeys(one for row in rows for one in row if eos not in one[1][:-1])))
         changes = [
             [self._so_far.get(longer, 0.0) - before.get(prefix, 0.0) for longer in row]
             for prefix, row in zip(prefixes, rows, strict=True)
         ]
-        rescored = (self._weights.alpha * log_probs + scores.new_tensor(changes)).where(log_probs.isfinite(), -math.inf)
+        rescored = (self._alpha * log_probs + scores.new_tensor(changes)).where(log_probs.isfinite(), -math.inf)
         return torch.full_like(scores, -math.inf).scatter(1, tokens, rescored)
 
     def _score(self, prefixes: list[tuple[str, tuple[int, ...]]]) -> dict[tuple[str, tuple[int, ...]], float]:
-        scorer, weights = self._scorer, self._weights
-        texts = scorer.forward.decode([list(ids) for _, ids in prefixes])
+        decoder, ranker = self._decoder, self._decoder.ranker
+        texts = decoder.forward.decode([list(ids) for _, ids in prefixes])
         reverse = lm = [0.0] * len(texts)
-        if weights.alpha < 1:
-            reverse = scorer.score(scorer.reverse, [(text, x) for text, (x, _) in zip(texts, prefixes, strict=True)])
-        if weights.lm_weight and scorer.lm:
-            ended = [ids[-1] == scorer.forward.eos for _, ids in prefixes]
-            encoded = zip(scorer.lm.encode(texts), ended, strict=True)
-            lm = scorer.lm.score_examples([Example([], ids if end else ids[:-1] or ids) for (_, ids), end in encoded])
+        if ranker.weights.get(REVERSE):
+            reverse = decoder.log_probs(REVERSE, [(x, text) for text, (x, _) in zip(texts, prefixes, strict=True)])
+        if ranker.weights.get(LM) and decoder.lm:
+            ended = [ids[-1] == decoder.forward.eos for _, ids in prefixes]
+            encoded = zip(decoder.lm.encode(texts), ended, strict=True)
+            lm = decoder.lm.score_examples([Example([], ids if end else ids[:-1] or ids) for (_, ids), end in encoded])
         totals = (
-            dual_score(Hypothesis(text, None, log_p_x_given_y, log_p_y=log_p_y), weights)
+            ranker.score(Candidate(text, {REVERSE: log_p_x_given_y, LM: log_p_y}))
             for text, log_p_x_given_y, log_p_y in zip(texts, reverse, lm, strict=True)
         )
         return {

@@ -4,24 +4,22 @@ A model translates such an input as if it ended where its training sentences did
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import regex
 
 from hf_dual.data.conventions import Conventions
 from hf_dual.data.filters import UNSPACED_LETTER, count_words
-from hf_dual.decoding.rules import Hypothesis
-from hf_dual.models.texts import TextDirection
+from hf_dual.data.sentences import sentence_starts
+from hf_dual.models.base import BaseDirection
 
-# The places for a cut, from the best kind to the worst: after a sentence, a clause, a comma, a word and a letter.
+# The places for a cut, within a sentence, from the best kind to the worst: after a clause, a comma, a word and a letter.
 _CUTS = [
-    regex.compile(r"(?<=[.!?؟।])(?<!(?:\b\p{Lu}\p{L}?|\b\p{L}|Mrs|\d)\.) +(?!\p{Ll})|(?<=[。！？])(?=\w)"),
     regex.compile(r"(?<=[;؛:]| [–—]) +|(?<=[；：])"),
     regex.compile(r"(?<=[,،།]) +|(?<=[，、])"),
     regex.compile(r"\s+"),
     regex.compile(r"(?<=\D)(?=\p{L})"),
 ]
-_AT_MARKS = 3  # of those kinds
+_AT_MARKS = 2  # of those kinds
 _LEAST_WORDS = 4  # on either side of a cut at a mark within a sentence
 _TOKENS_PER_WORD = 8  # beyond this a text is long for its lack of spaces, and is measured in tokens
 _LAST_STOP = regex.compile(r"[.。।]$")
@@ -29,14 +27,7 @@ _LAST_MARK = regex.compile(r"\p{P}$")
 _PLAIN_MARKS, _WIDE_MARKS = ",;:", "，；："
 
 
-class Segment(NamedTuple):
-    """A piece of an input, with its hypotheses."""
-
-    text: str
-    hypotheses: list[Hypothesis]
-
-
-def segments_of(direction: TextDirection, conventions: Conventions, text: str, tokens: int) -> list[str]:
+def segments_of(direction: BaseDirection, conventions: Conventions, text: str, tokens: int) -> list[str]:
     """`text` has so many `tokens`. Only white space is lost."""
     if not text or _fits(direction, conventions, text, tokens):
         return [text] if text else []
@@ -45,41 +36,42 @@ def segments_of(direction: TextDirection, conventions: Conventions, text: str, t
         piece = pending.pop()
         fits = _fits(direction, conventions, piece, len(direction.encode_sources([piece])[0]))
         # Once an input is cut, pieces of the usual length are better than ones that only just fit.
-        kinds = len(_CUTS) if not fits else _AT_MARKS if count_words(piece) > conventions.usual_words else 1
-        if halves := _halves(piece, _CUTS[:kinds]):
+        kinds = len(_CUTS) if not fits else _AT_MARKS if count_words(piece) > conventions.usual_words else 0
+        if halves := _halves(piece, direction.source_lang, _CUTS[:kinds]):
             pending += reversed(halves)
         else:
             segments.append(piece)
     return segments
 
 
-def joined(segments: Sequence[Segment]) -> list[Hypothesis]:
-    """The hypotheses of one input from those of its segments. Of several segments, or none, there is one, unscored."""
-    if len(segments) == 1:
-        return segments[0].hypotheses
+def joined(segments: Sequence[tuple[str, str]]) -> str:
+    """The translation of one input, from each of its segments with its own."""
     text, before = "", ""
-    for source, (best, *_) in segments:
-        text, before = _continued(text, before, best.text, source), source
-    return [Hypothesis(text)]
+    for source, translation in segments:
+        text, before = _continued(text, before, translation), source
+    return text
 
 
-def _fits(direction: TextDirection, conventions: Conventions, text: str, tokens: int) -> bool:
+def _fits(direction: BaseDirection, conventions: Conventions, text: str, tokens: int) -> bool:
     is_dense = len(text) > 400 and tokens > _TOKENS_PER_WORD * conventions.most_words
     return tokens <= direction.max_source_length and count_words(text) <= conventions.most_words and not is_dense
 
 
-def _halves(text: str, cuts: list[regex.Pattern[str]]) -> tuple[str, str] | None:
-    """At the best kind of place, and of those at the one nearest to the middle."""
+def _halves(text: str, language: str, cuts: list[regex.Pattern[str]]) -> tuple[str, str] | None:
+    """At the best kind of place, and of those at the one nearest to the middle. Between sentences is best."""
+    if starts := sentence_starts(text, language)[1:]:
+        start = min(starts, key=lambda place: abs(2 * place - len(text)))
+        return text[:start].rstrip(), text[start:]
     for kind, cut in enumerate(cuts):
         places = [found.span() for found in cut.finditer(text) if found.start() > 0 and found.end() < len(text)]
         if places:
             start, end = min(places, key=lambda place: abs(2 * place[0] - len(text)))
-            if not 0 < kind < _AT_MARKS or min(count_words(text[:start]), count_words(text[end:])) >= _LEAST_WORDS:
+            if kind >= _AT_MARKS or min(count_words(text[:start]), count_words(text[end:])) >= _LEAST_WORDS:
                 return text[:start], text[end:]
     return (text[: len(text) // 2], text[len(text) // 2 :]) if len(cuts) > _AT_MARKS and len(text) > 1 else None
 
 
-def _continued(text: str, before: str, translation: str, source: str) -> str:
+def _continued(text: str, before: str, translation: str) -> str:
     """A model ends whatever it reads with a full stop, so the mark at the cut is taken from the piece `before` it."""
     if not (text and translation):
         return text or translation

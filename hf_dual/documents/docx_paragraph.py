@@ -11,9 +11,9 @@ from typing import NamedTuple
 from xml.sax.saxutils import escape
 
 from hf_dual.data.formats.tree import Element
+from hf_dual.data.spans import Role
 from hf_dual.documents.job import Splice
 from hf_dual.text.passages import Code, Passage
-from hf_dual.text.spans import Role
 
 Stretch = tuple[int, int]
 

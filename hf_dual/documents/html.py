@@ -8,10 +8,11 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from hf_dual.data.languages import closeness, is_right_to_left
-from hf_dual.data.whole import Source, declared_encoding
+from hf_dual.data.spans import CODE_TAGS, Role
+from hf_dual.data.text import declared_encoding
+from hf_dual.data.whole import Source
 from hf_dual.documents.job import Job, Splice, quoted
 from hf_dual.text.passages import Code, Passage
-from hf_dual.text.spans import CODE_TAGS, Role
 
 MAX_DEPTH = 512  # as in Chromium
 

@@ -2,9 +2,9 @@
 
 import re
 
+from hf_dual.data.spans import Role
 from hf_dual.documents.job import Splice
 from hf_dual.text.passages import Passage
-from hf_dual.text.spans import Role
 
 _CHOICE = re.compile(r"\{\s*[\w.]+\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
 _BRANCH, _END = re.compile(r"\s*[^\s{}]+\s*\{"), re.compile(r"\s*\}")

@@ -5,12 +5,13 @@ import re
 from functools import partial
 
 from hf_dual.data.languages import closeness, is_language_code
-from hf_dual.data.text import MAX_NESTING, SURROGATE
+from hf_dual.data.text import SURROGATE
 from hf_dual.data.whole import Source
 from hf_dual.documents.icu import Message
 from hf_dual.documents.job import Job, Splice
 from hf_dual.text.passages import Passage
 
+_MAX_NESTING = 100
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+"?)(?P<colon>\s*:)?|[\[\]{}]')
 # An identifier, a file's name, a key of the keyboard or a size.
 _NOT_PROSE = re.compile(
@@ -66,10 +67,10 @@ def _values(source: Source) -> list[tuple[tuple[str, ...], re.Match[str]]]:
             values.append((tuple(path), token))
         elif token[0] in "]}":
             del path[-1:]
-        elif len(path) < MAX_NESTING:
+        elif len(path) < _MAX_NESTING:
             path.append("")
         else:
-            raise source.error(token.start(), f"it is nested more than {MAX_NESTING} levels deep. Flatten it.")
+            raise source.error(token.start(), f"it is nested more than {_MAX_NESTING} levels deep. Flatten it.")
     try:
         json.loads(source.text, parse_int=str)
     except json.JSONDecodeError as error:

@@ -12,12 +12,12 @@ from markdown_it.token import Token
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
+from hf_dual.data.spans import Kind, Role, SpanFinder, changed_between
 from hf_dual.data.whole import Source
 from hf_dual.documents import html
 from hf_dual.documents.job import Splice
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.passages import Code, Passage
-from hf_dual.text.spans import Kind, Role, SpanFinder, changed_between
 
 MAX_DEPTH = 100
 

@@ -6,10 +6,10 @@ from collections import Counter
 from hf_dual.data.formats.po import Catalogue, Entry, usual_plural_rule
 from hf_dual.data.languages import closeness
 from hf_dual.data.request import Context
+from hf_dual.data.spans import Role
 from hf_dual.documents.job import Job, Splice
 from hf_dual.errors import InputError
 from hf_dual.text.passages import Passage
-from hf_dual.text.spans import Role
 
 _ESCAPES = {ord(character): f"\\{letter}" for character, letter in zip('\\"\n\r\t\a\b\f\v', '\\"nrtabfv', strict=True)}
 # Not R&D, an entity, an address or an identifier.

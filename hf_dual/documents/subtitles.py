@@ -8,9 +8,9 @@ from itertools import accumulate, pairwise
 import regex
 
 from hf_dual.data.filters import UNSPACED_LETTER
+from hf_dual.data.sentences import sentence_starts
 from hf_dual.data.whole import Source
 from hf_dual.documents.job import Job, Splice
-from hf_dual.text.boundaries import sentence_starts
 from hf_dual.text.passages import Passage
 
 MAX_CUE = 2000  # characters

@@ -16,17 +16,17 @@ from hf_dual.data.whole import LINE_END, Source, read_whole
 from hf_dual.documents import docx, html, locale_json, markdown, po, subtitles, xliff
 from hf_dual.documents.formats import LINES, check_output_format, format_of
 from hf_dual.documents.job import Job, Splice
+from hf_dual.engines.exported import ExportedModel
 from hf_dual.errors import InputError
-from hf_dual.exported.layout import is_export
-from hf_dual.exported.pair import ExportedPair
-from hf_dual.models.texts import TextPair
+from hf_dual.models.base import BaseDualModel
+from hf_dual.runtime.files import writing_bytes
 from hf_dual.runtime.progress import progress_bar
-from hf_dual.saving.files import writing_bytes
-from hf_dual.saving.outputs import check_output
-from hf_dual.text.aids import files_of
+from hf_dual.storage.export_layout import is_export
+from hf_dual.storage.outputs import check_output
 from hf_dual.text.doubts import warn_of_doubts
 from hf_dual.text.passages import Passage
-from hf_dual.text.translator import Line, LineTranslator, Result
+from hf_dual.text.resources import files_of
+from hf_dual.text.translator import Line, LineTranslation, LineTranslator
 
 _BLOCK = 1024  # passages that are searched together
 
@@ -36,7 +36,7 @@ class Translator(Protocol):
 
     languages: tuple[str, str]
 
-    def translate(self, lines: Sequence[Line]) -> list[Result]: ...
+    def translate(self, lines: Sequence[Line]) -> list[LineTranslation]: ...
 
 
 def _lines(data: bytes, job: Job) -> bytes:
@@ -63,7 +63,7 @@ _TRANSLATORS: dict[str, Callable[[bytes, Job], bytes]] = {
 
 
 def translate_document(
-    pair: TextPair | str | os.PathLike[str],
+    pair: BaseDualModel | str | os.PathLike[str],
     input: str | os.PathLike[str],
     output: str | os.PathLike[str],
     tgt_lang: str,
@@ -101,12 +101,12 @@ def translate_document(
     check_output("output", target, [os.fspath(pair)] if isinstance(pair, str | os.PathLike) else [], [path, *aids])
     data = read_whole(path)
     if isinstance(pair, str | os.PathLike) and is_export(folder := Path(pair).expanduser()):
-        pair = ExportedPair(folder)
+        pair = ExportedModel(folder)
     elif isinstance(pair, str | os.PathLike):
-        from hf_dual.models.pair import DualModel
+        from hf_dual.dual_model.model import DualModel
 
         pair = DualModel.from_pretrained(pair)
-    translator = LineTranslator(pair, tgt_lang, not options.pop("no_split", False), dual=not no_dual, **options)
+    translator = LineTranslator.open(pair, tgt_lang, dual=not no_dual, **options)
     result, passages = translated(
         data, name, str(path), translator, encoding, checker=checker_for(translator) if confidence else None
     )
@@ -166,12 +166,12 @@ def _fill(
             bar.update(len(some))
 
 
-def _take(passage: Passage, result: Result, confidence: Confidence | None) -> None:
+def _take(passage: Passage, result: LineTranslation, confidence: Confidence | None) -> None:
     passage.fill(result.text)
     passage.doubts |= result.doubts
-    passage.is_recalled = result.is_recalled
+    passage.is_from_memory = result.is_from_memory
     if result.recalled:
-        passage.notes.append(f"{'From' if result.is_recalled else 'In part from'} the translation memory.")
+        passage.notes.append(f"{'From' if result.is_from_memory else 'In part from'} the translation memory.")
     if confidence:
         passage.notes += [str(confidence), *(f"Check: {doubt}." for doubt in sorted(result.doubts))]
         passage.doubts.update(f"it is flagged as {flag}" for flag in confidence.flags)

@@ -6,10 +6,10 @@ from xml.sax.saxutils import escape
 from hf_dual.data.formats.tree import Element
 from hf_dual.data.formats.xliff import DRAFT, ELEMENTS, Segment, marks_in, open_xliff
 from hf_dual.data.languages import closeness
+from hf_dual.data.spans import Role
 from hf_dual.data.whole import Source
 from hf_dual.documents.job import Job, Splice, quoted
 from hf_dual.text.passages import Passage
-from hf_dual.text.spans import Role
 
 _STARTS, _ENDS = ("bpt", "bx", "sc"), ("ept", "ex", "ec")
 _ANGULAR = re.compile(r"(START|CLOSE)_(.+?)(?:_\d+)?")
@@ -84,18 +84,18 @@ def _fill(splice: Splice, passages: dict[Segment, Passage]) -> None:
     """The waiting segments of one holder, which has one target."""
     segment, text = next(iter(passages)), splice.original
     own = segment.holder.child("seg-source") or segment.holder.child("source")
-    target, is_recalled = segment.holder.child("target"), all(one.is_recalled for one in passages.values())
+    target, is_from_memory = segment.holder.child("target"), all(one.is_from_memory for one in passages.values())
     assert own
     contents = {one: _content(one.source, passage, text) for one, passage in passages.items()}
     content = _with_segments(own, target, contents, text) if segment.is_marked else contents[segment]
     attributes = dict(target.attributes) if target else {k: v for k, v in own.attributes.items() if k == "xml:space"}
     if segment.definition:  # Trados has a status for each segment
         for one, passage in passages.items():
-            for name, value in {"conf": "Draft", "origin": "tm" if passage.is_recalled else "mt"}.items():
+            for name, value in {"conf": "Draft", "origin": "tm" if passage.is_from_memory else "mt"}.items():
                 if one.definition:
                     splice.set_attribute(one.definition.start, one.definition.inside, name, value)
     elif segment.is_version_1:
-        origin = "leveraged-tm" if is_recalled else "mt-suggestion"
+        origin = "leveraged-tm" if is_from_memory else "mt-suggestion"
         attributes |= {"state": "needs-review-translation", "state-qualifier": origin}
     else:
         for name, value in {"state": "translated", "subState": DRAFT}.items():

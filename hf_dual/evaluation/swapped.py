@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.errors import InputError
-from hf_dual.models.texts import TextDirection, TextPair
+from hf_dual.models.base import BaseDirection, BaseDualModel
 
 _SAMPLE = 48
 # Text counts as swapped if at least _MOST of it costs under _CLEARLY of its nats the other way round. Models that
@@ -12,7 +12,7 @@ _SAMPLE = 48
 _MOST, _CLEARLY = 2 / 3, 0.9
 
 
-def swapped_sides(pair: TextPair, pairs: Sequence[Pair], name: str) -> str | None:
+def swapped_sides(pair: BaseDualModel, pairs: Sequence[SentencePair], name: str) -> str | None:
     """A sentence that says so, if the translators find `pairs` far more probable with their sides exchanged."""
     sample = _sample([(x, y) for x, y in pairs if x and y and x != y])
     turned = [(y, x) for x, y in sample]
@@ -29,12 +29,12 @@ def swapped_sides(pair: TextPair, pairs: Sequence[Pair], name: str) -> str | Non
     )
 
 
-def refuse_swapped_sides(pair: TextPair, pairs: Sequence[Pair], name: str) -> None:
+def refuse_swapped_sides(pair: BaseDualModel, pairs: Sequence[SentencePair], name: str) -> None:
     if finding := swapped_sides(pair, pairs, name):
         raise InputError(finding)
 
 
-def refuse_other_language(pair: TextPair, direction: TextDirection, sentences: Sequence[str]) -> None:
+def refuse_other_language(pair: BaseDualModel, direction: BaseDirection, sentences: Sequence[str]) -> None:
     """For monolingual text that `direction` is to translate."""
     own, other = pair.language_model(direction.source_lang), pair.language_model(direction.target_lang)
     if own and other and _is_better(other.score(_sample(sentences)), own.score(_sample(sentences))):

@@ -1,40 +1,39 @@
-"""Choosing the weights of dual inference on validation data.
-
-Each candidate is scored once. After that, trying a weight is an argmax and a sum of the metric's sufficient statistics.
-"""
+"""What is tuned on validation data: the ranker of each direction, that of other systems' lists, and a table's search."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from hf_dual.data.mixing import evenly_spaced
-from hf_dual.decoding.engines.choice import AUTO, EngineChoice
+from hf_dual.data.request import SentencePair
+from hf_dual.decoding.candidates import FORWARD, LENGTH, LM, REVERSE, TABLE_FEATURES, Candidate, NBestLists
+from hf_dual.decoding.decoder import Decoder
+from hf_dual.decoding.generators import TABLE_CANDIDATES
 from hf_dual.decoding.lists import CandidateList
-from hf_dual.decoding.reranker import Beams, CandidateScorer
-from hf_dual.decoding.rules import Hypothesis, Weights, with_fragments_marked
-from hf_dual.decoding.segments import Segment
-from hf_dual.decoding.translation import Candidates, Keep, decide, helpers_of, search
-from hf_dual.evaluation.measures import Measure, Output
-from hf_dual.evaluation.systems import by_direction
-from hf_dual.evaluation.table_tuning import candidate_statistics, combination
-from hf_dual.models.pair import DualModel
+from hf_dual.decoding.ranker import TABLE_ALONE, Ranker
+from hf_dual.decoding.reranker import given_lists
+from hf_dual.evaluation.metrics import BLEU, Metric, Output
+from hf_dual.evaluation.tuner import Tuner
+from hf_dual.models.base import BaseDualModel
+from hf_dual.phrases.decoder import PhraseDecoder
 from hf_dual.runtime.processes import is_main_process, map_shared
+from hf_dual.runtime.progress import progress_bar
+from hf_dual.runtime.workers import spread
 
 logger = logging.getLogger(__name__)
-
-# In order of preference among equals.
-_ALPHAS = [tenths / 10 for tenths in range(10, -1, -1)]
-_LM_WEIGHTS = [twentieths / 20 for twentieths in range(13)]
-_BONUSES = [fortieths / 40 for fortieths in range(17)]  # for each byte, since a character may be a whole word
-_FOLDS, _REPEATS = 5, 4
+FEWEST_SENTENCES = 100  # for the many weights of a phrase table to be more than chance
 _MOST_SENTENCES = 1200  # more would cost more time than they gain
-_IMPOSSIBLE = -1e9  # in place of −∞, which a zero weight would turn into NaN
-_BLEU = Measure("bleu")
+_ALPHAS = [tenths / 10 for tenths in range(10, -1, -1)]
+# The features of each kind of ranker, with the weights that tuning starts from.
+_TWO_TERMS = {FORWARD: 0.5, REVERSE: 0.5}
+_NOISY_CHANNEL = {FORWARD: 0.7, REVERSE: 0.3, LM: 0.2, LENGTH: 0.2}
+_WITH_TABLE = {FORWARD: 0.2, REVERSE: 0.2, LM: 0.0, LENGTH: 0.0} | dict.fromkeys(TABLE_FEATURES, 0.0)
+_WITH_TABLE |= {"table_lag": 0.5, "table_words": 0.2, "table_bigrams": 0.2}
+_SEARCH_ROUNDS, _SHARPNESS = 2, 3.0  # the second makes logits of a table's scores
 
 
 class AlphaCurves(TypedDict):
@@ -45,194 +44,140 @@ class AlphaCurves(TypedDict):
     two_terms: list[float]
     tuned: list[float]  # with the chosen LM and length terms
     chosen: float | None
-    held_out: NotRequired[float]  # the chosen rule's score, under cross-validation
     metric: NotRequired[str]  # BLEU, if it is missing
 
 
 def tune(
-    pair: DualModel,
-    validation: Sequence[tuple[str, str]],
+    model: BaseDualModel,
+    validation: Sequence[SentencePair],
     two_term: bool = False,
-    engine: EngineChoice = AUTO,
-    measure: Measure = _BLEU,
+    metric: Metric = BLEU,
+    cache: Any = None,
 ) -> dict[str, AlphaCurves]:
-    """Put each direction's best weights into the pair's config: for itself, and with its phrase table.
-
-    Those that it has stay, unless the new ones beat them on sentences that had no part in their choice.
-    """
-    stored, with_table, curves = dict(pair.config.inference_weights), dict(pair.config.table_weights), {}
-    for direction, sources, references in by_direction(pair, evenly_spaced(validation, _MOST_SENTENCES)):
-        lang, label = direction.target_lang, direction.label
-        title, texts = f"tuning, {label}" if is_main_process() else None, Output(lang, sources, references, [])
-        searching = partial(search, pair, tgt_lang=lang, engine=engine, description=title)
-        # Hints must beat plain search by themselves, before any reranking.
-        hints = False
-        if direction.lexicon and not two_term:
-            greedy = [
-                map_shared(partial(searching, num_beams=1, keep="first", hints=on), sources) for on in (False, True)
-            ]
-            without, hinted = (_score(decide(found, None), texts, measure) for found in greedy)
-            logger.info(
-                f"Validation {measure.label} into {lang}: {without:.2f} by greedy search, and {hinted:.2f} with hints."
+    """Put each direction's best rankers into the model's config: one without its phrase table, and one with it."""
+    config, curves = model.config, {}
+    rankers, with_table = dict(config.inference_weights), dict(config.table_weights)
+    for direction, sources, references in model.by_direction(evenly_spaced(validation, _MOST_SENTENCES)):
+        label, texts = direction.label, Output(direction.target_lang, sources, references, [])
+        with progress_bar(f"tuning, {label}" if is_main_process() else None, unit="sentence", leave=False) as bar:
+            decoder = Decoder(model, texts.lang, cache={} if cache is None else cache, on_batch=bar.update)
+            plain = Ranker(
+                uses_lexicon=bool(direction.lexicon) and not two_term and _lexicon_helps(decoder, texts, metric)
             )
-            hints = measure.sign * hinted > measure.sign * without
-
-        table = bool(direction.phrases) and not two_term
-        keep: Keep = "all" if two_term else "all with LM"
-        candidates = map_shared(partial(searching, keep=keep, hints=hints, table=table), sources)
-        own = [[Segment(x, [one for one in beam if one.beam_rank]) for x, beam in segments] for segments in candidates]
-        weights, curve = best_weights(own, references, lang, two_term, measure, sources, is_own_beam=not hints)
-        settled = partial(_settled, label, searching, texts, measure)
-        bar = settled(stored, weights and replace(weights, hints=hints), curve["held_out"])
-        if table:
-            rule, score, alone = combination(decide(candidates, None), texts, measure, hints)
-            logger.info(
-                f"The phrase table alone has {alone:.2f}, and with the directions {score:.2f} under cross-validation."
-            )
-            settled(with_table, *((rule, score) if measure.sign * score > measure.sign * bar else (None, bar)))
-        curves[label] = curve
-    pair.config.inference_weights, pair.config.table_weights = stored, with_table
+            tuner = _tuner(replace(decoder, ranker=plain), texts, metric, with_lm=not two_term)
+            starts = [_TWO_TERMS, *[_NOISY_CHANNEL] * (not two_term)]
+            found = [(plain, tuner.score({})), *(_fitted(tuner, plain, start) for start in starts)]
+            ranker, score = _keep_best(rankers, decoder, texts, metric, found)
+            curves[label] = _curves(tuner, ranker)
+            if direction.phrases and not two_term:
+                both = replace(plain, generators=("beam", "table"))
+                tuner = _tuner(replace(decoder, ranker=both), texts, metric, with_lm=True)
+                alone = TABLE_ALONE, tuner.score({"table_lag": 1.0, "not_in_table": -1e3})
+                found = [(ranker, score), alone, _fitted(tuner, both, _WITH_TABLE, FEWEST_SENTENCES)]
+                if "table" not in _keep_best(with_table, decoder, texts, metric, found)[0].generators:
+                    with_table.pop(label, None)
+    config.inference_weights, config.table_weights = rankers, with_table
     return curves
 
 
-def _settled(
-    label: str,
-    searching: Callable[..., list[Candidates]],
-    texts: Output,
-    measure: Measure,
-    stored: dict[str, dict[str, float]],
-    new: Weights | None,
-    score: float,
-) -> float:
-    """Put the `new` weights, which have that `score`, into `stored` if they win. Gives the winner's score."""
-    if "alpha" in stored.get(label, ()):
-        old = Weights.from_stored(stored[label])
-        found = map_shared(partial(searching, keep=old, **helpers_of(old)), texts.sources)
-        if _stays(old, own := _score(decide(found, None), texts, measure), score, measure):
-            return own
-    stored.pop(label, None)
-    stored |= {label: new.stored()} if new else {}
-    return score
-
-
-def _stays(old: Weights, score: float, rival: float, measure: Measure) -> bool:
-    if stays := measure.sign * score >= measure.sign * rival:
-        logger.info(f"The weights that the pair has, {old}, give {score:.2f}, so they stay.")
-    return stays
-
-
-def _score(beams: Beams, texts: Output, measure: Measure) -> float:
-    return measure.score(replace(texts, translations=[beam[0].text for beam in beams]))
-
-
 def tune_for_lists(
-    pair: DualModel,
-    tgt_lang: str,
-    lists: Sequence[CandidateList],
-    two_term: bool,
-    engine: EngineChoice,
-    measure: Measure,
+    model: BaseDualModel, tgt_lang: str, lists: Sequence[CandidateList], two_term: bool, metric: Metric
 ) -> None:
-    """Put the best weights for reranking such lists into the pair's config. None may be empty."""
-    scorer, (sources, texts, references) = CandidateScorer(pair, tgt_lang, engine), zip(*lists, strict=True)
-    stored, label, lang = pair.config.list_weights, scorer.forward.label, scorer.forward.target_lang
-    old = Weights.from_stored(stored[label]) if label in stored else None
-    with_lm = not two_term or bool(old and old.lm_weight)
-    beams = scorer.complete(sources, [list(map(Hypothesis, some)) for some in texts], with_lm)
-    candidates = [[Segment(source, with_fragments_marked(beam))] for source, beam in zip(sources, beams, strict=True)]
-    weights, curve = best_weights(candidates, references, lang, two_term, measure, sources, is_own_beam=False)
-    assert weights is not None
-    output = Output(lang, list(sources), list(references), [])
-    if not (old and _stays(old, _score(decide(candidates, old), output, measure), curve["held_out"], measure)):
-        stored[label] = weights.stored()
+    """Put the best ranker for such lists into the model's config. None of them may be empty."""
+    sources, texts, references = map(list, zip(*lists, strict=True))
+    decoder = Decoder(model, tgt_lang, Ranker({FORWARD: 1.0}))
+    decoder.add(LM, sources, candidates := given_lists(decoder, sources, texts))
+    tuner = Tuner(candidates, output := Output(decoder.forward.target_lang, sources, references, []), metric)
+    found = [_fitted(tuner, Ranker(), start) for start in [_TWO_TERMS, *[_NOISY_CHANNEL] * (not two_term)]]
+    _keep_best(model.config.list_weights, decoder, output, metric, found, tuner)
 
 
-def best_weights(
-    candidates: Sequence[Candidates],
-    references: Sequence[str],
-    lang: str,
-    two_term: bool = False,
-    measure: Measure = _BLEU,
-    sources: Sequence[str] = (),
-    is_own_beam: bool = True,
-) -> tuple[Weights | None, AlphaCurves]:
-    """The weights to keep, or None for plain beam search, and what other α would have scored.
-
-    The best of thousands of settings would mostly have been lucky. So the choice is a central one among the good
-    settings, and a rule is judged by what such a choice scores on sentences that had no part in it.
-    """
-    texts = Output(lang, list(sources or [""] * len(references)), list(references), [])
-    features, statistics = _tabulate(decide(candidates, None), texts, measure)
-    plain = float(measure.from_statistics(statistics[:, 0].sum(axis=0)))
-    grids = [(_ALPHAS, [0.0], [0.0])]
-    if not two_term:
-        text = "".join(references)
-        bonuses = [round(bonus * round(len(text.encode()) / max(1, len(text))), 3) for bonus in _BONUSES]
-        grids.append((_ALPHAS, _LM_WEIGHTS if features[:, 0, 2].any() else [0.0], bonuses))
-    best, outcome, bar = None, "no weights beat it, so it stays", measure.sign * plain if is_own_beam else -np.inf
-    for grid in grids:
-        weights, fitted, held_out = _search(features, statistics, grid, measure)
-        if measure.sign * held_out > bar and (measure.sign * (fitted - plain) > 0 or not is_own_beam):
-            best, bar = weights, measure.sign * held_out
-            outcome = f"{fitted:.2f} with the weights {weights}, and {held_out:.2f} under cross-validation"
-    first = "plain beam search" if is_own_beam else "the first candidates"
-    logger.info(f"Validation {measure.label} into {lang}: {plain:.2f} with {first}; {outcome}.")
-
-    def curve(rule: Weights) -> list[float]:
-        picked = (_picked(features, statistics, replace(rule, alpha=alpha)) for alpha in _ALPHAS)
-        return [float(measure.from_statistics(rows.sum(axis=0))) for rows in picked]
-
-    two_terms, tuned = curve(Weights(1)), curve(best or Weights(1))
-    chosen = best.alpha if best else None
-    curves = AlphaCurves(plain=plain, alphas=_ALPHAS, two_terms=two_terms, tuned=tuned, chosen=chosen)
-    curves["metric"], curves["held_out"] = measure.label, measure.sign * float(bar)
-    return best, curves
+def tune_search(table: PhraseDecoder, texts: Output, metric: Metric) -> None:
+    """Each round adds the candidates of the weights before it."""
+    pools: list[dict[str, Candidate]] = [{} for _ in texts.sources]
+    names = [f"weight {number}" for number in range(len(table.weights))]
+    models = [*names[:2], *names[-2:]]  # the two translation probabilities and the two n-gram models
+    for _ in range(_SEARCH_ROUNDS if len(pools) >= FEWEST_SENTENCES else 0):
+        for pool, found in zip(
+            pools, spread(partial(table.translate, most=TABLE_CANDIDATES), texts.sources), strict=True
+        ):
+            pool |= {text: Candidate(text, dict(zip(names, values, strict=True))) for text, _, values in found}
+        start = {name: _SHARPNESS * weight for name, weight in zip(names, table.weights, strict=True)}
+        fitted = Tuner([[*pool.values()] for pool in pools], texts, metric).fit(start, positive=models)
+        scale = sum(map(start.__getitem__, models)) / sum(map(fitted.__getitem__, models)) / _SHARPNESS
+        table.set_weights(np.round([scale * weight for weight in fitted.values()], 4).tolist())
 
 
-def _picked(features: np.ndarray, statistics: np.ndarray, weights: Weights) -> np.ndarray:
-    """The statistics of each sentence's best candidate."""
-    scores = features @ [weights.alpha, 1 - weights.alpha, weights.lm_weight, weights.length_bonus]
-    return statistics[np.arange(len(features)), scores.argmax(axis=1)]
+def _lexicon_helps(decoder: Decoder, texts: Output, metric: Metric) -> bool:
+    """Lexicon substitution must beat plain search by itself, before any reranking."""
+    greedy = (replace(decoder, ranker=Ranker(uses_lexicon=is_on), num_beams=1) for is_on in (False, True))
+    without, with_it = (_score(own, texts, metric) for own in greedy)
+    logger.info(
+        f"Validation {metric.label} into {texts.lang}: {without:.2f} by greedy search, and {with_it:.2f} with the lexicon."
+    )
+    return metric.sign * with_it > metric.sign * without
 
 
-def _tabulate(beams: Beams, texts: Output, measure: Measure) -> tuple[np.ndarray, np.ndarray]:
-    """(sentences, candidates, 4 terms) and (sentences, candidates, statistics). A short list repeats its first."""
-    statistics, index, _ = candidate_statistics([[one.text for one in beam] for beam in beams], texts, measure)
-    hypotheses = [one for beam in beams for one in beam]
-    features = [one.features for one in hypotheses]
-    table = np.maximum(np.array(features, dtype=float), _IMPOSSIBLE)
-    table[[one.is_copy for one in hypotheses], :2] += 4 * _IMPOSSIBLE
-    table[[one.is_fragment for one in hypotheses], :2] += 2 * _IMPOSSIBLE
-    return table[index], statistics
+def _tuner(decoder: Decoder, texts: Output, metric: Metric, with_lm: bool) -> Tuner:
+    def complete(sources: Sequence[str]) -> NBestLists:
+        lists = decoder.candidates(sources)
+        for feature in (FORWARD, REVERSE, *[LM] * with_lm):
+            decoder.add(feature, sources, lists)
+        return lists
+
+    return Tuner(map_shared(complete, texts.sources), texts, metric)
 
 
-def _search(
-    features: np.ndarray, statistics: np.ndarray, grid: Sequence[list[float]], measure: Measure
-) -> tuple[Weights, float, float]:
-    """The grid's best weights, their score, and the cross-validated score of choosing so."""
-    settings, shape = [Weights(a, lm, bonus) for a, lm, bonus in product(*grid)], [len(axis) for axis in grid]
-    random = np.random.default_rng(0)
-    folds = np.stack([random.permutation(len(features)) % _FOLDS for _ in range(_REPEATS)])
-    membership = (folds[:, None] == np.arange(_FOLDS)[:, None]).astype(float)  # (repeats, folds, sentences)
-    # (settings, repeats, folds, statistics)
-    totals = np.stack([membership @ _picked(features, statistics, weights) for weights in settings])
-    whole = totals[:, 0].sum(axis=1)
-
-    def choose(sums: np.ndarray) -> int:
-        return _central_best(measure.sign * measure.from_statistics(sums).reshape(shape))
-
-    held_out = [
-        measure.from_statistics(
-            np.sum([totals[choose(whole - totals[:, repeat, fold]), repeat, fold] for fold in range(_FOLDS)], axis=0)
-        )
-        for repeat in range(_REPEATS)
-    ]
-    chosen = choose(whole)
-    return settings[chosen], float(measure.from_statistics(whole[chosen])), float(np.mean(held_out))
+def _fitted(tuner: Tuner, ranker: Ranker, start: dict[str, float], fewest: int = 0) -> tuple[Ranker, float]:
+    """With weights of which the two directions' add up to 1, and with its score under cross-validation."""
+    start = {name: weight for name, weight in start.items() if name != LM or tuner.has(LM)}
+    if len(tuner.lists) < fewest:
+        weights, score = start, tuner.score(start)
+    else:
+        weights, score = tuner.fit(start, [FORWARD, REVERSE, LM]), tuner.held_out_score(start, [FORWARD, REVERSE, LM])
+    total = weights[FORWARD] + weights[REVERSE]
+    return replace(ranker, weights={name: round(weight / total, 4) for name, weight in weights.items()}), score
 
 
-def _central_best(scores: np.ndarray) -> int:
-    """Of the best hundredth of the grid, the flat index of the setting nearest to their middle."""
-    best = np.argsort(-scores, axis=None, kind="stable")[: max(1, scores.size // 100)]
-    places = np.stack(np.unravel_index(best, scores.shape), axis=1)
-    return int(best[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()])
+def _keep_best(
+    stored: dict[str, Any],
+    decoder: Decoder,
+    texts: Output,
+    metric: Metric,
+    found: list[tuple[Ranker, float]],
+    lists: Any = None,
+) -> tuple[Ranker, float]:
+    """Put the best of the rankers into `stored`. Of equals the first wins, and before all the one that is there."""
+    label = decoder.forward.label
+    if label in stored:
+        old = Ranker.from_stored(stored[label])
+        found = [
+            (old, lists.score(old.weights) if lists else _score(replace(decoder, ranker=old), texts, metric)),
+            *found,
+        ]
+    best, score = max(found, key=lambda entry: metric.sign * entry[1])
+    scores = "; ".join(f"{own:.2f} with {ranker if ranker.stored() else 'plain beam search'}" for ranker, own in found)
+    kept = "The weights that the model has stay" if label in stored and best is found[0][0] else f"Chose {best}"
+    logger.info(
+        f"Validation {metric.label} into {texts.lang}, with new weights under cross-validation: {scores}. {kept}."
+    )
+    stored.pop(label, None)
+    stored |= {label: best.stored()} if best.stored() else {}
+    return best, score
+
+
+def _score(decoder: Decoder, texts: Output, metric: Metric) -> float:
+    return metric.score(
+        replace(texts, translations=[best.text for (best,) in map_shared(decoder.translate, texts.sources)])
+    )
+
+
+def _curves(tuner: Tuner, chosen: Ranker) -> AlphaCurves:
+    alpha = chosen.weights.get(FORWARD)
+    alphas = sorted({*_ALPHAS, *[alpha or 0.0] * (alpha is not None)}, reverse=True)
+    two_terms, tuned = (
+        [tuner.score({**others, FORWARD: own, REVERSE: 1 - own}) for own in alphas] for others in ({}, chosen.weights)
+    )
+    return AlphaCurves(
+        plain=tuner.score({}), alphas=alphas, two_terms=two_terms, tuned=tuned, chosen=alpha, metric=tuner.metric.label
+    )

@@ -24,17 +24,10 @@ class PairExample(NamedTuple):
 
 
 class LogProbs(NamedTuple):
-    """One value for each sentence, in nats, summed over its tokens through EOS."""
+    """The first two have one value for each sentence, in nats. The others are asked for by `output_NAME=True`."""
 
-    log_p: Tensor
-    smoothing_term: Tensor  # each position's mean log-probability over the vocabulary
-
-
-class DetailedLogProbs(NamedTuple):
-    """`LogProbs`, with whichever of the other fields were asked for, by `output_NAME=True`."""
-
-    log_p: Tensor
-    smoothing_term: Tensor
+    log_p: Tensor  # summed over the tokens through EOS
+    smoothing_term: Tensor  # likewise, each position's mean log-probability over the vocabulary
     attention: Tensor | None = None  # (sentences, heads, target, source): see `head_attention`
     token_log_p: Tensor | None = None  # (sentences, target), with 0 at padding
     logits: Tensor | None = None  # (sentences, target, vocabulary)

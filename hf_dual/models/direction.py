@@ -4,7 +4,7 @@ import copy
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -21,28 +21,19 @@ from transformers import (
 from transformers.models.marian.modeling_marian import MarianSinusoidalPositionalEmbedding
 
 from hf_dual.data.languages import sample_words
-from hf_dual.data.mixing import chunks
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.errors import InputError
 from hf_dual.models import adapters, vocabulary
+from hf_dual.models.base import BaseDirection, Example
 from hf_dual.models.batches import IGNORED, Batch, pad
-from hf_dual.models.examples import BeamHypothesis, Example
-from hf_dual.models.scorers import Scorer, evaluating
+from hf_dual.models.loading import load_model
+from hf_dual.models.scorers import Scorer
 from hf_dual.models.tags import find_tag, tag_options
-from hf_dual.models.texts import Tally, TextDirection
-from hf_dual.models.tuned import tokenizing
-from hf_dual.models.tuned.beams import search_marian
-from hf_dual.models.tuned.search import altering_settings, has_own_search, scored_search
-from hf_dual.runtime.speed import uses_fast_paths
-from hf_dual.saving.loading import load_model
 
 Processor = Callable[[Tensor, Tensor], Tensor]  # from the tokens generated so far and the next scores, to new scores
 
-_CPU_TOKENS, _ACCELERATOR_TOKENS = 4096, 65_536  # source tokens × beams in one batch of a search
-_OWN_SEARCH_TOKENS = 16_384  # sentences leave such a batch as they end, which makes a larger one worth while
 
-
-class Direction(Scorer, TextDirection):
+class Direction(Scorer, BaseDirection):
     """A view of a model as a translator from one language into another. Two directions may share one model.
 
     `DualModel.from_models` makes the two of a pair, `pair.xy` and `pair.yx`.
@@ -124,7 +115,7 @@ class Direction(Scorer, TextDirection):
         if isinstance(sources, str) or any(len(ids) > self.max_source_length for ids in self.encode_sources(sources)):
             raise InputError(f"Give a list of sentences, each of at most {self.max_source_length} tokens.")
         with self.generating(**options):
-            return self.decode([beam[0].ids for beam in self.search(self.encode_sources(sources), num_beams)])
+            return self.decode([beam[0].ids for beam in self.engine.search(self.encode_sources(sources), num_beams)])
 
     def unknown_characters(self, counts: Counter[str]) -> Counter[str]:
         return vocabulary.unknown_characters(self.tokenizer, counts)
@@ -140,7 +131,7 @@ class Direction(Scorer, TextDirection):
 
     def detokenize(self, sequences: list[list[int]]) -> list[str]:
         tokenizer = self.tokenizer
-        if uses_fast_paths() and tokenizing.is_plain(tokenizer) and not tokenizer.clean_up_tokenization_spaces:
+        if self.has_plain_tokenizer and not tokenizer.clean_up_tokenization_spaces:
             # transformers would first check the type of every id.
             return tokenizer.backend_tokenizer.decode_batch(sequences, skip_special_tokens=True)
         return tokenizer.batch_decode(sequences, skip_special_tokens=True)
@@ -166,44 +157,10 @@ class Direction(Scorer, TextDirection):
         source, target = (sample_words(language) for language in (self.source_lang, self.target_lang))
         return 2 * len(self.token_ids([target], "text_target")[0]) // len(self.token_ids([source])[0])
 
-    def search(
-        self,
-        sources: Sequence[list[int]],
-        num_beams: int,
-        max_rows: int | None = None,
-        on_batch: Tally = int,
-        no_repeat: int = 0,
-    ) -> list[list[BeamHypothesis]]:
-        """Each source's hypotheses, best first by log-probability per token. No `no_repeat` tokens come twice."""
-
-        def search_batch(some: list[list[int]]) -> list[list[BeamHypothesis]]:
-            found = self.beam_search(some, num_beams)
-            on_batch(len(some))
-            return list(chunks(found, num_beams))
-
-        with evaluating(self), self.generating(no_repeat_ngram_size=no_repeat) if no_repeat else nullcontext():
-            batches = self.search_batches(sources, num_beams, self.search_tokens(num_beams), max_rows)
-            return self.map_batches(search_batch, sources, batches)
-
-    def search_tokens(self, num_beams: int) -> int:
-        if uses_fast_paths() and has_own_search(self, num_beams):
-            return _OWN_SEARCH_TOKENS * (1 if self.device.type == "cpu" else 16)
-        return _CPU_TOKENS if self.device.type == "cpu" else _ACCELERATOR_TOKENS
-
-    def beam_search(self, sources: list[list[int]], num_beams: int) -> list[BeamHypothesis]:
-        if uses_fast_paths() and has_own_search(self, num_beams):
-            beams = search_marian(self, sources, num_beams)
-            if all(beams):  # a model that gives NaN finds nothing
-                return [beam[min(place, len(beam) - 1)] for beam in beams for place in range(num_beams)]
-        if uses_fast_paths() and num_beams > 1 and self.is_encoder_decoder and not altering_settings(self):
-            return scored_search(self, sources, num_beams)
-        found = self.generate_ids(sources, num_beams=num_beams, num_return_sequences=num_beams)
-        return list(map(BeamHypothesis, found))
-
     def generate_ids(
-        self, sources: list[list[int]], processor: Processor | None = None, most: int | None = None, **options: Any
+        self, sources: list[list[int]], processor: Processor | None = None, **options: Any
     ) -> list[list[int]]:
-        """The model's `generate` on one batch. Gives each output through EOS, or nothing for one longer than `most`.
+        """The model's `generate` on one batch. Gives each output through EOS.
 
         At its `length_limit` a sentence is left only EOS, before the `processor` sees the scores.
         """
@@ -221,11 +178,10 @@ class Direction(Scorer, TextDirection):
             return processor(done, scores) if processor else scores
 
         options |= self.tag_options | {"do_sample": False, "use_cache": True, "max_new_tokens": None}
-        options |= {"max_length": start + min(max(limits), most or self.max_length)}
+        options |= {"max_length": start + max(limits)}
         inputs = self.collate_sources(sources, device)
         outputs = self.model.generate(**inputs, logits_processor=LogitsProcessorList([step]), **options)
-        sequences = [ids + [eos] * (most is None) for ids in outputs[:, start:].tolist()]
-        return [ids[: ids.index(eos) + 1] if eos in ids else [] for ids in sequences]
+        return [[*ids[: ids.index(eos) if eos in ids else None], eos] for ids in outputs[:, start:].tolist()]
 
     def output_start(self, longest_source: int) -> int:
         """The column in which the translations begin, in the ids of `generate`."""

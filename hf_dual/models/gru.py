@@ -12,8 +12,6 @@ from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutputWithCrossAttentions
 
 from hf_dual.models.dropout import Dropout
-from hf_dual.models.tuned import recurrence
-from hf_dual.runtime.speed import uses_fast_paths
 
 
 class GruEncoderConfig(PreTrainedConfig):
@@ -150,10 +148,7 @@ class GruDecoder(_GruModel, GenerationMixin):
                 cache.cross_attention_cache.update_recurrent_state(keys, 0)
 
         embedded = self.embed(input_ids)
-        if uses_fast_paths() and cache is None and recurrence.is_known(self):
-            states, contexts = recurrence.unroll(self, state, embedded, keys, annotations, ~real)
-        else:
-            states, contexts = self.unroll(state, embedded, keys, annotations, ~real)
+        states, contexts = self.unroll(state, embedded, keys, annotations, ~real)
         if cache is not None:
             cache.self_attention_cache.update_recurrent_state(states[-1], 0)
 

@@ -22,9 +22,9 @@ from transformers.utils import cached_file, find_adapter_config_file
 
 from hf_dual.errors import InputError, first_line
 from hf_dual.models import adapters
+from hf_dual.models.loading import ModelSource, load_model, load_tokenizer, locate, read_config
 from hf_dual.models.vocabulary import copy_embeddings
-from hf_dual.saving.files import is_hub_id
-from hf_dual.saving.loading import ModelSource, load_model, load_tokenizer, locate, read_config
+from hf_dual.runtime.files import is_hub_id
 
 Opened = tuple[Any, PreTrainedTokenizerBase]  # a model or an adapter, with its tokenizer
 

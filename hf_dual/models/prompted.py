@@ -12,10 +12,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_dual.data.languages import english_name
 from hf_dual.errors import InputError, first_line
+from hf_dual.models.base import BasePromptedDirection, Example, first_lines
 from hf_dual.models.batches import IGNORED, Batch, pad
 from hf_dual.models.direction import Direction, Processor
-from hf_dual.models.examples import Example
-from hf_dual.models.texts import TextPrompted, first_lines
 
 SOURCE = "{source}"
 _FOR_CHAT = "Translate this {source_lang} text into {target_lang}. Answer with the translation alone.\n\n{source}"
@@ -79,7 +78,7 @@ def _chat(tokenizer: PreTrainedTokenizerBase, question: str, languages: Sequence
     )
 
 
-class PromptedDirection(Direction, TextPrompted):
+class PromptedDirection(Direction, BasePromptedDirection):
     """Its sources are whole prompts, and only the translation's tokens are scored, through the end of its turn.
 
     A translation is one line, so in a search a line break ends it too. `template` comes from `whole_prompt`.
@@ -138,7 +137,7 @@ class PromptedDirection(Direction, TextPrompted):
         return longest_source
 
     def generate_ids(
-        self, sources: list[list[int]], processor: Processor | None = None, most: int | None = None, **options: Any
+        self, sources: list[list[int]], processor: Processor | None = None, **options: Any
     ) -> list[list[int]]:
         """The chance of a line break goes to EOS, and neither may come first."""
         blank, breaking = (torch.tensor(ids, dtype=torch.long, device=self.device) for ids in self.line_ends)
@@ -150,7 +149,7 @@ class PromptedDirection(Direction, TextPrompted):
             scores[:, self.eos] = ending.where(scores.amax(dim=1).isneginf() | bool(done.shape[1]), -torch.inf)
             return processor(done, scores) if processor else scores
 
-        return super().generate_ids(sources, one_line, most, **options)
+        return super().generate_ids(sources, one_line, **options)
 
     @cached_property
     def line_ends(self) -> tuple[list[int], list[int]]:

@@ -10,7 +10,7 @@ from typing import Any
 from hf_dual.data.conventions import Conventions
 from hf_dual.data.languages import closeness
 from hf_dual.errors import InputError
-from hf_dual.saving.names import CONFIG_FILE
+from hf_dual.runtime.files import CONFIG_FILE
 
 FORMAT_VERSION = 2  # the newest; a pair of two whole encoder-decoder models is saved as 1
 TUNED_WEIGHTS = "inference_weights", "list_weights", "table_weights", "check_thresholds"
@@ -70,6 +70,10 @@ def read_settings(folder: Path, model_type: str, newest: int) -> dict[str, Any]:
         check_settings(settings)
     except InputError as error:
         raise InputError(f"{path} is damaged: {error}") from error
+    for weights in (settings.get("table_weights") or {}).values():
+        if weights.get("table_lag") == 1e6:  # by which releases before 0.6 stored that the table translates alone
+            weights.clear()
+            weights |= {"table_lag": 1.0, "table_alone": 1.0}
     return settings
 
 

@@ -10,7 +10,7 @@ from transformers import M2M100Tokenizer, PreTrainedModel, PreTrainedTokenizerBa
 
 from hf_dual.data.languages import Tag, parse_tag, script_of, stated_script
 from hf_dual.errors import InputError
-from hf_dual.models.texts import TARGET_TOKEN
+from hf_dual.models.base import TARGET_TOKEN
 
 logger = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ def train_tokenizer(sentences: Iterable[str], vocab_size: int) -> TokenizersBack
     """
     if vocab_size < MIN_VOCAB_SIZE:
         raise InputError(f"vocab_size must be at least {MIN_VOCAB_SIZE}, to hold every byte; it is {vocab_size}.")
-    tokenizer = untrained_tokenizer()
+    tokenizer = _untrained()
     trainer = trainers.BpeTrainer(
         vocab_size=vocab_size - 1,
         min_frequency=2,
@@ -81,7 +81,7 @@ def _wrapped(tokenizer: Tokenizer, eos: str, unk: str, pad: str) -> TokenizersBa
     )
 
 
-def untrained_tokenizer() -> Tokenizer:
+def _untrained() -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.Prepend(" ")  # so that the first word is split like any other
     words = pre_tokenizers.Split(Regex(_WORDS), behavior="isolated")

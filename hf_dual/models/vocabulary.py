@@ -20,8 +20,8 @@ import torch
 from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2, set_min_log_level
 from transformers import M2M100Tokenizer, MarianTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_dual.models.loading import load_tokenizer
 from hf_dual.models.tags import savable
-from hf_dual.saving.loading import load_tokenizer
 
 
 def unknown_characters(tokenizer: PreTrainedTokenizerBase, counts: Counter[str], role: str = "text") -> Counter[str]:

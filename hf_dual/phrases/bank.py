@@ -11,10 +11,10 @@ import numpy as np
 
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.mixing import Rows
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.data.words import Words
-from hf_dual.phrases.corpus import link_words
-from hf_dual.phrases.linked import Link, Span
+from hf_dual.phrases.aligned import Link, Span, consistent_spans
+from hf_dual.phrases.corpus import align_corpus
 from hf_dual.runtime.memory import return_freed_memory
 from hf_dual.runtime.speed import gc_disabled
 
@@ -26,25 +26,11 @@ _CHAINED, _CHAINED_WORDS, _NAME_SHARE = 5, 3, 0.3  # the most phrases of a chain
 
 
 def phrase_spans(links: Sequence[Link]) -> Iterator[Span]:
-    """Those that begin and end on links, that no link leaves, and with sides of similar length (Koehn et al. 2003)."""
-    y_of, x_of = _reach(links), _reach([(j, i) for i, j in links])
-    linked = list(y_of)
-    for number, first in enumerate(linked):
-        low, high, furthest = y_of[first][0], y_of[first][0] - 1, first
-        for last in linked[number:]:
-            start, end = y_of[last]
-            back = [i for j in (*range(start, low), *range(high + 1, end + 1)) for i in x_of.get(j, ())] or [first]
-            if min(back) < first:
-                break
-            low, high, furthest = min(low, start), max(high, end), max(furthest, *back)
-            if furthest <= last and abs((last - first) - (high - low)) <= 2 + (last - first) // 3:
-                yield Span(first, last + 1, low, high + 1)
-
-
-def _reach(links: Sequence[Link]) -> dict[int, tuple[int, int]]:
-    """For each linked word of the first side, in order, the first and the last word that it is linked to."""
-    firsts = dict(sorted(links, reverse=True))
-    return {i: (firsts[i], j) for i, j in sorted(links)}
+    """The phrase pairs whose sides have similar lengths."""
+    for span in consistent_spans(links):
+        x_length, y_length = span.x_end - span.x_start, span.y_end - span.y_start
+        if abs(x_length - y_length) <= 2 + (x_length - 1) // 3:
+            yield span
 
 
 class PhraseBank:
@@ -87,11 +73,11 @@ class PhraseBank:
         phrases_of_shared = short[shared]
         return [phrases_of_shared[some] for some in _equals(leaders[shared])]
 
-    def cut(self, rng: random.Random) -> Pair:
+    def cut(self, rng: random.Random) -> SentencePair:
         (_, x, _), (_, y, _) = self._parts(rng.choice(rng.choice(self.cuttable)))
         return x.strip(), y.strip()
 
-    def swap(self, rng: random.Random) -> Pair:
+    def swap(self, rng: random.Random) -> SentencePair:
         slots = rng.choice(self.slots)
         old, place = slots[rng.randrange(len(slots))]
         new = self.places[place][rng.randrange(len(self.places[place]))]
@@ -99,7 +85,7 @@ class PhraseBank:
         x, y = (before + phrase + after for (before, _, after), (_, phrase, _) in sides)
         return x, y
 
-    def chain(self, rng: random.Random) -> Pair:
+    def chain(self, rng: random.Random) -> SentencePair:
         links = [
             (self._name(rng),) * 2 if rng.random() < _NAME_SHARE else self._rare(rng)
             for _ in range(rng.randint(1, _CHAINED))
@@ -110,7 +96,7 @@ class PhraseBank:
         )
         return x.lstrip(), y.lstrip()
 
-    def _rare(self, rng: random.Random) -> Pair:
+    def _rare(self, rng: random.Random) -> SentencePair:
         """A short phrase, with a chance that is inverse to the count of its rarest word."""
         for _ in range(20):
             phrase = self._short[rng.randrange(len(self._short))]
@@ -157,7 +143,7 @@ def _equals(keys: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(firsts[order] == order))[1:]
 
 
-class Recombiner:
+class PhraseAugmenter:
     """Replaces a `share` of the rows that it is given by new pairs from the phrases of the `corpus`."""
 
     def __init__(self, corpus: Rows, share: float, chain_share: float = 0.0) -> None:
@@ -166,7 +152,7 @@ class Recombiner:
     @cached_property
     def bank(self) -> PhraseBank:
         """Made at its first use, so only in the process that reads the corpus."""
-        pairs, links = link_words(self.corpus, _MOST_PAIRS)
+        pairs, links = align_corpus(self.corpus, _MOST_PAIRS)
         with gc_disabled():
             bank = PhraseBank(pairs, links)
         return_freed_memory()
@@ -175,11 +161,11 @@ class Recombiner:
             logger.warning("Without phrases, phrase_share has no effect: this trains on the real pairs alone.")
         return bank
 
-    def __call__(self, rows: list[Pair], rng: random.Random) -> list[Pair]:
+    def __call__(self, rows: list[SentencePair], rng: random.Random) -> list[SentencePair]:
         if not (bank := self.bank).cuttable:
             return rows
 
-        def new_pair() -> Pair:
+        def new_pair() -> SentencePair:
             if self.chain_share and rng.random() < self.chain_share:
                 return bank.chain(rng)
             return bank.cut(rng) if rng.random() < _CUT_SHARE or not bank.slots else bank.swap(rng)

@@ -6,10 +6,10 @@ from functools import lru_cache
 from itertools import islice
 
 from hf_dual.data.mixing import Rows, shuffled
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.data.words import Words, plain, split_words
-from hf_dual.phrases.linked import LinkedCorpus
-from hf_dual.phrases.links import align
+from hf_dual.phrases.aligned import AlignedCorpus
+from hf_dual.phrases.alignment import align
 from hf_dual.runtime.memory import return_freed_memory
 from hf_dual.runtime.speed import gc_disabled
 
@@ -17,29 +17,29 @@ MOST_PAIRS = 100_000
 _MOST_WORDS = 80  # time and memory grow with the square of a sentence's length
 
 
-def link_words(rows: Rows, most: int = MOST_PAIRS, known: Sequence[Pair] = ()) -> LinkedCorpus:
+def align_corpus(rows: Rows, most: int = MOST_PAIRS, known: Sequence[SentencePair] = ()) -> AlignedCorpus:
     """Of up to `most` of the rows, chosen at random. The `known` translations of words only help to align them."""
     return _linked(_sample(rows, most), tuple(known))
 
 
 def source_words(rows: Rows) -> set[str]:
-    """Those that `link_words` would link."""
+    """Those that `align_corpus` would link."""
     return {word.lstrip() for source, _ in _split(_sample(rows, MOST_PAIRS)) for word in source}
 
 
-def _sample(rows: Rows, most: int) -> tuple[Pair, ...]:
+def _sample(rows: Rows, most: int) -> tuple[SentencePair, ...]:
     return tuple(map(tuple, islice(shuffled(rows, "phrases"), most)))
 
 
 @lru_cache(maxsize=2)
-def _linked(rows: tuple[Pair, ...], known: tuple[Pair, ...]) -> LinkedCorpus:
+def _linked(rows: tuple[SentencePair, ...], known: tuple[SentencePair, ...]) -> AlignedCorpus:
     with gc_disabled():
         pairs = _split(rows)
         links = align(pairs + _split(known))[: len(pairs)]
     return_freed_memory()
-    return LinkedCorpus(pairs, links)
+    return AlignedCorpus(pairs, links)
 
 
-def _split(rows: Sequence[Pair]) -> list[tuple[Words, Words]]:
+def _split(rows: Sequence[SentencePair]) -> list[tuple[Words, Words]]:
     split = ([[*map(sys.intern, split_words(plain(text)))] for text in row] for row in rows)  # each word is held once
     return [(x, y) for x, y in split if x and y and max(len(x), len(y)) <= _MOST_WORDS]

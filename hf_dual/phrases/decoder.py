@@ -14,7 +14,7 @@ from itertools import count, islice
 from operator import attrgetter, mul
 from typing import Any, NamedTuple, TypedDict
 
-from hf_dual.phrases.linked import LinkedCorpus
+from hf_dual.phrases.aligned import AlignedCorpus
 from hf_dual.phrases.ngrams import EDGE, START, NgramModel, train_ngrams
 from hf_dual.phrases.table import LONGEST, Features, PhraseTable, count_phrases
 from hf_dual.phrases.tokens import (
@@ -50,7 +50,7 @@ class PhraseData(TypedDict):
     weights: list[float]
 
 
-class Proposal(NamedTuple):
+class TableTranslation(NamedTuple):
     text: str
     score: float
     features: list[float]  # in the order of `WEIGHTS`
@@ -70,7 +70,7 @@ class Node:
     arcs: list[tuple[float, "Node", Choice]] = field(default_factory=list)  # the best score through each, and its start
 
 
-def train_phrases(corpus: LinkedCorpus, target_text: Iterable[str], earlier: PhraseData | None = None) -> PhraseData:
+def train_phrases(corpus: AlignedCorpus, target_text: Iterable[str], earlier: PhraseData | None = None) -> PhraseData:
     """With `earlier` data, the corpus only adds to its table."""
     sources, targets = ([tokens_of(pair[side]) for pair in corpus.pairs] for side in (0, 1))
     if earlier:
@@ -113,12 +113,12 @@ class PhraseDecoder:
         self.weights = self.data["weights"] = weights
         self._choices = lru_cache(maxsize=2**15)(self._best_choices)
 
-    def translate(self, text: str, most: int = 1) -> list[Proposal]:
+    def translate(self, text: str, most: int = 1) -> list[TableTranslation]:
         """Different translations, best first."""
         source = to_tokens(text)
         start = first_word(source)
         has_capital = self.has_capitals and start is not None and source[start] == capitalised(source[start])
-        proposals: dict[str, Proposal] = {}
+        proposals: dict[str, TableTranslation] = {}
         for score, choices in islice(_best_paths(self._search(truecased(source, self.small_sources))), 6 * most):
             tokens = [token for choice in choices[:-1] for token in choice.tokens]
             written = list(tokens)
@@ -126,7 +126,7 @@ class PhraseDecoder:
                 written[start] = capitalised(tokens[start])
             if (translation := to_text(written)) not in proposals:
                 sums = [sum(values) for values in zip(*(choice.features for choice in choices), strict=True)]
-                proposals[translation] = Proposal(translation, score, [*sums, *self._log_probs(tuple(tokens))])
+                proposals[translation] = TableTranslation(translation, score, [*sums, *self._log_probs(tuple(tokens))])
             if len(proposals) == most:
                 break
         return list(proposals.values())

@@ -12,8 +12,8 @@ from functools import cached_property
 from typing import Any, Self
 
 from hf_dual.data.words import Words, is_mark, plain, split_words
+from hf_dual.phrases.aligned import AlignedCorpus
 from hf_dual.phrases.forms import Forms
-from hf_dual.phrases.linked import LinkedCorpus
 
 _LONG_NUMBER = re.compile(r"\d(?:\W?\d){3}")
 _RARE = 10  # a word that has been seen more often is the model's to translate
@@ -31,7 +31,7 @@ class Lexicon:
         return self
 
     @classmethod
-    def of(cls, corpus: LinkedCorpus, earlier: "Lexicon | None" = None) -> Self:
+    def of(cls, corpus: AlignedCorpus, earlier: "Lexicon | None" = None) -> Self:
         counts, found = Counter[str](earlier.counts if earlier else {}), defaultdict[str, Counter[str]](Counter)
         for word, translations in earlier.translations.items() if earlier else ():
             found[word].update(translations)
@@ -61,10 +61,10 @@ class Lexicon:
         }
         return {"counts": self.counts, "translations": {word: own for word, own in kept.items() if own}}
 
-    def hinted(self, source: str) -> str:
+    def substituted(self, source: str) -> str:
         return self._replaced(source, self._hint)
 
-    def hinted_in_training(self, source: str, target: str, rng: random.Random) -> str:
+    def substituted_in_training(self, source: str, target: str, rng: random.Random) -> str:
         """Mostly as if the corpus had not held this sentence, or the model would learn that no hint is wrong."""
         target = plain(target)
 
@@ -105,7 +105,7 @@ class Lexicon:
 
 
 def _is_word(word: str) -> bool:
-    """Not a mark, a number or a stand-in such as X1."""
+    """Not a mark, a number or a placeholder token such as X1."""
     return word.isalpha() or (word[:1].isalpha() and not any(map(str.isdigit, word)))
 
 

@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.mixing import chunks
+from hf_dual.phrases.aligned import Link, Span, consistent_spans
 from hf_dual.phrases.forms import Endings, Forms
-from hf_dual.phrases.linked import Link, Span
 from hf_dual.phrases.tokens import GLUE, Tokens
 
 LONGEST = 4  # words on either side of a phrase
@@ -138,28 +139,19 @@ def _parsed(line: str) -> tuple[int, list[tuple[str, int, int]]]:
     return int(total), [(text, int(count), int(in_all)) for text, count, in_all in chunks(cells, 3)]
 
 
-def _spans(links: Sequence[Link], x_length: int, y_length: int) -> Iterator[Span]:
-    """The short stretches that hold a link and that no link leaves. They may start and end on unlinked words."""
-    y_of: list[list[int]] = [[] for _ in range(x_length)]
-    x_of: list[list[int]] = [[] for _ in range(y_length)]
-    for i, j in links:
-        y_of[i].append(j)
-        x_of[j].append(i)
-    for x_start in range(x_length):
-        reached: list[int] = []
-        for x_end in range(x_start + 1, min(x_start + LONGEST, x_length) + 1):
-            reached += y_of[x_end - 1]
-            if not reached:
-                continue
-            low, high = min(reached), max(reached) + 1
-            if high - low > LONGEST:
-                break
-            if any(not x_start <= i < x_end for j in range(low, high) for i in x_of[j]):
-                continue
-            for y_start in range(low, max(high - LONGEST, 0) - 1, -1):
-                if y_start < low and x_of[y_start]:
-                    break
-                for y_end in range(high, min(y_start + LONGEST, y_length) + 1):
-                    if y_end > high and x_of[y_end - 1]:
-                        break
-                    yield Span(x_start, x_end, y_start, y_end)
+def _spans(links: Sequence[Link], x_length: int, y_length: int) -> list[Span]:
+    """The short phrase pairs, each also with the unaligned words beside it."""
+    aligned_x, aligned_y = {i for i, _ in links}, {j for _, j in links}
+    spans = [
+        Span(*x, *y)
+        for span in consistent_spans(links, LONGEST)
+        for x in _widened(span.x_start, span.x_end, aligned_x, x_length)
+        for y in _widened(span.y_start, span.y_end, aligned_y, y_length)
+    ]
+    return sorted(spans, key=lambda span: (*span[:2], -span.y_start, span.y_end))
+
+
+def _widened(start: int, end: int, aligned: set[int], length: int) -> list[tuple[int, int]]:
+    starts = [start, *takewhile(lambda word: word not in aligned, range(start - 1, max(end - LONGEST, 0) - 1, -1))]
+    ends = [end, *takewhile(lambda stop: stop - 1 not in aligned, range(end + 1, min(start + LONGEST, length) + 1))]
+    return [(first, stop) for first in starts for stop in ends if stop - first <= LONGEST]

@@ -1,17 +1,15 @@
-"""The numbers that a plan starts from: the methods' recipes, and the presets of model sizes and rates."""
+"""The numbers that a plan starts from: those of each method, and the presets of model sizes and rates."""
 
 import math
 from dataclasses import dataclass, replace
 
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
-from hf_dual.training.arguments import AGREEMENT_START
 
 # Multi30k's training set, on which the tiny preset was tuned; other sizes scale from it by a power law.
 _REFERENCE_TOKENS = 470_000
 
 FINE_TUNING_LEARNING_RATE, ADAPTER_LEARNING_RATE = 5e-5, 5e-4
 MUON_RATE_FACTOR = 2  # against AdamW's rate for a Marian
-AGREEMENT_STEPS = int(1000 / AGREEMENT_START)  # since a hard corpus needs 1,000 steps to have alignments
 R_DROP_EPOCHS = 32  # it has only been measured beyond these, where a model starts to learn its text by heart
 MOST_LM_BUDGET = 2  # with more, they would only learn a small corpus by heart
 # The generated corpus is learnt long before the number of epochs that real text of its size needs.
@@ -19,8 +17,8 @@ GENERATED_EPOCHS, GENERATED_LM_EPOCHS = 9, 2
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A method. These defaults are dual supervised learning as it was published."""
+class Method:
+    """These defaults are dual supervised learning as it was published."""
 
     length: float = 1.0  # a factor of the preset's epochs
     dual_share: float = 0.2  # of the translators' steps; the warm start has the rest
@@ -31,7 +29,6 @@ class Recipe:
     vocabulary_share: float = 1.0
     tie_directions: bool = False
     min_vocab_size: int = 0
-    max_vocab_size: float = math.inf
     max_dropout: float = 1.0  # of a Marian
     dual_dropout: float | None = None
     fresh_epochs: float = 0  # up to which a stage has no dropout; at twice as many it has all
@@ -44,22 +41,20 @@ class Recipe:
     copy_attention: float = 0.0
     validation_sentences: int | None = None
     plateau_patience: int = 0
-    attention_agreement: float = 0.0
     has_phrase_table: bool = False
     has_round_trip: bool = False  # whenever there is monolingual text
     most_lm_steps: float = math.inf  # of each, at a budget of 1
     has_lms: bool = True  # even where nothing needs them but dual inference
-    shares_updates: bool = True  # among the processes, or else each takes a whole default batch
 
     def dropout_share(self, epochs: float) -> float:
         """Dropout slows a small model so much that it pays only once the same text has come many times."""
         return _clamp(epochs / self.fresh_epochs - 1, 0, 1) if self.fresh_epochs else 1
 
 
-PAPER = Recipe()
+PAPER = Method()
 # The duality term has only ever harmed pretrained models.
-FINE_TUNING = Recipe(lambda_xy=0.0, lambda_yx=0.0, has_lms=False, has_round_trip=True)
-FEW_PAIRS = Recipe(
+FINE_TUNING = Method(lambda_xy=0.0, lambda_yx=0.0, has_lms=False, has_round_trip=True)
+FEW_PAIRS = Method(
     dual_share=0.96,  # the warm start is short, since a few pairs are soon learnt by heart
     dual_rate_share=1.0,
     dual_warmup=0.05,
@@ -87,19 +82,19 @@ FEW_PAIRS = Recipe(
 MORE_PAIRS = replace(FEW_PAIRS, length=1.5, phrase_share=0.5)
 
 
-def without_alignment(recipe: Recipe) -> Recipe:
+def without_alignment(method: Method) -> Method:
     """Less all that is made from a word alignment of the corpus."""
     return replace(
-        recipe, phrase_share=0.0, chain_share=0.0, hint_share=0.0, copy_attention=0.0, has_phrase_table=False
+        method, phrase_share=0.0, chain_share=0.0, hint_share=0.0, copy_attention=0.0, has_phrase_table=False
     )
 
 
 # Words are aligned on a sample of such a corpus, in which a rare word need not be rare.
 MANY_PAIRS = replace(without_alignment(FEW_PAIRS), dual_dropout=None, validation_sentences=None, most_lm_steps=math.inf)
 
-# An update: its epochs over the new pairs, its share of the usual learning rate, and the share of rehearsal.
+# An update: its epochs over the new pairs, its share of the usual learning rate, and the share of replay.
 # Five or ten times that rate gains 0.7 BLEU at most on the new text, and loses up to 2.3 on the old.
-UPDATE_EPOCHS, UPDATE_RATE_SHARE, REHEARSAL_SHARE = 5, 0.05, 0.5
+UPDATE_EPOCHS, UPDATE_RATE_SHARE, REPLAY_SHARE = 5, 0.05, 0.5
 
 
 @dataclass(frozen=True)
@@ -137,7 +132,7 @@ class Preset:
         return _clamp(reference * (_REFERENCE_TOKENS / tokens) ** 0.5, self.min_epochs, 100)
 
 
-def suitable_preset(pairs: int, budget: float) -> str:
+def suitable(pairs: int, budget: float) -> str:
     """A wider model pays only where there is both the text and the time to train it."""
     if pairs > 1_000_000:
         return "base"

@@ -6,15 +6,20 @@ from typing import Any
 
 from huggingface_hub import EvalResult
 
-from hf_dual.evaluation.systems import System
-from hf_dual.flags.recipes import MODEL_FLAGS
+from hf_dual.evaluation.metrics import Figure
 from hf_dual.models.config import DualConfig
-from hf_dual.saving.card import model_card, without_folders
-from hf_dual.saving.files import is_hub_id
+from hf_dual.plan.flags import MODEL_FLAGS
+from hf_dual.runtime.files import is_hub_id
+from hf_dual.storage.card import model_card, without_folders
 
 
 def run_card(
-    config: DualConfig, report: str, final: System, texts: dict[str, list[str]], sizes: dict[str, int], settings: Any
+    config: DualConfig,
+    report: str,
+    scores: dict[str, dict[str, Figure]],
+    texts: dict[str, list[str]],
+    sizes: dict[str, int],
+    settings: Any,
 ) -> str:
     """`texts` has the names of each flag's corpora, and `sizes` the pairs of the training, validation and test sets."""
     models, split = {flag: name for flag in MODEL_FLAGS if (name := settings.get(flag))}, list(sizes)[-1]
@@ -34,10 +39,10 @@ def run_card(
             dataset_config=direction,
             dataset_split=split,
             metric_type=metric,
-            metric_value=round(getattr(scores, metric), 2),
-            metric_args={"signature": getattr(scores, f"{metric}_signature")},
+            metric_value=round(figures[metric].score, 2),
+            metric_args={"signature": figures[metric].signature},
         )
-        for direction, scores in final.scores.items()
+        for direction, figures in scores.items()
         for metric in ("bleu", "chrf")
     ]
     return model_card(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hf_dual.evaluation.systems import DUAL_INFERENCE, System
 from hf_dual.reporting import figures
-from hf_dual.saving.card import FIGURES_FOLDER
+from hf_dual.storage.names import FIGURES_FOLDER
 
 # What Markdown, or a page's formula renderer, could act on.
 _ENTITIES = {mark: f"&#{ord(mark)};" for mark in "\\`*_~[]{}|$#@"}

@@ -1,9 +1,6 @@
 """The results tables, in Markdown that also reads well on a terminal."""
 
-from collections.abc import Sequence
-
-from hf_dual.decoding.rules import LEXICON_ALONE, Weights
-from hf_dual.evaluation.measures import Figure
+from hf_dual.evaluation.metrics import Figure
 from hf_dual.evaluation.significance import FEWEST_SENTENCES, LEVEL, Comparison
 from hf_dual.evaluation.systems import System
 
@@ -12,7 +9,7 @@ _SIGNED = {"bleu": "BLEU", "chrf": "chrF2", "chrf++": "chrF2++", "ter": "TER"}  
 
 def format_table(comparison: Comparison) -> str:
     systems = comparison.systems
-    columns = [(direction, measure) for direction in systems[0].scores for measure in comparison.measures]
+    columns = [(direction, measure) for direction in systems[0].outputs for measure in comparison.measures]
     header = ["", *(f"{measure.label} {direction}" for direction, measure in columns)]
     scores, uncertainties = [[*header, "mean gap²", "decoding"]], [header]
     for system, figures in zip(systems, comparison.figures, strict=True):
@@ -20,7 +17,7 @@ def format_table(comparison: Comparison) -> str:
         row = [figures[direction][measure.name] for direction, measure in columns]
         digits = [2 if figure.signature else 4 for figure in row]  # a module's scores often lie between 0 and 1
         values = (f"{figure.score:.{places}f}" for figure, places in zip(row, digits, strict=True))
-        scores.append([system.name, *values, gap, _decoding(system, list(systems[0].scores))])
+        scores.append([system.name, *values, gap, _decoding(system)])
         uncertainties.append([system.name, *map(_uncertainty, row, digits)])
     signatures = [
         f"- {direction}: "
@@ -40,16 +37,12 @@ def format_table(comparison: Comparison) -> str:
     return "\n\n".join(parts)
 
 
-def _decoding(system: System, directions: Sequence[str]) -> str:
-    weights = [system.weights[direction] for direction in directions]
-    if not any(weights):
-        return f"beam {system.num_beams}" if system.num_beams else "given"
-    if all(one == LEXICON_ALONE.stored() for one in weights):
-        return f"beam {system.num_beams}, hints"
-    rules = (
-        f"{letter} {Weights.from_stored(one) if one else 'off'}" for letter, one in zip("αβ", weights, strict=False)
-    )
-    return ", ".join([f"beam {system.num_beams}", *rules])
+def _decoding(system: System) -> str:
+    """α is the weight of the first direction's own log-probability, and β that of the second's."""
+    rankers = [str(ranker) for ranker in system.rankers.values()]
+    if set(rankers) <= {"off"} or set(rankers) == {"lexicon"}:
+        return f"beam {system.num_beams}" + ", lexicon" * ("lexicon" in rankers) if system.num_beams else "given"
+    return ", ".join([f"beam {system.num_beams}", *map(" ".join, zip("αβ", rankers, strict=False))])
 
 
 def _uncertainty(figure: Figure, places: int) -> str:

@@ -9,8 +9,6 @@ from functools import cache
 import torch
 from torch import nn
 
-from hf_dual.runtime.speed import uses_fast_paths
-
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # of glibc's malloc.h
 
 
@@ -31,7 +29,7 @@ def parked(modules: Iterable[nn.Module], but: Iterable[nn.Module]) -> Iterator[N
 
 def reuse_freed_memory(device: torch.device) -> None:
     """By default glibc hands a step's tensors back to the system, and the next step pays for each page again."""
-    if uses_fast_paths() and device.type == "cpu" and (glibc := _glibc()):
+    if device.type == "cpu" and (glibc := _glibc()):
         for option, size in {_M_MMAP_THRESHOLD: 2**25, _M_TOP_PAD: 2**26, _M_TRIM_THRESHOLD: 2**28}.items():
             glibc.mallopt(option, size)
 

@@ -5,14 +5,15 @@ accelerate's `gather_object` and `broadcast_object_list` use the default group, 
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from torch import OutOfMemoryError, distributed, get_num_threads
+import psutil
+from torch import OutOfMemoryError, distributed, get_num_threads, set_num_threads
 
 from hf_dual.errors import AbandonedError, InputError
-from hf_dual.runtime.speed import uses_fast_paths
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,9 +27,21 @@ def process_count() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
-def spare_cores() -> int:
+def spare_cores(are_allowed: bool = True) -> int:
     """For `workers`: those that torch may use, so that OMP_NUM_THREADS limits both."""
-    return get_num_threads() if uses_fast_paths() and process_count() == 1 else 1
+    return get_num_threads() if are_allowed and process_count() == 1 else 1
+
+
+def use_idle_cores() -> None:
+    """`accelerate launch` gives each process one thread unless it is told otherwise. They then share all the cores."""
+    with suppress(psutil.Error):
+        parent = psutil.Process(os.getppid())
+        command = " ".join(parent.cmdline()).replace("-", "_")
+        is_told = "OMP_NUM_THREADS" in parent.environ() or "num_cpu_threads_per_process" in command
+        if os.environ.get("OMP_NUM_THREADS") == "1" and "accelerate" in command and not is_told:
+            allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
+            set_num_threads(max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))))
 
 
 def check_joined(world_size: int) -> None:

@@ -1,24 +1,8 @@
-"""The one switch for the fast paths: tuned code that gives the plain code's results sooner."""
+"""Pausing the garbage collector."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-_switched_off: list[None] = []  # an entry for each open `fast_paths(False)`, in any thread
-
-
-@contextmanager
-def fast_paths(enabled: bool) -> Iterator[None]:
-    """Inside, no tuned code runs unless `enabled`."""
-    _switched_off.extend([None] * (not enabled))
-    try:
-        yield
-    finally:
-        del _switched_off[: not enabled]
-
-
-def uses_fast_paths() -> bool:
-    return not _switched_off
 
 
 @contextmanager

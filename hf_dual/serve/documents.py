@@ -14,7 +14,7 @@ from hf_dual.errors import InputError
 from hf_dual.serve.routes import Route
 from hf_dual.serve.scheduler import Scheduler
 from hf_dual.text.passages import Passage
-from hf_dual.text.translator import Line, Result
+from hf_dual.text.translator import Line, LineTranslation
 
 MOST_CHARACTERS = 1_000_000  # of a document's prose
 KEPT_SECONDS, _KEPT_BYTES, _KEPT_FILES = 1800, 2**28, 1000
@@ -25,10 +25,10 @@ class _Scheduled:
 
     def __init__(self, route: Route, scheduler: Scheduler) -> None:
         self.route, self.scheduler, self.languages = route, scheduler, route.languages
-        self.running: Future[list[Result]] = Future()
+        self.running: Future[list[LineTranslation]] = Future()
         self.is_abandoned = False
 
-    def translate(self, lines: Sequence[Line]) -> list[Result]:
+    def translate(self, lines: Sequence[Line]) -> list[LineTranslation]:
         self.running = self.scheduler.submit(self.route.translated(lines))
         if self.is_abandoned and self.running.cancel():
             raise CancelledError

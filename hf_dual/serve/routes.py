@@ -11,13 +11,14 @@ from hf_dual.check import evidence
 from hf_dual.check.checker import Finding
 from hf_dual.check.confidence import checker_for
 from hf_dual.data.languages import closeness, standard_code
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.errors import InputError
-from hf_dual.models.texts import TextPair
+from hf_dual.models.base import BaseDualModel
 from hf_dual.serve.scheduler import Step, Task
-from hf_dual.text.aids import names_languages
 from hf_dual.text.layout import Layout
-from hf_dual.text.translator import Choices, Line, LineTranslator, Result
+from hf_dual.text.resources import names_languages
+from hf_dual.text.sentence_translator import SentenceTranslation
+from hf_dual.text.translator import Line, LineTranslation, LineTranslator
 
 _DETECTED_CHARACTERS = 300
 _NATS = 3.0  # that count as one in a confidence, since a small language model is too sure of itself
@@ -31,14 +32,12 @@ class Detection(NamedTuple):
 class Route:
     """One direction of a pair. The `options` are those of a `LineTranslator`."""
 
-    def __init__(self, pair: TextPair, tgt_lang: str, **options: Any) -> None:
-        self.translator = LineTranslator(pair, tgt_lang, **options)
+    def __init__(self, pair: BaseDualModel, tgt_lang: str, **options: Any) -> None:
+        self.translator = LineTranslator.open(pair, tgt_lang, **options)
         self.languages, self.beams = self.translator.languages, options["num_beams"] or pair.config.num_beams
         options |= {"glossary": self.translator.glossary, "memory": self.translator.memory}
-        self._ranking = cache(lambda n_best: LineTranslator(pair, tgt_lang, **options, n_best=n_best))
+        self._ranking = cache(lambda n_best: LineTranslator.open(pair, tgt_lang, **options, n_best=n_best))
         direction = pair.translators(tgt_lang)[0]
-        if (engine := self.translator.drafter.engine.open(direction)) is not direction:
-            direction.engine = engine  # for good, which saves hashing the weights for every batch
         if direction.phrases:
             direction.phrases()  # now, before its file can be replaced by another pair's
         self._checker = checker_for(self.translator)
@@ -47,25 +46,31 @@ class Route:
 
     def planned(
         self, lines: Sequence[str | Line], alternatives: int = 0
-    ) -> Task[tuple[LineTranslator, list[tuple[Layout | Result, list[Choices]]]]]:
+    ) -> Task[tuple[LineTranslator, list[tuple[Layout | LineTranslation, list[SentenceTranslation]]]]]:
         """Sentence by sentence, so that a long line takes its turns like many short ones."""
         translator = self._ranking(min(alternatives + 1, self.beams)) if alternatives else self.translator
         plans = yield Step(translator.plans, lines, [len(Line.of(line).text) + 1 for line in lines])
         by_line = [plan.sentences if isinstance(plan, Layout) else [] for plan in plans]
         sentences = [sentence for some in by_line for sentence in some]
-        choices = iter((yield Step(translator.choices, sentences, [len(one.raw) + 20 for one in sentences])))
-        return translator, [(plan, list(islice(choices, len(some)))) for plan, some in zip(plans, by_line, strict=True)]
+        translations = iter(
+            (yield Step(translator.translate_sentences, sentences, [len(one.raw) + 20 for one in sentences]))
+        )
+        return translator, [
+            (plan, list(islice(translations, len(some)))) for plan, some in zip(plans, by_line, strict=True)
+        ]
 
-    def translated(self, lines: Sequence[str | Line], alternatives: int = 0) -> Task[list[Result]]:
+    def translated(self, lines: Sequence[str | Line], alternatives: int = 0) -> Task[list[LineTranslation]]:
         translator, planned = yield from self.planned(lines, alternatives)
-        return [translator.joined(plan, choices) for plan, choices in planned]
+        return [translator.joined(plan, translations) for plan, translations in planned]
 
-    def checked(self, rows: Sequence[Pair]) -> Task[list[Finding]]:
+    def checked(self, rows: Sequence[SentencePair]) -> Task[list[Finding]]:
         return (yield Step(self._checker.findings, rows, [len(x) + len(y) + 20 for x, y in rows]))
 
 
 class Routes:
-    def __init__(self, pairs: dict[str, TextPair], glossary: str | None, memory: list[str], **options: Any) -> None:
+    def __init__(
+        self, pairs: dict[str, BaseDualModel], glossary: str | None, memory: list[str], **options: Any
+    ) -> None:
         self.by_languages: dict[tuple[str, str], Route] = {}
         self._judges = []
         files = [*filter(None, [glossary]), *memory]
@@ -134,7 +139,7 @@ def _ranked(scores: dict[str, float]) -> list[Detection]:
     return [Detection(code, round(100 * odds[code] / sum(odds.values()), 1)) for code in ranked]
 
 
-def _fitting(file: str, pairs: dict[str, TextPair]) -> list[str]:
+def _fitting(file: str, pairs: dict[str, BaseDualModel]) -> list[str]:
     """The pairs that a glossary or a memory is for."""
     if len(pairs) == 1:
         return list(pairs)

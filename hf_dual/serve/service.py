@@ -21,7 +21,8 @@ from hf_dual.serve.routes import Detection, Route, Routes
 from hf_dual.serve.scheduler import Scheduler, Task
 from hf_dual.text.layout import Layout
 from hf_dual.text.passages import Passage
-from hf_dual.text.translator import Choices, Result
+from hf_dual.text.sentence_translator import SentenceTranslation
+from hf_dual.text.translator import LineTranslation
 
 Outcome = TypeVar("Outcome")
 
@@ -84,7 +85,7 @@ class Service:
         parts: list[Any] = [fields.q]
         if route:
             _, planned = await self._run(route.planned(lines, alternatives=fields.alternatives))
-            by_line = (_parts(plan, choices) for plan, choices in planned)
+            by_line = (_parts(plan, translations) for plan, translations in planned)
             parts = [part for own in by_line for part in ("\n", *own) if part][1:]
         return {"parts": parts} | ({"detectedLanguage": detections[0]} if detections else {})
 
@@ -181,21 +182,21 @@ def _ranked(route: Route, texts: Sequence[str], alternatives: int) -> Task[list[
     return found
 
 
-def _doubts(parts: Iterable[Result | Passage]) -> list[str]:
+def _doubts(parts: Iterable[LineTranslation | Passage]) -> list[str]:
     return sorted({str(doubt) for part in parts for doubt in part.doubts})
 
 
-def _parts(plan: Layout | Result, choices: list[Choices]) -> list[Any]:
+def _parts(plan: Layout | LineTranslation, translations: list[SentenceTranslation]) -> list[Any]:
     """Of a line: text that is copied, and between that its sentences."""
-    if isinstance(plan, Result):
+    if isinstance(plan, LineTranslation):
         return [{"source": plan.sentences[0][0], "translations": [plan.text], "doubts": [], "fromMemory": True}]
-    texts = [[one.text for _, one in own.ranked] for own in choices]
+    texts = [[candidate.text for candidate in own.candidates] for own in translations]
     first, *gaps = plan.gaps([own[0] for own in texts])
     parts: list[Any] = [first]
-    for sentence, own, translations, gap in zip(plan.sentences, choices, texts, gaps, strict=True):
+    for sentence, own, ranked, gap in zip(plan.sentences, translations, texts, gaps, strict=True):
         doubts = sorted(map(str, own.doubts))
         parts += (
-            {"source": sentence.raw, "translations": translations, "doubts": doubts, "fromMemory": own.is_recalled},
+            {"source": sentence.raw, "translations": ranked, "doubts": doubts, "fromMemory": own.is_from_memory},
             gap,
         )
     return parts

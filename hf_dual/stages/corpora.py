@@ -13,9 +13,9 @@ from hf_dual.data.grammar import generate_pairs
 from hf_dual.data.holdout import hold_out, sentence_keys, without
 from hf_dual.data.loading import evaluation_pairs, training_rows
 from hf_dual.data.mixing import Rows, Stream
-from hf_dual.data.request import Pair, Request
+from hf_dual.data.request import Request, SentencePair
 from hf_dual.errors import InputError
-from hf_dual.flags.recipes import DataSettings
+from hf_dual.plan.flags import DataSettings
 from hf_dual.runtime.processes import is_main_process, on_main_process, process_count
 from hf_dual.stages.history import History
 
@@ -32,14 +32,23 @@ _MOST_LEARNT = 0.1  # of a validation set, beyond which it cannot compare the st
 
 
 @dataclass(frozen=True)
+class ReadingRules:
+    """What is kept out of training. A run that began under other rules keeps them, since it needs the same batches."""
+
+    drops_shifted_rows: bool = True
+    uses_history: bool = True  # of the starting model, whose validation and test sets stay out
+    excludes_test_sets: bool = True  # the sentences of the validation and test sets, which are held out if need be
+
+
+@dataclass(frozen=True)
 class Corpora:
     train: Rows
-    validation: list[Pair]
-    test: list[Pair] | None
+    validation: list[SentencePair]
+    test: list[SentencePair] | None
     texts: tuple[Rows, Rows]  # each language's training sentences and monolingual text
     monolingual: list[Rows | None]
     digests: dict[str, str]  # by flag
-    samples: dict[str, list[Pair]]  # of each training corpus, by its name
+    samples: dict[str, list[SentencePair]]  # of each training corpus, by its name
     held_out: list[str]  # "validation" and "test", where they were taken from the training pairs
     notes: list[str]  # what the scores have to be read with
     is_remote: bool  # whether the training pairs are streamed from the Hub
@@ -47,15 +56,15 @@ class Corpora:
 
 
 def read_once(
-    settings: DataSettings, request: Request, version: int, known: Sequence[str | None], history: History
+    settings: DataSettings, request: Request, rules: ReadingRules, known: Sequence[str | None], history: History
 ) -> Corpora:
     """The main process reads the text. The others get the evaluation sets, and of the rest its size and a sample."""
     if process_count() == 1:
-        return read_corpora(settings, request, version, known, history)
+        return read_corpora(settings, request, rules, known, history)
     whole: list[Corpora] = []
 
     def read() -> Corpora:
-        whole.append(corpora := read_corpora(settings, request, version, known, history))
+        whole.append(corpora := read_corpora(settings, request, rules, known, history))
         alone: list[Rows | None] = [rows and mixing.summary(rows) for rows in corpora.monolingual]
         source, target = map(mixing.summary, corpora.texts)
         return replace(corpora, train=mixing.summary(corpora.train), texts=(source, target), monolingual=alone)
@@ -65,9 +74,9 @@ def read_once(
 
 
 def read_corpora(
-    settings: DataSettings, request: Request, version: int, known: Sequence[str | None], history: History
+    settings: DataSettings, request: Request, rules: ReadingRules, known: Sequence[str | None], history: History
 ) -> Corpora:
-    """`version` is that of the run's state. Of the two languages, the pairs must name any that is not `known`."""
+    """Of the two languages, the pairs must name any that is not `known`."""
     languages, split = request.languages, settings.train_split or "train"
     parts = [open_corpus(one, request, split, settings.streaming) for one in settings.corpora("train")]
     parts = parts or [_generated(languages)]
@@ -78,18 +87,18 @@ def read_corpora(
             raise InputError(f"--{role}_split names a split of --{role}, or else of --train. Give one of the two.")
         if split or settings.names(role):
             own[role] = open_corpus([*settings.corpora(role), *settings.corpora("train")][0], request, split or role)
-    is_remote, allows_slips = any(part.read_mixed for part in parts), version < 3
-    history = History() if is_remote or version < 3 else history
-    evaluation = {role: evaluation_pairs(part, allows_slips) for role, part in own.items()}
+    is_remote = any(part.read_mixed for part in parts)
+    history = history if rules.uses_history and not is_remote else History()
+    evaluation = {role: evaluation_pairs(part, not rules.drops_shifted_rows) for role, part in own.items()}
 
-    row_filter = replace(settings.row_filter(), drops_slips=not allows_slips)
+    row_filter = replace(settings.row_filter(), drops_slips=rules.drops_shifted_rows)
     train = training_rows(parts, row_filter, settings.streaming)
     request.check_named(name, known)
-    samples = {part.name: cast(list[Pair], list(islice(part, _SAMPLED))) for part in parts}
+    samples = {part.name: cast(list[SentencePair], list(islice(part, _SAMPLED))) for part in parts}
     digests = {role: mixing.digest(rows) for role, rows in {"train": train, **evaluation}.items()}
     if isinstance(train, Stream) and train.size is None:
         logger.warning(f"{name} does not state its size, so the default steps assume {mixing.size(train):,} pairs.")
-    set_apart = partial(_set_apart, history=history) if version > 1 else _set_apart_in_version_1
+    set_apart = partial(_set_apart, history=history) if rules.excludes_test_sets else _with_validation
     train, sets, unseen = set_apart(train, evaluation, name)
     held_out = [role for role in sets if sets[role] is not evaluation.get(role)]
     alone: list[Rows | None] = [None, None]
@@ -128,8 +137,8 @@ def read_corpora(
 
 
 def _set_apart(
-    train: Rows, given: dict[str, list[Pair]], name: str, history: History
-) -> tuple[Rows, dict[str, list[Pair]], frozenset[str]]:
+    train: Rows, given: dict[str, list[SentencePair]], name: str, history: History
+) -> tuple[Rows, dict[str, list[SentencePair]], frozenset[str]]:
     """The training pairs, the evaluation sets by role, and the keys of the sentences that nothing may train on."""
     sets, count = {}, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * mixing.size(train)))
     for role, own in given.items():
@@ -165,10 +174,10 @@ def _set_apart(
     return train, sets, unseen | sentence_keys(chain(*sets.values()))
 
 
-def _set_apart_in_version_1(
-    train: Rows, given: dict[str, list[Pair]], name: str
-) -> tuple[Rows, dict[str, list[Pair]], frozenset[str]]:
-    """A run that has begun must go on with the same batches."""
+def _with_validation(
+    train: Rows, given: dict[str, list[SentencePair]], name: str
+) -> tuple[Rows, dict[str, list[SentencePair]], frozenset[str]]:
+    """As `_set_apart`, but only a missing validation set leaves the training text."""
     if "validation" in given:
         return train, given, frozenset()
     count = max(1, min(_MAX_HELD_OUT, int(_HELD_OUT_SHARE * mixing.size(train))))
@@ -176,7 +185,7 @@ def _set_apart_in_version_1(
     return train, given | {"validation": validation}, sentence_keys(validation)
 
 
-def _hold_out(train: Rows, count: int, role: str, name: str, among: Rows) -> tuple[list[Pair], Rows]:
+def _hold_out(train: Rows, count: int, role: str, name: str, among: Rows) -> tuple[list[SentencePair], Rows]:
     held, rest = hold_out(train, count, among)
     if not mixing.sample(rest):
         raise InputError(f"{name} has too few different sentences to hold some out. Give --{role}, with other pairs.")

@@ -7,9 +7,10 @@ they would be shipped.
 from statistics import fmean
 from typing import NamedTuple
 
-from hf_dual.evaluation.measures import load_measures
-from hf_dual.evaluation.systems import evaluate_pair
-from hf_dual.models.pair import DualModel
+from hf_dual.dual_model.model import DualModel
+from hf_dual.engines.choice import open_engines
+from hf_dual.evaluation.metrics import load_metrics
+from hf_dual.evaluation.systems import evaluate_model
 from hf_dual.stages.run import Run
 
 START = "starting pair"
@@ -22,17 +23,16 @@ class Fallback(NamedTuple):
 
 def better_start(run: Run, final: DualModel, name: str) -> Fallback | None:
     """The pair that the run started from, if it validates better than `final`, and the user has set no other rule."""
-    given, start = run.flags.training, run.starting_pair
-    if not start or given.get("load_best_model_at_end") is False or "metric_for_best_model" in given:
+    if not ((start := run.starting_model) and run.plan.may_keep_start):
         return None
     if run.corpora.start_knows_validation:  # it would win by its memory
         return None
     if start.lms and start.lms != final.lms:  # it keeps the new ones that were asked for, which its weights do not suit
         start = start.with_language_models([])
-    start, measure = start.with_language_models(final.lms), load_measures(run.arguments.metrics)[0]
+    start, measure = start.with_language_models(final.lms), load_metrics(run.arguments.metrics)[0]
 
     def score(title: str, pair: DualModel) -> float:
-        shipped = evaluate_pair(title, pair, run.corpora.validation, engine=run.engine)[-1]
+        shipped = evaluate_model(title, open_engines(pair, run.engine), run.corpora.validation)[-1]
         return fmean(map(measure.score, shipped.outputs.values()))
 
     before, after = score(START, start), score(name, final)

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from contextlib import nullcontext
 
 import torch
 from accelerate.utils import send_to_device
@@ -10,13 +9,12 @@ from tqdm import tqdm
 
 from hf_dual.data import mixing
 from hf_dual.data.batching import token_batches
-from hf_dual.models.pair import DualModel
-from hf_dual.models.scorers import evaluating
-from hf_dual.plan.stages import LanguageModelStage, MonolingualStage, PairStage, Stage
+from hf_dual.dual_model.model import DualModel
+from hf_dual.models.engine import evaluating
 from hf_dual.runtime.memory import reuse_freed_memory
-from hf_dual.stages.arguments import training_arguments
 from hf_dual.stages.run import Run, stage
 from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.batch_size import fitted_to_device
 from hf_dual.training.fixed_shapes import fixed_shapes
 from hf_dual.training.sampled_softmax import with_sampled_vocabulary
 
@@ -38,13 +36,14 @@ def forecast(run: Run, pair: DualModel) -> None:
     Example:
         >>> stages.forecast(run, pair)
     """
-    planned = [one for one in run.plan.stages if one.max_steps]
+    planned = {name: one for name, one in run.plan.stages.items() if one.max_steps}
     if run.state.continues or not planned:
         return
     repeats = len(run.stages.seeds or [None])
-    steps = repeats * sum(one.max_steps for one in planned)
-    tokens = repeats * sum(_cost(one) * one.max_steps * one.tokens_per_update for one in planned) / run.facts.processes
-    last = training_arguments(run, planned[-1], "forecast", pair.scorers)
+    steps = repeats * sum(one.max_steps for one in planned.values())
+    tokens = sum(_cost(name, one) * one.max_steps * (one.tokens_per_update or 0) for name, one in planned.items())
+    tokens *= repeats / run.arguments.world_size
+    last = fitted_to_device(run.with_precision([*planned.values()][-1]), pair)
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(last.mixed_precision)
     seconds = _OVERHEAD * tokens * seconds_per_token(run, pair.with_language_models([]), last, dtype)
     logger.info(
@@ -54,11 +53,10 @@ def forecast(run: Run, pair: DualModel) -> None:
     )
 
 
-def _cost(planned: Stage) -> float:
-    if isinstance(planned, LanguageModelStage):
+def _cost(name: str, planned: DualTrainingArguments) -> float:
+    if name.startswith("lm-"):
         return _LM_COST
-    passes = _R_DROP_COST if isinstance(planned, PairStage) and planned.r_drop else 1
-    return passes * (_SEMI_COST if isinstance(planned, MonolingualStage) and planned.real_share < 1 else 1)
+    return (_R_DROP_COST if planned.r_drop else 1) * (_SEMI_COST if getattr(planned, "real_share", 1) < 1 else 1)
 
 
 def seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArguments, dtype: torch.dtype | None) -> float:
@@ -66,17 +64,18 @@ def seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArgument
     examples = [example for example in pair.encode(mixing.sample(run.corpora.train)) if example]
     if not examples:
         return 0
-    reuse_freed_memory(pair.device)  # as training will
+    pair.use_fast_paths(arguments.fast_paths)
+    if arguments.fast_paths:
+        reuse_freed_memory(pair.device)  # as training will
     lengths = [max(map(len, example[:4])) for example in examples]
     # Training may keep fewer activations than this does, so a run that saves memory gets a small batch.
-    tokens = min(arguments.max_tokens_per_batch, 256 if arguments.activation_checkpointing else 8192)
+    tokens = min(arguments.batch_tokens, 256 if arguments.activation_checkpointing else 8192)
     rows = (batches := token_batches(lengths, tokens, arguments.per_device_train_batch_size))[len(batches) // 2]
     inputs, times = send_to_device(pair.collate([examples[row] for row in rows]), pair.device), list[float]()
     weights = [weight for weight in pair.parameters() if weight.requires_grad]
     mixed = torch.autocast(pair.device.type, dtype, enabled=dtype is not None)
     own_numbers = torch.random.fork_rng([pair.device] * (pair.device.type == "cuda"))
-    shapes = nullcontext() if arguments.torch_compile else fixed_shapes(pair, arguments)  # compiling takes minutes
-    with evaluating(pair), torch.enable_grad(), own_numbers, shapes:
+    with evaluating(pair), torch.enable_grad(), own_numbers, fixed_shapes(pair, arguments):
         pair.train()
         while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first pass is slow
             started = time.perf_counter()

@@ -8,15 +8,15 @@ from typing import Self
 from hf_dual.data import mixing
 from hf_dual.data.fingerprints import Fingerprints
 from hf_dual.data.mixing import Rows
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.data.words import plain, split_words
+from hf_dual.dual_model.model import DualModel
 from hf_dual.models.config import DualConfig
-from hf_dual.models.pair import DualModel
 from hf_dual.models.tokenizer import final_tokens
 from hf_dual.phrases.corpus import MOST_PAIRS
 from hf_dual.phrases.lexicon import Lexicon
-from hf_dual.saving.names import FINGERPRINTS_FILE
-from hf_dual.saving.words import read_file, read_lexicons
+from hf_dual.storage.names import FINGERPRINTS_FILE
+from hf_dual.storage.phrases import read_file, read_lexicons
 
 _OLD_TEXT = 0.8  # a corpus that has this share of a pair's sentences, or else of its words, holds its training text
 
@@ -43,21 +43,21 @@ class History:
         """Those that the pair has certainly not been trained on; all of them, if nothing is known."""
         return mixing.through(rows, lambda some: filter(self._is_new, some)) if self.is_known else rows
 
-    def learnt(self, pairs: list[Pair], is_held_out: bool) -> int:
+    def learnt(self, pairs: list[SentencePair], is_held_out: bool) -> int:
         """How many of them the pair was trained on. A lexicon can tell only of those from a training corpus."""
         if self.fingerprints:
             return sum(map(self.fingerprints.was_trained_on, pairs))
         return len(pairs) - mixing.size(self.new_rows(pairs)) if is_held_out else 0
 
-    def held_out_among(self, rows: Rows) -> dict[str, list[Pair]]:
+    def held_out_among(self, rows: Rows) -> dict[str, list[SentencePair]]:
         """The pair's validation and test pairs. Rows that are mostly those are meant to be trained on."""
-        found: dict[str, list[Pair]] = {}
+        found: dict[str, list[SentencePair]] = {}
         if record := self.fingerprints:
             for row in dict.fromkeys(filter(record.role_of, mixing.shuffled(rows, "held out"))):
                 found.setdefault(str(record.role_of(row)), []).append(row)
         return found if 2 * sum(map(len, found.values())) < mixing.size(rows) else {}
 
-    def _is_new(self, row: Pair) -> bool:
+    def _is_new(self, row: SentencePair) -> bool:
         if self.fingerprints:
             return self.fingerprints.is_new(row)
         return bool(self.lexicon and any(word not in self.lexicon.counts for word in _words(row[0])))

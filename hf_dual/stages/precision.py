@@ -4,7 +4,7 @@ import logging
 
 import torch
 
-from hf_dual.models.pair import DualModel
+from hf_dual.dual_model.model import DualModel
 from hf_dual.runtime.hardware import computes_in_bf16
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.stages.run import Run
@@ -17,7 +17,7 @@ _LEAST_PARAMETERS = {"cuda": 10**6, "cpu": 2 * 10**7}
 
 def choose_precision(run: Run, pair: DualModel) -> None:
     """Settle on bf16 if the user chose no precision and it suits the pair. A run that goes on keeps its choice."""
-    is_chosen = {"bf16", "fp16"} & run.flags.training.keys() or run.arguments.mixed_precision != "no"
+    is_chosen = run.plan.entries.keys() & {"bf16", "fp16"} or run.arguments.mixed_precision != "no"
     if is_chosen or run.state.continues:
         return
     is_large = pair.forward_model.num_parameters() >= _LEAST_PARAMETERS.get(pair.device.type, torch.inf)

@@ -10,13 +10,13 @@ from transformers import AutoModelForCausalLM
 
 from hf_dual.data import mixing
 from hf_dual.data.mixing import Rows
-from hf_dual.flags.recipes import PretrainedSettings
+from hf_dual.dual_model.assembly import Assembly, Text
+from hf_dual.dual_model.model import DualModel
 from hf_dual.models import adapters
-from hf_dual.models.assembly import Assembly, Text
+from hf_dual.models.loading import read_config
 from hf_dual.models.opening import Opener
-from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
-from hf_dual.saving.loading import read_config
+from hf_dual.plan.flags import PretrainedSettings
 
 _CHARACTER_ROWS = 1_000_000  # of each text, at most
 _PASSED_ON = "forward_prefix backward_prefix forward_prompt backward_prompt source_tag target_tag related_lang"

@@ -2,30 +2,31 @@
 
 import json
 import logging
+from typing import Any
 
 from hf_dual.check.checker import store_thresholds
 from hf_dual.data import mixing
+from hf_dual.dual_model.model import DualModel
+from hf_dual.engines.choice import open_engines
 from hf_dual.evaluation import tuning
-from hf_dual.evaluation.measures import load_measures
+from hf_dual.evaluation.metrics import load_metrics
 from hf_dual.evaluation.rule_check import check_rules
 from hf_dual.evaluation.significance import Comparison, compare, verdicts
-from hf_dual.evaluation.systems import evaluate_pair
-from hf_dual.flags.recipes import TEXT_FLAGS
-from hf_dual.models.pair import DualModel
-from hf_dual.plan.document import binding
+from hf_dual.evaluation.systems import evaluate_model
+from hf_dual.plan.flags import TEXT_FLAGS
+from hf_dual.plan.plan import deciding
 from hf_dual.reporting.card import run_card
 from hf_dual.reporting.report import Report, run_report, with_changes
 from hf_dual.reporting.table import format_table
+from hf_dual.runtime.files import discard
 from hf_dual.runtime.processes import is_main_process, on_main_process
-from hf_dual.saving.card import REPORT_FILE, RESULTS_FILE
-from hf_dual.saving.files import discard, replacing
-from hf_dual.saving.layout import fingerprint
-from hf_dual.saving.names import STAGES_FOLDER
-from hf_dual.saving.ownership import document_digests, foreign_files, keep_foreign_files, saved_entries, tidying
 from hf_dual.stages.corpora import GENERATED_NOTICE
 from hf_dual.stages.fallback import START, better_start
+from hf_dual.stages.phrases import add_phrase_tables, validation_parts
 from hf_dual.stages.run import Run, stage
-from hf_dual.stages.words import add_phrase_tables, validation_parts
+from hf_dual.storage.layout import fingerprint, saving
+from hf_dual.storage.manifest import foreign_files
+from hf_dual.storage.names import REPORT_FILE, RESULTS_FILE, STAGES_FOLDER
 
 logger = logging.getLogger(__name__)
 
@@ -69,25 +70,26 @@ def tune(run: Run, pair: DualModel) -> None:
         >>> stages.tune(run, pair)
     """
     step, weights = run.state.stage("tuning", {}), [fingerprint(scorer.model) for scorer in pair.scorers]
-    measure, start = load_measures(run.arguments.metrics)[0], run.starting_pair
+    measure, start = load_metrics(run.arguments.metrics)[0], run.starting_model
     validation = run.corpora.validation
-    if run.plan.settings.get("phrase_table"):
+    if run.plan.recipe.phrase_table:
         add_phrase_tables(run, pair)
         validation = validation_parts(run)[1]
     if start and start.lms == pair.lms:
         pair.config.inference_weights = dict(start.config.inference_weights)
         pair.config.table_weights = dict(start.config.table_weights)
-    if run.facts.is_update and (pair.config.inference_weights or pair.config.table_weights):
+    if run.statistics.is_update and (pair.config.inference_weights or pair.config.table_weights):
         return
 
+    opened, cache = open_engines(pair, run.engine), dict[Any, Any]()
     if run.state.record.tunings.get(step, {}).get("of") != weights:
-        curves = tuning.tune(pair, validation, engine=run.engine, measure=measure)
+        curves = tuning.tune(opened, validation, metric=measure, cache=cache)
         tuned = {step: {"weights": pair.config.inference_weights, "table": pair.config.table_weights, "of": weights}}
         run.state.update(tunings=run.state.record.tunings | tuned, alpha_curves=curves)
     chosen = run.state.record.tunings[step]
     pair.config.inference_weights, pair.config.table_weights = chosen["weights"], chosen.get("table", {})
-    store_thresholds(pair, run.corpora.validation, run.engine)
-    for finding in check_rules(pair, run.corpora.validation, run.engine, measure):
+    store_thresholds(opened, run.corpora.validation)
+    for finding in check_rules(opened, run.corpora.validation, measure, cache):
         logger.info(finding)
         run.state.note(finding)
 
@@ -107,14 +109,14 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     """
     *_, final = pairs.values()
     scored_on = run.corpora.test or run.corpora.validation
-    rows = {name: evaluate_pair(name, pair, scored_on, engine=run.engine) for name, pair in pairs.items()}
+    rows = {name: evaluate_model(name, open_engines(pair, run.engine), scored_on) for name, pair in pairs.items()}
     *earlier, trained = rows.values()
     curves, last = run.state.record.alpha_curves, next(reversed(pairs))
     notes, differences = _notes(run, pairs), _differences(run, pairs)
     _describe_training(run, final)
     if better := better_start(run, final, last):
         final, curves = better.pair, {}
-        rows[START] = evaluate_pair(START, final, scored_on, engine=run.engine)
+        rows[START] = evaluate_model(START, open_engines(final, run.engine), scored_on)
         notes.append(better.note)
     if not is_main_process():
         return
@@ -123,12 +125,12 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     split = "test" if run.corpora.test else "validation"
     old = run.output_dir / STAGES_FOLDER / CONTROL  # of a run that was overwritten
     is_stale = CONTROL not in pairs and f"saving {CONTROL}" not in run.state.record.saved
-    if is_stale and not foreign_files(old, [entry.name for entry in old.glob("*")], saved_entries(old)):
+    if is_stale and not foreign_files(old, [entry.name for entry in old.glob("*")]):
         discard(old)
     # The card is of what can be made public.
-    shipped = [system for system in systems if not system.has_phrase_table]
+    public = comparison.without_phrase_tables()
     control = rows[CONTROL][0] if rows.get(CONTROL) in earlier else None
-    stages = {name: (first, run.logs.get(name, [])) for name, first in run.first_steps.items()}
+    stages = {name: (log.first_step, log.rows) for name, log in run.logs.items() if not name.startswith("lm-")}
 
     def ending(has_table: bool) -> list[str]:
         return verdicts(control, [row for row in trained if has_table or not row.has_phrase_table]) if control else []
@@ -139,15 +141,16 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
         by_pair = [[system for system in own if not system.has_phrase_table] for own in rows.values()]
         return summary, run_report(summary, by_pair, stages, curves)
 
-    summary, report = report_of(comparison.without_phrase_tables())
+    summary, report = report_of(public)
     card_text = report.text
-    if len(shipped) < len(systems):
+    if len(public.systems) < len(systems):
         summary, report = report_of(comparison, _TABLE_NOTICE)
     local_report = with_changes(report.text, [*rows.values()][-1], run.stages.report_sentences)
-    texts = {flag: names for flag in TEXT_FLAGS if (names := run.flags.data.names(flag))}
+    texts = {flag: names for flag in TEXT_FLAGS if (names := run.plan.data.names(flag))}
     sizes = {role: mixing.size(some) for role in TEXT_FLAGS[:3] if (some := getattr(run.corpora, role))}
-    settings = binding(run.plan.settings) | {f"stage {name}": text for name, text in run.schedules.items()}
-    final.card = run_card(final.config, card_text, shipped[-1], texts, sizes, settings)
+    settings = deciding(run.plan.entries | {"stages": ()})
+    settings |= {f"stage {name}": log.schedule for name, log in run.logs.items()}
+    final.card = run_card(final.config, card_text, public.figures[-1], texts, sizes, settings)
     final.card_figures = report.figures
     results = {
         "split": split,
@@ -157,19 +160,18 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
         "differences": differences,
     }
     # The pair, its scores and the word that it is finished: all or none.
-    with tidying(run.output_dir), replacing(run.output_dir) as folder:
+    with saving(run.output_dir) as folder:
         final.write_parts(folder, run.output_dir)
         (folder / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
         (folder / REPORT_FILE).write_text(local_report + "\n", encoding="utf-8")
-        written = {"report": summary, "documents": document_digests(folder), "script": run.script}
-        keep_foreign_files(run.output_dir, folder)
-        run.state.write(folder, finished=True, report_sentences=run.stages.report_sentences, **written)
+        written = {"report": summary, "report_sentences": run.stages.report_sentences, "script": run.script}
+        run.state.write(folder, finished=True, **written)
     run.announce()
 
 
 def _describe_training(run: Run, pair: DualModel) -> None:
     """A starting pair that no stage has trained keeps its own record."""
-    if not (run.starting_pair and _same_translators(pair, run.starting_pair)):
+    if not (run.starting_model and _same_translators(pair, run.starting_model)):
         pair.fingerprints = run.fingerprints
 
 
@@ -183,7 +185,7 @@ def _differences(run: Run, pairs: dict[str, DualModel]) -> list[str]:
             f"{key} ({ours.get(key, 'the usual')} against {theirs.get(key, 'the usual')})"
             for ours, theirs in zip(method, control, strict=True)
             for key in ours | theirs
-            if key != "name" and ours.get(key) != theirs.get(key)
+            if ours.get(key) != theirs.get(key)
         ]
         sentences.append(f"{name} differs from the control in {', '.join(dict.fromkeys(found)) or 'nothing'}.")
     return sentences
@@ -203,7 +205,7 @@ def _notes(run: Run, pairs: dict[str, DualModel]) -> list[str]:
         notes.append(f"{last} has the weights of the {first}: it had no steps, or none that were kept.")
     elif CONTROL not in pairs:
         notes.append(f"{last} had more steps than the warm start; give --control to see what it adds itself.")
-    return notes + run.state.record.notes + ([GENERATED_NOTICE] if run.facts.is_generated else [])
+    return notes + run.state.record.notes + ([GENERATED_NOTICE] if run.statistics.is_generated else [])
 
 
 def _same_translators(first: DualModel, second: DualModel) -> bool:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
 from statistics import fmean, stdev
@@ -13,21 +14,28 @@ from hf_dual.evaluation.systems import DUAL_INFERENCE, LEXICON, PHRASE_TABLE
 from hf_dual.reporting.table import aligned
 from hf_dual.runtime import console
 from hf_dual.runtime.processes import is_main_process
-from hf_dual.saving.card import RESULTS_FILE
-from hf_dual.saving.files import writing_text
-from hf_dual.saving.ownership import set_aside
-
-_SUMMARY_FILE, _START = "seeds.json", '{\n  "seeds": ['
-
-current_seed: ContextVar[int | None] = ContextVar("current_seed", default=None)
+from hf_dual.storage.manifest import recording
+from hf_dual.storage.names import RESULTS_FILE
 
 
-class SeveralSeeds(InputError):
-    """By this `start` asks the command around it to run once for each seed."""
+@dataclass
+class _Loop:
+    """What `start` tells the command around it."""
 
-    def __init__(self, seeds: list[int], folder: Path) -> None:
-        super().__init__("seeds works only in a recipe under @stages.command. Elsewhere, loop over seed yourself.")
-        self.seeds, self.folder = seeds, folder
+    seeds: list[int] = field(default_factory=list)
+    folders: list[Path] = field(default_factory=list)  # of the seeds that have begun
+
+
+_loop: ContextVar[_Loop] = ContextVar("loop")
+
+
+def next_seed(seeds: list[int], output_dir: Path) -> tuple[int, Path]:
+    """The seed whose turn it is, and its own output folder."""
+    if (loop := _loop.get(None)) is None:
+        raise InputError("seeds works only in a recipe under @stages.command. Elsewhere, loop over seed yourself.")
+    loop.seeds, seed = seeds, seeds[len(loop.folders)]
+    loop.folders.append(output_dir / f"seed-{seed}")
+    return seed, loop.folders[-1]
 
 
 def command(main: console.Main) -> Callable[..., None]:
@@ -47,27 +55,22 @@ def command(main: console.Main) -> Callable[..., None]:
 
     @wraps(main)
     def run(argv: Sequence[str] | None = None) -> None:
+        before = _loop.set(loop := _Loop())
         try:
-            return main(argv)
-        except SeveralSeeds as wanted:
-            seeds, folder = wanted.seeds, wanted.folder
-        for seed in seeds:
-            before = current_seed.set(seed)
-            try:
-                main(argv)
-            except SystemExit as ending:  # which is how a run ends that had finished already
-                if ending.code:
-                    raise
-            finally:
-                current_seed.reset(before)
+            while not loop.seeds or len(loop.folders) < len(loop.seeds):
+                try:
+                    main(argv)
+                except SystemExit as ending:  # which is also how a run ends that had finished already
+                    if ending.code or not loop.seeds:
+                        raise
+                if not loop.seeds:
+                    return
+        finally:
+            _loop.reset(before)
         if is_main_process():
-            _report(seeds, folder)
+            _report(loop.seeds, loop.folders)
 
     return console.command(run)
-
-
-def seed_folder(folder: Path, seed: int) -> Path:
-    return folder / f"seed-{seed}"
 
 
 def summary(results: dict[int, dict[str, Any]]) -> list[dict[str, Any]]:
@@ -100,14 +103,13 @@ def _spread(values: list[float]) -> dict[str, Any]:
     return {"mean": fmean(values), "stdev": stdev(values) if len(values) > 1 else None, "by_seed": values}
 
 
-def _report(seeds: list[int], folder: Path) -> None:
-    results = {seed: json.loads((seed_folder(folder, seed) / RESULTS_FILE).read_bytes()) for seed in seeds}
+def _report(seeds: list[int], folders: list[Path]) -> None:
+    results = {
+        seed: json.loads((folder / RESULTS_FILE).read_bytes()) for seed, folder in zip(seeds, folders, strict=True)
+    }
     rows = summary(results)
-    path = folder / _SUMMARY_FILE
-    if path.exists() and not path.read_bytes().startswith(_START.encode()):
-        set_aside(path)
-    with writing_text(path) as file:
-        print(json.dumps({"seeds": seeds, "systems": rows}, indent=2), file=file)
+    with recording(folders[0].parent) as scratch:
+        (scratch / "seeds.json").write_text(json.dumps({"seeds": seeds, "systems": rows}, indent=2) + "\n", "utf-8")
 
     def cell(figures: dict[str, Any] | None, sign: str = "") -> str:
         if figures is None:

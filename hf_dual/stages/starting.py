@@ -13,30 +13,31 @@ import torch
 import hf_dual
 from hf_dual.data.request import DEFAULT_LANGUAGES, Request
 from hf_dual.errors import InputError
-from hf_dual.flags.checks import check_arguments, check_given
-from hf_dual.flags.reading import Flags, read_flags
-from hf_dual.flags.recipes import MODEL_FLAGS, TEXT_FLAGS, DataSettings, ModelSettings, StageSettings
 from hf_dual.models.config import DualConfig
+from hf_dual.models.loading import read_config
 from hf_dual.models.settings import check_languages
-from hf_dual.plan.document import as_json
-from hf_dual.runtime.launch import check_launch, use_idle_cores
-from hf_dual.runtime.processes import is_main_process, on_every_process, on_main_process
-from hf_dual.saving.hub import Destination
-from hf_dual.saving.loading import read_config
-from hf_dual.saving.names import STATE_FILE, WARM_START
-from hf_dual.saving.protection import check_inputs
-from hf_dual.stages.arguments import training_arguments
-from hf_dual.stages.corpora import read_once
+from hf_dual.plan.flags import MODEL_FLAGS, TEXT_FLAGS, DataSettings, ModelSettings
+from hf_dual.plan.merging import arguments_class, given_to
+from hf_dual.plan.migration import without_removed
+from hf_dual.plan.plan import as_json
+from hf_dual.plan.reading import Flags, read_flags
+from hf_dual.runtime.processes import check_joined, is_main_process, on_every_process, on_main_process, use_idle_cores
+from hf_dual.stages.corpora import ReadingRules, read_once
+from hf_dual.stages.digests import file_digest, weights_digest
 from hf_dual.stages.documents import refresh_documents
 from hf_dual.stages.forecast import forecast
 from hf_dual.stages.history import History
-from hf_dual.stages.initial import initial_folder, initial_pair
-from hf_dual.stages.own_code import file_digest, weights_digest
-from hf_dual.stages.planning import binding_flags, settle_plan
+from hf_dual.stages.initial import initial_pair
+from hf_dual.stages.inputs import Inputs, initial_folder
+from hf_dual.stages.planning import OtherRunError, check_same_text, deciding_flags, new_plan, stored_plan
 from hf_dual.stages.run import Run
-from hf_dual.stages.seeds import SeveralSeeds, current_seed, seed_folder
+from hf_dual.stages.seeds import next_seed
 from hf_dual.stages.state import Record, RunState
-from hf_dual.training.arguments import DualSemiArguments, DualTrainingArguments
+from hf_dual.storage.hub import Destination
+from hf_dual.storage.names import MANIFEST_FILE, STATE_FILE, WARM_START
+from hf_dual.storage.protection import check_inputs
+from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.preparation import check_arguments
 
 logger = logging.getLogger(__name__)
 
@@ -67,27 +68,26 @@ def start(
         >>> run = stages.start(train=pairs, validation=pairs, output_dir="my-run", lm_steps=1, max_steps=2)
     """
     flags = read_flags(argv, "semi" if monolingual else "dsl", own_flags, **settings)
-    check_given(flags.training)
-    _check_monolingual(flags.data, flags.model, flags.stages, monolingual)
-    _check_training_pairs(flags.data, flags.model)
-    if (seed := current_seed.get()) is not None:
-        stages = replace(flags.stages, seeds=None, control=True)
-        flags = replace(flags, stages=stages, training=flags.training | {"seed": seed})
-    kind = DualSemiArguments if monolingual else DualTrainingArguments
-    arguments = _training_arguments(kind, flags.training, has_own_metrics=compute_metrics is not None)
+    arguments = _shared_arguments(flags, has_own_metrics=compute_metrics is not None)
     initial = read_config(initial_folder(flags.model, arguments.hub_token)) if flags.model.init_from else None
     languages, known = _languages(flags.data, flags.model, initial)
-    output_dir = Path(flags.training.pop("output_dir", f"runs/{'-'.join(languages)}")).expanduser()
-
-    if flags.stages.seeds and arguments.push_to_hub:
-        raise InputError("--seeds makes several pairs. Leave out --push_to_hub, and give one of them to hf-dual push.")
-    if flags.stages.dry_run:
-        _dry_run(flags, arguments, languages, known)
+    folder = Path(flags.training.pop("output_dir", f"runs/{'-'.join(languages)}")).expanduser()
+    if seeds := flags.recipe.seeds:
+        if arguments.push_to_hub:
+            raise InputError("--seeds makes several models. Leave out --push_to_hub, and give one to hf-dual push.")
+        flags.recipe.control = True
+    if flags.recipe.dry_run:
+        with TemporaryDirectory() as scratch:
+            run = _open(flags, arguments, languages, known, Path(scratch))
+            forecast(run, initial_pair(run))
+        if is_main_process():
+            print(run.plan.as_yaml(), end="")
         raise SystemExit(0)
-    if flags.stages.seeds:
-        raise SeveralSeeds(flags.stages.seeds, output_dir)
+    if seeds:
+        arguments.seed, folder = next_seed(seeds, folder)
+        flags.training["seed"], flags.recipe.seeds = arguments.seed, None
 
-    run = _open(flags, arguments, languages, known, output_dir if seed is None else seed_folder(output_dir, seed))
+    run = _open(flags, arguments, languages, known, folder)
     run.compute_metrics = compute_metrics
     run.script = [hf_dual.__version__, file_digest(sys._getframe(1).f_code.co_filename)]
     if run.state.record.finished and not settings and not _may_have_been_edited(run):
@@ -101,8 +101,10 @@ def start(
                 f"To go on with a run, every machine must see {run.output_dir}. Share it, or copy it to each."
             )
         logger.info(f"Going on with the run in {run.output_dir}.")
-        if run.state.record.plan is None:
-            run.state.record = replace(run.state.record, plan=run.plan.as_json(), facts=as_json(asdict(run.facts)))
+        if not (run.output_dir / MANIFEST_FILE).exists():  # an earlier release began it
+            run.state.record = replace(
+                run.state.record, plan=run.plan.entries, statistics=as_json(asdict(run.statistics))
+            )
             run.state.write_plan(run.plan.as_yaml())
     return run
 
@@ -118,9 +120,8 @@ def _open(
     config = DualConfig(source_lang=languages[0], target_lang=languages[1])
     models = {flag: name for flag in MODEL_FLAGS if (name := getattr(flags.model, flag))}
     inputs = [(flag, name) for flag in TEXT_FLAGS for name in flags.data.names(flag)] + list(models.items())
-    warm_steps = flags.stages.warm_start_steps or flags.pinned.get(WARM_START, {}).get("max_steps", "0") != "0"
-    check_inputs(folder, config, inputs, keeps_start=not warm_steps)
-    state = RunState(folder, config, flags.stages.overwrite_output_dir)
+    check_inputs(folder, config, inputs, keeps_start=not given_to(WARM_START, flags).get("max_steps"))
+    state = RunState(folder, config, flags.recipe.overwrite_output_dir)
     names = {flag: " ".join(flags.data.names(flag)) or None for flag in TEXT_FLAGS} | models
     model_digests = on_main_process(lambda: _model_digests(models, folder))
 
@@ -130,60 +131,52 @@ def _open(
         history = History.of(read_config(start), start)
     while True:
         request = Request(languages, flags.data, arguments.hub_token, has_language_flags=True)
-        version = 1 if state.record.former else state.record.version
-        corpora = read_once(flags.data, request, version, languages if state.continues else known, history)
-        run = Run(flags, arguments, languages, folder, corpora, state, history)
-        conflict = settle_plan(run, corpora.digests | model_digests, names)
-        if not conflict:
+        rules = ReadingRules(**state.record.reading)
+        corpora = read_once(flags.data, request, rules, languages if state.continues else known, history)
+        given = Inputs(flags.model, arguments, languages, corpora, history, state)
+        without_removed(flags.removed, state.continues)
+        try:
+            plan = stored_plan(flags, given) if state.continues else new_plan(flags, given)
+            if state.continues:
+                check_same_text(state, corpora.digests | model_digests, names)
             break
-        if not flags.stages.overwrite_output_dir:
-            raise InputError(conflict)
-        state.forget()
-
-    for stage in run.plan.stages:  # a wrong number in a config
-        training_arguments(run, stage, stage.name)
+        except OtherRunError:
+            if not flags.recipe.overwrite_output_dir:
+                raise
+            state.forget()
+    run = Run(plan, given)
     if flags.model.init_from and "test" in corpora.held_out and (corpora.is_remote or not history.is_known):
         corpora.notes.append(
             "The test pairs were held out of this run's training, but the starting pair may know them."
         )
-    if arguments.push_to_hub and not flags.stages.dry_run:
+    if arguments.push_to_hub and not flags.recipe.dry_run:
         run.repository = on_main_process(Destination.of_training(arguments, folder).reserve)
     if not state.continues:
         record = Record(
-            flags=binding_flags(run),
-            overwrites=flags.stages.overwrite_output_dir,
+            flags=deciding_flags(flags, given),
+            overwrites=flags.recipe.overwrite_output_dir,
             texts=corpora.digests | model_digests,
             text_names=names,
-            facts=as_json(asdict(run.facts)),
-            plan=run.plan.as_json(),
+            statistics=as_json(asdict(run.statistics)),
+            plan=plan.entries,
         )
         state.start_afresh(record, run.plan.as_yaml())
     return run
 
 
-def _dry_run(
-    flags: Flags, arguments: DualTrainingArguments, languages: tuple[str, str], known: Sequence[str | None]
-) -> None:
-    if flags.stages.seeds:
-        flags = replace(flags, stages=replace(flags.stages, control=True))
-    with TemporaryDirectory() as scratch:
-        run = _open(flags, arguments, languages, known, Path(scratch))
-        forecast(run, initial_pair(run))
-    if is_main_process():
-        print(run.plan.as_yaml(), end="")
-
-
-def _training_arguments(training: type, given: dict[str, Any], has_own_metrics: bool) -> DualTrainingArguments:
+def _shared_arguments(flags: Flags, has_own_metrics: bool) -> DualTrainingArguments:
+    """From the flags for all stages. A mistake in them shows here, before any text is read."""
+    given = flags.training
     if "use_cpu" not in given and torch.backends.mps.is_available():
         logger.info("Training on the CPU, as the other commands do. For Apple's GPU, give --use_cpu false.")
         given["use_cpu"] = True
     try:
-        arguments = training(**given)
+        arguments = arguments_class(flags.main_stage)(**given | {"load_best_model_at_end": False})
     except (ValueError, ImportError) as error:
         raise InputError(str(error)) from error
     if arguments.early_stopping_patience and given.get("eval_strategy") == "no":
         raise InputError("--early_stopping_patience needs evaluations. Leave out --eval_strategy no.")
-    check_launch(arguments.world_size)
+    check_joined(arguments.world_size)
     check_arguments(arguments, has_own_metrics)
     if arguments.device.type == "cpu":
         use_idle_cores()
@@ -222,25 +215,3 @@ def _may_have_been_edited(run: Run) -> bool:
     """Whether a finished run has to go through its stages again, which compare their own settings and code."""
     release, script = run.state.record.script or (None, None)
     return bool(run.state.record.code) or (release == run.script[0] and script != run.script[1])
-
-
-def _check_training_pairs(data: DataSettings, model: ModelSettings) -> None:
-    """The generated corpus is for a first look at a run, and nobody's own models or text belong with it."""
-    own = [flag for flag in MODEL_FLAGS[:3] if getattr(model, flag)] + [
-        flag for flag in TEXT_FLAGS if data.corpora(flag)
-    ]
-    if own and not data.corpora("train"):
-        raise InputError(f"--{own[0]} needs --train, the pairs to learn from.")
-
-
-def _check_monolingual(data: DataSettings, model: ModelSettings, stages: StageSettings, is_semi: bool) -> None:
-    if is_semi and stages.round_trip:
-        raise InputError("--round_trip is a flag of dsl. Here the round trip is the default --method.")
-    if not (is_semi or stages.round_trip or stages.round_trip_steps is not None):
-        return
-    if is_semi and model.from_scratch:
-        raise InputError("Give a pair that translates already: --init_from, --model, or the two directions' models.")
-    if not (data.source_mono or data.target_mono):
-        raise InputError("Give monolingual text: --source_mono, --target_mono or both.")
-    if not data.train:
-        raise InputError("Give --train, the real pairs to mix in with the monolingual text.")

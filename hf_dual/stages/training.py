@@ -2,28 +2,27 @@
 
 import logging
 import math
-from dataclasses import asdict
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase, set_seed
 
 from hf_dual.data import mixing
+from hf_dual.dual_model.model import DualModel
 from hf_dual.errors import InputError
 from hf_dual.evaluation.swapped import refuse_other_language
 from hf_dual.models.backbones import LanguageModelSize
-from hf_dual.models.pair import DualModel
 from hf_dual.models.scorers import LanguageModel
-from hf_dual.plan.planner import needs_lms
-from hf_dual.plan.stages import LanguageModelStage, MonolingualStage
-from hf_dual.saving.names import WARM_START
+from hf_dual.plan.merging import given_to
+from hf_dual.plan.migration import without_removed
+from hf_dual.plan.plan import listed_settings
 from hf_dual.stages import pretrained
-from hf_dual.stages.arguments import title, training_arguments
-from hf_dual.stages.fitting import begin, fit, fit_pair, is_baseline, own_trainer
-from hf_dual.stages.initial import check_sides, saved_tokenizer
+from hf_dual.stages.fitting import begin, fit, fit_directions, in_folder, own_code, title
+from hf_dual.stages.initial import check_sides
+from hf_dual.stages.phrases import phrase_tables
 from hf_dual.stages.run import Run, stage
-from hf_dual.stages.words import phrase_tables
-from hf_dual.training.arguments import AGREEMENT_START
+from hf_dual.storage.names import WARM_START
 from hf_dual.training.dual import DualSeq2SeqTrainer, check_term_is_used, overrides
 from hf_dual.training.language_model import LanguageModelTrainer
 from hf_dual.training.semi import DualSemiTrainer
@@ -47,12 +46,12 @@ def with_language_models(run: Run, pair: DualModel, *, trainer_class: Any = Lang
         >>> pair = stages.with_language_models(run, pair)
     """
     lms = dict(zip(run.languages, pair.lms, strict=False))
-    lms |= pretrained.named_language_models(run.flags.model, run.languages, run.arguments.hub_token)
-    planned = {lang: run.plan.stage(f"lm-{lang}") for lang in run.languages}
-    planned = {lang: one for lang, one in planned.items() if one and (one.max_steps or needs_lms(run.plan.stages))}
-    if planned:
-        tokenizer = pair.xy.tokenizer if pair.config.preset else saved_tokenizer(run)
-        lms |= {lang: _language_model(run, lang, one, tokenizer, trainer_class) for lang, one in planned.items()}
+    lms |= pretrained.named_language_models(run.plan.model, run.languages, run.arguments.hub_token)
+    are_needed = any(map(run.plan.defaults.needs_language_models, run.plan.stages))
+    planned = {lang: run.plan.stages.get(f"lm-{lang}") for lang in run.languages}
+    if languages := [lang for lang, arguments in planned.items() if arguments and (arguments.max_steps or are_needed)]:
+        tokenizer = pair.xy.tokenizer if pair.config.preset else run.saved_tokenizer()
+        lms |= {lang: _language_model(run, lang, tokenizer, trainer_class) for lang in languages}
     return pair.with_language_models([lms[lang] for lang in run.languages] if len(lms) == 2 else [])
 
 
@@ -68,13 +67,13 @@ def warm_start(run: Run, pair: DualModel, *, trainer_class: Any = DualSeq2SeqTra
     Example:
         >>> stages.warm_start(run, pair)
     """
-    planned, is_new = run.plan.stage(WARM_START), run.flags.model.from_scratch
-    arguments = training_arguments(run, planned, begin(run, WARM_START, trainer_class, {}), pair.scorers)
-    if arguments:
+    planned, is_new = run.plan.stages[WARM_START], run.plan.model.from_scratch
+    folder = begin(run, WARM_START, trainer_class, {})
+    if planned.max_steps:
         pair.detach_lms()
-        run.starting_pair = run.starting_pair and run.starting_pair.trainable_copy()
-        fit_pair(run, planned, trainer_class, pair.with_language_models([]), arguments, is_untrained=is_new)
-    if is_new and not run.state.record.former:  # only now do its scores say something
+        run.starting_model = run.starting_model and run.starting_model.trainable_copy()
+        fit_directions(run, trainer_class, pair.with_language_models([]), in_folder(run, planned, folder), is_new)
+    if is_new and not run.state.record.implied:  # only now do its scores say something, and no later stage has begun
         check_sides(run, pair)
 
 
@@ -89,7 +88,8 @@ def train_dual(
         pair: The pair, which is not changed.
         name: The stage's name, under which it logs and resumes.
         trainer_class: A subclass of `DualSeq2SeqTrainer`, or anything that is called like one.
-        **arguments: Any `DualTrainingArguments`, or `dropout`. Each changes its own setting, for this stage alone.
+        **arguments: Any of `DualTrainingArguments`, for this stage alone; the trainer's `terms` and `augmentations`;
+            and `without`, a list of the parts of the method to turn off.
 
     Returns:
         The trained copy.
@@ -97,19 +97,15 @@ def train_dual(
     Example:
         >>> control = stages.train_dual(run, pair, "control")
     """
-    planned = run.plan.stage("control") or run.planner.control() if name == "control" else run.plan.dual
-    planned, folder, trained = _begun(run, pair, planned or run.planner.dual(), name, trainer_class, arguments)
-    if not (args := training_arguments(run, planned, folder, pair.scorers, arguments)):
-        return trained
-    if planned.phrase_share:
-        term = "had the duality term too" if planned.has_duality_term else "had no duality term (λ = 0)"
-        run.state.note(
-            f"In the stage {title(planned, folder)}, {planned.phrase_share:.0%} of the pairs were made from phrases "
-            f"of the real ones, and the loss {term}."
-        )
-    if planned.agreement:
-        run.state.note(f"After {AGREEMENT_START} of that stage, the directions' attention was trained to agree.")
-    fit_pair(run, planned, trainer_class, trained, args)
+    trained, args, parts = _begun(run, pair, "control" if name == "control" else "dual", name, trainer_class, arguments)
+    if args.max_steps:
+        if args.phrase_share:
+            term = "had the duality term too" if args.has_duality_term else "had no duality term (λ = 0)"
+            run.state.note(
+                f"In the stage {title(args, Path(args.output_dir).name)}, {args.phrase_share:.0%} of the sentence "
+                f"pairs were made from phrases of the real ones, and the loss {term}."
+            )
+        fit_directions(run, trainer_class, trained, args, **parts)
     return trained
 
 
@@ -124,7 +120,7 @@ def train_semi(
         pair: The pair, which is not changed.
         name: The stage's name, under which it logs and resumes.
         trainer_class: A subclass of `DualSemiTrainer`, or anything that is called like one.
-        **arguments: Any `DualSemiArguments`, or `dropout`. Each changes its own setting, for this stage alone.
+        **arguments: As for `train_dual`, with any of `DualSemiArguments`.
 
     Returns:
         The trained copy.
@@ -134,64 +130,56 @@ def train_semi(
         >>> run = stages.start(monolingual=True, init_from="runs/en-de", output_dir="my-semi", **text)
         >>> better = stages.train_semi(run, stages.initial_pair(run), "game", method="game", max_steps=2)
     """
-    if not (planned := run.plan.monolingual):
+    if not run.plan.monolingual:
         raise InputError("train_semi needs a run from stages.start(argv, monolingual=True).")
-    if name.endswith("control"):
-        planned = run.plan.stage("monolingual_control") or run.planner.monolingual_control()
-    planned, folder, trained = _begun(run, pair, planned, name, trainer_class, arguments)
     for rows, direction in zip(run.corpora.monolingual, pair.directions, strict=True):
-        if rows is not None and run.has_todays_rules:
+        if rows is not None and name not in run.state.record.stages:
             refuse_other_language(pair, direction, mixing.sample(rows))
-    if not (args := training_arguments(run, planned, folder, pair.scorers, arguments)):
+    planned = "monolingual_control" if name.endswith("control") else "monolingual"
+    trained, args, parts = _begun(run, pair, planned, name, trainer_class, arguments)
+    if not args.max_steps:
         return trained
-
-    method, is_on_pairs_alone = run.methods[trained], planned.real_share == planned.final_real_share == 1
-    if is_on_pairs_alone and not (planned.has_duality_term or "metric_for_best_model" in run.flags.training):
+    method, is_parallel_alone = run.methods[trained], args.real_share == args.final_real_share == 1
+    if is_parallel_alone and not (args.has_duality_term or parts or "metric_for_best_model" in run.plan.entries):
         trained = trained.with_language_models([])  # they would only take time
-    if "generation_batch_size" not in run.flags.training | arguments:
-        args.generation_batch_size = _generation_batch_size(run, planned, args)
-    data: dict[str, Any] = {"monolingual": run.corpora.monolingual}
-    if planned.table_teaches and planned.method == "round-trip" and not is_on_pairs_alone:
-        data["phrase_tables"] = phrase_tables(run, pair)
-    fit_pair(run, planned, trainer_class, trained, args, **data)
+    if args.table_teaches and args.method == "round-trip" and not is_parallel_alone:
+        parts["phrase_tables"] = phrase_tables(run, pair)
+    fit_directions(run, trainer_class, trained, args, monolingual=run.corpora.monolingual, **parts)
     run.methods[trained := trained.with_language_models(pair.lms)] = method
     return trained
 
 
 def _begun(
-    run: Run, pair: DualModel, planned: Any, name: str, trainer_class: Any, keywords: dict[str, Any]
-) -> tuple[Any, str, DualModel]:
-    """The stage as it will run, its folder, and the copy of the pair that it trains."""
-    kind, implied = getattr(trainer_class, "func", trainer_class), {}
-    if overrides(kind, "compute_loss") and "vocabulary_share" not in run.flags.training and run.has_todays_rules:
-        implied = {"vocabulary_share": 1.0}  # a loss of one's own may need exact log-probabilities
-    if run.has_todays_rules and not is_baseline(planned):  # before the stage is recorded
-        check_term_is_used(kind, run.planner.changed(planned, keywords).has_duality_term)
-    folder, trained = begin(run, name, trainer_class, keywords), pair.trainable_copy()
-    if former := run.state.record.former:
-        implied = former["stages"].get(folder, {})
-    planned = run.planner.changed(planned, implied | keywords)
-    run.methods[trained] = [*run.methods.get(pair, []), asdict(planned) | keywords | own_trainer(trainer_class)]
-    return planned, folder, trained
+    run: Run, model: DualModel, planned: str, name: str, trainer_class: Any, keywords: dict[str, Any]
+) -> tuple[DualModel, Any, dict[str, Any]]:
+    """The copy of the model that a stage trains, the stage's arguments, and its own terms and augmentations."""
+    kind, keywords = getattr(trainer_class, "func", trainer_class), without_removed(keywords, run.state.continues)
+    parts = {key: keywords.pop(key) for key in ("terms", "augmentations") if keywords.get(key) is not None}
+    own = [part for some in parts.values() for part in some]
+    arguments = run.plan.stage(planned, keywords)  # a mistake shows before the stage is recorded
+    if not (planned.endswith("control") or name in run.state.record.stages):
+        check_term_is_used(kind, arguments.has_duality_term)
+    folder, trained = begin(run, name, trainer_class, keywords, own), model.trainable_copy()
+    if folder not in run.state.record.implied:
+        # A loss of one's own may need exact log-probabilities.
+        is_exact = overrides(kind, "compute_loss") or parts.get("terms")
+        is_exact = is_exact and "vocabulary_share" not in given_to(planned, run.plan.defaults.flags)
+        run.state.update(implied=run.state.record.implied | {folder: {"vocabulary_share": 1.0} if is_exact else {}})
+    arguments = run.plan.stage(planned, without_removed(run.state.record.implied[folder]) | keywords)
+    named = {key for own in (keywords, *run.plan.entries["stages"]) for key in own if hasattr(arguments, key)}
+    settings = listed_settings(arguments) | {key: getattr(arguments, key) for key in sorted(named)}
+    run.methods[trained] = [*run.methods.get(model, []), settings | own_code(trainer_class, own)]
+    return trained, in_folder(run, arguments, folder), parts
 
 
-def _generation_batch_size(run: Run, planned: MonolingualStage, args: Any) -> int:
-    sizes, tokens = zip(*run.facts.monolingual, strict=True)
-    examples = planned.num_samples * (len(sizes) if planned.method == "game" else 1)
-    sentences = args.max_tokens_per_batch * sum(sizes) / sum(tokens) / examples  # in one batch
-    batches = min(planned.generation_steps, args.max_steps) * args.world_size * args.gradient_accumulation_steps
-    return min(math.ceil(batches * min(sentences, args.per_device_train_batch_size)), max(sizes))
-
-
-def _language_model(
-    run: Run, lang: str, planned: LanguageModelStage, tokenizer: PreTrainedTokenizerBase, trainer_class: Any
-) -> LanguageModel:
-    side, folder = run.languages.index(lang), begin(run, planned.name, trainer_class, {})
+def _language_model(run: Run, lang: str, tokenizer: PreTrainedTokenizerBase, trainer_class: Any) -> LanguageModel:
+    side, folder = run.languages.index(lang), begin(run, f"lm-{lang}", trainer_class, {})
+    planned = in_folder(run, run.plan.stages[f"lm-{lang}"], folder)
     set_seed(run.arguments.seed)
     size = LanguageModelSize(planned.width, planned.heads, planned.layers)
     lm = LanguageModel(size.build(tokenizer, planned.dropout or 0.0), tokenizer)
-    if arguments := training_arguments(run, planned, folder, [lm]):
-        fit(run, planned, trainer_class(lm, arguments, train_dataset=run.corpora.texts[side]))
+    if planned.max_steps:
+        fit(run, trainer_class(lm, planned, train_dataset=run.corpora.texts[side]))
     if scores := [one for one in lm.score([pair[side] for pair in run.corpora.validation]) if not math.isnan(one)]:
         logger.info(f"{folder}: a validation sentence has a mean log-probability of {fmean(scores):.1f}.")
     return lm

@@ -8,7 +8,7 @@ from typing import Any
 from hf_dual.data.filters import count_words
 from hf_dual.data.languages import parse_tag
 from hf_dual.data.words import split_words
-from hf_dual.models.texts import TextPair
+from hf_dual.models.base import BaseDualModel
 
 # A sentence must cost so many nats less in the target language, and at most that share of its nats in the source's.
 _NATS, _SHARE = 12.0, 0.85
@@ -19,7 +19,7 @@ _LANGID_CODES = {"fil": "tl", "nb": "no"}
 class LanguageJudge:
     """It asks the pair's language models, or without them py3langid, if that knows both languages."""
 
-    def __init__(self, pair: TextPair, tgt_lang: str) -> None:
+    def __init__(self, pair: BaseDualModel, tgt_lang: str) -> None:
         direction = pair.translators(tgt_lang)[0]
         self.languages = direction.source_lang, direction.target_lang
         codes = [tag.language if (tag := parse_tag(language)) else "" for language in self.languages]

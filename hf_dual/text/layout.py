@@ -11,12 +11,12 @@ import regex
 
 from hf_dual.data.conventions import Conventions
 from hf_dual.data.filters import count_words
+from hf_dual.data.sentences import outer_marks, sentence_starts
+from hf_dual.data.spans import BREAK, ENTITY, GUARDED, Kind, Span, SpanFinder, between, changed_between, masked
 from hf_dual.data.words import INVISIBLE
-from hf_dual.text.boundaries import outer_marks, sentence_starts
 from hf_dual.text.reading import Reader
 from hf_dual.text.rules import Rule
 from hf_dual.text.sentence import Sentence, Setting
-from hf_dual.text.spans import BREAK, ENTITY, GUARDED, Kind, Span, SpanFinder, between, changed_between, masked
 
 # No sentence goes on across one of these.
 _BLOCK_TAGS = {

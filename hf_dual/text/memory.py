@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import regex
 
-from hf_dual.data.request import NO_CONTEXT, Context, Pair
+from hf_dual.data.request import NO_CONTEXT, Context, SentencePair
+from hf_dual.data.spans import Kind, Span, SpanFinder, between, masked, paired
 from hf_dual.data.text import LINE_BREAKS
 from hf_dual.data.words import tidy
 from hf_dual.text.number_reading import NUMBER
 from hf_dual.text.numbers import Numbers
 from hf_dual.text.sentence import Sentence
-from hf_dual.text.spans import Kind, Span, SpanFinder, between, masked, paired
 
 _FINDER, _DIGIT = SpanFinder(), regex.compile(r"\d")
 _RESERVED = regex.compile(r"[\x00-\x08\x0e-\x1b\p{Noncharacter_Code_Point}]")
@@ -69,9 +69,9 @@ class Memory:
         if not (unit := self._unit(sentence.raw, context)):
             return None
         source, target = map(_without_tags, unit)
-        names = deque(name for name, text in sentence.stand_ins.items() if _FINDER.find(text))
+        names = deque(name for name, text in sentence.placeholders.items() if _FINDER.find(text))
         old, new = _variables(source), _variables(_without_tags(tidy(sentence.raw)))
-        if [one.kind for one in old] != [one.kind for one in new] or len(names) != len(sentence.stand_ins):
+        if [one.kind for one in old] != [one.kind for one in new] or len(names) != len(sentence.placeholders):
             return None
         if len(names) != sum(one.kind is Kind.WORD for one in new):
             return None
@@ -80,7 +80,7 @@ class Memory:
             text = html.unescape(text)
         return text if text and sentence.is_kept_by(text) else None
 
-    def _unit(self, written: str, context: Context) -> Pair | None:
+    def _unit(self, written: str, context: Context) -> SentencePair | None:
         """Its translation keeps its line breaks only for a text that has some."""
         text, lines = tidy(written), _with_line_breaks(written)
         is_stored = text in self.targets or text in self.in_context

@@ -13,7 +13,7 @@ from babel.numbers import format_compact_decimal, get_decimal_symbol, get_group_
 
 from hf_dual.data.conventions import EITHER, Conventions
 from hf_dual.data.languages import cldr_locale, parse_tag
-from hf_dual.models.texts import TextPair
+from hf_dual.models.base import BaseDualModel
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.text.number_reading import Number, NumberReader
 from hf_dual.text.numerals import learnt_numerals, numerals
@@ -72,7 +72,7 @@ class Numbers:
         self._read_source = lru_cache(maxsize=64)(self.source.read)  # many candidates have one source
 
     @classmethod
-    def of(cls, pair: TextPair, tgt_lang: str) -> Self:
+    def of(cls, pair: BaseDualModel, tgt_lang: str) -> Self:
         there, back = pair.translators(tgt_lang)
         languages = there.source_lang, there.target_lang
         conventions = list(map(pair.conventions, languages))

@@ -11,7 +11,7 @@ from typing import Any, Self
 import regex
 
 from hf_dual.data.request import NO_CONTEXT, Context
-from hf_dual.text.spans import CODE, Role
+from hf_dual.data.spans import CODE, Role
 
 _RESERVED = regex.compile("[\ufdd0\ufdd1]")
 
@@ -33,7 +33,7 @@ class Passage:
     parts: list[str | Code] = field(default_factory=list)
     is_changed: bool = False
     doubts: set[str] = field(default_factory=set)
-    is_recalled: bool = False  # whether all of its translation is from the memory
+    is_from_memory: bool = False  # whether all of its translation is from the memory
     notes: list[str] = field(default_factory=list)  # for a reviser, where the format has room for them
     _open: dict[Hashable, list[Code]] = field(default_factory=dict)
     _nested: dict[Code, None] = field(default_factory=dict)  # the open codes, from the outermost

@@ -12,9 +12,8 @@ import numpy as np
 
 from hf_dual.data.languages import parse_tag
 from hf_dual.data.words import Words, is_mark, split_words
-from hf_dual.decoding.engines.choice import EngineChoice
 from hf_dual.decoding.word_scores import WordScorer
-from hf_dual.models.texts import TextPair
+from hf_dual.models.base import BaseDualModel
 from hf_dual.text.reading import Range
 from hf_dual.text.sentence import Mark, Sentence
 
@@ -37,8 +36,8 @@ def relative_position(question: Question) -> Range:
 
 
 class Placer:
-    def __init__(self, pair: TextPair, tgt_lang: str, choice: EngineChoice) -> None:
-        self.forward, self.reverse = (WordScorer(direction, choice) for direction in pair.translators(tgt_lang))
+    def __init__(self, pair: BaseDualModel, tgt_lang: str) -> None:
+        self.forward, self.reverse = map(WordScorer, pair.translators(tgt_lang))
         language = parse_tag(self.forward.direction.target_lang)
         self._capitals = {ord("i"): "İ"} if language and language.language in ("tr", "az") else {}
         self._has_capitals = pair.conventions(self.forward.direction.target_lang).has_capitals

@@ -12,7 +12,7 @@ from hf_dual.data.conventions import Conventions
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.languages import usual_letters
 from hf_dual.data.words import Words, plain
-from hf_dual.models.texts import TextDirection
+from hf_dual.models.base import BaseDirection
 from hf_dual.text.rules import Rule
 
 Range = tuple[int, int]  # of words; a point lies between two, and its range is empty
@@ -28,7 +28,7 @@ _UNKNOWN = 1000  # the tokens of a text that has `<unk>` among them
 class Reader:
     """The `conventions` are those of the source language."""
 
-    def __init__(self, direction: TextDirection, conventions: Conventions, rules_off: Collection[str] = ()) -> None:
+    def __init__(self, direction: BaseDirection, conventions: Conventions, rules_off: Collection[str] = ()) -> None:
         self.direction, self.conventions, self.rules_off = direction, conventions, rules_off
         self._tokens = lru_cache(maxsize=2**16)(self._count_tokens)
         self._character = lru_cache(maxsize=2**14)(self._familiar_character)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import regex
 
 from hf_dual.data.request import NO_CONTEXT
+from hf_dual.data.spans import ENTITY, GUARDED, SILENT, Kind, Span, SpanFinder, between, masked, paired
 from hf_dual.data.words import Words, plain, split_words
 from hf_dual.text.numbers import Numbers
 from hf_dual.text.reading import Range, Reader
-from hf_dual.text.spans import ENTITY, GUARDED, SILENT, Kind, Span, SpanFinder, between, masked, paired
 
 _MOST_NESTED = 32
 _CLOSING = ".,;:!?)"  # no space goes before these
@@ -49,7 +49,7 @@ class Setting(NamedTuple):
 
 
 class Sentence:
-    """In `text`, each span that is like a word has a stand-in such as X1, unless `stand_ins` is off.
+    """In `text`, each span that is like a word has a placeholder token such as X1, unless `placeholders` is off.
 
     With `numbers`, its figures are such spans too, which come back as the target language writes them.
     """
@@ -57,7 +57,12 @@ class Sentence:
     context = NO_CONTEXT  # of its message, for the memory
 
     def __init__(
-        self, raw: str, spans: Sequence[Span], setting: Setting, stand_ins: bool = True, numbers: Numbers | None = None
+        self,
+        raw: str,
+        spans: Sequence[Span],
+        setting: Setting,
+        placeholders: bool = True,
+        numbers: Numbers | None = None,
     ) -> None:
         self.raw, self.setting, self._numbers, reader = raw, setting, numbers, setting.reader
         self._given = spans
@@ -66,9 +71,9 @@ class Sentence:
         if numbers:
             self.spans = _with_guarded(self.spans, numbers.figures(self._unspanned(self.spans)))
 
-        protected = [span for span in self.spans if span.kind is Kind.WORD] if stand_ins else []
+        protected = [span for span in self.spans if span.kind is Kind.WORD] if placeholders else []
         named = dict(zip(_unused_names(raw, len(protected)), protected, strict=False))
-        self.stand_ins = {name: self._written(span) for name, span in named.items()}
+        self.placeholders = {name: self._written(span) for name, span in named.items()}
         self._figures = {name: raw[one.start : one.end] for name, one in named.items() if self._is_figure(one)}
         text, offsets = self._readable()
         self.words, self.shouted = split_words(text), list[Range]()
@@ -77,27 +82,31 @@ class Sentence:
             self.words, self.shouted = reader.recased(self.words)
         self.text = "".join(self.words)
 
-    def without_stand_ins(self) -> "Sentence":
+    def without_placeholders(self) -> "Sentence":
         return Sentence(self.raw, self._given, self.setting, False, self._numbers)
 
     def with_figures_guarded(self, numbers: Numbers) -> "Sentence":
-        """With stand-ins for its numbers and signs too."""
+        """With placeholder tokens for its numbers and signs too."""
         return Sentence(self.raw, self._given, self.setting, numbers=numbers)
 
     def without_names(self, text: str) -> str:
-        """With spaces in place of the stand-ins."""
-        return self._names.sub(lambda name: " " * len(name[0]), text) if self.stand_ins else text
+        """With spaces in place of the placeholder tokens."""
+        return self._names.sub(lambda name: " " * len(name[0]), text) if self.placeholders else text
 
     @property
     def text_with_figures(self) -> str:
-        """Its `text` with its figures, and with spaces in place of the other stand-ins."""
-        return self._names.sub(lambda name: self._figures.get(name[0], " "), self.text) if self.stand_ins else self.text
+        """Its `text` with its figures, and with spaces in place of the other placeholder tokens."""
+        return (
+            self._names.sub(lambda name: self._figures.get(name[0], " "), self.text) if self.placeholders else self.text
+        )
 
     def with_figures(self, translation: str) -> str:
         """The same for a translation."""
-        if not self.stand_ins:
+        if not self.placeholders:
             return translation
-        return self._names.sub(lambda name: self.stand_ins[name[0]] if name[0] in self._figures else " ", translation)
+        return self._names.sub(
+            lambda name: self.placeholders[name[0]] if name[0] in self._figures else " ", translation
+        )
 
     def _is_figure(self, span: Span) -> bool:
         return bool(self._numbers) and span.tag == GUARDED and span.kind is Kind.WORD
@@ -107,10 +116,10 @@ class Sentence:
         return self._numbers.written(text) if self._numbers and self._is_figure(span) else text
 
     def is_kept_by(self, translation: str) -> bool:
-        """Whether each stand-in came through once, in an order and among neighbours that leave its span what it was."""
-        if not self.stand_ins:
+        """Whether each placeholder token came through once, in an order and among neighbours that leave its span what it was."""
+        if not self.placeholders:
             return True
-        if sorted(self._names.findall(translation)) != sorted(self.stand_ins):
+        if sorted(self._names.findall(translation)) != sorted(self.placeholders):
             return False
         if regex.search(rf"(?:{self._names.pattern})(?:\d|X\d)|\d(?:{self._names.pattern})", translation):
             return translation == self.text  # figures would run together
@@ -128,7 +137,7 @@ class Sentence:
 
     @cached_property
     def _names(self) -> regex.Pattern[str]:
-        return regex.compile("|".join(self.stand_ins))
+        return regex.compile("|".join(self.placeholders))
 
     def finished(self, translation: str, places: dict[Mark, Range]) -> str:
         """With each mark at its place among the words of the `translation`."""
@@ -158,7 +167,7 @@ class Sentence:
 
     def _restored(self, text: str) -> str:
         text = text.replace("&", "&amp;").replace("<", "&lt;").replace("]]>", "]]&gt;") if self._escapes else text
-        return self._names.sub(lambda name: self.stand_ins[name[0]], text) if self.stand_ins else text
+        return self._names.sub(lambda name: self.placeholders[name[0]], text) if self.placeholders else text
 
     @cached_property
     def _escapes(self) -> bool:
@@ -167,14 +176,14 @@ class Sentence:
 
     def _readable(self) -> tuple[str, list[int]]:
         """The model's input, and for each span how many characters other than spaces come before it."""
-        names, offsets = iter(self.stand_ins), []
+        names, offsets = iter(self.placeholders), []
         parts = (self.raw[start:end] for start, end in between(self.spans, 0, len(self.raw)))
         spelt = self.setting.reader.spelt if self.setting.reader else plain
         text, *chunks = (spelt(ENTITY.sub(lambda found: html.unescape(found[0]), part)) for part in parts)
         size, separates = len("".join(text.split())), False
         for span, chunk in zip(self.spans, chunks, strict=True):
             offsets.append(size)
-            if span.kind is Kind.WORD and self.stand_ins:
+            if span.kind is Kind.WORD and self.placeholders:
                 chunk = next(names) + chunk
             elif span.tag == SILENT:
                 pass
@@ -203,7 +212,7 @@ class Sentence:
                     opening, ending = (self.raw[tag.start : tag.end] for tag in (span, last))
                     words = start, bisect_left(ends, offsets[closing]) + 1
                     yield Mark(opening, words, ending, list(children(index + 1, closing)))
-                elif span.kind is not Kind.WORD or not self.stand_ins:
+                elif span.kind is not Kind.WORD or not self.placeholders:
                     before, after = bisect_left(shown, span.start), bisect_left(shown, last.end)
                     left, right = letters[max(0, before - 1) : before], letters[after : after + 1]
                     is_word, is_half = span.kind is Kind.WORD, span is last and span.kind in (Kind.OPEN, Kind.CLOSE)

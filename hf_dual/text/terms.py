@@ -12,11 +12,12 @@ from itertools import islice
 
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.words import Words, is_mark, split_words
-from hf_dual.text.candidates import Draft, Drafter
+from hf_dual.decoding.candidates import FORWARD, LM, REVERSE, Candidate
 from hf_dual.text.doubts import missing_term
 from hf_dual.text.glossary import Glossary, Match
 from hf_dual.text.placement import Placer, Question
 from hf_dual.text.reading import Range
+from hf_dual.text.sentence_translator import SentenceTranslation, SentenceTranslator
 
 _WEIGHT = 0.5  # of each model's score
 _OTHER_FORM = 1.0  # the nats by which another form must beat the glossary's
@@ -27,28 +28,31 @@ _TRUSTED, _SMOOTHER = 4.0, 2.0
 
 @dataclass(eq=False)
 class _Case:
-    draft: Draft
+    translation: SentenceTranslation
     matches: list[Match]
     switched: str = ""  # the source, with the terms that the translation lacked
 
     @property
     def text(self) -> str:
-        return self.draft.candidates[0][0].text
+        return self.translation.candidates[0].text
 
     def prefer(self, text: str) -> None:
-        first, faults = self.draft.candidates[0]
-        self.draft.candidates.insert(0, (replace(first, text=text), faults))
+        self.translation.candidates.insert(0, replace(self.translation.candidates[0], text=text))
 
 
 class TermPlacer:
-    def __init__(self, glossary: Glossary, drafter: Drafter, placer: Placer) -> None:
-        self.glossary, self.drafter, self.placer = glossary, drafter, placer
-        self.scorer = drafter.scorer
+    def __init__(self, glossary: Glossary, translator: SentenceTranslator, placer: Placer) -> None:
+        self.glossary, self.translator, self.placer = glossary, translator, placer
+        self.decoder, self.violations = translator.decoder, translator.ranker.violations
 
-    def apply(self, drafts: Sequence[Draft]) -> None:
-        cases = [_Case(draft, matches) for draft in drafts if (matches := self.glossary.matches(draft.sentence.words))]
+    def apply(self, translations: Sequence[SentenceTranslation]) -> None:
+        cases = [
+            _Case(translation, matches)
+            for translation in translations
+            if (matches := self.glossary.matches(translation.sentence.words))
+        ]
         for case in cases:
-            case.draft.candidates.sort(key=lambda one: (one[1], self._lacking(case, one[0].text)))
+            case.translation.candidates.sort(key=lambda one: (self.violations(one), self._lacking(case, one.text)))
             if (mended := self._mended(case, case.text)) != case.text:
                 case.prefer(mended)
         if waiting := [case for case in cases if self._lacking(case, case.text)]:
@@ -62,9 +66,9 @@ class TermPlacer:
                     case.prefer(again[case])
         for case in cases:
             unused = self._unused(case.matches, case.text)
-            case.draft.doubts.update(missing_term(match.term.targets[0]) for match in unused)
-            others = case.draft.candidates[1:]
-            case.draft.candidates[1:] = [one for one in others if self._lacking(case, one[0].text) <= len(unused)]
+            case.translation.doubts.update(missing_term(match.term.targets[0]) for match in unused)
+            others = case.translation.candidates[1:]
+            case.translation.candidates[1:] = [one for one in others if self._lacking(case, one.text) <= len(unused)]
 
     def _lacking(self, case: _Case, text: str) -> int:
         return len(self._unused(case.matches, text))
@@ -85,26 +89,30 @@ class TermPlacer:
     def _translated_again(self, cases: list[_Case]) -> dict[_Case, str]:
         """The best translation of each switched source, if one is sound and has all terms."""
         for case in cases:
-            words = case.draft.sentence.words
+            words = case.translation.sentence.words
             for match in reversed(self._unused(case.matches, case.text)):
                 words = _replaced(words, match.stretch, match.term.targets[0])
-            case.switched = "".join(self.drafter.reader.recased(words)[0])
-        found = {}
-        for case, beam in zip(cases, self.drafter.every([case.switched for case in cases]), strict=True):
-            sentence = copy.copy(case.draft.sentence)
+            case.switched = "".join(self.translator.reader.recased(words)[0])
+        found, sources = {}, [case.switched for case in cases]
+        lists = self.decoder.candidates(sources)
+        for case, candidates in zip(
+            cases, self.decoder.scored(sources, lists) if self.decoder.ranker.weights else lists, strict=True
+        ):
+            sentence = copy.copy(case.translation.sentence)
             sentence.text = case.switched
-            for written in (one.text for one in beam if not one.is_copy):
-                text, faults = self.drafter.vetted(sentence, self._mended(case, written))
-                if faults <= case.draft.faults and not self._lacking(case, text):
-                    found[case] = text
+            for written in (one.text for one in self.decoder.ranker.ranked(candidates) if not one.is_copy):
+                checked = self.translator.checker.checked(sentence, Candidate(self._mended(case, written)))
+                is_sound = self.violations(checked) <= self.violations(case.translation.candidates[0])
+                if is_sound and not self._lacking(case, checked.text):
+                    found[case] = checked.text
                     break
         return found
 
     def _unconvinced(self, cases: list[_Case], again: dict[_Case, str], tolerance: float) -> list[_Case]:
         """The others take their new translation, since it gives the source back nearly as well as their best."""
         offered = [case for case in cases if case in again]
-        rows = [(text, case.draft.sentence.text) for case in offered for text in (case.text, again[case])]
-        scores, taken = self.scorer.score(self.scorer.reverse, rows) if rows else [], set()
+        rows = [(case.translation.sentence.text, text) for case in offered for text in (case.text, again[case])]
+        scores, taken = self.decoder.log_probs(REVERSE, rows), set()
         for case, old, new in zip(offered, scores[::2], scores[1::2], strict=True):
             if new >= old - tolerance:
                 case.prefer(again[case])
@@ -112,7 +120,9 @@ class TermPlacer:
         return [case for case in cases if case not in taken]
 
     def _splice(self, asked: list[tuple[_Case, Match]]) -> None:
-        questions = [Question(case.draft.sentence.words, split_words(case.text), one.stretch) for case, one in asked]
+        questions = [
+            Question(case.translation.sentence.words, split_words(case.text), one.stretch) for case, one in asked
+        ]
         lists = [
             self._options(case, match, question.target, places)
             for (case, match), question, places in zip(asked, questions, self.placer.locate(questions), strict=True)
@@ -124,14 +134,14 @@ class TermPlacer:
                 case.prefer(max(totals, key=totals.__getitem__))
 
     def _options(self, case: _Case, match: Match, words: Words, places: list[Range]) -> dict[str, float]:
-        """Each form in the first place that holds no number, stand-in or other term; or else beside the likeliest."""
+        """Each form in the first place that holds no number, placeholder token or other term; or else beside the likeliest."""
         lacking, options = self._lacking(case, case.text), dict[str, float]()
         for place in [*places[:3], (places[0][0], places[0][0])]:
             gone = "".join(words[slice(*place)]).strip()
             for target in match.term.targets if not any(map(str.isdigit, gone)) else ():
                 for number, form in enumerate(self._forms(target, gone)):
                     text = "".join(_replaced(words, place, form))
-                    if case.draft.sentence.is_kept_by(text) and self._lacking(case, text) < lacking:
+                    if case.translation.sentence.is_kept_by(text) and self._lacking(case, text) < lacking:
                         options.setdefault(text, -_OTHER_FORM if number else 0.0)
             if options:
                 break
@@ -140,15 +150,9 @@ class TermPlacer:
     def _scores(self, cases: list[_Case], lists: list[dict[str, float]]) -> list[list[float]]:
         """The source as it was knows the number and the case, and the one with the terms knows their spelling."""
         rows = [(case, text) for case, texts in zip(cases, lists, strict=True) for text in texts]
-        there, scorer = [(case.draft.sentence.text, text) for case, text in rows], self.scorer
-        if not rows:
-            return [[] for _ in lists]
-        columns = [
-            scorer.score(scorer.forward, there),
-            scorer.score(scorer.forward, [(case.switched, text) for case, text in rows]),
-            scorer.score(scorer.reverse, [(text, source) for source, text in there]),
-            *([scorer.lm.score([text for _, text in rows])] if scorer.lm else []),
-        ]
+        there = [(case.translation.sentence.text, text) for case, text in rows]
+        columns = [self.decoder.log_probs(feature, there) for feature in (FORWARD, REVERSE, LM)]
+        columns.append(self.decoder.log_probs(FORWARD, [(case.switched, text) for case, text in rows]))
         scores = (_WEIGHT * sum(values) for values in zip(*columns, strict=True))
         return [list(islice(scores, len(texts))) for texts in lists]
 
@@ -160,7 +164,7 @@ class TermPlacer:
             return [term]
         ending = next((one for one in reversed(split_words(gone)) if not is_mark(one)), "").lower()
         guesses = [base + ending[-size:] for base in (word, word[:-1], word[:-2]) for size in (1, 2, 3) if ending]
-        lexicon = self.scorer.reverse.lexicon
+        lexicon = self.decoder.reverse.lexicon
         seen = [form for form in lexicon.forms.of(word) if form[0] == word[0]] if lexicon else []
         forms = [
             form

@@ -1,26 +1,26 @@
 """From lines to their translations: what the command, the pipeline and the documents all call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hf_dual.data.request import NO_CONTEXT, Context, Pair
-from hf_dual.decoding.rules import Evidence, Hypothesis, Weights, dual_score
-from hf_dual.models.texts import TextPair
-from hf_dual.text.aids import open_glossary, open_memory
-from hf_dual.text.candidates import Drafter
+from hf_dual.data.request import NO_CONTEXT, Context, SentencePair
+from hf_dual.data.spans import SpanFinder
+from hf_dual.decoding.candidates import Candidate
+from hf_dual.decoding.decoder import Decoder
+from hf_dual.decoding.ranker import Ranker
+from hf_dual.models.base import BaseDualModel
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.language import LanguageJudge
 from hf_dual.text.layout import Layout, lay_out
 from hf_dual.text.memory import Memory
 from hf_dual.text.placement import Placer
+from hf_dual.text.resources import open_glossary, open_memory
 from hf_dual.text.rules import Rule
 from hf_dual.text.sentence import Sentence
-from hf_dual.text.spans import SpanFinder
+from hf_dual.text.sentence_translator import SentenceTranslation, SentenceTranslator
 from hf_dual.text.terms import TermPlacer
-
-_SUMMED = ("log_p_y_given_x", "log_p_x_given_y", "log_p_y", "score")
 
 
 class Line(NamedTuple):
@@ -33,12 +33,12 @@ class Line(NamedTuple):
         return cls(line) if isinstance(line, str) else line
 
 
-class Result(NamedTuple):
+class LineTranslation(NamedTuple):
     """Of a line."""
 
-    ranked: list[Hypothesis]  # its best translation, or up to `n_best` of them with their scores
+    ranked: list[Candidate]  # its best translation, or up to `n_best` of them with their scores
     doubts: set[str]
-    sentences: list[Pair]  # each with its best translation
+    sentences: list[SentencePair]  # each with its best translation
     recalled: int  # how many of them the memory has translated
 
     @property
@@ -46,50 +46,47 @@ class Result(NamedTuple):
         return self.ranked[0].text
 
     @property
-    def is_recalled(self) -> bool:
+    def is_from_memory(self) -> bool:
         return self.recalled == len(self.sentences) > 0
 
 
-class Choices(NamedTuple):
-    """Of a sentence."""
-
-    ranked: list[tuple[bool, Hypothesis]]  # each with whether it is faulty
-    doubts: set[str]
-    is_recalled: bool = False
-
-
 class LineTranslator:
-    """The `options` are those of `translate`."""
+    """By default, the `rules_off` are those that the model has turned off."""
 
     def __init__(
         self,
-        pair: TextPair,
-        tgt_lang: str,
+        decoder: Decoder,
         split: bool = True,
         protect: str | Iterable[str] = (),
         glossary: Any = None,
         memory: Any = None,
-        **options: Any,
+        rules_off: Collection[str] | None = None,
     ) -> None:
-        self.drafter, self.split, self.finder = Drafter(pair, tgt_lang, **options), split, SpanFinder(protect or ())
-        self.languages, self.judge = self.drafter.languages, LanguageJudge(pair, tgt_lang)
-        self.placer = Placer(pair, tgt_lang, self.drafter.engine)
-        self._target = pair.conventions(self.languages[1])
-        opening = self.judge, pair.config.is_forward(tgt_lang)
+        model, tgt_lang, direction = decoder.model, decoder.tgt_lang, decoder.forward
+        self.rules_off = model.config.rules_off.get(direction.label, ()) if rules_off is None else rules_off
+        self.sentences = SentenceTranslator(decoder, self.rules_off)
+        self.decoder, self.split, self.finder = self.sentences.decoder, split, SpanFinder(protect or ())
+        self.languages, self.judge = (direction.source_lang, direction.target_lang), LanguageJudge(model, tgt_lang)
+        self.placer, self._target = Placer(model, tgt_lang), model.conventions(direction.target_lang)
+        opening = self.judge, model.config.is_forward(tgt_lang)
         self.glossary = None if glossary is None else open_glossary(glossary, *opening)
-        self.memory = None if memory is None else open_memory(memory, *opening, self.drafter.vetter.numbers)
+        self.memory = None if memory is None else open_memory(memory, *opening, self.sentences.checker.numbers)
 
-    @property
-    def weights(self) -> Weights | None:
-        return self.drafter.weights
+    @classmethod
+    def open(cls, model: BaseDualModel, tgt_lang: str, no_split: bool = False, **options: Any) -> "LineTranslator":
+        """The `options` are `protect`, `glossary`, `memory`, and those of `Decoder.open`."""
+        own = {name: options.pop(name) for name in ("protect", "glossary", "memory") if name in options}
+        return cls(Decoder.open(model, tgt_lang, **options), not no_split, **own)
 
-    def translate(self, lines: Sequence[str | Line]) -> list[Result]:
+    def translate(self, lines: Sequence[str | Line]) -> list[LineTranslation]:
         plans = self.plans(lines)
         by_line = [plan.sentences if isinstance(plan, Layout) else [] for plan in plans]
-        choices = iter(self.choices([sentence for some in by_line for sentence in some]))
-        return [self.joined(plan, list(islice(choices, len(some)))) for plan, some in zip(plans, by_line, strict=True)]
+        translations = iter(self.translate_sentences([sentence for some in by_line for sentence in some]))
+        return [
+            self.joined(plan, list(islice(translations, len(some)))) for plan, some in zip(plans, by_line, strict=True)
+        ]
 
-    def plans(self, lines: Sequence[str | Line]) -> list[Layout | Result]:
+    def plans(self, lines: Sequence[str | Line]) -> list[Layout | LineTranslation]:
         """For each line, its sentences, or what the memory has for the whole of it."""
         rows = list(map(Line.of, lines))
         recalled = {row: self._recalled_line(self.memory, *row) for row in rows} if self.memory else {}
@@ -102,9 +99,9 @@ class LineTranslator:
         return layout
 
     def layout(self, line: str, has_markup: bool = True, split: bool = True) -> Layout:
-        return lay_out(line, self.languages[0], self.finder, split, self.drafter.reader, has_markup, self._target)
+        return lay_out(line, self.languages[0], self.finder, split, self.sentences.reader, has_markup, self._target)
 
-    def _recalled_line(self, memory: Memory, line: str, has_markup: bool, context: Context) -> Result | None:
+    def _recalled_line(self, memory: Memory, line: str, has_markup: bool, context: Context) -> LineTranslation | None:
         """A unit of the memory may have several sentences."""
         if "\t" in line.strip():  # its cells must stay apart
             return None
@@ -116,64 +113,68 @@ class LineTranslator:
             text = layout.filled(self.placer.placed([(sentence, words)]))
         else:
             return None
-        return Result([Hypothesis(text)], set(), [(line, text)], recalled=1)
+        return LineTranslation([Candidate(text)], set(), [(line, text)], recalled=1)
 
-    def _recalled(self, memory: Memory, sentences: list[Sentence]) -> dict[Sentence, Choices]:
+    def _recalled(self, memory: Memory, sentences: list[Sentence]) -> dict[Sentence, SentenceTranslation]:
         texts = {one: one.as_markup(text) for one in sentences if (text := memory.recall(one.raw, one.context))}
         bare = [
             (one, text) for one in sentences if one not in texts and (text := memory.recall_words(one, one.context))
         ]
         texts |= zip((sentence for sentence, _ in bare), self.placer.placed(bare), strict=True)
-        return {sentence: Choices([(False, Hypothesis(text))], set(), True) for sentence, text in texts.items()}
+        return {
+            sentence: SentenceTranslation(sentence, [Candidate(text)], is_from_memory=True)
+            for sentence, text in texts.items()
+        }
 
-    def choices(self, sentences: list[Sentence]) -> list[Choices]:
-        choices = self._recalled(self.memory, sentences) if self.memory else {}
-        waiting = [sentence for sentence in sentences if sentence not in choices]
+    def translate_sentences(self, sentences: list[Sentence]) -> list[SentenceTranslation]:
+        translations = self._recalled(self.memory, sentences) if self.memory else {}
+        waiting = [sentence for sentence in sentences if sentence not in translations]
         words = [sentence.without_names(sentence.text) for sentence in waiting]
-        are_done = [False] * len(words) if Rule.LANGUAGE in self.drafter.rules_off else self.judge.are_translated(words)
+        are_done = [False] * len(words) if Rule.LANGUAGE in self.rules_off else self.judge.are_translated(words)
         for sentence, text, is_done in zip(waiting, words, are_done, strict=True):
             if is_done or (sentence.has_unreadable_words and not any(map(str.isalpha, text))):
                 doubt = Doubt.TRANSLATED if is_done else Doubt.UNREADABLE
-                choices[sentence] = Choices([(False, Hypothesis(sentence.raw))], {doubt})
+                translations[sentence] = SentenceTranslation(sentence, [Candidate(sentence.raw)], {doubt})
 
-        waiting = [sentence for sentence in waiting if sentence not in choices]
-        drafts, n_best = self.drafter.drafts(waiting), self.drafter.n_best
+        waiting = [sentence for sentence in waiting if sentence not in translations]
+        translated = self.sentences.translate(waiting)
         if self.glossary:
-            TermPlacer(self.glossary, self.drafter, self.placer).apply(drafts)
-        texts = iter(self.placer.finished([(d.sentence, one.text) for d in drafts for one, _ in d.candidates[:n_best]]))
-        for sentence, draft in zip(waiting, drafts, strict=True):
-            kept = draft.candidates[:n_best]
-            ranked = [(one.is_copy or any(faults), replace(one, text=next(texts))) for one, faults in kept]
-            choices[sentence] = Choices(ranked, draft.doubts)
-        return [choices[sentence] for sentence in sentences]
+            TermPlacer(self.glossary, self.sentences, self.placer).apply(translated)
+        kept = [(own, own.candidates[: self.decoder.n_best or 1]) for own in translated]
+        texts = iter(self.placer.finished([(own.sentence, one.text) for own, candidates in kept for one in candidates]))
+        for sentence, (translation, candidates) in zip(waiting, kept, strict=True):
+            translation.candidates = [replace(candidate, text=next(texts)) for candidate in candidates]
+            translations[sentence] = translation
+        return [translations[sentence] for sentence in sentences]
 
-    def joined(self, layout: Layout | Result, sentences: list[Choices]) -> Result:
+    def joined(self, layout: Layout | LineTranslation, sentences: list[SentenceTranslation]) -> LineTranslation:
         """The best combinations of the sentences' candidates."""
-        if isinstance(layout, Result):
+        if isinstance(layout, LineTranslation):
             return layout
-        best: list[tuple[int, float, tuple[Hypothesis, ...]]] = [(0, 0.0, ())]
-        for choices in sentences:
+        best: list[tuple[int, float, tuple[Candidate, ...]]] = [(0, 0.0, ())]
+        ranker = self.decoder.ranker
+        for translations in sentences:
+            costs = [(any(ranker.violations(one)), _cost(one), one) for one in translations.candidates]
             longer = [
-                (n + bad, cost + _cost(one), (*some, one)) for n, cost, some in best for bad, one in choices.ranked
+                (n + is_bad, total + cost, (*some, one)) for n, total, some in best for is_bad, cost, one in costs
             ]
-            best = sorted(longer, key=lambda entry: entry[:2])[: self.drafter.n_best]
-        return Result(
-            [_whole(layout.filled([one.text for one in some]), some, self.weights) for *_, some in best],
-            {doubt for choices in sentences for doubt in choices.doubts},
+            best = sorted(longer, key=lambda entry: entry[:2])[: self.decoder.n_best or 1]
+        return LineTranslation(
+            [_whole(layout.filled([one.text for one in some]), some, ranker) for *_, some in best],
+            {doubt for translations in sentences for doubt in translations.doubts},
             [(sentence.raw, one.text) for sentence, one in zip(layout.sentences, best[0][2], strict=True)],
-            sum(choices.is_recalled for choices in sentences),
+            sum(translations.is_from_memory for translations in sentences),
         )
 
 
-def _cost(hypothesis: Hypothesis) -> float:
-    return (hypothesis.beam_rank or 0) if hypothesis.score is None else -hypothesis.score
+def _cost(candidate: Candidate) -> float:
+    return (candidate.beam_rank or 0) if candidate.score is None else -candidate.score
 
 
-def _whole(text: str, parts: Sequence[Hypothesis], weights: Weights | None) -> Hypothesis:
-    """Its log-probabilities are the sums of the sentences', and its rank in the beam is their worst."""
-    columns = {name: [getattr(part, name) for part in parts] for name in _SUMMED}
-    sums: dict[str, Any] = {name: sum(values) for name, values in columns.items() if values and None not in values}
-    whole = Hypothesis(text, **sums, beam_rank=max((part.beam_rank or 0 for part in parts), default=0) or None)
-    evidence = Evidence(*map(sum, zip(*(part.evidence or Evidence() for part in parts), strict=True)))
-    whole = replace(whole, is_copy=any(part.is_copy for part in parts), evidence=evidence)
-    return replace(whole, score=dual_score(whole, weights)) if weights and "score" in sums else whole
+def _whole(text: str, parts: Sequence[Candidate], ranker: Ranker) -> Candidate:
+    """Its features are the sums of the sentences', and its rank in the beam is their worst."""
+    shared = [name for part in parts[:1] for name in part.features if all(name in own.features for own in parts)]
+    features = {name: sum(part.features[name] for part in parts) for name in shared}
+    rank = max((part.beam_rank or 0 for part in parts), default=0) or None
+    whole = Candidate(text, features, rank, frozenset().union(*(part.violations for part in parts)))
+    return ranker.scored(whole) if parts and all(part.score is not None for part in parts) else whole

@@ -1,20 +1,25 @@
-"""The settings of a training."""
+"""The arguments of the trainers. A stage of a plan is one of these."""
 
+import math
 import os
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cache
 from typing import Any
 
 from transformers import Seq2SeqTrainingArguments
 
-from hf_dual.errors import InputError, require
-from hf_dual.evaluation.measures import Measure, load_measures
-from hf_dual.flags.training import METHODS, SEARCHES, DualFlags, SemiFlags, final_real_share, method_defaults
+from hf_dual.errors import InputError
+from hf_dual.evaluation.metrics import Metric, load_metrics
+from hf_dual.settings import Size, check, settings_of
+from hf_dual.training.settings import (
+    DEFAULT_BATCH_TOKENS,
+    MethodSettings,
+    SemiSettings,
+    TrainingSettings,
+    method_defaults,
+)
 
-LAMBDAS = {"lambda_xy", "lambda_yx"}
-# Of a training's steps. Before the directions have found alignments, they would agree on a wrong one and keep it.
-AGREEMENT_START = Fraction(1, 3)
+_MOST_WARMUP_STEPS = 4000  # that `warmup_share` gives
 
 # transformers' arguments that have no effect here, by the reason. Each has the values that ask for nothing else than
 # what happens anyway.
@@ -45,7 +50,7 @@ WITHOUT_EFFECT: dict[str, dict[str, tuple[Any, ...]]] = {
         "predict_with_generate": (False, True),
         "prediction_loss_only": (False,),
     },
-    "a pair is two models, each with its own settings": {
+    "a dual model is two models, each with its own settings": {
         "generation_config": (None,),
         "liger_kernel_config": (None,),
         "neftune_noise_alpha": (None,),
@@ -65,57 +70,23 @@ WITHOUT_EFFECT: dict[str, dict[str, tuple[Any, ...]]] = {
 
 
 @dataclass
-class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
-    """`Seq2SeqTrainingArguments`, with the weights of the duality term and a token budget.
+class DualTrainingArguments(MethodSettings, TrainingSettings, Seq2SeqTrainingArguments):
+    """`Seq2SeqTrainingArguments`, with the settings of dual learning and with batches by a budget of tokens.
 
-    `max_grad_norm` clips each direction by itself, and `label_smoothing_factor` smooths only the likelihoods.
-
-    Args:
-        lambda_xy: The weight of the duality term in the loss of x→y, whose unit is nats of a whole sentence.
-            It is 0 by default, as in the recipes. The paper has 0.01.
-        lambda_yx: The same for y→x.
-        max_tokens_per_batch: The most tokens on either side of one device's batch, padding included.
-        per_device_train_batch_size: The most sentences in it; the token budget usually comes first.
-        per_device_eval_batch_size: The most sentences that one device translates or scores at once.
-        average_checkpoints: End on the mean of the weights at so many of the last steps.
-        average_steps: How far apart those steps are: a number, or below 1 a share of all steps.
-        fast_paths: Whether to use tuned code. Without it the results are the same, up to rounding.
-        phrase_share: The share of training pairs that are made anew, from phrases on which both directions agree.
-        chain_share: The share of those that are chains of rare phrases and made-up names.
-        copy_attention: The weight of the term that makes one head of a Marian look at the token that it copies.
-        hint_share: The share of sources whose rare words a lexicon translates. A pair without one learns it first.
-        tie_directions: Whether the directions train one set of matrices, which must be equal at the start.
-        vocabulary_share: Of the tokens that a batch lacks, the share that a step on a CPU scores; 1 is all.
-        r_drop: The weight of the term that makes two passes of a sentence, under other dropout, predict alike.
-        attention_agreement: The weight of the term that makes two Marians attend to the same links between words.
-        muon: Whether Muon trains the layers' matrices and AdamW the rest, in place of `optim`.
-        early_stopping_patience: End after so many evaluations in a row that are no better than the best before them.
-        plateau_patience: After so many in which the loss is no better either, lower the rate to 0 and end; 0 is never.
-        public: Whether a push is public, as `hub_private_repo=False` also makes it. By default it is private.
-        with_phrases: Whether a push has the pair's phrase table. By default only a private one has.
-        metrics: Further metrics of each evaluation: "chrf++", "ter", or "evaluate:NAME" for a module of `evaluate`.
+    `max_grad_norm` clips each direction by itself.
 
     Example:
-        >>> DualTrainingArguments("my-pair", lambda_xy=0.01, lambda_yx=0.01, max_steps=1000)
+        >>> DualTrainingArguments("my-model", lambda_xy=0.01, lambda_yx=0.01, max_steps=1000)
     """
 
     def __post_init__(self) -> None:
-        require(
-            self, "lambda_xy lambda_yx attention_agreement copy_attention learning_rate", "a finite number, 0 or more"
-        )
-        require(self, "average_steps vocabulary_share", "a finite number above 0")
-        require(self, "plateau_patience r_drop", "a finite number, 0 or more")
-        require(self, "hint_share chain_share vocabulary_share", "between 0 and 1")
-        if self.hint_share and self.attention_agreement:
-            raise InputError("attention_agreement needs the sources as they are. Set hint_share to 0.")
-        if self.vocabulary_share < 1 and (self.lambda_xy or self.lambda_yx):
+        check(self, prefix="")
+        if not self.tokens_per_update:
+            self.max_tokens_per_batch: int | None = self.batch_tokens
+        if not self.vocabulary_share:
+            raise InputError("vocabulary_share must be above 0.")
+        if self.vocabulary_share < 1 and self.has_duality_term:
             raise InputError("The duality term needs exact log-probabilities. Set vocabulary_share to 1.")
-        if self.is_sharded and self.tie_directions:
-            raise InputError("FSDP does not work with tie_directions. Leave one of them out.")
-        require(self, "seed", "between 0 and 4294967295")
-        require(self, "label_smoothing_factor phrase_share", "in [0, 1)")
-        require(self, "max_tokens_per_batch per_device_train_batch_size per_device_eval_batch_size", "at least 1")
-        require(self, "average_checkpoints gradient_accumulation_steps early_stopping_patience", "at least 1")
         for name in ("deepspeed", "auto_find_batch_size"):
             if getattr(self, name) or os.environ.get(f"ACCELERATE_USE_{name.upper()}", "").lower() == "true":
                 raise InputError(
@@ -125,16 +96,42 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
             if asked := [name for name, values in harmless.items() if getattr(self, name, values[0]) not in values]:
                 raise InputError(f"{asked[0]} would have no effect, since {reason}. Leave it out.")
         if self.push_to_hub and self.hub_strategy in ("checkpoint", "all_checkpoints"):
-            raise InputError("Only pairs are pushed, never an optimiser. Set hub_strategy to every_save or end.")
+            raise InputError("Only models are pushed, never an optimiser. Set hub_strategy to every_save or end.")
         if self.public and self.hub_private_repo:
             raise InputError("Give public or hub_private_repo, not both.")
         judged_by = (self.metric_for_best_model or "").removeprefix("eval_")
-        for measure in self.measures:
-            if vars(self)["greater_is_better"] is None and judged_by in measure.logged_names:
-                self.greater_is_better = measure.sign > 0
+        for metric in self.further_metrics:
+            if vars(self)["greater_is_better"] is None and judged_by in metric.logged_names:
+                self.greater_is_better = metric.sign > 0
+        # The trainer saves at each evaluation, so it needs none of the matching intervals that transformers demands.
+        if keeps_best := self.load_best_model_at_end and "no" not in (self.eval_strategy, self.save_strategy):
+            self.load_best_model_at_end: bool = False
+            self.metric_for_best_model: str | None = self.metric_for_best_model or "loss"
         super().__post_init__()
-        if self.is_sharded and (self.muon or self.is_fp16):
-            raise InputError(f"FSDP does not work with {'muon' if self.muon else 'fp16'}. Leave one of them out.")
+        self.load_best_model_at_end |= keeps_best
+        for name, is_on in {"muon": self.muon, "fp16": self.is_fp16, "tie_directions": self.tie_directions}.items():
+            if is_on and self.is_sharded:
+                raise InputError(f"FSDP does not work with {name}. Leave one of them out.")
+
+    def get_warmup_steps(self, num_training_steps: int) -> int:
+        if self.warmup_steps or not self.warmup_share:
+            return super().get_warmup_steps(num_training_steps)
+        return min(math.floor(self.warmup_share * num_training_steps + 1e-9), _MOST_WARMUP_STEPS)
+
+    @property
+    def batch_tokens(self) -> int:
+        """The most tokens of one batch, once the trainer has fitted them to its device."""
+        return self.max_tokens_per_batch or DEFAULT_BATCH_TOKENS
+
+    @property
+    def has_duality_term(self) -> bool:
+        return bool(self.lambda_xy or self.lambda_yx)
+
+    @property
+    def label(self) -> str:
+        """The name of the method, for tables and logs."""
+        parts = {"DSL": self.has_duality_term, "phrases": self.phrase_share, "hints": self.hint_share}
+        return " + ".join(name for name, is_on in parts.items() if is_on) or "plain training"
 
     @property
     def is_fp16(self) -> bool:
@@ -142,13 +139,9 @@ class DualTrainingArguments(DualFlags, Seq2SeqTrainingArguments):
         return self.mixed_precision == "fp16"
 
     @property
-    def measures(self) -> list[Measure]:
+    def further_metrics(self) -> list[Metric]:
         """Those that `metrics` names, if any."""
-        return load_measures(self.metrics) if self.metrics else []
-
-    @property
-    def deciding_metric(self) -> str:
-        return load_measures(self.metrics)[0].name
+        return load_metrics(self.metrics) if self.metrics else []
 
     @property
     def is_sharded(self) -> bool:
@@ -163,42 +156,41 @@ def _launched_with_fsdp() -> bool:
 
 
 @dataclass
-class DualSemiArguments(SemiFlags, DualTrainingArguments):
-    """`DualTrainingArguments`, with the settings of learning from monolingual text. None is the method's own default.
+class LanguageModelArguments(DualTrainingArguments):
+    """The arguments of a stage that trains a new language model, with that model's size."""
 
-    Args:
-        method: "round-trip", "game", or the one-shot baseline "back-translation".
-        back_translation: How monolingual text is translated: "greedy", "beam" or, as in the game, "sample".
-        num_samples: K, the translations of each sentence: 1, or in the game 2.
-        back_translation_beams: The beam size of "beam"; at least K is used.
-        temperature: That of "sample".
-        generation_batch_size: How many sentences of each language are translated at once.
-        real_share: The share of the steps that train on real pairs, at the start.
-        final_real_share: That share at the last step.
-        ema_decay: The decay of the moving average of the weights that translates; with 0 the current weights do.
-        lm_reward_weight: a, the language model's part of the game's reward.
-        policy_weight: A factor of the game's policy gradient.
-        paper_update: Whether to play the game as published: beams, whole-sentence rewards and no baseline.
+    width: Size = 128
+    heads: Size = 4
+    layers: Size = 2
+
+
+@dataclass
+class DualSemiArguments(SemiSettings, DualTrainingArguments):
+    """`DualTrainingArguments`, with the settings of learning from monolingual text.
 
     Example:
-        >>> DualSemiArguments("my-pair", method="game", num_samples=4, max_steps=1000)
+        >>> DualSemiArguments("my-model", method="game", num_samples=4, max_steps=1000)
     """
 
     def __post_init__(self) -> None:
-        for name, value in method_defaults(self.method, self.paper_update).items():
+        for name, value in method_defaults(self.method, self.paper_update, self.real_share).items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
         if self.method == "back-translation":
-            self.ema_decay = 1
-        if self.final_real_share is None:
-            self.final_real_share = final_real_share(self.method, self.real_share)
-        require(self, "method", METHODS)
-        require(self, "back_translation", SEARCHES)
-        require(self, "real_share final_real_share ema_decay lm_reward_weight", "between 0 and 1")
-        require(self, "num_samples back_translation_beams generation_batch_size temperature", "a finite number above 0")
-        require(self, "policy_weight", "a finite number, 0 or more")
+            self.ema_decay = 1.0
         if self.paper_update and self.method != "game":
             raise InputError("paper_update is a form of the game. Give --method game, or leave it out.")
         if self.vocabulary_share < 1 and self.method == "game":
             raise InputError("The game needs exact log-probabilities. Set vocabulary_share to 1.")
         super().__post_init__()
+
+    @property
+    def label(self) -> str:
+        return self.method
+
+
+for _class in (DualTrainingArguments, DualSemiArguments):
+    _entries = "".join(
+        f"        {name}: {setting.help}\n" for name, setting in settings_of(_class).items() if setting.help
+    )
+    _class.__doc__ = str(_class.__doc__).replace("Example:", f"Args:\n{_entries}\n    Example:")

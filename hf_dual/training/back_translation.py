@@ -13,11 +13,11 @@ import torch
 
 from hf_dual import losses
 from hf_dual.data.mixing import chunks
-from hf_dual.decoding.engines.choice import AUTO
-from hf_dual.decoding.sampling import sample
+from hf_dual.dual_model.model import DualModel
+from hf_dual.engines.choice import open_engines
+from hf_dual.models.base import Example
 from hf_dual.models.direction import Direction
-from hf_dual.models.examples import Example
-from hf_dual.models.pair import DualModel
+from hf_dual.models.engine import TorchEngine
 from hf_dual.runtime.processes import map_shared
 from hf_dual.training.arguments import DualSemiArguments
 
@@ -75,7 +75,7 @@ class BackTranslator:
                 for_lm[row : row + 1] = lm.encode([""]) if lm else []
         columns: list[Any] = [map(Example, self.direction.encode_sources(repeated), generated), backs, texts]
         if lm:
-            columns += [lm.score_examples(for_lm), AUTO.open(reverse).score_examples(backs)]
+            columns += [lm.score_examples(for_lm), self._on_engines()[1].score_examples(backs)]
             columns.append([len(example.target) for example in for_lm])
         return list(chunks(map(Rollout, *columns), self.args.num_samples))
 
@@ -101,13 +101,17 @@ class BackTranslator:
         examples = list(map(self._merge, groups, likelihoods.tolist(), gains.tolist()))
         return examples, {name: values.mean().item() for name, values in figures.items()}
 
+    def _on_engines(self) -> tuple[Any, Any]:
+        """The direction and its reverse, with the weights that they have now."""
+        return open_engines(self.pair).translators(self.direction.target_lang)
+
     def _partly_hinted(self, texts: list[str]) -> list[str]:
         """Which ones follows from the text, so it is the same in any batch and any process."""
         if not self.args.hint_share:
             return texts
         draws = (crc32(text.encode()) / 2**32 for text in texts)
-        both = zip(texts, self.reverse.hinted(texts), draws, strict=True)
-        return [hinted if draw < self.args.hint_share else text for text, hinted, draw in both]
+        both = zip(texts, self.reverse.substituted(texts), draws, strict=True)
+        return [substituted if draw < self.args.hint_share else text for text, substituted, draw in both]
 
     def _merge(self, group: list[Rollout], likelihoods: list[float], gains: list[float]) -> Synthetic:
         """Equal translations become one example."""
@@ -127,7 +131,9 @@ class BackTranslator:
         direction, args, k, texts = self.direction, self.args, self.args.num_samples, dict(numbered)
         backs = self.reverse.encode([("", text) for text in texts.values()])
         # The game's gradient is that of the very source which the samples were drawn for.
-        read = direction.hinted(list(texts.values())) if args.hint_share and args.method != "game" else texts.values()
+        read = (
+            direction.substituted(list(texts.values())) if args.hint_share and args.method != "game" else texts.values()
+        )
         encoded = zip(texts, direction.encode_sources(list(read)), backs, strict=True)
         sources = {
             n: ids for n, ids, back in encoded if len(ids) <= direction.max_source_length and self.reverse.fits(back)
@@ -136,12 +142,12 @@ class BackTranslator:
             written = direction.encode_targets(self.table([texts[number] for number in sources]))
             translations = [[ids] * k for ids in written]
         elif args.back_translation == "beam":
-            beams = AUTO.open(direction).search(list(sources.values()), max(k, args.back_translation_beams))
+            beams = self._on_engines()[0].engine.search(list(sources.values()), max(k, args.back_translation_beams))
             translations = [[beam[draw % len(beam)].ids for draw in range(k)] for beam in beams]
         else:
             seeds = [(*seed, number, draw) for number in sources for draw in range(k)]
             temperature = args.temperature if args.back_translation == "sample" else 0
             repeated = [ids for ids in sources.values() for _ in range(k)]
-            translations = list(chunks(sample(direction, repeated, seeds, temperature), k))
+            translations = list(chunks(TorchEngine(direction).sample(repeated, seeds, temperature), k))
         groups = dict(zip(sources, self.rollouts([texts[number] for number in sources], translations), strict=True))
         return [groups.get(number, []) for number in texts]

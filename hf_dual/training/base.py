@@ -3,7 +3,6 @@
 Every override of a private `Trainer` method is at the end of this file, with its reason.
 """
 
-import copy
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,15 +19,15 @@ from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 
 from hf_dual.data.batching import Batcher
 from hf_dual.data.mixing import Rows
-from hf_dual.errors import AbandonedError, InputError
-from hf_dual.models.pair import DualModel
+from hf_dual.dual_model.model import DualModel
+from hf_dual.errors import AbandonedError, InputError, first_line
 from hf_dual.runtime import workers
 from hf_dual.runtime.hardware import without_cudnn_attention
 from hf_dual.runtime.memory import reuse_freed_memory
 from hf_dual.runtime.processes import check_joined, map_shared, on_main_process, spare_cores
-from hf_dual.runtime.speed import fast_paths
 from hf_dual.training import callbacks
 from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.batch_size import fitted_to_device
 from hf_dual.training.checkpoints import Checkpoints
 from hf_dual.training.loader import BatchLoader
 from hf_dual.training.muon import MuonAdamW
@@ -53,9 +52,10 @@ class SentenceTrainer(Seq2SeqTrainer):
     evaluates_first = False  # unlike `eval_on_start`, this lets the starting weights be the best checkpoint
     shards: callbacks.Shards | None = None  # during a training with FSDP
 
-    def __init__(self, model: nn.Module, args: DualTrainingArguments, **kwargs: Any) -> None:
+    def __init__(self, model: Any, args: DualTrainingArguments, **kwargs: Any) -> None:
         check_joined(args.world_size)
-        args = copy.copy(args)
+        args = fitted_to_device(args, model)
+        model.use_fast_paths(args.fast_paths)
         if args.n_gpu > 1:
             logger.warning("Training on one GPU. To use them all, start the script with `accelerate launch`.")
             args._n_gpu = 1  # DataParallel would leave the language models on the first GPU
@@ -64,7 +64,14 @@ class SentenceTrainer(Seq2SeqTrainer):
         args.fsdp_plugin_args = None  # see `callbacks.Shards`
         args.logging_nan_inf_filter = False  # it would wait for the GPU in every step, and NaN ends a training anyway
         args.max_grad_norm = args.max_grad_norm if args.max_grad_norm > 0 else math.inf  # so that norms are logged
-        super().__init__(model=model, args=args, **kwargs)
+        try:
+            super().__init__(model=model, args=args, **kwargs)
+        except (RuntimeError, ImportError, AssertionError) as error:  # how a reporter says that it is not installed
+            if not args.report_to:
+                raise
+            raise InputError(
+                f"Cannot train with --report_to {' '.join(args.report_to)}: {first_line(error)}"
+            ) from error
         if args.muon:
             adam = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
             fused = args.optim == "adamw_torch_fused" and not args.is_fp16  # fp16's scaler skips no step of a fused one
@@ -112,7 +119,8 @@ class SentenceTrainer(Seq2SeqTrainer):
         if rows is None:
             raise ValueError("Training needs a train_dataset.")
         args, seed = self.args, self.args.seed if self.args.data_seed is None else self.args.data_seed
-        limits = args.max_tokens_per_batch, args.per_device_train_batch_size
+        seed += args.data_seed_offset
+        limits = args.batch_tokens, args.per_device_train_batch_size
         encoding = partial(map_shared, encode)
         batcher = Batcher(rows, encoding, lambda ids: [*map(len, ids[:4])], *limits, seed, on_main_process)
         batcher.works_ahead = args.device.type != "cpu" and args.world_size == 1  # several share that work anyway
@@ -124,10 +132,10 @@ class SentenceTrainer(Seq2SeqTrainer):
         """As the stock method, but SIGTERM and Ctrl-C end the current step and save a checkpoint first."""
         self.checkpoints = Checkpoints(self)
         try:
-            with self.signals.deferred(), fast_paths(self.args.fast_paths), workers.allowed(spare_cores()):
+            if self.args.fast_paths:
                 reuse_freed_memory(self.args.device)
-                with without_cudnn_attention():
-                    return super().train(*args, **kwargs)
+            with self.signals.deferred(), workers.allowed(spare_cores(self.args.fast_paths)), without_cudnn_attention():
+                return super().train(*args, **kwargs)
         finally:
             if hasattr(self.callback_handler.train_dataloader, "close"):
                 self.callback_handler.train_dataloader.close()

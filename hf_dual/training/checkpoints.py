@@ -13,8 +13,8 @@ from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_callback import ExportableState
 
 from hf_dual.errors import InputError
+from hf_dual.runtime.files import checkpoints_in, creating, discard
 from hf_dual.runtime.processes import on_every_process, on_main_process
-from hf_dual.saving.files import checkpoints_in, creating, discard
 from hf_dual.training.callbacks import Average
 
 logger = logging.getLogger(__name__)

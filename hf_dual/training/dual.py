@@ -3,35 +3,36 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accelerate.utils import DynamoBackend
 from huggingface_hub import CommitInfo
 from torch import Tensor, nn
 from transformers import EvalPrediction, TrainerCallback
 from transformers.trainer_utils import PredictionOutput
 from transformers.utils import ModelOutput
 
+from hf_dual.data import mixing
 from hf_dual.data.batching import Batcher
 from hf_dual.data.loading import trainable_rows
-from hf_dual.data.request import Pair, Request
+from hf_dual.data.request import Request, SentencePair
+from hf_dual.dual_model.model import DualModel
 from hf_dual.errors import InputError
-from hf_dual.losses import disagreement, duality_gap, missed_copies, smoothed_nll
-from hf_dual.models.batches import IGNORED, DetailedLogProbs, PairExample
-from hf_dual.models.pair import DualModel
-from hf_dual.phrases.bank import Recombiner
+from hf_dual.losses import duality_gap, smoothed_nll
+from hf_dual.models.batches import LogProbs, PairExample
+from hf_dual.models.dropout import set_dropout
+from hf_dual.models.loading import read_config
 from hf_dual.runtime.processes import on_main_process
-from hf_dual.runtime.speed import uses_fast_paths
-from hf_dual.saving.loading import read_config
 from hf_dual.training import preparation
-from hf_dual.training.arguments import AGREEMENT_START, DualTrainingArguments
+from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.augmentations import Augmentation, all_augmentations, encode_rows, learn_lexicons
 from hf_dual.training.base import SentenceTrainer
-from hf_dual.training.callbacks import PlateauGuard, Publisher, StallGuard
-from hf_dual.training.fixed_shapes import compiles_itself, fixed_shapes
-from hf_dual.training.hints import Hinter, learn_lexicons
+from hf_dual.training.callbacks import PlateauGuard, Publisher
+from hf_dual.training.fixed_shapes import fixed_shapes
 from hf_dual.training.lm_scores import batcher_with_scores
-from hf_dual.training.r_drop import step_scores
+from hf_dual.training.replay import own_translations, with_replay
+from hf_dual.training.terms import DIRECTIONS, LossTerm, built_in_terms, forward_pass
 from hf_dual.training.validation import Validator
 
 
@@ -40,8 +41,8 @@ class DualOutput(ModelOutput):
     """What `compute_loss` gives with `return_outputs=True`. Each field has one value for each sentence, in nats.
 
     The directions' values, and the gap, carry gradients. A pair without language models has None for their values and
-    for the gap. A step on monolingual text has only `log_p_reconstruction` and `loss`, and only a step that trains
-    for attention agreement has `disagreement`. `xy` and `yx` have what `inputs` asked of the directions, if anything.
+    for the gap. A step on monolingual text has only `log_p_reconstruction` and `loss`. `xy` and `yx` have
+    what `inputs` or a further term asked of the directions, if anything.
     """
 
     log_p_y_given_x: Tensor | None = None
@@ -52,9 +53,8 @@ class DualOutput(ModelOutput):
     gap_squared: Tensor | None = None
     log_p_reconstruction: Tensor | None = None
     loss: Tensor | None = None
-    disagreement: Tensor | None = None
-    xy: DetailedLogProbs | None = None
-    yx: DetailedLogProbs | None = None
+    xy: LogProbs | None = None
+    yx: LogProbs | None = None
 
 
 class DualSeq2SeqTrainer(SentenceTrainer):
@@ -72,6 +72,10 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             its `label_ids` the references and its `inputs` the sources, each as text under "xy" and "yx".
         callbacks: Any `TrainerCallback`s.
         optimizers: An optimiser and a scheduler, in place of those that `args` describe.
+        terms: Further `LossTerm`s, which each training step on sentence pairs adds to its loss.
+        augmentations: Functions from a list of `(x, y)` rows and a `random.Random` to the rows to train on, which may
+            be `Noised`. They run on every pass over the corpus, after phrase-pair augmentation.
+        replay: The sentence pairs that `rehearsal_share` mixes in. By default the model writes them before it trains.
 
     Example:
         >>> pairs = [("The dog sleeps.", "Der Hund schläft.")]
@@ -79,7 +83,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
     """
 
     collapse: str | None = None  # why a guard ended the training, whose last weights then never count as the best
-    is_control = False  # whether it goes without the duality term on purpose
+    may_lack_duality = False  # whether a subclass's `duality_term` may go unused, as in a control
 
     def __init__(
         self,
@@ -91,6 +95,9 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         compute_metrics: Callable[[EvalPrediction], dict[str, float]] | None = None,
         callbacks: list[TrainerCallback] | None = None,
         optimizers: tuple[Any, Any] = (None, None),
+        terms: Sequence[LossTerm] = (),
+        augmentations: Sequence[Augmentation] = (),
+        replay: list[SentencePair] | None = None,
     ) -> None:
         if not isinstance(model, DualModel):
             raise InputError(f"model is a {type(model).__name__}. Join two models with DualModel.from_models first.")
@@ -98,7 +105,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             raise InputError(f"args is a {type(args).__name__}. Use DualTrainingArguments, which adds λ.")
         request = Request(model.config.languages, token=args.hub_token)
         if train_dataset is not None:
-            if (args.lambda_xy or args.lambda_yx) and not model.lms:
+            if args.has_duality_term and not model.lms:
                 raise InputError(
                     "The duality term needs two language models, and this pair has none. "
                     "Give source_lm and target_lm to DualModel.from_models, or set lambda_xy and lambda_yx to 0."
@@ -111,24 +118,34 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             preparation.settle_ties(model, args.tie_directions)
             if args.hint_share and not model.xy.lexicon:
                 learn_lexicons(model, train_dataset)
-            if args.attention_agreement or args.copy_attention:
-                preparation.check_attention_is_comparable(model)
+            if args.copy_attention:
+                preparation.check_copy_attention(model)
+            if args.dropout is not None:
+                set_dropout([model.forward_model, model.backward_model], args.dropout)
+            if args.rehearsal_share and replay is None:
+                replay = on_main_process(lambda: own_translations(model, mixing.size(train_dataset), args.seed))
+            train_dataset = (
+                with_replay(train_dataset, replay, args.rehearsal_share)
+                if replay and args.rehearsal_share
+                else train_dataset
+            )
+        self.terms, self.augmentations = [*built_in_terms(args), *terms], augmentations
+        if len({term.name for term in self.terms} - DualOutput.__dataclass_fields__.keys()) < len(self.terms):
+            raise InputError("Give each LossTerm a name of its own, which is none of the trainer's outputs.")
         self.publisher, self.validator = Publisher(self), Validator(self, request)
-        data = {"train_dataset": train_dataset, "eval_dataset": self.validator.read(eval_dataset)}
+        data = {
+            "train_dataset": train_dataset,
+            "eval_dataset": self.validator.read(eval_dataset, args.validation_sentences),
+        }
         helpers = {"callbacks": [*(callbacks or ()), self.publisher], "optimizers": optimizers}
         super().__init__(model, args, **data, compute_metrics=compute_metrics, **helpers)
-        if compiles_itself(model, args):
-            self.accelerator.state.dynamo_plugin.backend = DynamoBackend.NO
-        if args.early_stopping_patience:
-            if args.eval_strategy == "no":
-                raise InputError("early_stopping_patience needs evaluations. Set eval_strategy to steps or epoch.")
-            self.add_callback(StallGuard())
-        if args.plateau_patience:
-            self.add_callback(PlateauGuard())
+        if args.early_stopping_patience and args.eval_strategy == "no":
+            raise InputError("early_stopping_patience needs evaluations. Set eval_strategy to steps or epoch.")
+        self.add_callback(PlateauGuard())
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
-        if not self.is_control:
-            check_term_is_used(type(self), bool(self.args.lambda_xy or self.args.lambda_yx))
+        if not self.may_lack_duality:
+            check_term_is_used(type(self), self.args.has_duality_term)
         with fixed_shapes(self.model, self.args):
             return super().train(*args, **kwargs)
 
@@ -141,9 +158,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             loss_xy = −log P(y|x) + λ_xy · gap²      moves only the x→y model
             loss_yx = −log P(x|y) + λ_yx · gap²      moves only the y→x model
 
-        After the first third of a training, `attention_agreement` times the `disagreement` is added, which moves both.
-        With `copy_attention`, each direction's loss also has its `missed_copies`, and with `r_drop` the
-        `inconsistency` of two passes, whose mean then stands for its log-probability.
+        In training, each of the further `terms` is added with its weight.
 
         Args:
             model: The pair, perhaps wrapped for several processes.
@@ -157,38 +172,30 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         Example:
             >>> loss, outputs = trainer.compute_loss(pair, pair.collate(pair.encode(pairs)), return_outputs=True)
         """
-        args, state = self.args, self.state
-        is_late = state.global_step >= AGREEMENT_START * state.max_steps
-        agrees = args.attention_agreement and self.model.training and is_late
-        copies = args.copy_attention and self.model.training
-        asked = inputs | {"output_attention": True} if agrees or copies else inputs
-        scores, penalties = step_scores(model, asked, self.model, args)
+        args, terms = self.args, self.terms if self.model.training else []
+        scores = forward_pass(model, inputs, self.model, args, {need for term in terms for need in term.needs})
         log_p_y_given_x, log_p_x_given_y = scores["xy"].log_p, scores["yx"].log_p
         loss_xy = smoothed_nll(log_p_y_given_x, scores["xy"].smoothing_term, args.label_smoothing_factor)
         loss_yx = smoothed_nll(log_p_x_given_y, scores["yx"].smoothing_term, args.label_smoothing_factor)
+
         log_p_x = log_p_y = gap = gap_squared = None
-        if "x" in scores:  # the pair has language models
+        if "x" in scores:  # there are language models
             log_p_x, log_p_y = scores["x"].log_p, scores["y"].log_p
             gap = duality_gap(log_p_x, log_p_y_given_x, log_p_y, log_p_x_given_y)
             gap_squared = gap**2
-            if args.lambda_xy or args.lambda_yx:
+            if args.has_duality_term:
                 # Each term holds the other direction constant, so one backward pass serves both losses.
                 gap_xy = duality_gap(log_p_x, log_p_y_given_x, log_p_y, log_p_x_given_y.detach())
                 gap_yx = duality_gap(log_p_x, log_p_y_given_x.detach(), log_p_y, log_p_x_given_y)
                 loss_xy = loss_xy + args.lambda_xy * self.duality_term(gap_xy)
                 loss_yx = loss_yx + args.lambda_yx * self.duality_term(gap_yx)
-        loss, apart = sum(penalties.values(), loss_xy + loss_yx), None
-        if agrees:
-            is_x, is_y = inputs["yx"]["labels"] != IGNORED, inputs["xy"]["labels"] != IGNORED
-            apart = disagreement(scores["xy"].attention.mean(dim=1), scores["yx"].attention.mean(dim=1), is_x, is_y)
-            loss = loss + args.attention_agreement * apart
-        for way in ("xy", "yx") if copies else ():
-            missed = missed_copies(scores[way].attention[:, 0], inputs[way]["input_ids"], inputs[way]["labels"])
-            loss = loss + args.copy_attention * missed
-        terms = log_p_y_given_x, log_p_x_given_y, log_p_x, log_p_y, gap, gap_squared
-        details = {name: scores[name] for name in ("xy", "yx") if isinstance(scores[name], DetailedLogProbs)}
-        outputs = DualOutput(*terms, loss=loss, disagreement=apart, **details)
-        mean = self.mean_loss(outputs, num_items_in_batch)
+
+        further = {term.name: term.values(scores, inputs) for term in terms}
+        loss = loss_xy + loss_yx + sum(term.weight * further[term.name] for term in terms)
+
+        details: Any = {way: scores[way] for way in DIRECTIONS if any(detail is not None for detail in scores[way][2:])}
+        outputs = DualOutput(log_p_y_given_x, log_p_x_given_y, log_p_x, log_p_y, gap, gap_squared, loss=loss, **details)
+        mean = self.mean_loss(further | dict(outputs), num_items_in_batch)
         return (mean, outputs) if return_outputs else mean
 
     def duality_term(self, gap: Tensor) -> Tensor:
@@ -205,22 +212,21 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         """
         return gap**2
 
-    def encode(self, rows: Sequence[Pair]) -> list[PairExample | None]:
+    def encode(self, rows: Sequence[SentencePair]) -> list[PairExample | None]:
         return self.model.encode(rows)
 
     def collate(self, examples: list[PairExample]) -> dict[str, Any]:
         return self.model.collate(examples)
 
     def batcher(self) -> Batcher:
-        """With phrases or hints most rows come only once, and the language models score them only if a λ needs it."""
+        """With augmentation most rows come only once, and the language models score them only if the loss may need it."""
         args = self.args
-        if not (args.phrase_share or args.hint_share):
-            return batcher_with_scores(self) if uses_fast_paths() else super().batcher()
-        encode = self.encode if args.lambda_xy or args.lambda_yx else self.model.with_language_models([]).encode
-        phrases = Recombiner(self.train_dataset, args.phrase_share, args.chain_share) if args.phrase_share else None
-        hints = Hinter(self.model, args.hint_share, phrases, encode) if args.hint_share else None
-        batcher = self.batcher_of(self.train_dataset, hints.encode if hints else encode)
-        batcher.augment = hints or phrases
+        if not (augmentations := all_augmentations(self.model, self.train_dataset, args, self.augmentations)):
+            return batcher_with_scores(self) if args.fast_paths else super().batcher()
+        needs_lms = args.has_duality_term or len(self.terms) > len(built_in_terms(args))
+        encode = self.encode if needs_lms else self.model.with_language_models([]).encode
+        batcher = self.batcher_of(self.train_dataset, partial(encode_rows, encode))
+        batcher.augmentations = augmentations
         return batcher
 
     def real_steps(self) -> int:

@@ -6,8 +6,8 @@ from typing import Any
 from torch import nn
 from transformers import AutoModelForCausalLM
 
-from hf_dual.models.examples import Example
-from hf_dual.saving.loading import load_model
+from hf_dual.models.base import Example
+from hf_dual.models.loading import load_model
 from hf_dual.training.base import SentenceTrainer
 
 

@@ -7,7 +7,7 @@ from operator import getitem
 from typing import Any
 
 from hf_dual.data.batching import POOL_SIZE, Batcher
-from hf_dual.data.request import Pair
+from hf_dual.data.request import SentencePair
 from hf_dual.runtime.processes import is_main_process, map_shared, on_main_process
 from hf_dual.runtime.progress import progress_bar
 
@@ -23,7 +23,7 @@ def batcher_with_scores(trainer: Any) -> Batcher:
     batches = trainer.real_steps() * args.world_size * args.gradient_accumulation_steps
     if (batches / epoch if args.max_steps > 0 else args.num_train_epochs) <= 1:
         return plain
-    scored: list[tuple[Pair, float, float]] = []
+    scored: list[tuple[SentencePair, float, float]] = []
     size, title = on_main_process(trainer.train_dataset.__len__), "LM scores" if is_main_process() else None
     with progress_bar(title, total=size, unit="pair", leave=False) as bar, trainer.accelerator.autocast():
         for start in range(0, size, POOL_SIZE):
@@ -33,7 +33,7 @@ def batcher_with_scores(trainer: Any) -> Batcher:
                 scored += zip(pairs, map(_comparable, x), map(_comparable, y), strict=True)
             bar.update(len(pairs))
 
-    def encode(rows: Sequence[tuple[Pair, float, float]]) -> list[Any]:
+    def encode(rows: Sequence[tuple[SentencePair, float, float]]) -> list[Any]:
         examples = trainer.encode([pair for pair, _, _ in rows])
         return [ids and ids._replace(x=x, y=y) for ids, (_, x, y) in zip(examples, rows, strict=True)]
 

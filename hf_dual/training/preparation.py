@@ -2,17 +2,43 @@
 
 import logging
 
+from torch import nn
+from transformers import Trainer, get_scheduler
+
 from hf_dual.data import mixing
 from hf_dual.data.characters import count_characters, listed
 from hf_dual.data.words import composed
-from hf_dual.errors import InputError
+from hf_dual.dual_model.model import DualModel
+from hf_dual.errors import InputError, first_line
 from hf_dual.models import tying, vocabulary
 from hf_dual.models.backbones import T5_FAMILY
-from hf_dual.models.pair import DualModel
+from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.validation import metric_names
 
 logger = logging.getLogger(__name__)
 
 _MOST_SPOILT = 0.05  # of the targets; any corpus has a stray symbol in a few
+
+
+def check_arguments(args: DualTrainingArguments, has_own_metrics: bool) -> None:
+    """Refuse now what transformers would refuse only once a stage has begun, perhaps hours into a run."""
+    names = metric_names(is_semi=hasattr(args, "method")).union(
+        *(metric.logged_names for metric in args.further_metrics)
+    )
+    if (judge := args.metric_for_best_model) and judge.removeprefix("eval_") not in names and not has_own_metrics:
+        remedy = f"Choose one of {', '.join(sorted(names))}, or give stages.start a compute_metrics."
+        raise InputError(f"--metric_for_best_model {judge} is not measured. {remedy}")
+    if args.optim_target_modules:  # such an optimiser can be made for the real model alone
+        return
+    try:
+        kind, options = Trainer.get_optimizer_cls_and_kwargs(args, model := nn.Linear(2, 2))
+        optimizer = kind(options.pop("model", None) or model.parameters(), **options)
+        get_scheduler(args.lr_scheduler_type, optimizer, 1, 10**6, args.lr_scheduler_kwargs)
+    except Exception as error:  # each optimiser and scheduler refuses in its own way
+        flags = f"--optim {args.optim.value} with --lr_scheduler_type {args.lr_scheduler_type.value}"
+        raise InputError(
+            f"{flags} cannot be used: {first_line(error)} See --optim_args and --lr_scheduler_kwargs."
+        ) from error
 
 
 def keep_trained_weights_exact(pair: DualModel) -> None:
@@ -28,12 +54,12 @@ def keep_trained_weights_exact(pair: DualModel) -> None:
                 direction.float()
 
 
-def check_attention_is_comparable(pair: DualModel) -> None:
-    if obstacle := agreement_obstacle(pair):
-        raise InputError(f"copy_attention or attention_agreement needs {obstacle}. Leave it out for this pair.")
+def check_copy_attention(pair: DualModel) -> None:
+    if obstacle := copy_attention_obstacle(pair):
+        raise InputError(f"copy_attention needs {obstacle}. Leave it out for this pair.")
 
 
-def agreement_obstacle(pair: DualModel) -> str | None:
+def copy_attention_obstacle(pair: DualModel) -> str | None:
     """What one direction reads must be, token for token, what the other writes."""
     xy, yx = pair.directions
     # OPUS-MT's tokenizer cuts sources and targets with two different models.

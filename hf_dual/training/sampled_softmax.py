@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hf_dual.dual_model.model import DualModel
 from hf_dual.models.batches import Batch
 from hf_dual.models.direction import Direction
-from hf_dual.models.pair import DualModel
 from hf_dual.training.arguments import DualTrainingArguments
 
 

@@ -11,21 +11,21 @@ from transformers import EvalPrediction
 
 from hf_dual.data.loading import trainable_rows
 from hf_dual.data.request import Request
+from hf_dual.dual_model.model import DualModel
 from hf_dual.errors import InputError
 from hf_dual.evaluation.collapse import symptoms
-from hf_dual.evaluation.metrics import score_translations
+from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.losses import smoothed_nll
-from hf_dual.models.examples import Example
-from hf_dual.models.pair import DualModel
+from hf_dual.models.base import Example
 from hf_dual.phrases.decoder import PhraseDecoder
 from hf_dual.training.arguments import DualSemiArguments
 from hf_dual.training.back_translation import BackTranslator, Synthetic
 from hf_dual.training.callbacks import CollapseGuard, MovingAverage
 from hf_dual.training.dual import DualOutput, DualSeq2SeqTrainer
 from hf_dual.training.loader import BatchLoader
-from hf_dual.training.r_drop import step_scores
 from hf_dual.training.semi_loader import SemiLoader, real_steps
 from hf_dual.training.teachers import Teachers
+from hf_dual.training.terms import forward_pass, r_drop_of
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
             if text is not None:
                 rows = trainable_rows(text, Request((direction.source_lang,), token=args.hub_token))
                 self._texts.append((BackTranslator(author, direction, self.args), rows))
-        if phrase_tables and args.method == "round-trip":
+        if phrase_tables and args.table_teaches and args.method == "round-trip":
             teachers = Teachers(model, [author for author, _ in self._texts], phrase_tables, bool(args.hint_share))
             self.add_callback(teachers)
             self.validator.extra_metrics.append(teachers.metrics)
@@ -101,13 +101,12 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
         if "weights" not in inputs:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         loss = reconstruction = torch.zeros(inputs["sentences"], device=self.model.device)
-        by_direction, penalties = step_scores(model, inputs["batches"], self.model, self.args)
-        for name, scores in by_direction.items():
+        batches, has_r_drop = inputs["batches"], bool(self.args.r_drop and self.model.training)
+        for name, scores in forward_pass(model, batches, self.model, self.args, ["distribution"] * has_r_drop).items():
             owners, likelihoods, rewards = inputs["weights"][name].unbind(dim=1)
             nll = smoothed_nll(scores.log_p, scores.smoothing_term, self.args.label_smoothing_factor)
-            loss = loss.index_add(
-                0, owners.long(), likelihoods * (nll + penalties.get(name, 0)) - rewards * scores.log_p
-            )
+            nll = nll + self.args.r_drop * r_drop_of(scores, batches[name]) if has_r_drop else nll
+            loss = loss.index_add(0, owners.long(), likelihoods * nll - rewards * scores.log_p)
             reconstruction = reconstruction.index_add(0, owners.long(), likelihoods * scores.log_p.detach())
         mean = self.mean_loss(outputs := DualOutput(log_p_reconstruction=reconstruction, loss=loss), num_items_in_batch)
         return (mean, outputs) if return_outputs else mean
@@ -139,7 +138,7 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
         for there, back in (self.model.directions, self.model.directions[::-1]):
             sources, translations = texts.inputs[there.name], texts.predictions[there.name]
             returned, figures = translate(back, translations[:_ROUND_TRIPS]), symptoms(sources, translations)
-            figures["round_trip_bleu"] = score_translations(returned, sources[:_ROUND_TRIPS], there.source_lang).bleu
+            figures["round_trip_bleu"] = BLEU.score(Output(there.source_lang, [], sources[:_ROUND_TRIPS], returned))
             metrics |= {f"{name}_{there.name}": value for name, value in figures.items()}
             for trip in zip(sources[:_SHOWN], translations, returned, strict=False):
                 logger.info("Round trip: " + " → ".join(text[:200] for text in trip))

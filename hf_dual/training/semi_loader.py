@@ -111,7 +111,7 @@ class SemiLoader:
         return batches
 
     def _batches(self, rows: list[Synthetic]) -> list[list[Synthetic]]:
-        budget = self.args.max_tokens_per_batch // max(len(examples) for row in rows for examples in row)
+        budget = self.args.batch_tokens // max(len(examples) for row in rows for examples in row)
         batches = token_batches([_shape(row)[0] for row in rows], budget, self.args.per_device_train_batch_size)
         return [[rows[index] for index in batch] for batch in batches]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from transformers import EvalPrediction, TrainerCallback, TrainerState
 
-from hf_dual.evaluation.metrics import score_translations
-from hf_dual.models.pair import DualModel
+from hf_dual.dual_model.model import DualModel
+from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.phrases.decoder import PhraseDecoder
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.runtime.workers import spread
@@ -48,10 +48,11 @@ class Teachers(TrainerCallback):
         metrics = {}
         for direction in self.pair.directions:
             name, sources = direction.name, texts.inputs[direction.name]
-            own = translate(direction, direction.hinted(sources)) if self.hints else texts.predictions[name]
+            own = translate(direction, direction.substituted(sources)) if self.hints else texts.predictions[name]
             for system, written in (("teaching", own), ("table", self.tables[name](sources))):
-                scores = score_translations(written, texts.label_ids[name], direction.target_lang)
-                metrics[f"{system}_bleu_{name}"] = scores.bleu
+                metrics[f"{system}_bleu_{name}"] = BLEU.score(
+                    Output(direction.target_lang, [], texts.label_ids[name], written)
+                )
         return metrics
 
     def on_evaluate(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:

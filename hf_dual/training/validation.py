@@ -14,16 +14,33 @@ from transformers.trainer_utils import PredictionOutput
 from hf_dual.data.batching import token_batches
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
-from hf_dual.data.request import Pair, Request
-from hf_dual.decoding.translation import translate
+from hf_dual.data.mixing import evenly_spaced
+from hf_dual.data.request import Request, SentencePair
+from hf_dual.decoding.decoder import translate
 from hf_dual.errors import InputError
-from hf_dual.evaluation.measures import Output
-from hf_dual.evaluation.metrics import score_translations
-from hf_dual.evaluation.systems import by_direction
+from hf_dual.evaluation.metrics import BLEU, CHRF, Output
 from hf_dual.models.direction import Direction
-from hf_dual.models.scorers import evaluating
+from hf_dual.models.engine import evaluating
 from hf_dual.runtime.processes import map_shared
-from hf_dual.runtime.speed import fast_paths
+
+
+def metric_names(has_lms: bool = True, is_semi: bool = False) -> set[str]:
+    """What an evaluation measures, besides the metrics that are asked for."""
+    names = {
+        "bleu",
+        "bleu_xy",
+        "bleu_yx",
+        "chrf_xy",
+        "chrf_yx",
+        "loss",
+        "log_p_y_given_x",
+        "log_p_x_given_y",
+        "runtime",
+    }
+    each_way = ("round_trip_bleu", "length_ratio", "repetition", "distinct", "copied") * is_semi
+    return names.union(
+        ("log_p_x", "log_p_y", "gap", "gap_squared") * has_lms, *([f"{own}_xy", f"{own}_yx"] for own in each_way)
+    )
 
 
 class Validator:
@@ -31,10 +48,14 @@ class Validator:
         self.trainer, self.request, self._is_evaluating = trainer, request, False
         self.extra_metrics: list[Any] = []  # functions of an `EvalPrediction` and of a way to translate
 
-    def read(self, data: Any, split: str = "validation") -> Any:
+    def read(self, data: Any, most: int | None) -> Any:
         if isinstance(data, dict):
-            return {name: self.read(part) for name, part in data.items()}
-        return None if data is None else evaluation_pairs(open_corpus(data, self.request, split))
+            return {name: self.read(part, most) for name, part in data.items()}
+        return (
+            None
+            if data is None
+            else evenly_spaced(evaluation_pairs(open_corpus(data, self.request, "validation")), most)
+        )
 
     def evaluate(self, data: Any, prefix: str, options: dict[str, Any]) -> dict[str, float]:
         """Through the trainer's `predict`, which a subclass may extend."""
@@ -56,19 +77,17 @@ class Validator:
     def predict(self, data: Any, prefix: str, options: dict[str, Any]) -> PredictionOutput:
         trainer, started, texts = self.trainer, time.perf_counter(), EvalPrediction({}, {}, inputs={})
         pairs = evaluation_pairs(open_corpus(data, self.request, "test"))
-        measures = trainer.args.measures
+        measures = trainer.args.further_metrics
         translating = partial(self._translate, options)
-        with fast_paths(trainer.args.fast_paths), evaluating(trainer.model):
+        with evaluating(trainer.model):
             terms = [row for row in map_shared(self._measure, pairs) if row]
             metrics = {name: fmean(row[name] for row in terms) for name in (terms[0] if terms else ())}
             metrics |= {"too_long_to_score": float(len(pairs) - len(terms))} if len(terms) < len(pairs) else {}
-            for direction, sources, references in by_direction(trainer.model, pairs):
+            for direction, sources, references in trainer.model.by_direction(pairs):
                 name, translations = direction.name, translating(direction, sources)
                 texts.inputs[name], texts.predictions[name], texts.label_ids[name] = sources, translations, references
-                scores = score_translations(translations, references, direction.target_lang)
-                metrics |= {f"bleu_{name}": scores.bleu, f"chrf_{name}": scores.chrf}
                 output = Output(direction.target_lang, sources, references, translations)
-                metrics |= {f"{measure.name}_{name}": measure.score(output) for measure in measures}
+                metrics |= {f"{measure.name}_{name}": measure.score(output) for measure in (BLEU, CHRF, *measures)}
             for name in ("bleu", *(measure.name for measure in measures)):
                 metrics[name] = (metrics[f"{name}_xy"] + metrics[f"{name}_yx"]) / 2
             for measure in self.extra_metrics:
@@ -89,13 +108,13 @@ class Validator:
         with direction.generating(**options):
             return [beam[0].text for beam in map_shared(work, sources)]
 
-    def _measure(self, pairs: Sequence[Pair]) -> list[dict[str, float]]:
+    def _measure(self, pairs: Sequence[SentencePair]) -> list[dict[str, float]]:
         """Each pair's outputs of `compute_loss` with its batch's loss; nothing for one that is too long for a model."""
         trainer, args = self.trainer, self.trainer.args
         examples = {index: example for index, example in enumerate(trainer.encode(pairs)) if example}
         indices, lengths = list(examples), [max(len(ids or ()) for ids in example) for example in examples.values()]
         rows: list[dict[str, float]] = [{} for _ in pairs]
-        for batch in token_batches(lengths, args.max_tokens_per_batch, args.per_device_eval_batch_size):
+        for batch in token_batches(lengths, args.batch_tokens, args.per_device_eval_batch_size):
             inputs = trainer.collate([examples[indices[position]] for position in batch])
             loss, outputs, _ = trainer.prediction_step(trainer.model, inputs, prediction_loss_only=False)
             for name, values in {**outputs, "loss": loss.expand(len(batch))}.items():

@@ -8,7 +8,7 @@ import pytest
 from builders import ENGLISH, PAIRS, fail, hf_dual, same_weights, succeed, write_aligned
 
 from hf_dual import DualModel
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.decoder import translate
 
 pytestmark = pytest.mark.slow
 

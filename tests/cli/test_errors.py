@@ -7,15 +7,15 @@ import pytest
 import torch
 from builders import PAIRS, fail, hf_dual, new_pair, new_trainer, same_weights, succeed, train
 from children import in_children, shrink_models, signal_at
+from hf_dual.decoding.sampling import sample
+from hf_dual.flags.checks import ALWAYS, WITH_LMS
 from transformers import GenerationMixin
 
 from hf_dual import InputError, stages
 from hf_dual.cli import score
-from hf_dual.decoding.sampling import sample
-from hf_dual.decoding.translation import translate
-from hf_dual.flags.checks import ALWAYS, WITH_LMS
+from hf_dual.decoding.decoder import translate
 from hf_dual.models import direction, texts
-from hf_dual.models.tuned import output_layer
+from hf_dual.models.fast import output_layer
 from hf_dual.runtime import processes
 
 pytestmark = pytest.mark.slow

@@ -18,7 +18,7 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.formats import hub
 from hf_dual.data.request import Request
-from hf_dual.flags.reading import read_flags
+from hf_dual.plan.reading import read_flags
 
 pytestmark = pytest.mark.slow
 

@@ -10,9 +10,9 @@ from builders import ENGLISH, GERMAN, PAIRS, SHORT, plain_log_p, succeed
 from pretrained import SIZE, train_pieces
 
 from hf_dual import DualModel, DualReranker, InputError
-from hf_dual.decoding.engines import conversion
-from hf_dual.decoding.engines.choice import AUTO, EngineChoice
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.decoder import translate
+from hf_dual.engines import conversion
+from hf_dual.engines.choice import AUTO, EngineOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 
@@ -58,10 +58,10 @@ def test_an_llm_that_only_scores_is_not_converted(published, monkeypatch):
 
 def test_an_llm_keeps_to_its_bad_words(published):
     direction = DualModel.from_model(published("llm"), **LANGUAGES).xy
-    engine, sources = EngineChoice("ctranslate2").open(direction), direction.encode_sources(["A dog."])
+    engine, sources = EngineOptions("ctranslate2").open(direction), direction.encode_sources(["A dog."])
     banned = engine.search(sources, 1)[0][0].ids[0]
     direction.model.generation_config.bad_words_ids = [[banned]]
-    assert banned not in EngineChoice("ctranslate2").open(direction).search(sources, 1)[0][0].ids
+    assert banned not in EngineOptions("ctranslate2").open(direction).search(sources, 1)[0][0].ids
 
 
 @pytest.fixture

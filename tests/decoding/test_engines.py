@@ -7,22 +7,22 @@ import peft
 import pytest
 import torch
 from builders import ENGLISH, GERMAN, PAIRS, new_pair, plain_lm_log_p, succeed, tokenizer, train
+from hf_dual.check.adequacy import score_pairs
 from huggingface_hub import cached_assets_path
 from hypothesis import given, strategies
 from pretrained import opus_mt
 
 from hf_dual import DualModel, InputError
-from hf_dual.check.adequacy import score_pairs
-from hf_dual.decoding.engines import conversion, opening
-from hf_dual.decoding.engines.choice import AUTO, EngineChoice
-from hf_dual.decoding.translation import translate
-from hf_dual.exported.pair import ExportedPair
-from hf_dual.models.examples import Example
-from hf_dual.models.tuned.prefix_tree import grow_trees
+from hf_dual.decoding.decoder import translate
+from hf_dual.engines import conversion, opening
+from hf_dual.engines.choice import AUTO, EngineOptions
+from hf_dual.engines.exported import ExportedModel
+from hf_dual.models.base import Example
+from hf_dual.models.fast.prefix_tree import grow_trees
 
 pytestmark = pytest.mark.slow
 
-CTRANSLATE2 = EngineChoice("ctranslate2")
+CTRANSLATE2 = EngineOptions("ctranslate2")
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def conversions(monkeypatch):
 
 
 def assert_equal_scores(pair):
-    expected = score_pairs(pair, PAIRS[:5], EngineChoice("transformers"))
+    expected = score_pairs(pair, PAIRS[:5], EngineOptions("transformers"))
     assert score_pairs(pair, PAIRS[:5], CTRANSLATE2) == [pytest.approx(row, abs=1e-3) for row in expected]
 
 
@@ -51,7 +51,7 @@ def test_the_engines_agree(trained, rule):
 
 def test_a_search_reports_true_log_probabilities(trained, engine):
     sources = trained.xy.encode_sources(ENGLISH[:20])
-    beams = EngineChoice(engine).open(trained.xy).search(sources, 5)
+    beams = EngineOptions(engine).open(trained.xy).search(sources, 5)
     examples = [(source, ids) for source, beam in zip(sources, beams, strict=True) for ids, _ in beam]
     assert [log_p for beam in beams for _, log_p in beam] == pytest.approx(
         trained.xy.score_examples(examples), abs=1e-3
@@ -59,15 +59,15 @@ def test_a_search_reports_true_log_probabilities(trained, engine):
 
 
 def test_int8_is_close_but_not_equal(trained):
-    exact, rough = (score_pairs(trained, PAIRS[:20], EngineChoice(compute_type=kind)) for kind in ("float32", "int8"))
+    exact, rough = (score_pairs(trained, PAIRS[:20], EngineOptions(compute_type=kind)) for kind in ("float32", "int8"))
     errors = [abs(a["log_p_y_given_x"] - b["log_p_y_given_x"]) for a, b in zip(exact, rough, strict=True)]
     assert 1e-3 < sum(errors) / len(errors) < 1  # nats, of a whole sentence
 
 
 def test_int8_has_the_seven_bit_weights_of_an_export(pair_folder, trained, tmp_path):
     succeed("export", pair_folder, "--ctranslate2", "--quantization", "int8", "--output_dir", tmp_path)
-    found = EngineChoice(compute_type="int8").open(trained.xy).score_examples(trained.xy.encode(PAIRS[:20]))
-    assert found == pytest.approx(ExportedPair(tmp_path).xy.score(PAIRS[:20]), abs=0.01)
+    found = EngineOptions(compute_type="int8").open(trained.xy).score_examples(trained.xy.encode(PAIRS[:20]))
+    assert found == pytest.approx(ExportedModel(tmp_path).xy.score(PAIRS[:20]), abs=0.01)
 
 
 def test_a_conversion_is_renewed_when_the_weights_change(trained, conversions):

@@ -6,8 +6,9 @@ from builders import ENGLISH, GERMAN, plain_lm_log_p, plain_log_p
 from transformers import pipeline
 
 from hf_dual import DualReranker, InputError
-from hf_dual.decoding.rules import Hypothesis, Weights, choose_weights, dual_score
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.candidates import Candidate
+from hf_dual.decoding.decoder import translate
+from hf_dual.decoding.ranker import Weights, choose_weights, dual_score
 
 SOURCES = {"de": ENGLISH, "en": GERMAN}
 
@@ -22,11 +23,11 @@ def texts(results):
 
 
 def test_dual_score_by_hand():
-    hypothesis = Hypothesis("Hund", -2.0, -10.0, log_p_y=-8.0)
+    hypothesis = Candidate("Hund", -2.0, -10.0, log_p_y=-8.0)
     assert dual_score(hypothesis, Weights(0.75)) == -4.0
     assert dual_score(hypothesis, Weights(0.75, lm_weight=0.5, length_bonus=0.25)) == -4.0 - 4.0 + 1.0
-    assert dual_score(Hypothesis("", -2.0, -math.inf, log_p_y=-math.inf), Weights(1.0)) == -2.0
-    assert dual_score(Hypothesis("", -math.inf, -2.0), Weights(0.0)) == -2.0
+    assert dual_score(Candidate("", -2.0, -math.inf, log_p_y=-math.inf), Weights(1.0)) == -2.0
+    assert dual_score(Candidate("", -math.inf, -2.0), Weights(0.0)) == -2.0
 
 
 @pytest.mark.parametrize("lang", ["de", "en"])
@@ -134,7 +135,7 @@ def test_a_model_that_never_ends_is_cut_at_each_sentences_own_limit_and_gives_on
     with torch.no_grad():
         trained.forward_model.final_logits_bias[0, vocab["a"]] = 100
     short, long = translate(trained, ["dog", ENGLISH[0]], "de", dual=False, engine=engine)
-    assert short == [Hypothesis("a" * (3 * 2 + 9))] and len(long[0].text) > len(short[0].text)
+    assert short == [Candidate("a" * (3 * 2 + 9))] and len(long[0].text) > len(short[0].text)
     with torch.no_grad():
         trained.forward_model.final_logits_bias[0, vocab["Ċ"]] = 100  # the byte of a line feed
     (hypotheses,) = translate(trained, [ENGLISH[0]], "de", n_best=4, engine=engine)

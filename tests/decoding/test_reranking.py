@@ -10,7 +10,7 @@ from builders import ENGLISH, GERMAN, PAIRS, SHORT, fail, hf_dual, new_trainer, 
 
 from hf_dual import DualModel, DualReranker
 from hf_dual.decoding.copies import untranslated
-from hf_dual.decoding.engines.choice import AUTO
+from hf_dual.engines.choice import AUTO
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,8 @@ from builders import ENGLISH, GERMAN, python, succeed
 from hypothesis import given, strategies
 
 from hf_dual import InputError
-from hf_dual.decoding.rules import Hypothesis, Weights
+from hf_dual.decoding.candidates import Candidate
+from hf_dual.decoding.ranker import Weights
 from hf_dual.decoding.segments import Segment
 from hf_dual.evaluation.metrics import bleu_from_statistics, bleu_statistics, score_translations
 from hf_dual.evaluation.tuning import best_weights
@@ -52,16 +53,16 @@ def test_too_few_references_are_an_error():
 def test_tuning_finds_the_weight_that_picks_the_reference():
     right, wrong = "the dog sleeps in the house", "a cat runs to a garden"
     # -3α - (1-α) beats -α - 4(1-α) for α < 0.6, and -7α for α > 0.2.
-    beam = [Hypothesis(wrong, -1.0, -3.9), Hypothesis(right, -3.0, -1.0), Hypothesis(wrong + "!", -7.0, 0.0)]
+    beam = [Candidate(wrong, -1.0, -3.9), Candidate(right, -3.0, -1.0), Candidate(wrong + "!", -7.0, 0.0)]
     assert best_weights([[Segment("", beam)]] * 10, [right] * 10, "en")[0] == Weights(0.5)
-    beam = [Hypothesis(right, -9.0, -9.0), Hypothesis(wrong, -1.0, -1.0)]
+    beam = [Candidate(right, -9.0, -9.0), Candidate(wrong, -1.0, -1.0)]
     assert best_weights([[Segment("", beam)]] * 10, [right] * 10, "en")[0] is None
 
 
 def test_tuning_takes_the_lm_where_only_it_knows_better():
     right, wrong = "the dog sleeps in the house", "a cat runs to a garden again"
     beams = [
-        [Segment("", [Hypothesis(wrong, -1.0, -1.0, log_p_y=-30.0), Hypothesis(right, -2.0, -2.0, log_p_y=-20.0)])]
+        [Segment("", [Candidate(wrong, -1.0, -1.0, log_p_y=-30.0), Candidate(right, -2.0, -2.0, log_p_y=-20.0)])]
     ] * 10
     assert best_weights(beams, [right] * 10, "en")[0].lm_weight > 0.1
     assert best_weights(beams, [right] * 10, "en", two_term=True)[0] is None
@@ -75,7 +76,7 @@ def test_tuning_mostly_keeps_plain_beam_search_when_the_scores_are_noise():
 
         def candidate(reference, errors, rng=rng):
             text = " ".join("xxx" if rng.random() < errors else word for word in reference.split())
-            return Hypothesis(text, -10 * rng.random(), -10 * rng.random(), log_p_y=-30 * rng.random())
+            return Candidate(text, -10 * rng.random(), -10 * rng.random(), log_p_y=-30 * rng.random())
 
         beams = [[Segment(x, [candidate(x, 0.2 if rank else 0.17) for rank in range(6)])] for x in ENGLISH[:100]]
         kept += best_weights(beams, ENGLISH[:100], "en")[0] is None

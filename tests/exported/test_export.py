@@ -11,10 +11,10 @@ import pytest
 from builders import ENGLISH, PAIRS, ROOT, fail, python, size, succeed, write_aligned
 
 from hf_dual import DualModel, InputError, translate_document
-from hf_dual.decoding.engines.choice import AUTO
-from hf_dual.exported.pair import ExportedPair
-from hf_dual.saving.converted import PACKAGES, SERVER_PACKAGES
-from hf_dual.training.hints import learn_lexicons
+from hf_dual.dual_model.ctranslate2_export import PACKAGES, SERVER_PACKAGES
+from hf_dual.engines.choice import AUTO
+from hf_dual.engines.exported import ExportedModel
+from hf_dual.training.augmentations import learn_lexicons
 
 LINES = "\n".join([*ENGLISH[:12], f"<b>{ENGLISH[12]}</b> {ENGLISH[13]}", "See https://a.example/x now.", PAIRS[0][1]])
 
@@ -87,7 +87,7 @@ def test_int8_is_smaller_and_scores_nearly_alike(folders, tmp_path):
     succeed("export", folders[0], "--ctranslate2", "--quantization", "int8", "--output_dir", tmp_path)
     assert (tmp_path / "ct2-en-de/model.bin").stat().st_size < 0.7 * (folders[1] / "ct2-en-de/model.bin").stat().st_size
     assert size(tmp_path / "ct2-lm-de") < size(folders[1] / "ct2-lm-de")
-    exact, rounded = (ExportedPair(folder).xy.score(PAIRS[:40]) for folder in (folders[1], tmp_path))
+    exact, rounded = (ExportedModel(folder).xy.score(PAIRS[:40]) for folder in (folders[1], tmp_path))
     assert rounded != exact and rounded == pytest.approx(exact, abs=1)  # an overflow costs three nats
     assert "goes with" in fail("export", folders[0], "--quantization", "int8", "--output_dir", tmp_path / "other")
 
@@ -100,7 +100,7 @@ def test_a_pretrained_family_reads_scores_and_searches_alike(family, published, 
         pair.forward_model.final_logits_bias[0, pair.xy.pad] = -30
     pair.save_pretrained(tmp_path / "pair")
     succeed("export", tmp_path / "pair", "--ctranslate2", "--output_dir", tmp_path / "export")
-    exported, rows = ExportedPair(tmp_path / "export"), sorted(PAIRS, key=lambda row: len(row[0]))[:3]
+    exported, rows = ExportedModel(tmp_path / "export"), sorted(PAIRS, key=lambda row: len(row[0]))[:3]
     for ours, theirs in zip(pair.directions, exported.directions, strict=True):
         assert theirs.encode(rows) == ours.encode(rows)
         assert theirs.score(rows) == pytest.approx(ours.score(rows), abs=0.02)

@@ -8,7 +8,7 @@ from builders import ENGLISH, ROOT, fail, new_pair, python, succeed
 from transformers import Seq2SeqTrainingArguments
 
 from hf_dual import DualSemiArguments
-from hf_dual.flags.recipes import GROUPS
+from hf_dual.plan.flags import GROUPS
 
 pytestmark = pytest.mark.slow
 

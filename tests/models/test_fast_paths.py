@@ -6,17 +6,17 @@ import peft
 import pytest
 import torch
 from builders import PAIRS, new_pair, new_trainer, plain_lm_log_p, same_weights, tokenizer, train, weights
+from hf_dual.decoding.sampling import sample
 from torch import nn
 from transformers import TrainerCallback
 
 from hf_dual.data.batching import Batcher
 from hf_dual.data.mixing import Stream, shuffled
-from hf_dual.decoding.sampling import sample
 from hf_dual.errors import NonFiniteLossError
 from hf_dual.models import adapters
 from hf_dual.models.backbones import MarianSize, is_stock_marian
 from hf_dual.models.direction import Direction
-from hf_dual.models.tuned import marian, output_layer
+from hf_dual.models.fast import marian, output_layer
 
 LONG = [(" ".join(x for x, _ in PAIRS[:12]), " ".join(y for _, y in PAIRS[:12])), PAIRS[0]]
 

@@ -7,8 +7,8 @@ from builders import ENGLISH, PAIRS, new_trainer, train
 from children import succeed_in_children
 
 from hf_dual import DualModel, InputError
-from hf_dual.decoding.translation import translate
-from hf_dual.models.tuned.output_layer import token_log_probs
+from hf_dual.decoding.decoder import translate
+from hf_dual.models.fast.output_layer import token_log_probs
 from hf_dual.training.preparation import check_precision
 
 pytestmark = pytest.mark.slow

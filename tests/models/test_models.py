@@ -5,13 +5,13 @@ import ctranslate2
 import pytest
 import torch
 from builders import ENGLISH, PAIRS, new_pair, plain_lm_log_p, plain_log_p, tokenizer, train
+from hf_dual.models.fast.tokenizing import encode_by_word, works_by_word
 from hypothesis import example, given, strategies
 from transformers import T5Config, T5ForConditionalGeneration, T5Tokenizer
 
 from hf_dual import DualModel, InputError
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.decoder import translate
 from hf_dual.models.direction import Direction
-from hf_dual.models.tuned.tokenizing import encode_by_word, works_by_word
 from hf_dual.plan.presets import PRESETS
 
 

@@ -10,7 +10,7 @@ from pretrained import multilingual, opus_mt
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_dual import DualModel, InputError
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.decoder import translate
 from hf_dual.models.tags import find_tag
 from hf_dual.text.translator import LineTranslator
 
@@ -182,5 +182,5 @@ def test_the_readme_reranks_with_two_checkpoints(opus):
         code = code.replace(f"Helsinki-NLP/opus-mt-{name}", str(folder))
     *setup, last = code.strip().splitlines()
     exec("\n".join(setup), names := {})
-    (best,) = LineTranslator(names["pair"], "de", alpha=0.6).translate(["The dog sleeps."])
+    (best,) = LineTranslator.open(names["pair"], "de", alpha=0.6).translate(["The dog sleeps."])
     assert eval(last, names) == [{"translation_text": best.text}]

@@ -15,8 +15,8 @@ from children import shrink_models
 
 from hf_dual import DualModel
 from hf_dual.decoding import sampling
-from hf_dual.decoding.engines import conversion
-from hf_dual.models.tuned import marian, output_layer, prefix_tree, recurrence, threads, tokenizing
+from hf_dual.engines import conversion
+from hf_dual.models.fast import marian, output_layer, prefix_tree, recurrence, threads, tokenizing
 from hf_dual.training import dual
 
 pytestmark = pytest.mark.slow

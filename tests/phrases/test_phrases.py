@@ -26,8 +26,8 @@ from hypothesis import strategies as st
 from hf_dual import DualSeq2SeqTrainer, DualTrainingArguments
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.data.words import split_words
-from hf_dual.phrases.bank import PhraseBank, Recombiner, phrase_spans
-from hf_dual.phrases.links import align
+from hf_dual.phrases.alignment import align
+from hf_dual.phrases.bank import PhraseAugmenter, PhraseBank, phrase_spans
 
 pytestmark = pytest.mark.slow
 
@@ -84,14 +84,14 @@ def test_phrases_change_places_only_between_the_same_words():
 
 
 def test_the_share_of_new_pairs():
-    rows = Recombiner(PAIRS, 0.6)([None] * 2000, random.Random(0))
+    rows = PhraseAugmenter(PAIRS, 0.6)([None] * 2000, random.Random(0))
     assert rows.count(None) == pytest.approx(800, abs=60)
     assert len(set(rows) - set(PAIRS)) > 500 and all(all(row) for row in rows if row)
 
 
 def test_a_corpus_without_phrases_is_trained_as_it_is(caplog):
     rows = [("a " * 90, "b " * 90)]
-    assert Recombiner(rows, 0.9)(rows * 9, random.Random(0)) == rows * 9
+    assert PhraseAugmenter(rows, 0.9)(rows * 9, random.Random(0)) == rows * 9
     assert "phrase_share has no effect" in caplog.text
 
 

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_dual.data.words import composed, split_words
+from hf_dual.phrases.aligned import AlignedCorpus
 from hf_dual.phrases.bank import PhraseBank
-from hf_dual.phrases.corpus import link_words
+from hf_dual.phrases.corpus import align_corpus
 from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
 from hf_dual.phrases.forms import Endings, Forms
 from hf_dual.phrases.lexicon import Lexicon
-from hf_dual.phrases.linked import LinkedCorpus
 from hf_dual.phrases.ngrams import EDGE, START, train_ngrams
 from hf_dual.phrases.table import count_phrases
 from hf_dual.phrases.tokens import to_text, to_tokens
@@ -29,7 +29,7 @@ ROWS = [
 
 def word_for_word(rows):
     pairs = [(split_words(x), split_words(y)) for x, y in rows]
-    return LinkedCorpus(pairs, [[(n, n) for n in range(len(x))] for x, _ in pairs])
+    return AlignedCorpus(pairs, [[(n, n) for n in range(len(x))] for x, _ in pairs])
 
 
 def decoder_of(rows, earlier=None):
@@ -38,7 +38,7 @@ def decoder_of(rows, earlier=None):
 
 @pytest.fixture(scope="module")
 def decoder():
-    return PhraseDecoder(train_phrases(link_words(PAIRS[:300]), GERMAN[:300]))
+    return PhraseDecoder(train_phrases(align_corpus(PAIRS[:300]), GERMAN[:300]))
 
 
 @given(st.text(alphabet=st.sampled_from("aB1 .,-„“(狗在é\t\x1f\u00a0")))
@@ -90,7 +90,7 @@ def test_candidates_differ_come_best_first_and_score_as_their_features_say(decod
 
 @given(st.text(max_size=30))
 def test_any_text_gets_a_translation_and_a_hinted_form(decoder, text):
-    assert decoder.translate(text) and isinstance(Lexicon.of(word_for_word(ROWS)).hinted(text), str)
+    assert decoder.translate(text) and isinstance(Lexicon.of(word_for_word(ROWS)).substituted(text), str)
 
 
 def test_an_update_adds_to_the_table_and_to_the_lexicon():
@@ -103,18 +103,19 @@ def test_an_update_adds_to_the_table_and_to_the_lexicon():
 def test_only_rare_words_get_hints_and_numbers_and_stand_ins_stay():
     lexicon = Lexicon.of(word_for_word(ROWS + ROWS[1:] * 10))
     assert (
-        lexicon.hinted("the house, the garden (gardens) X1 12 Zürich") == "the house, the Garten (Garten) X1 12 Zürich"
+        lexicon.substituted("the house, the garden (gardens) X1 12 Zürich")
+        == "the house, the Garten (Garten) X1 12 Zürich"
     )
 
 
 def test_in_training_a_hint_mostly_comes_from_the_other_sentences():
     lexicon, rng = Lexicon.of(word_for_word([("small", "kleine"), ("small", "kleinen")])), random.Random(0)
-    hints = [lexicon.hinted_in_training("small", "kleinen Dank", rng) for _ in range(1000)]
+    hints = [lexicon.substituted_in_training("small", "kleinen Dank", rng) for _ in range(1000)]
     assert hints.count("kleine") == pytest.approx(700, abs=50) and set(hints) == {"kleine", "kleinen"}
 
 
 def test_a_lexicon_holds_no_sentence_and_no_order():
-    corpus = LinkedCorpus([(["Morning"], ["Guten", " Morgen", "!"])], [[(0, 0), (0, 1)]])
+    corpus = AlignedCorpus([(["Morning"], ["Guten", " Morgen", "!"])], [[(0, 0), (0, 1)]])
     assert Lexicon.of(corpus).translations == {}
     words = list(Lexicon.of(word_for_word(ROWS)).translations)
     assert words == sorted(words)

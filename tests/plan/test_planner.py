@@ -6,18 +6,18 @@ import pytest
 import yaml
 
 from hf_dual import InputError
-from hf_dual.flags.reading import read_flags
-from hf_dual.plan.document import Plan
-from hf_dual.plan.facts import Amount, Facts
-from hf_dual.plan.planner import Planner, make_plan
+from hf_dual.plan.defaults import Planner, make_plan
+from hf_dual.plan.plan import Plan
+from hf_dual.plan.reading import read_flags
+from hf_dual.plan.statistics import Statistics, TextSize
 
-MONO = (Amount(60_000, 1.2e6), Amount(70_000, 1.5e6))
+MONO = (TextSize(60_000, 1.2e6), TextSize(70_000, 1.5e6))
 
 
 def facts(pairs=2900, **others):
-    text = Amount(pairs, 21.0 * pairs)
+    text = TextSize(pairs, 21.0 * pairs)
     return replace(
-        Facts(("en", "de"), pairs, 130.0 * pairs),
+        Statistics(("en", "de"), pairs, 130.0 * pairs),
         train=text,
         lm_texts=(text, text),
         lm_pair_tokens=text.tokens,

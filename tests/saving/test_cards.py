@@ -9,7 +9,7 @@ from huggingface_hub import ModelCard
 
 from hf_dual import DualModel
 from hf_dual.evaluation import tuning
-from hf_dual.saving.card import publishable
+from hf_dual.storage.card import publishable
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ from builders import ENGLISH, GERMAN, PAIRS, new_pair, python, same_weights, tra
 from safetensors.torch import load_file, save_file
 
 from hf_dual import DualModel, InputError
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.decoder import translate
 
 pytestmark = pytest.mark.slow
 

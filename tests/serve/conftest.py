@@ -3,7 +3,7 @@ import torch
 from builders import ENGLISH, GERMAN, succeed
 
 from hf_dual import DualModel
-from hf_dual.exported.pair import ExportedPair
+from hf_dual.engines.exported import ExportedModel
 
 
 @pytest.fixture(scope="session")
@@ -23,4 +23,4 @@ def export_folder(pair_folder, tmp_path_factory):
 
 @pytest.fixture
 def exported(export_folder):
-    return ExportedPair(export_folder)
+    return ExportedModel(export_folder)

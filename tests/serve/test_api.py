@@ -12,7 +12,7 @@ from libretranslatepy import LibreTranslateAPI
 from servers import serving, wait_until
 
 from hf_dual import DualModel, InputError
-from hf_dual.exported.pair import ExportedPair
+from hf_dual.engines.exported import ExportedModel
 from hf_dual.serve import documents
 
 THERE = {"source": "en", "target": "de"}
@@ -20,7 +20,7 @@ THERE = {"source": "en", "target": "de"}
 
 @pytest.fixture(scope="module")
 def url(export_folder):
-    with serving(ExportedPair(export_folder), char_limit=2000, file_limit=1) as server:
+    with serving(ExportedModel(export_folder), char_limit=2000, file_limit=1) as server:
         yield server.url
 
 

@@ -11,9 +11,9 @@ from children import shrink_models
 
 from hf_dual import DualModel, DualSeq2SeqTrainer
 from hf_dual.data.grammar import generate_pairs
-from hf_dual.flags.training import DualFlags
-from hf_dual.stages.migration import migrated
+from hf_dual.plan.migration import migrated
 from hf_dual.stages.training import _begun
+from hf_dual.training.settings import DualFlags
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,9 @@ from functools import partial
 
 import pytest
 from builders import PAIRS, SHORT, fail, hf_dual
+from hf_dual.stages.own_code import code_digest
 
 from hf_dual import DualSeq2SeqTrainer, DualTrainingArguments, InputError, stages
-from hf_dual.stages.own_code import code_digest
 
 pytestmark = pytest.mark.slow
 

@@ -9,11 +9,11 @@ import pytest
 import yaml
 from builders import PAIRS, SHORT, fail, hf_dual, same_pairs, same_weights, succeed, write_aligned
 from children import shrink_models
+from hf_dual.stages.arguments import training_arguments
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, InputError, stages
 from hf_dual.data.grammar import generate_pairs
-from hf_dual.stages.arguments import training_arguments
 
 pytestmark = pytest.mark.slow
 

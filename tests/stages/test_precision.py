@@ -3,10 +3,10 @@
 import pytest
 import torch
 from children import shrink_models
+from hf_dual.stages.arguments import training_arguments
 
 from hf_dual import stages
 from hf_dual.stages import precision
-from hf_dual.stages.arguments import training_arguments
 
 
 @pytest.fixture

@@ -15,11 +15,11 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 from hf_dual import DualModel
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.evaluation.significance import compare
-from hf_dual.evaluation.systems import evaluate_pair
+from hf_dual.evaluation.systems import evaluate_model
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.reporting.table import format_table
-from hf_dual.saving import hub
+from hf_dual.storage import hub
 from hf_dual.text.rules import Rule
 
 pytestmark = pytest.mark.slow
@@ -95,12 +95,12 @@ def test_each_gain_has_a_row_of_its_own(finished, tmp_path):
         {"en-de": {"alpha": 0.5, "hints": 1.0}},
         {"en-de": list(Rule)},
     )
-    plain, hinted, reranked, whole = evaluate_pair("p", pair, TEST, tgt_lang="de")
-    assert whole.name == "p + lexicon + dual inference + phrase table" and hinted.name == "p + lexicon"
-    assert [row.adds for row in (plain, hinted, reranked)] == [None, "lexicon", "dual inference"]
-    expected = pair.xy.generate(pair.xy.hinted([x for x, _ in TEST]), num_beams=2)
-    assert hinted.outputs["en-de"].translations == expected and hinted.alpha == {"en-de": None}
-    assert "| beam 2, hints " in format_table(compare([plain, hinted], plain))
+    plain, substituted, reranked, whole = evaluate_model("p", pair, TEST, tgt_lang="de")
+    assert whole.name == "p + lexicon + dual inference + phrase table" and substituted.name == "p + lexicon"
+    assert [row.adds for row in (plain, substituted, reranked)] == [None, "lexicon", "dual inference"]
+    expected = pair.xy.generate(pair.xy.substituted([x for x, _ in TEST]), num_beams=2)
+    assert substituted.outputs["en-de"].translations == expected and substituted.alpha == {"en-de": None}
+    assert "| beam 2, hints " in format_table(compare([plain, substituted], plain))
 
 
 @pytest.mark.parametrize("how", [["push"], ["push", "--public", "--with_phrases"], ["export"]], ids=" ".join)
@@ -177,7 +177,7 @@ def test_an_update_learns_a_new_word_and_keeps_the_old_ones(has_table, finished,
     succeed("dsl", "--init_from", start, *flags, "--output_dir", tmp_path / "out")
     assert "rehearsal_share: 0.5" in (tmp_path / "out/plan.yaml").read_text()
     old, updated = (DualModel.from_pretrained(folder) for folder in (start, tmp_path / "out"))
-    assert updated.xy.lexicon.hinted("wombat") == "Beutler"
+    assert updated.xy.lexicon.substituted("wombat") == "Beutler"
     assert old.xy.lexicon.translations.keys() < updated.xy.lexicon.translations.keys()
     assert updated.config.inference_weights == old.config.inference_weights and bool(updated.xy.phrases) == has_table
     if has_table:

@@ -23,7 +23,7 @@ def pair(pair_folder):
 
 
 def translate(pair, lines, to="de", **options):
-    return [result.text for result in LineTranslator(pair, to, **options).translate(lines)]
+    return [result.text for result in LineTranslator.open(pair, to, **options).translate(lines)]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_model_that_copies_reads_the_term_and_markup_stays(pair):
 
 def test_the_models_choose_the_ending(pair):
     with writing(lambda text: "Die Hunde schlafen."):
-        translator = LineTranslator(pair, "de", glossary={"horse": "Pferd"})
+        translator = LineTranslator.open(pair, "de", glossary={"horse": "Pferd"})
         assert translator.translate(["The horses sleep."])[0].text == "Die Pferde schlafen."
 
 
@@ -82,13 +82,13 @@ TBX = """<tbx><text><body><conceptEntry id="1">
 def test_a_glossary_serves_both_directions(pair, write, name, content):
     path = write(name, content)
     for to, sentence, wanted in (("de", "Two dogs", "Köter"), ("en", "Des Köters", "dog")):
-        (match,) = LineTranslator(pair, to, glossary=path).glossary.matches(split_words(sentence))
+        (match,) = LineTranslator.open(pair, to, glossary=path).glossary.matches(split_words(sentence))
         assert match.term.targets == [wanted]
 
 
 @pytest.mark.parametrize("terms", [{"the old dog": "der alte Köter"}, {"der alte Köter": "the old dog"}])
 def test_a_dict_is_read_in_the_order_that_its_words_suggest(pair, terms):
-    assert LineTranslator(pair, "en", glossary=terms).glossary.matches(split_words("Da ist der alte Köter"))
+    assert LineTranslator.open(pair, "en", glossary=terms).glossary.matches(split_words("Da ist der alte Köter"))
 
 
 @pytest.mark.parametrize(
@@ -111,10 +111,10 @@ def test_a_faulty_file_is_named_with_its_lines(flag, name, content, message, pai
 
 
 def test_synonyms_are_no_contradiction_on_the_way_back(pair, write):
-    glossary = LineTranslator(pair, "en", glossary=write("g.tsv", "en\tde\ndog\tHund\nhound\tHund\n")).glossary
+    glossary = LineTranslator.open(pair, "en", glossary=write("g.tsv", "en\tde\ndog\tHund\nhound\tHund\n")).glossary
     assert not glossary.unused(glossary.matches(["Hund"]), "A hound")
     with pytest.raises(InputError, match="entry 1"):
-        LineTranslator(pair, "de", glossary=[("dog", "Hund"), ("dog", "Köter")])
+        LineTranslator.open(pair, "de", glossary=[("dog", "Hund"), ("dog", "Köter")])
 
 
 MEMORY = [
@@ -159,7 +159,7 @@ def test_the_latest_unit_wins_and_a_document_says_which_are_from_the_memory(pair
         f"<tmx><body>{unit.format('20240101T', 'Neu &amp; gut.')}{unit.format('20200101T', 'Alt.')}</body></tmx>",
     )
     assert translate(pair, ["Neu & gut."], "en", memory=tmx) == ["A dog."]
-    translator = LineTranslator(pair, "de", memory=[write("old.tsv", "en\tde\nA dog.\tUralt.\n"), tmx])
+    translator = LineTranslator.open(pair, "de", memory=[write("old.tsv", "en\tde\nA dog.\tUralt.\n"), tmx])
     po, _ = translated(b'#: a.c\nmsgid "A dog."\nmsgstr ""\n\nmsgid "A cat."\nmsgstr ""\n', "po", "in", translator)
     dog, cat = polib.pofile(po.decode())
     assert (dog.msgstr, dog.tcomment, cat.tcomment) == ("Neu & gut.", "hf-dual: From the translation memory.", "")

@@ -13,15 +13,15 @@ from hypothesis import strategies as st
 from transformers import pipeline
 
 from hf_dual import InputError
+from hf_dual.data.spans import SpanFinder
 from hf_dual.data.words import split_words
-from hf_dual.decoding.engines.choice import AUTO, EngineChoice
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.decoder import translate
 from hf_dual.decoding.word_scores import WordScorer
+from hf_dual.engines.choice import AUTO, EngineOptions
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.layout import lay_out
 from hf_dual.text.loops import loops
 from hf_dual.text.placement import Placer, Question, relative_position
-from hf_dual.text.spans import SpanFinder
 from hf_dual.text.translator import LineTranslator
 
 PROTECTED = [
@@ -177,7 +177,7 @@ def test_marks_are_put_back_with_fitting_spaces(trained, line, translation, expe
 
 def test_word_scores_add_up_to_the_sentences(trained, engine):
     rows = [(x, split_words(y)) for x, y in [*PAIRS[:3], ("", "猫が。"), ("Dog", ""), ("dog " * 600, "Hund")]]
-    scores = WordScorer(trained.xy, EngineChoice(engine)).score(rows)
+    scores = WordScorer(trained.xy, EngineOptions(engine)).score(rows)
     assert [len(row) for row in scores] == [len(words) + 1 for _, words in rows]
     expected = trained.xy.score([(x, "".join(words)) for x, words in rows])
     assert [row.sum() for row in scores] == pytest.approx(expected, abs=1e-3, nan_ok=True)
@@ -261,7 +261,7 @@ def test_a_looping_candidate_loses_and_if_all_loop_repetition_is_blocked(trained
     for _ in range(12):
         with torch.no_grad():
             trained.forward_model.final_logits_bias[0, hund] += 1
-        translator = LineTranslator(trained, "de", engine=engine, dual=False)
+        translator = LineTranslator.open(trained, "de", engine=engine, dual=False)
         raw = translate(trained, ENGLISH[:30], "de", engine=engine, dual=False, n_best=4)
         stuck, results = [], translator.translate(ENGLISH[:30])
         for number, (source, beam, best) in enumerate(zip(ENGLISH, raw, results, strict=False), start=1):

@@ -17,11 +17,11 @@ def pair(pair_folder):
 
 
 def into(pair, language):
-    """The same models under another name, for a stand-in to write that language."""
+    """The same models under another name, for a placeholder token to write that language."""
     other = DualModel.from_models(
         *((one.model, one.tokenizer) for one in pair.directions), source_lang="en", target_lang=language
     )
-    return LineTranslator(other, language)
+    return LineTranslator.open(other, language)
 
 
 @pytest.mark.parametrize(
@@ -114,6 +114,8 @@ def test_a_stand_in_comes_back_with_its_value_in_the_target_language(pair, langu
 )
 def test_a_copied_figure_gets_the_marks_that_keep_its_value(pair, to, source, expected):
     with writing(marked):
-        assert LineTranslator(pair, to).translate([f"Take {source} litres."])[0].text == f"Takeö {expected} litresö."
-    translator = LineTranslator(pair, to, memory=[("The tank holds 20 litres.", "Der Tank fasst 20 Liter.")])
+        assert (
+            LineTranslator.open(pair, to).translate([f"Take {source} litres."])[0].text == f"Takeö {expected} litresö."
+        )
+    translator = LineTranslator.open(pair, to, memory=[("The tank holds 20 litres.", "Der Tank fasst 20 Liter.")])
     assert translator.translate([f"The tank holds {source} litres."])[0].text == f"Der Tank fasst {expected} Liter."

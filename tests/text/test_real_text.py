@@ -5,16 +5,16 @@ from builders import ENGLISH, GERMAN, hf_dual, new_pair, train
 from stand_ins import marked, writing
 
 from hf_dual import DualModel
+from hf_dual.data.spans import SpanFinder
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.layout import lay_out
 from hf_dual.text.numbers import Numbers
-from hf_dual.text.spans import SpanFinder
 from hf_dual.text.translator import LineTranslator
 
 
 @pytest.fixture(scope="module")
 def translator(pair_folder):
-    return LineTranslator(DualModel.from_pretrained(pair_folder), "de")
+    return LineTranslator.open(DualModel.from_pretrained(pair_folder), "de")
 
 
 def texts(translator, *lines):
@@ -145,7 +145,7 @@ def test_the_model_adds_no_markup(translator, invented):
 
 def test_a_sentence_in_the_target_language_is_kept(translator):
     """This pair has no language models, so py3langid judges."""
-    bare = LineTranslator(translator.drafter.pair.with_language_models([]), "de")
+    bare = LineTranslator.open(translator.drafter.pair.with_language_models([]), "de")
     german = "Die Katze schläft im Garten."
     mixed, named = bare.translate([f"{ENGLISH[0]} {german}", "Müller visited Düsseldorf."])
     assert mixed.text == f"{texts(bare, ENGLISH[0])[0]} {german}" and mixed.doubts == {Doubt.TRANSLATED}
@@ -164,7 +164,7 @@ def test_the_language_models_judge_where_there_are_any(translator, monkeypatch):
 def test_what_the_tokenizer_lacks_is_carried_over_and_unk_is_shown(published):
     pair = DualModel.from_models(*[published("t5")] * 2, source_lang="en", target_lang="de")
     with writing(marked) as read:
-        (result,) = LineTranslator(pair, "de").translate(["The dog sees Dvořák."])
+        (result,) = LineTranslator.open(pair, "de").translate(["The dog sees Dvořák."])
     assert read == ["The dog sees X1."] and (result.text, result.doubts) == (
         "Theö dogö seesö Dvořák.",
         {Doubt.UNREADABLE},

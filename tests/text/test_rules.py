@@ -12,19 +12,19 @@ from hf_dual import DualChecker, DualModel
 from hf_dual.check.confidence import checker_for
 from hf_dual.data.conventions import Conventions
 from hf_dual.data.filters import count_words
-from hf_dual.decoding.engines.choice import AUTO
 from hf_dual.decoding.segments import segments_of
-from hf_dual.evaluation.measures import Measure
+from hf_dual.engines.choice import AUTO
+from hf_dual.evaluation.metrics import Metric
 from hf_dual.evaluation.rule_check import check_rules
-from hf_dual.phrases.corpus import link_words
+from hf_dual.phrases.corpus import align_corpus
 from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.translator import LineTranslator
-from hf_dual.training.hints import learn_lexicons
+from hf_dual.training.augmentations import learn_lexicons
 
 
 def translated(pair, line, to="de"):
-    (result,) = LineTranslator(pair, to).translate([line])
+    (result,) = LineTranslator.open(pair, to).translate([line])
     return result
 
 
@@ -56,7 +56,7 @@ def test_the_case_of_a_language_is_that_of_its_training_text(trained):
     ],
 )
 def test_the_phrase_table_writes_the_target_as_its_text_does(rows, source, expected):
-    decoder = PhraseDecoder(train_phrases(link_words(rows * 5), [y for _, y in rows * 5]))
+    decoder = PhraseDecoder(train_phrases(align_corpus(rows * 5), [y for _, y in rows * 5]))
     assert decoder.translate(source)[0].text == expected
 
 
@@ -156,7 +156,7 @@ def test_unknown_and_untranslated_words_are_marked_and_flagged(trained):
         ("The dog sees the fisherman.", "Der Hund sieht den fisherman."),
         ("The office sleeps.", "Der Hund schläft."),
     ]
-    copied, guessed, right = checker_for(LineTranslator(trained, "de")).findings([*rows, PAIRS[0]])
+    copied, guessed, right = checker_for(LineTranslator.open(trained, "de")).findings([*rows, PAIRS[0]])
     assert {"unknown", "untranslated"} <= set(copied.flags) and (" fisherman", True) in copied.translation
     assert "unknown" in guessed.flags and guessed.unknown_words == ["office"] and (" office", True) in guessed.source
     assert not {"unknown", "untranslated"} & set(right.flags) and not any(mark for _, mark in right.translation)
@@ -170,7 +170,7 @@ def test_a_rule_that_loses_is_turned_off_for_that_direction_alone(trained, tmp_p
     """In this corpus a source in capitals has an ordinary translation, so putting that in capitals is wrong."""
     validation = [(x.upper(), marked(x.upper())[0] + marked(x.upper())[1:].lower()) for x in ENGLISH[:20]]
     with writing(lambda text: marked(text).capitalize()):
-        there, back = check_rules(trained, validation, AUTO, Measure("bleu"))
+        there, back = check_rules(trained, validation, AUTO, Metric("bleu"))
         trained.save_pretrained(tmp_path)
         assert translated(DualModel.from_pretrained(tmp_path), validation[0][0]).text == validation[0][1]
     assert trained.config.rules_off == {"en-de": ["capitals"]} and "off" not in back

@@ -52,7 +52,7 @@ def test_only_a_term_and_its_inflected_forms_match_as_whole_words(language, term
 )
 def test_a_term_is_written_as_given_or_in_a_form_that_exists(pair, term, written, expected):
     with writing(lambda text: written):
-        (result,) = LineTranslator(pair, "de", glossary={"street": term}).translate(["He is on the street."])
+        (result,) = LineTranslator.open(pair, "de", glossary={"street": term}).translate(["He is on the street."])
     assert (result.text, result.doubts) == (expected, set())
 
 
@@ -87,7 +87,7 @@ def test_a_catalogue_as_a_memory_fills_its_own_template_exactly(pair, write):
     for entry in template:
         entry.msgstr, entry.msgstr_plural = "", dict.fromkeys(entry.msgstr_plural, "")
     template.append(polib.POEntry(msgctxt="name", msgid="May"))
-    translator = LineTranslator(pair, "de", memory=write("m.po", CATALOGUE))
+    translator = LineTranslator.open(pair, "de", memory=write("m.po", CATALOGUE))
     with writing(marked):
         *filled, other = polib.pofile(translated(str(template).encode(), "po", "in", translator)[0].decode())
         assert [one.text for one in translator.translate(["May"])] == [other.msgstr] == ["Mayö"]
@@ -105,9 +105,9 @@ def test_a_memory_gives_the_region_that_is_asked_for(pair, write, is_one_unit):
     variants = [("de-DE", "Die Straße."), ("de-CH", "Die Strasse.")]
     memory = write("m.tmx", tmx(variants) if is_one_unit else tmx(*([one] for one in variants)))
     for to, expected in [*variants, ("de", "Die Straße.")]:
-        assert LineTranslator(pair, to, memory=memory).translate(["The street."])[0].text == expected
+        assert LineTranslator.open(pair, to, memory=memory).translate(["The street."])[0].text == expected
     with pytest.raises(InputError, match="de-AT and de-CH"):
-        LineTranslator(pair, "de", memory=write("m.tmx", tmx([("de-AT", "Die Gasse.")], variants[1:])))
+        LineTranslator.open(pair, "de", memory=write("m.tmx", tmx([("de-AT", "Die Gasse.")], variants[1:])))
 
 
 @pytest.mark.parametrize(
@@ -126,5 +126,5 @@ def test_a_term_base_is_read_by_its_statuses_alone(pair, write, status):
         '<tbx xmlns:min="m"><conceptEntry><langSec xml:lang="en"><termSec><term>dog</term></termSec></langSec>'
         f'<langSec xml:lang="de">{"".join(f"<termSec>{one}</termSec>" for one in terms)}</langSec></conceptEntry></tbx>'
     )
-    (match,) = LineTranslator(pair, "de", glossary=write("g.tbx", content)).glossary.matches(["dog"])
+    (match,) = LineTranslator.open(pair, "de", glossary=write("g.tbx", content)).glossary.matches(["dog"])
     assert match.term.targets == ["Köter"]

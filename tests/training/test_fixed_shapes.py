@@ -5,7 +5,7 @@ import torch
 from builders import ENGLISH, GERMAN, PAIRS, new_pair, new_trainer, semi_trainer, train, weights
 from torch._dynamo.utils import counters
 
-from hf_dual.models.tuned.packing import PackedRows, PackedStep
+from hf_dual.models.fast.packing import PackedRows, PackedStep
 from hf_dual.runtime.hardware import tokens_within
 
 LONG = [(" ".join(ENGLISH[start : start + 9]), " ".join(GERMAN[start : start + 9])) for start in (0, 9)]

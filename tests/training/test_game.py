@@ -5,9 +5,9 @@ from itertools import product
 import pytest
 import torch
 from builders import ENGLISH, PAIRS, new_pair, plain_lm_log_p, plain_log_p, semi_trainer
+from hf_dual.decoding.sampling import sample
 
 from hf_dual import losses
-from hf_dual.decoding.sampling import sample
 from hf_dual.training.back_translation import BackTranslator
 
 pytestmark = pytest.mark.slow

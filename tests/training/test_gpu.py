@@ -8,10 +8,10 @@ from builders import ENGLISH, PAIRS, ROOT, new_pair, python, semi_trainer, succe
 from transformers import TrainerCallback
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, stages
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.decoder import translate
 from hf_dual.errors import NonFiniteLossError
-from hf_dual.models.tuned.graphs import Replay
-from hf_dual.models.tuned.packing import PackedStep
+from hf_dual.models.fast.graphs import Replay
+from hf_dual.models.fast.packing import PackedStep
 
 pytestmark = pytest.mark.gpu
 

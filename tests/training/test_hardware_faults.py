@@ -15,8 +15,8 @@ from transformers import BertConfig, BertTokenizer, EncoderDecoderConfig, Encode
 
 from hf_dual import DualModel, DualTrainingArguments, stages
 from hf_dual.data.batching import Batcher
-from hf_dual.models.tuned.graphs import Replay
-from hf_dual.models.tuned.packing import PackedRows, PackedStep
+from hf_dual.models.fast.graphs import Replay
+from hf_dual.models.fast.packing import PackedRows, PackedStep
 from hf_dual.runtime import hardware, workers
 from hf_dual.training import checkpoints
 

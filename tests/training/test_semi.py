@@ -26,7 +26,7 @@ from children import command, in_children, shrink_models, signal_at, succeed_in_
 from transformers import TrainerCallback
 
 from hf_dual import DualModel
-from hf_dual.decoding.translation import translate
+from hf_dual.decoding.decoder import translate
 from hf_dual.evaluation.collapse import diagnosis, symptoms
 from hf_dual.training.semi import DualSemiTrainer
 from hf_dual.training.semi_loader import real_steps

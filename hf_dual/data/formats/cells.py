@@ -28,12 +28,6 @@ def split_cells(lines: Iterable[str], dialect: Dialect, name: object) -> Iterato
             yield number, cells
 
 
-def line_end(start: str) -> str:
-    """Of the table that has this `start`: CR where no LF stands outside quotes, as in Excel's "CSV (Macintosh)"."""
-    outside = re.sub(r'(?<![^,;|\t\r\n])"(?:[^"]|"")*(?:"(?![^,;|\t\r\n])|\Z)', "", start)
-    return "\r" if "\r" in outside and "\n" not in outside and "\r\n" not in start[-2:] else "\n"
-
-
 def uses_csv_quotes(lines: Iterable[str]) -> bool:
     """Whether a tab-separated file was written with CSV quoting, as by a spreadsheet or pandas, or has literal quotes.
 

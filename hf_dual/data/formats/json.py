@@ -9,7 +9,7 @@ from typing import Any
 
 from hf_dual.data.formats.records import read_records
 from hf_dual.data.request import Number, Request, Row
-from hf_dual.data.text import MAX_NESTING, MAX_RECORD, first_characters, read_lines, read_text, too_deep, too_long
+from hf_dual.data.text import MAX_RECORD, first_characters, read_lines, read_text, too_long
 from hf_dual.errors import InputError
 
 _DECODER = json.JSONDecoder(strict=False, parse_int=Number, parse_float=Number)
@@ -20,19 +20,7 @@ _SPACE = re.compile(r"\s*")
 def read_json(path: Path, request: Request) -> Iterator[Row]:
     encoding = request.settings.encoding
     records = _array if _ARRAY_START.match(first_characters(path, encoding)) else _lines
-    return read_records(_shallow(records(path, encoding), path), request, f"{path}, line")
-
-
-def _shallow(records: Iterator[tuple[int, Any]], path: Path) -> Iterator[tuple[int, Any]]:
-    for number, record in records:
-        level = [record]
-        for _ in range(MAX_NESTING):
-            inside = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
-            if not (level := list(chain.from_iterable(inside))):
-                break
-        else:
-            raise too_deep(path, number)
-        yield number, record
+    return read_records(records(path, encoding), request, f"{path}, line")
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:

@@ -10,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 
 from hf_dual.data.columns import column_picker, find_columns, wide_row
-from hf_dual.data.formats.cells import Dialect, line_end, split_cells, uses_csv_quotes
+from hf_dual.data.formats.cells import Dialect, split_cells, uses_csv_quotes
 from hf_dual.data.languages import is_language_code, parse_tag
 from hf_dual.data.request import BARS, Request, Row
-from hf_dual.data.text import first_characters, read_lines
+from hf_dual.data.text import read_lines
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _NAME_COLUMNS = "Add a header with the language codes, or give --source_column a
 def open_table(path: Path, request: Request, is_csv: bool) -> Callable[[], Iterator[Row]]:
     """Work out the layout once; the result reads the rows, as often as it is called."""
     encoding = request.settings.encoding
-    lines = partial(read_lines, path, encoding, line_end(first_characters(path, encoding)))
+    lines = partial(read_lines, path, encoding)
     dialect, sample = _choose_dialect(path, lines, request, is_csv)
     if not sample:
         return lambda: iter(())

@@ -6,7 +6,8 @@ from pathlib import Path
 from hf_dual.data.formats.tree import Element, parse_tree
 from hf_dual.data.languages import match_languages
 from hf_dual.data.request import Request, Row, WideRow
-from hf_dual.data.whole import Source, declared_encoding, read_whole
+from hf_dual.data.text import declared_encoding
+from hf_dual.data.whole import Source, read_whole
 
 _REJECTED = ("deprecated", "superseded", "notrecommended", "obsolete", "forbidden")
 # A status is an element of one of these names in the DCT style, and has one as its type in the DCA style.

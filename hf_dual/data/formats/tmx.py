@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from xml.etree.ElementTree import Element
+
+from lxml.etree import _Element as Element
 
 from hf_dual.data.formats.xml import Record
 from hf_dual.data.languages import match_languages

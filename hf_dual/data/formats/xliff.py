@@ -9,7 +9,8 @@ from typing import NamedTuple
 from hf_dual.data.formats.tree import Element, parse_tree
 from hf_dual.data.formats.units import Unit, rows_of_units
 from hf_dual.data.request import Request, Row
-from hf_dual.data.whole import Source, declared_encoding, read_whole
+from hf_dual.data.text import declared_encoding
+from hf_dual.data.whole import Source, read_whole
 
 ELEMENTS = {"g", "pc", "mrk"}  # the inline codes that enclose text
 DRAFT = "hf-dual:needs-review"  # XLIFF 2 has no such state of its own

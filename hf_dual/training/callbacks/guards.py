@@ -12,8 +12,8 @@ from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from hf_dual.errors import NonFiniteLossError
 from hf_dual.evaluation.collapse import diagnosis
-from hf_dual.models.scorers import evaluating
-from hf_dual.saving.files import checkpoints_in
+from hf_dual.models.engine import evaluating
+from hf_dual.runtime.files import checkpoints_in
 
 logger = logging.getLogger(__name__)
 
@@ -82,27 +82,15 @@ class CollapseGuard(TrainerCallback):
     on_train_begin = on_evaluate
 
 
-class StallGuard(TrainerCallback):
-    """Early stopping. Unlike the stock callback it judges from the logs, so a resumed training stops alike."""
-
-    def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
-        metric = _deciding(args)
-        by_step = {logs["step"]: logs[metric] for logs in state.log_history if metric in logs}
-        if (scores := list(by_step.values())) and state.global_step < state.max_steps:
-            best = scores.index((min if args.greater_is_better is False else max)(scores))
-            control.should_training_stop |= len(scores) - 1 - best >= args.early_stopping_patience
-
-    on_train_begin = on_evaluate
-
-
 class PlateauGuard(TrainerCallback):
-    """Ends a training that has stopped improving, but first lowers its rate to 0 over one more interval.
+    """Early stopping. Unlike the stock callback it judges from the logs, so a resumed training stops alike.
 
-    Much of a training's gain comes as its rate falls, and one evaluation's BLEU is noisy. So it waits until neither
-    that nor the loss improves.
+    `early_stopping_patience` ends a training at once. But much of a training's gain comes as its rate falls, and one
+    evaluation's BLEU is noisy. So `plateau_patience` waits until neither that nor the loss improves, and then lowers
+    the rate to 0 over one more interval.
     """
 
-    cooling: tuple[float, float] | None = None
+    cooling: tuple[float, float] | None = None  # its first step and its last
 
     def on_step_begin(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
         if self.cooling:
@@ -112,27 +100,23 @@ class PlateauGuard(TrainerCallback):
                 group["lr"] = rate * (end - state.global_step) / (end - start)
 
     def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
-        self.cooling = self._cooling(args, state.log_history)
+        metric = f"eval_{(args.metric_for_best_model or 'bleu').removeprefix('eval_')}"
+        by_step, sign = (
+            {logs["step"]: logs for logs in state.log_history if metric in logs},
+            -1 if args.greater_is_better is False else 1,
+        )
+        best_score, best_loss, since_score, since_either, self.cooling = -math.inf, math.inf, 0, 0, None
+        for before, step in pairwise([0, *by_step]):
+            score, loss = sign * by_step[step][metric], by_step[step].get("eval_loss", math.inf)
+            since_score = 0 if score > best_score else since_score + 1
+            since_either = 0 if score > best_score or loss < best_loss else since_either + 1
+            best_score, best_loss = max(best_score, score), min(best_loss, loss)
+            if since_either == (args.plateau_patience or None) and not self.cooling:
+                self.cooling = step, 2 * step - before
+        control.should_training_stop |= since_score >= (args.early_stopping_patience or math.inf)
         control.should_training_stop |= bool(self.cooling and state.global_step >= self.cooling[1])
 
     on_train_begin = on_evaluate
-
-    def _cooling(self, args: Any, history: list[dict[str, float]]) -> tuple[float, float] | None:
-        """Its first step and its last."""
-        metric, sign = _deciding(args), -1 if args.greater_is_better is False else 1
-        by_step = {logs["step"]: logs for logs in history if metric in logs}
-        best_score, best_loss, stalled = -math.inf, math.inf, 0
-        for before, step in pairwise([0, *by_step]):
-            score, loss = sign * by_step[step][metric], by_step[step].get("eval_loss", math.inf)
-            stalled = 0 if score > best_score or loss < best_loss else stalled + 1
-            best_score, best_loss = max(best_score, score), min(best_loss, loss)
-            if stalled == args.plateau_patience:
-                return step, 2 * step - before
-        return None
-
-
-def _deciding(args: Any) -> str:
-    return f"eval_{(args.metric_for_best_model or 'bleu').removeprefix('eval_')}"
 
 
 def _of(way: str, logs: dict[str, float]) -> dict[str, float]:

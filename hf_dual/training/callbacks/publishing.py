@@ -9,7 +9,7 @@ from huggingface_hub import CommitInfo
 from transformers import TrainerCallback, TrainerState
 
 from hf_dual.runtime.processes import on_main_process
-from hf_dual.saving.hub import Destination
+from hf_dual.storage.hub import Destination
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,0 @@
-"""The libraries that can run a direction."""

@@ -1,0 +1,1 @@
+"""The dual model, and how one is assembled and exported."""

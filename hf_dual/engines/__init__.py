@@ -1,0 +1,1 @@
+"""Running a model on CTranslate2, and choosing between that and torch. `models.base.Engine` is the protocol."""

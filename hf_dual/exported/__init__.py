@@ -1,1 +1,0 @@
-"""A pair as `export --ctranslate2` writes it. Nothing here imports torch or transformers."""

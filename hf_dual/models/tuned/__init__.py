@@ -1,1 +1,0 @@
-"""Faster code for the architectures that hf_dual builds. `Scorer` and `Direction` say when each part runs."""

@@ -1,0 +1,230 @@
+"""Every default of a run, from the statistics of its corpus and its models.
+
+A stage begins as the settings that were given for it. Each line here fills in one that was not, and may use those
+above it, so a default always follows from the values that really apply.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, astuple, replace
+from typing import Any
+
+from hf_dual.errors import InputError
+from hf_dual.phrases.corpus import MOST_PAIRS
+from hf_dual.plan import presets
+from hf_dual.plan.flags import SIZE_FLAGS, ModelSettings, RecipeSettings
+from hf_dual.plan.merging import CONTROL_LACKS, CONTROLS, turned_off
+from hf_dual.plan.reading import Flags, Settings
+from hf_dual.plan.statistics import Statistics, TextSize
+from hf_dual.training.settings import SemiSettings, TrainingSettings, method_defaults
+
+
+def choose_method(flags: Flags, statistics: Statistics) -> presets.Method:
+    if flags.recipe.paper_form or statistics.is_generated:
+        return presets.PAPER
+    if statistics.origin == "pretrained":
+        return presets.FINE_TUNING
+    method = presets.FEW_PAIRS if statistics.pairs <= 15_000 else presets.MORE_PAIRS
+    if statistics.pairs > MOST_PAIRS:
+        method = presets.MANY_PAIRS
+    # A lexicon of the new sentences alone would take most words for rare ones.
+    return presets.without_alignment(method) if statistics.is_update and not statistics.has_lexicon else method
+
+
+class Defaults:
+    """`given` has what the user has said of each stage. Those that it lacks get nothing but defaults."""
+
+    def __init__(self, flags: Flags, statistics: Statistics, given: Mapping[str, Settings] | None = None) -> None:
+        self.flags, self.statistics, self.given = flags, statistics, given or {}
+        self.method, self.budget = choose_method(flags, statistics), flags.recipe.budget or 1
+        self.preset_name = flags.model.preset or statistics.preset or presets.suitable(statistics.pairs, self.budget)
+        self.preset = presets.PRESETS[self.preset_name]
+        self.arch = statistics.arch or flags.model.arch or self.preset.default_arch
+
+    def recipe(self) -> RecipeSettings:
+        recipe = self.flags.recipe
+        is_usual = self.method.has_round_trip or recipe.round_trip_steps is not None
+        is_wanted = is_usual if recipe.round_trip is None else recipe.round_trip
+        has_round_trip = self.flags.main_stage == "monolingual" or bool(is_wanted and self.statistics.monolingual)
+        has_table = self.method.has_phrase_table if recipe.phrase_table is None else recipe.phrase_table
+        steps = recipe.round_trip_steps if has_round_trip else None
+        return replace(recipe, round_trip=has_round_trip, round_trip_steps=steps, phrase_table=has_table)
+
+    def vocab_size(self) -> int:
+        """Of a new tokenizer. It needs none of the statistics that count tokens."""
+        usual = self.preset.vocab_size(self.statistics.text_bytes, self.statistics.languages)
+        given = self.flags.model.vocab_size
+        return max(usual, self.method.min_vocab_size) if given is None else given
+
+    def model(self) -> ModelSettings:
+        given, usual = self.flags.model, dict[str, Any](preset=self.preset_name)
+        if given.from_scratch:
+            usual["arch"] = self.arch
+            if not given.tokenizer:
+                usual["vocab_size"] = self.vocab_size()
+            if self.arch == "marian":
+                usual |= asdict(self.preset.marian) | {"prime_weights": self.method.primes_marians}
+            elif sizes := [name for name in SIZE_FLAGS if getattr(given, name)]:
+                raise InputError(f"--{sizes[0]} describes a Marian. A GRU has --gru_sizes.")
+            else:
+                usual["gru_sizes"] = list(astuple(self.preset.gru))
+        model = replace(given, **{name: value for name, value in usual.items() if getattr(given, name) is None})
+        if (model.d_model or 0) % (model.attention_heads or 1):
+            raise InputError(f"--d_model {model.d_model} is no multiple of --attention_heads {model.attention_heads}.")
+        return model
+
+    def stage(self, name: str) -> Settings:
+        stage = dict(self.given.get(name, {}))
+        if name in CONTROLS:
+            usual = self.stage(CONTROLS[name]) | turned_off(name, CONTROL_LACKS)
+            stage = usual | {"dropout": self._first_dropout()} | stage  # since it sees nothing but the real text
+            self._length(stage, self.statistics.train, epochs=0)
+        elif name.startswith("lm-"):
+            self._language_model(stage, self.statistics.lm_texts[self.statistics.languages.index(name[3:])])
+        else:
+            {"warm_start": self._warm_start, "dual": self._dual, "monolingual": self._monolingual}[name](stage)
+        return {"adam_beta2": 0.98, "weight_decay": 0.1} | stage
+
+    def needs_language_models(self, name: str) -> bool:
+        """Whether the loss of that stage has them in it."""
+        stage = self.stage(name)
+        return bool(stage.get("lambda_xy") or stage.get("lambda_yx") or stage.get("method") == "game")
+
+    def _language_model(self, stage: Settings, text: TextSize) -> None:
+        is_generated, has_own_length = self.statistics.is_generated, stage.keys() & {"max_steps", "num_train_epochs"}
+        _fill(stage, **asdict(self.preset.lm), learning_rate=self.preset.lm_learning_rate)
+        _fill(stage, dropout=0.1 if is_generated else presets.dropout("gpt2", self.statistics.lm_pair_tokens))
+        _warm_up(stage, 0.2)
+        epochs = presets.GENERATED_LM_EPOCHS if is_generated else presets.lm_epochs(text.tokens)
+        self._length(stage, text, self.budget * epochs)
+        stages = [self.flags.main_stage, *["monolingual"] * bool(self.recipe().round_trip)]
+        if not (has_own_length or any(map(self.needs_language_models, stages))):
+            most = min(self.budget, presets.MOST_LM_BUDGET) * self.method.most_lm_steps
+            stage["max_steps"] = math.ceil(min(stage["max_steps"], most))
+
+    def _warm_start(self, stage: Settings) -> None:
+        """Pretrained and saved models get none."""
+        self._directions(stage, rate_share=1, warmup_share=0.2)
+        share = 1 - self.method.dual_share if self.statistics.origin == "new" else 0
+        self._length(stage, self.statistics.train, share * self._epochs())
+        _fill(stage, dropout=self._dropout(stage, None))
+
+    def _dual(self, stage: Settings) -> None:
+        method, statistics, is_update = self.method, self.statistics, self.statistics.is_update
+        _fill(stage, lambda_xy=method.lambda_xy, lambda_yx=method.lambda_yx, data_seed_offset=1)
+        # The few new sentences of an update have few phrases to exchange.
+        _fill(stage, phrase_share=0.0 if is_update else method.phrase_share, chain_share=method.chain_share)
+        can_copy = statistics.can_copy and self.arch == "marian"
+        _fill(stage, hint_share=method.hint_share, copy_attention=method.copy_attention if can_copy else 0.0)
+        replay_share = presets.REPLAY_SHARE if is_update and statistics.has_lms else 0.0
+        _fill(stage, rehearsal_share=replay_share)
+        rate_share = method.dual_rate_share * (presets.UPDATE_RATE_SHARE if is_update else 1)
+        self._directions(stage, rate_share, method.dual_warmup)
+
+        epochs = (1 if statistics.untrained_width else method.dual_share) * self._epochs()
+        if is_update:
+            epochs = self.budget * presets.UPDATE_EPOCHS / (1 - replay_share)
+        elif self.recipe().round_trip and self.recipe().phrase_table:  # so the round trip needs no strong start
+            epochs /= 2
+        self._length(stage, statistics.train, epochs)
+        _fill(stage, dropout=self._dropout(stage, method.dual_dropout))
+        is_long = stage["dropout"] and self.arch == "marian" and self._epochs_of(stage) > presets.R_DROP_EPOCHS
+        _fill(stage, r_drop=method.r_drop if is_long else 0.0)
+
+    def _monolingual(self, stage: Settings) -> None:
+        """Every method gets the same steps, so that they compare."""
+        dual, tokens = self.stage("dual"), max(text.tokens for text in self.statistics.monolingual)
+        inherited = "lambda_xy", "lambda_yx", "phrase_share", "chain_share", "hint_share", "copy_attention"
+        _fill(stage, **{name: dual[name] for name in (*inherited, "rehearsal_share")})
+        _fill(stage, method=SemiSettings.method, paper_update=False)
+        _fill(stage, **method_defaults(stage["method"], stage["paper_update"], stage.get("real_share")))
+        _fill(stage, table_teaches=bool(self.recipe().phrase_table) and not self.statistics.is_update)
+        self._directions(stage, rate_share=1, warmup_share=0.05)
+        self._length(stage, TextSize(0, tokens), self.budget * presets.monolingual_epochs(tokens))
+        # The rate that suited a few sentence pairs would only slow the learning from much more text.
+        before = dual["dropout"] if self.flags.main_stage == "dual" else self._first_dropout()
+        _fill(stage, dropout=before and min(before, presets.dropout(self.arch, tokens)))
+        _fill(stage, generation_batch_size=self._generation_batch_size(stage))
+
+    def _directions(self, stage: Settings, rate_share: float, warmup_share: float) -> None:
+        """What all stages have that train the directions. FSDP can shard neither Muon nor tied directions."""
+        method, statistics = self.method, self.statistics
+        _fill(stage, muon=method.muon and "optim" not in stage and not statistics.is_sharded)
+        if statistics.has_adapters:
+            rate = presets.ADAPTER_LEARNING_RATE
+        elif statistics.untrained_width:
+            rate = presets.rate_from_scratch(statistics.untrained_width)
+        elif statistics.origin == "pretrained":
+            rate = presets.FINE_TUNING_LEARNING_RATE
+        elif stage["muon"] and method.muon:
+            rate = rate_share * presets.MUON_RATE_FACTOR * self.preset.marian_learning_rate
+        else:
+            rate = rate_share * self.preset.learning_rate(self.arch)
+        _fill(stage, learning_rate=rate, label_smoothing_factor=0.1)
+        _warm_up(stage, warmup_share)
+        can_tie = statistics.can_tie and self.arch == "marian" and not statistics.is_sharded
+        _fill(stage, tie_directions=method.tie_directions and can_tie)
+        is_exact = stage.get("lambda_xy") or stage.get("lambda_yx") or stage.get("method") == "game"
+        _fill(stage, vocabulary_share=1.0 if is_exact or statistics.is_update else method.vocabulary_share)
+        _fill(stage, validation_sentences=method.validation_sentences, plateau_patience=method.plateau_patience)
+
+    def _length(self, stage: Settings, text: TextSize, epochs: float) -> None:
+        """The size of an update, and the steps. The processes share an update, so more of them add no tokens."""
+        processes = self.statistics.processes
+        batches = stage.pop("gradient_accumulation_steps", 0) * processes or stage.get("batches_per_update", 1)
+        stage["batches_per_update"] = batches = processes if batches % processes else batches
+        usual = stage.get("max_tokens_per_batch", 0) * batches or self.preset.tokens_per_batch(text.tokens)
+        stage["tokens_per_update"] = math.ceil((stage.get("tokens_per_update") or usual) / batches) * batches
+        epochs = stage.pop("num_train_epochs", epochs)
+        _fill(stage, max_steps=math.ceil(epochs * _steps_per_epoch(stage, text)))
+
+    def _epochs(self) -> float:
+        """Of the warm start and the dual stage together."""
+        if self.statistics.is_generated:
+            return self.budget * presets.GENERATED_EPOCHS
+        return self.budget * (self.method.length * self.preset.epochs(self.arch, self.statistics.train.tokens))
+
+    def _epochs_of(self, stage: Settings) -> float:
+        return stage["max_steps"] / math.ceil(_steps_per_epoch(stage, self.statistics.train))
+
+    def _first_dropout(self) -> float | None:
+        if self.statistics.origin != "new":
+            return self.statistics.dropout
+        if self.statistics.is_generated:
+            return 0.1
+        rate = presets.dropout(self.arch, self.statistics.train.tokens)
+        return min(rate, self.method.max_dropout) if self.arch == "marian" else rate
+
+    def _dropout(self, stage: Settings, own: float | None) -> float | None:
+        """The rate that suits the length of a stage on the parallel corpus."""
+        rate = own or self._first_dropout()
+        if rate and self.statistics.origin == "new" and self.arch == "marian":
+            rate = round(rate * self.method.dropout_share(self._epochs_of(stage)), 2)
+        return max(rate, self.preset.least_dropout) if own and rate is not None else rate
+
+    def _generation_batch_size(self, stage: Settings) -> int:
+        """Enough for 40 steps. The game's gradient is that of the policy which drew the samples, so there it is 20."""
+        sizes, tokens = zip(*self.statistics.monolingual, strict=True)
+        is_game, batches = stage["method"] == "game", stage["batches_per_update"]
+        examples = stage["num_samples"] * (len(sizes) if is_game else 1)
+        sentences = stage["tokens_per_update"] // batches * sum(sizes) / sum(tokens) / examples  # in one batch
+        batches *= min(20 if is_game else 40, max(1, stage["max_steps"]))
+        return min(math.ceil(batches * min(sentences, _most_sentences(stage))), max(sizes))
+
+
+def _fill(stage: Settings, **defaults: Any) -> None:
+    for name, value in defaults.items():
+        stage.setdefault(name, value)
+
+
+def _warm_up(stage: Settings, share: float) -> None:
+    _fill(stage, warmup_share=None if "warmup_steps" in stage else share)
+
+
+def _most_sentences(stage: Settings) -> int:
+    return stage.get("per_device_train_batch_size", TrainingSettings.per_device_train_batch_size)
+
+
+def _steps_per_epoch(stage: Settings, text: TextSize) -> float:
+    batch_tokens = stage["tokens_per_update"] // stage["batches_per_update"]
+    return max(1, max(text.tokens / batch_tokens, text.rows / _most_sentences(stage)) / stage["batches_per_update"])
