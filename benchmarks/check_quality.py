@@ -8,7 +8,7 @@ prints weights and thresholds for `inference/evidence.py`, and the others are fo
 
 With `--deleted`, one content word is taken out of each of 500 references: a word of four letters or more that is not
 among its language's 30 commonest. Its source word is the one that `alignment/words.py` links to it alone. That
-aligner learns from `--aligned_with`, and has nothing to do with the pair.
+aligner learns from `--aligned_with`, and has nothing to do with the dual model.
 """
 
 import argparse
@@ -47,8 +47,8 @@ def regression(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return weights
 
 
-def labelled(pair: DualModel, lang: str, path: str, fit: bool) -> None:
-    there, back = pair.translators(lang)
+def labelled(model: DualModel, lang: str, path: str, fit: bool) -> None:
+    there, back = model.translators(lang)
     records = [json.loads(line) for line in Path(path).read_bytes().splitlines()][not fit :: 2]
     rows = [(record[there.source_lang].strip(), record[there.target_lang].strip()) for record in records]
     labels = {fault: np.array([record[fault] == 1 for record in records]) for fault in evidence.WEIGHTS}
@@ -61,7 +61,7 @@ def labelled(pair: DualModel, lang: str, path: str, fit: bool) -> None:
             f1 = [2 * labels[fault][p >= bar].sum() / ((p >= bar).sum() + labels[fault].sum()) for bar in bars]
             print(fault, dict(zip(names, weights.round(1).tolist(), strict=True)), "threshold", bars[np.argmax(f1)])
         return
-    findings, ratios = DualChecker(pair, lang).findings(rows), np.array([len(x) / len(y) for x, y in rows])
+    findings, ratios = DualChecker(model, lang).findings(rows), np.array([len(x) / len(y) for x, y in rows])
     for fault, truth in labels.items():
         scores = np.array([getattr(finding, f"{fault}_score") or 0 for finding in findings])
         flagged = np.array([fault in finding.flags for finding in findings])
@@ -72,8 +72,8 @@ def labelled(pair: DualModel, lang: str, path: str, fit: bool) -> None:
         )
 
 
-def deleted(pair: DualModel, lang: str, data: str, aligned_with: str) -> None:
-    there, back = pair.translators(lang)
+def deleted(model: DualModel, lang: str, data: str, aligned_with: str) -> None:
+    there, back = model.translators(lang)
     request, chance = Request((there.source_lang, there.target_lang)), random.Random(0)
     rows, more = (
         [(split_words(x), split_words(y)) for x, y in open_corpus(name, request, "test") if x and y]
@@ -96,26 +96,26 @@ def deleted(pair: DualModel, lang: str, data: str, aligned_with: str) -> None:
         print(f"{name}, `omitted` has it in {found:.1%} of {len(lost)} rows, and {np.mean(shares):.1%} of all words.")
 
 
-def flagged(pair: DualModel, lang: str, data: str, count: int) -> None:
-    """Each set has a checker of its own, so a pair without thresholds finds them in that set alone."""
-    there, _ = pair.translators(lang)
+def flagged(model: DualModel, lang: str, data: str, count: int) -> None:
+    """Each set has a checker of its own, so a dual model without thresholds finds them in that set alone."""
+    there, _ = model.translators(lang)
     rows = list(islice(open_corpus(data, Request((there.source_lang, there.target_lang)), "test"), count))
     unrelated: list[Row] = [
         (x, y) for (x, _), (_, y) in zip(rows, rows[count // 2 :] + rows[: count // 2], strict=True)
     ]
     for name, some in {"right": rows, "unrelated": unrelated}.items():
-        checker = DualChecker(pair, lang)
+        checker = DualChecker(model, lang)
         for form, shape in {"plain": "{}", "with markup": "<p>{}</p> https://a.org"}.items():
             found = checker.findings([(shape.format(x), shape.format(y)) for x, y in some])
             share = np.mean([bool({"hallucination", "omission"} & {*one.flags}) for one in found])
             print(f"Of {len(some)} {name} pairs, {form}, {share:.0%} are flagged, from {checker.thresholds}.")
 
 
-def changed(pair: DualModel, lang: str, data: str, count: int) -> None:
+def changed(model: DualModel, lang: str, data: str, count: int) -> None:
     """Errors of one word, made in English translations."""
-    there, _ = pair.translators(lang)
+    there, _ = model.translators(lang)
     rows = list(open_corpus(data, Request((there.source_lang, there.target_lang)), "test"))
-    checker = DualChecker(pair, lang)
+    checker = DualChecker(model, lang)
     checker.thresholds = checker.thresholds or evidence.THRESHOLDS
     others = {"man": "woman", "woman": "man", "black": "white", "white": "black", "dog": "cat", "two": "three"}
     errors = {
@@ -133,7 +133,7 @@ def changed(pair: DualModel, lang: str, data: str, count: int) -> None:
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pair", metavar="PAIR")
+    parser.add_argument("model", metavar="PAIR")
     parser.add_argument("--to", metavar="LANG", required=True)
     parser.add_argument("--labelled", metavar="FILE")
     parser.add_argument("--fit", action="store_true")
@@ -143,15 +143,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--changed", metavar="DATA", help="Right pairs into English, of which to change one word.")
     parser.add_argument("--count", type=int, default=300, help="Rows of those two.")
     arguments = parser.parse_args(argv)
-    pair = DualModel.from_pretrained(arguments.pair)
+    model = DualModel.from_pretrained(arguments.pair)
     if arguments.labelled:
-        labelled(pair, arguments.to, arguments.labelled, arguments.fit)
+        labelled(model, arguments.to, arguments.labelled, arguments.fit)
     if arguments.flagged:
-        flagged(pair, arguments.to, arguments.flagged, arguments.count)
+        flagged(model, arguments.to, arguments.flagged, arguments.count)
     if arguments.changed:
-        changed(pair, arguments.to, arguments.changed, arguments.count)
+        changed(model, arguments.to, arguments.changed, arguments.count)
     if arguments.deleted:
-        deleted(pair, arguments.to, arguments.deleted, arguments.aligned_with or arguments.deleted)
+        deleted(model, arguments.to, arguments.deleted, arguments.aligned_with or arguments.deleted)
 
 
 if __name__ == "__main__":

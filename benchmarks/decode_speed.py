@@ -2,7 +2,7 @@
 
     python benchmarks/decode_speed.py PAIR --data DATA [--to LANG] [--online] [--eole PYTHON --train DATA] [--json]
 
-A time is from text to text, with the models loaded and converted, and is the best of `--repeats`. The pair should be
+A time is from text to text, with the models loaded and converted, and is the best of `--repeats`. The model should be
 tuned, and not on DATA. Eole cannot read a Marian, so it first trains a model of the same size and vocabulary.
 """
 
@@ -37,16 +37,16 @@ STOCK, REFERENCE = "stock generate, sorted batches", "dual inference, transforme
 
 
 def stock_generate(
-    pair: DualModel, lang: str, beams: int, batch_size: int, online: bool, sources: list[str], **given: Any
+    dual_model: DualModel, lang: str, beams: int, batch_size: int, online: bool, sources: list[str], **given: Any
 ) -> list[str]:
-    direction, _ = pair.translators(lang)
+    direction, _ = dual_model.translators(lang)
     model, tokenizer, prefixed = direction.model, direction.tokenizer, [direction.prefix + x for x in sources]
     lengths = [len(ids) for ids in tokenizer(prefixed).input_ids]
     outputs: dict[int, str] = {}
     for batch in chunks(sorted(range(len(sources)), key=lengths.__getitem__), batch_size):
         options: dict[str, Any] = {"num_beams": beams, "max_length": 3 * lengths[batch[-1]] + 11, **given}
         if online:
-            options["logits_processor"] = [DualLogitsProcessor(pair, [sources[index] for index in batch], lang)]
+            options["logits_processor"] = [DualLogitsProcessor(dual_model, [sources[index] for index in batch], lang)]
         inputs = tokenizer([prefixed[index] for index in batch], padding=True, return_tensors="pt").to(model.device)
         texts = tokenizer.batch_decode(model.generate(**inputs, **options), skip_special_tokens=True)
         outputs |= dict(zip(batch, texts, strict=True))
@@ -73,8 +73,8 @@ def bare_ctranslate2(direction: Direction, beams: int) -> Decoder:
     return decode
 
 
-def with_eole(pair: DualModel, direction: Direction, sources: list[str], flags: Any) -> tuple[float, list[str]]:
-    config, rows = direction.model.config, evaluation_pairs(open_corpus(flags.train, Request(pair.config.languages)))
+def with_eole(model: DualModel, direction: Direction, sources: list[str], flags: Any) -> tuple[float, list[str]]:
+    config, rows = direction.model.config, evaluation_pairs(open_corpus(flags.train, Request(model.config.languages)))
     heads, layers = config.encoder_attention_heads, (config.encoder_layers, config.decoder_layers)
     size = MarianSize(config.d_model, config.encoder_ffn_dim, heads, *layers)
     with tempfile.TemporaryDirectory() as folder:
@@ -84,12 +84,14 @@ def with_eole(pair: DualModel, direction: Direction, sources: list[str], flags: 
     return seconds, direction.decode(found)
 
 
-def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[str, Decoder]:
+def decoders(model: DualModel, lang: str, arguments: argparse.Namespace) -> dict[str, Decoder]:
     def ours(**options: Any) -> Decoder:
-        return lambda sources: [best.text for (best,) in translate(pair, sources, lang, arguments.num_beams, **options)]
+        return lambda sources: [
+            best.text for (best,) in translate(model, sources, lang, arguments.num_beams, **options)
+        ]
 
-    direction, _ = pair.translators(lang)
-    stock = partial(stock_generate, pair, lang, arguments.num_beams, arguments.batch_size)
+    direction, _ = model.translators(lang)
+    stock = partial(stock_generate, model, lang, arguments.num_beams, arguments.batch_size)
     rows: dict[str, Decoder] = {
         STOCK: partial(stock, False),
         "plain, transformers": ours(engine="transformers", dual=False),
@@ -102,7 +104,7 @@ def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[
             "stock generate, length_penalty 0": partial(stock, False, length_penalty=0.0),
             "DualLogitsProcessor, length_penalty 0": partial(stock, True, length_penalty=0.0),
         }
-    if pair.device.type == "cpu" and find_spec("ctranslate2") and isinstance(direction.model, MarianMTModel):
+    if model.device.type == "cpu" and find_spec("ctranslate2") and isinstance(direction.model, MarianMTModel):
         rows |= {
             "bare CTranslate2": bare_ctranslate2(direction, arguments.num_beams),
             "plain, ctranslate2": ours(engine="ctranslate2", dual=False),
@@ -115,13 +117,13 @@ def decoders(pair: DualModel, lang: str, arguments: argparse.Namespace) -> dict[
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pair", metavar="PAIR")
+    parser.add_argument("model", metavar="PAIR")
     parser.add_argument("--data", metavar="DATA", required=True)
-    parser.add_argument("--to", metavar="LANG", help="By default the pair's target language.")
+    parser.add_argument("--to", metavar="LANG", help="By default the dual model's target language.")
     parser.add_argument("--num_beams", type=int, default=12)
     rows_at_once = 256 if torch.cuda.is_available() else 16
     parser.add_argument("--batch_size", type=int, default=rows_at_once, help="Sentences in a batch of a peer.")
-    parser.add_argument("--table", action="store_true", help="Let the phrase table take part, if the pair has one.")
+    parser.add_argument("--table", action="store_true", help="Let the phrase table take part, if the model has one.")
     parser.add_argument("--eole", metavar="PYTHON", help="Of an environment that has Eole.")
     parser.add_argument("--train", metavar="DATA", help="What Eole learns from.")
     parser.add_argument("--eole_steps", type=int, default=2000)
@@ -131,24 +133,26 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args(argv)
 
-    pair = DualModel.from_pretrained(arguments.pair).to("cuda" if torch.cuda.is_available() else "cpu")
-    pair.config.table_weights = pair.config.table_weights if arguments.table else {}
+    model = DualModel.from_pretrained(arguments.pair).to("cuda" if torch.cuda.is_available() else "cpu")
+    model.config.table_weights = model.config.table_weights if arguments.table else {}
     torch.backends.cuda.enable_cudnn_sdp(False)  # its planning for each new shape would slow the stock search alone
-    pairs = evaluation_pairs(open_corpus(arguments.data, Request(pair.config.languages), "test"))[: arguments.sentences]
-    direction, _ = pair.translators(lang := arguments.to or pair.config.target_lang)
+    pairs = evaluation_pairs(open_corpus(arguments.data, Request(model.config.languages), "test"))[
+        : arguments.sentences
+    ]
+    direction, _ = model.translators(lang := arguments.to or model.config.target_lang)
     sources, references = map(list, zip(*direction.oriented(pairs), strict=True))
-    if (weights := choose_weights(pair, lang)) is None:
-        parser.error(f"the pair has no weights into {lang}. Run `hf-dual tune` first.")
+    if (weights := choose_weights(model, lang)) is None:
+        parser.error(f"the dual model has no weights into {lang}. Run `hf-dual tune` first.")
 
     seconds: dict[str, float] = {}
     outputs = {}
-    for name, decode in list(decoders(pair, lang, arguments).items()) * arguments.repeats:
+    for name, decode in list(decoders(model, lang, arguments).items()) * arguments.repeats:
         decode(sources[:8])
         started = time.perf_counter()
         outputs[name] = decode(sources)
         seconds[name] = min(time.perf_counter() - started, seconds.get(name, float("inf")))
     if arguments.eole:
-        seconds["plain, Eole"], outputs["plain, Eole"] = with_eole(pair, direction, sources, arguments)
+        seconds["plain, Eole"], outputs["plain, Eole"] = with_eole(model, direction, sources, arguments)
     rows = [
         {
             "name": name,

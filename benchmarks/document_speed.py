@@ -2,7 +2,7 @@
 
     python benchmarks/document_speed.py PAIR --sentences FILE
 
-The sentences are in the pair's source language. A paragraph has three, and with --emphasis one of its words is bold.
+The sentences are in the model's source language. A paragraph has three, and with --emphasis one of its words is bold.
 The scaling runs copy each sentence in place of translating it, so that they measure the formats alone.
 """
 
@@ -73,14 +73,14 @@ def cost(data: bytes, format: str, translator: LineTranslator) -> tuple[float, i
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pair")
+    parser.add_argument("model")
     parser.add_argument("--sentences", type=Path, required=True)
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--emphasis", action="store_true")
     flags = parser.parse_args(argv)
     lines = [line for line in flags.sentences.read_text(encoding="utf-8").split("\n") if line.endswith(".")]
-    pair = DualModel.from_pretrained(flags.pair)
-    translator = LineTranslator.open(pair, pair.config.target_lang)
+    model = DualModel.from_pretrained(flags.pair)
+    translator = LineTranslator.open(model, model.config.target_lang)
     made = documents(lines[: flags.count], flags.emphasis)
     seconds(made["text"], "text", translator)  # which converts the models and fills the caches
     times = {format: seconds(data, format, translator) for format, data in made.items()}

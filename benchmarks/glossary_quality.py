@@ -1,10 +1,10 @@
-"""How many of a glossary's terms a pair uses, at what BLEU, and in how much time.
+"""How many of a glossary's terms a dual model uses, at what BLEU, and in how much time.
 
     python benchmarks/glossary_quality.py PAIR --terms FILE
     python benchmarks/glossary_quality.py PAIR --data DATA
 
 FILE has JSON Lines with a key for each language and `terms`, which are that sentence's glossary. From DATA the terms
-are drawn: linked words that the pair's lexicon has seen at most twice, one for each sentence. A term counts as used if
+are drawn: linked words that the model's lexicon has seen at most twice, one for each sentence. A term counts as used if
 the translation has its very letters, in any case, or else "in some form" if it has an inflected form.
 """
 
@@ -31,8 +31,8 @@ from hf_dual.text.translator import LineTranslator
 Case = tuple[str, str, dict[str, str]]
 
 
-def rare_terms(pair: DualModel, data: str) -> list[Case]:
-    lexicon, rows = pair.xy.lexicon, [(x, y) for x, y in open_corpus(data, Request(pair.config.languages)) if x and y]
+def rare_terms(model: DualModel, data: str) -> list[Case]:
+    lexicon, rows = model.xy.lexicon, [(x, y) for x, y in open_corpus(data, Request(model.config.languages)) if x and y]
     assert lexicon
     known = [([word], split_words(next(iter(found)))) for word, found in lexicon.translations.items()]
     words, cases = [(split_words(x), split_words(y)) for x, y in rows], []
@@ -46,20 +46,20 @@ def rare_terms(pair: DualModel, data: str) -> list[Case]:
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pair")
+    parser.add_argument("model")
     either = parser.add_mutually_exclusive_group(required=True)
     either.add_argument("--terms", type=Path)
     either.add_argument("--data")
     parser.add_argument("--count", type=int, default=250)
     parser.add_argument("--num_beams", type=int)
     flags = parser.parse_args(argv)
-    pair = DualModel.from_pretrained(flags.pair)
-    x, y = pair.config.languages
+    model = DualModel.from_pretrained(flags.pair)
+    x, y = model.config.languages
     if flags.terms:
         cases = [(row[x], row[y], row["terms"]) for row in map(json.loads, flags.terms.read_bytes().splitlines())]
     else:
-        cases = rare_terms(pair, flags.data)
-    cases, translator = cases[: flags.count], LineTranslator.open(pair, y, num_beams=flags.num_beams)
+        cases = rare_terms(model, flags.data)
+    cases, translator = cases[: flags.count], LineTranslator.open(model, y, num_beams=flags.num_beams)
     sources, references = [case[0] for case in cases], [case[1] for case in cases]
     glossaries = [open_glossary(terms, translator.judge, is_forward=True) for *_, terms in cases]
 

@@ -1,4 +1,4 @@
-"""How a pair does on text as people have it.
+"""How a dual model does on text as people have it.
 
     python benchmarks/real_text.py PAIR --paragraphs DATA   BLEU with four sentences to a line, and with one
     python benchmarks/real_text.py PAIR --loops DATA        how many translations repeat themselves
@@ -34,37 +34,37 @@ from hf_dual.text.translator import LineTranslator
 _REPEATED = re.compile(r"(?<!\S)((?:\S+ ){1,6}?)\1\1|(?<!\S)((?:\S+ ){4}).*\2.*\2|(\w{2,8}?)\3{3}")
 
 
-def translated(pair: DualModel, lines: Sequence[str], as_lines: bool = True) -> list[str]:
-    lang = pair.config.target_lang
+def translated(model: DualModel, lines: Sequence[str], as_lines: bool = True) -> list[str]:
+    lang = model.config.target_lang
     beams = (
-        [one.ranked for one in LineTranslator.open(pair, lang).translate(lines)]
+        [one.ranked for one in LineTranslator.open(model, lang).translate(lines)]
         if as_lines
-        else translate(pair, lines, lang)
+        else translate(model, lines, lang)
     )
     return [best.text for (best,) in beams]
 
 
-def paragraphs(pair: DualModel, rows: list[SentencePair]) -> None:
+def paragraphs(model: DualModel, rows: list[SentencePair]) -> None:
     def joined(texts: Sequence[str]) -> list[str]:
         return list(map(" ".join, chunks(texts, 4)))
 
-    translated(pair, [rows[0][0]])
+    translated(model, [rows[0][0]])
     for name, some in {"all": rows, "with a full stop": [row for row in rows if row[0][-1:] in ".!?"]}.items():
         sources, references = zip(*some, strict=True)
         started = time.process_time()
-        raw = translated(pair, sources, as_lines=False)
-        middle, single = time.process_time(), translated(pair, sources)
+        raw = translated(model, sources, as_lines=False)
+        middle, single = time.process_time(), translated(model, sources)
         ratio, same = (time.process_time() - middle) / (middle - started), sum(map(str.__eq__, raw, single))
-        outputs = joined(single), translated(pair, joined(sources))
-        one, four = (score_translations(texts, joined(references), pair.config.target_lang).bleu for texts in outputs)
+        outputs = joined(single), translated(model, joined(sources))
+        one, four = (score_translations(texts, joined(references), model.config.target_lang).bleu for texts in outputs)
         print(f"{len(some)} sentences, {name}: BLEU {one:.2f} with one to a line, and {four:.2f} with four.")
         print(f"{same} are as the bare search gives them, in {ratio:.2f} times its processor time.")
 
 
-def loops(pair: DualModel, rows: list[SentencePair]) -> None:
+def loops(model: DualModel, rows: list[SentencePair]) -> None:
     sources = [source for source, _ in rows]
     for name, as_lines in {"translate": True, "the bare search": False}.items():
-        outputs = zip(sources, translated(pair, sources, as_lines), strict=True)
+        outputs = zip(sources, translated(model, sources, as_lines), strict=True)
         count = sum(bool(_REPEATED.search(f"{y} ") and not _REPEATED.search(f"{x} ")) for x, y in outputs)
         print(f"{count} of {len(rows)} lines repeat themselves after {name}.")
 
@@ -74,9 +74,9 @@ def elements(text: str) -> Counter[tuple[str, str]]:
     return Counter((one.tag, "".join(one.itertext()).strip()) for one in inner)
 
 
-def markup(pair: DualModel, rows: list[SentencePair]) -> None:
+def markup(model: DualModel, rows: list[SentencePair]) -> None:
     sources, kept = [source for source, _ in rows], 0
-    for source, output in zip(sources, translated(pair, sources), strict=True):
+    for source, output in zip(sources, translated(model, sources), strict=True):
         try:
             kept += sorted(t for t, _ in elements(source).elements()) == sorted(
                 t for t, _ in elements(output).elements()
@@ -86,12 +86,12 @@ def markup(pair: DualModel, rows: list[SentencePair]) -> None:
     print(f"{kept} of {len(rows)} outputs are well-formed and have their source's tags.")
 
 
-def tags(pair: DualModel, rows: list[SentencePair]) -> None:
+def tags(model: DualModel, rows: list[SentencePair]) -> None:
     """Of the sentences with an element around some of their words. Code is copied, so it is left out."""
     cases, finder = [], SpanFinder()
     for row in rows:
         sources, references = (
-            lay_out(*side, finder).sentences for side in zip(row, pair.config.languages, strict=True)
+            lay_out(*side, finder).sentences for side in zip(row, model.config.languages, strict=True)
         )
         for source, reference in zip(sources, references, strict=True) if len(sources) == len(references) else ():
             marks = [
@@ -102,7 +102,7 @@ def tags(pair: DualModel, rows: list[SentencePair]) -> None:
             )
             if marks[0] and is_whole and sorted(m.opening for m in marks[0]) == sorted(m.opening for m in marks[1]):
                 cases.append((source, reference))
-    placer, texts = Placer(pair, pair.config.target_lang, AUTO), [(source, other.text) for source, other in cases]
+    placer, texts = Placer(model, model.config.target_lang, AUTO), [(source, other.text) for source, other in cases]
     results = {"both directions": placer.finished(texts)}
     with mock.patch.object(placer, "locate", lambda questions: [[relative_position(one)] for one in questions]):
         results["relative position"] = placer.finished(texts)
@@ -116,18 +116,18 @@ def tags(pair: DualModel, rows: list[SentencePair]) -> None:
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pair", metavar="PAIR")
-    for measure in (measures := (paragraphs, loops, markup, tags)):
-        parser.add_argument(f"--{measure.__name__}", metavar="DATA")
+    parser.add_argument("model", metavar="PAIR")
+    for metric in (metrics := (paragraphs, loops, markup, tags)):
+        parser.add_argument(f"--{metric.__name__}", metavar="DATA")
     parser.add_argument("--rows", type=int, nargs=2, metavar=("START", "END"), default=(0, None))
     parser.add_argument("--num_beams", type=int, default=12)
     arguments = parser.parse_args(argv)
-    pair = DualModel.from_pretrained(arguments.pair)
-    pair.config.num_beams = arguments.num_beams
-    for measure in measures:
-        if data := getattr(arguments, measure.__name__):
-            rows = evaluation_pairs(open_corpus(data, Request(pair.config.languages), "test"))
-            measure(pair, rows[slice(*arguments.rows)])
+    model = DualModel.from_pretrained(arguments.pair)
+    model.config.num_beams = arguments.num_beams
+    for metric in metrics:
+        if data := getattr(arguments, metric.__name__):
+            rows = evaluation_pairs(open_corpus(data, Request(model.config.languages), "test"))
+            metric(model, rows[slice(*arguments.rows)])
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ def memory(server: psutil.Process, client: Client, lines: list[str], requests: i
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pair", metavar="PAIR")
+    parser.add_argument("model", metavar="PAIR")
     parser.add_argument("--input", metavar="FILE", type=Path, required=True)
     parser.add_argument("--to", metavar="LANG", required=True)
     parser.add_argument("--sentences", type=int, default=2 * BLOCK, help="For the throughput; 0 skips all timing.")

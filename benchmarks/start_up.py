@@ -14,7 +14,7 @@ from functools import partial
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pair", metavar="PAIR")
+    parser.add_argument("model", metavar="PAIR")
     parser.add_argument("--to", metavar="LANG", required=True)
     parser.add_argument("--repeats", type=int, default=3, help="The best run counts.")
     flags = parser.parse_args()

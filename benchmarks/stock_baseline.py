@@ -1,4 +1,4 @@
-"""What two stock `Seq2SeqTrainer` runs make of a corpus in a given time, saved as a pair for `hf-dual evaluate`.
+"""What two stock `Seq2SeqTrainer` runs make of a corpus in a given time, saved as a dual model for `hf-dual evaluate`.
 
     python benchmarks/stock_baseline.py --train DATA --minutes 20 --output_dir DIR
 
@@ -54,7 +54,7 @@ def read(flags: argparse.Namespace) -> tuple[list[SentencePair], Any]:
     """The training pairs, and a tokenizer for them."""
     corpus = open_corpus(flags.train, Request((flags.source_lang, flags.target_lang)))
     pairs = list(shuffled(training_rows(corpus, RowFilter(50, 3.0), streaming=False), "stock"))
-    return pairs, train_tokenizer((sentence for pair in pairs for sentence in pair), flags.vocab_size)
+    return pairs, train_tokenizer((sentence for model in pairs for sentence in model), flags.vocab_size)
 
 
 def train_stock(
@@ -115,8 +115,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     for oriented in (pairs, [(y, x) for x, y in pairs]):
         deadline = Deadline(flags.minutes and flags.minutes / 2, flags.steps)
         models.append((train_stock(flags, oriented, tokenizer, deadline.rate, deadline), tokenizer))
-    pair = DualModel.from_models(models[0], models[1], source_lang=flags.source_lang, target_lang=flags.target_lang)
-    pair.save_pretrained(flags.output_dir)
+    model = DualModel.from_models(models[0], models[1], source_lang=flags.source_lang, target_lang=flags.target_lang)
+    model.save_pretrained(flags.output_dir)
 
 
 if __name__ == "__main__":

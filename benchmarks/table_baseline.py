@@ -1,4 +1,4 @@
-"""The BLEU of a pair's phrase tables by themselves, with no neural model.
+"""The BLEU of a dual model's phrase tables by themselves, with no neural model.
 
 python benchmarks/table_baseline.py PAIR --data DATA
 """
@@ -21,14 +21,14 @@ from hf_dual.training.teachers import TableTeacher
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pair", metavar="PAIR")
+    parser.add_argument("model", metavar="PAIR")
     parser.add_argument("--data", metavar="DATA", required=True)
     flags = parser.parse_args(argv)
-    pair = DualModel.from_pretrained(flags.pair)
-    rows = evaluation_pairs(open_corpus(flags.data, Request(pair.config.languages), "test"))
-    for direction, sources, references in by_direction(pair, rows):
+    model = DualModel.from_pretrained(flags.pair)
+    rows = evaluation_pairs(open_corpus(flags.data, Request(model.config.languages), "test"))
+    for direction, sources, references in by_direction(model, rows):
         if not direction.phrases:
-            parser.error("the pair has no phrase table.")
+            parser.error("the dual model has no phrase table.")
         with workers.allowed(spare_cores()):
             translations = TableTeacher(direction.phrases())(sources)
         print(f"{direction.label}: {score_translations(translations, references, direction.target_lang).bleu:.2f}")

@@ -3,7 +3,7 @@
 python benchmarks/text_rules.py FOLDER/news --languages th zh ar hi ka ko bo --output_dir runs/scripts
 
 The corpus is line-aligned text in English and in each language, such as NTREX. Of every seven lines, one validates and
-one tests. Each pair trains for a few steps only, so its phrase table does the translating. The exit status is 1 if
+one tests. Each model trains for a few steps only, so its phrase table does the translating. The exit status is 1 if
 `translate` scores more than 0.1 BLEU below the bare decoder anywhere. A few hundred lines cannot tell less from chance.
 """
 
@@ -33,17 +33,17 @@ _FEW_STEPS = {"lm_steps": 30, "warm_start_steps": 0, "max_steps": 30, "num_beams
 
 def table_pair(train: list[SentencePair], validation: list[SentencePair], language: str, folder: Path) -> DualModel:
     """It is kept in `folder`, so that a second run only checks the rules again."""
-    if not (folder / "pair").exists():
+    if not (folder / "model").exists():
         text = {"train": train, "validation": validation, "source_lang": "en", "target_lang": language}
         run = stages.start(**text, **_FEW_STEPS, output_dir=folder / "run", disable_tqdm=True)  # type: ignore[arg-type]
         with contextlib.redirect_stdout(sys.stderr):
-            pair = stages.train_dual(run, stages.with_language_models(run, stages.initial_pair(run)), "dual")
-        add_phrase_tables(run, pair)
-        pair.config.table_weights = {label: TABLE_ALONE.stored() for label in pair.config.directions}
-        pair.save_pretrained(folder / "pair")
-    pair = DualModel.from_pretrained(folder / "pair")
-    check_rules(pair, validation, AUTO, Metric("bleu"))
-    return pair
+            model = stages.train_dual(run, stages.with_language_models(run, stages.initial_pair(run)), "dual")
+        add_phrase_tables(run, model)
+        model.config.table_weights = {label: TABLE_ALONE.stored() for label in model.config.directions}
+        model.save_pretrained(folder / "model")
+    model = DualModel.from_pretrained(folder / "model")
+    check_rules(model, validation, AUTO, Metric("bleu"))
+    return model
 
 
 @command
@@ -58,11 +58,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     for language in flags.languages:
         rows = evaluation_pairs(open_corpus(flags.data, Request(("en", language))))
         train = [row for number, row in enumerate(rows) if number % _PARTS > 1]
-        pair = table_pair(train, rows[::_PARTS], language, flags.output_dir / language)
-        for direction, sources, references in by_direction(pair, rows[1::_PARTS]):
+        model = table_pair(train, rows[::_PARTS], language, flags.output_dir / language)
+        for direction, sources, references in by_direction(model, rows[1::_PARTS]):
             trial, off = (
-                Trial(pair, direction.target_lang, sources, AUTO),
-                pair.config.rules_off.get(direction.label, []),
+                Trial(model, direction.target_lang, sources, AUTO),
+                model.config.rules_off.get(direction.label, []),
             )
             outputs = trial.bare(), trial.translated(off), trial.translated([])
             scores = [score_translations(texts, references, direction.target_lang) for texts in outputs]

@@ -60,8 +60,8 @@ def bleu_of(direction: Direction, pairs: list[SentencePair], lang: str) -> float
 def ours(flags: Namespace, pairs: list[SentencePair], validation: list[SentencePair], tokenizer: Any) -> float:
     set_seed(flags.seed)
     xy, yx = ((_TINY.marian.build(tokenizer, _DROPOUT), tokenizer) for _ in range(2))
-    pair = DualModel.from_models(xy, yx, source_lang=flags.source_lang, target_lang=flags.target_lang)
-    goal = Goal(flags, lambda _: min(bleu_of(d, d.oriented(validation), d.target_lang) for d in pair.directions))
+    model = DualModel.from_models(xy, yx, source_lang=flags.source_lang, target_lang=flags.target_lang)
+    goal = Goal(flags, lambda _: min(bleu_of(d, d.oriented(validation), d.target_lang) for d in model.directions))
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         args = DualTrainingArguments(
             folder,
@@ -72,11 +72,11 @@ def ours(flags: Namespace, pairs: list[SentencePair], validation: list[SentenceP
             learning_rate=MUON_RATE_FACTOR * _TINY.marian_learning_rate,
             lr_scheduler_type="constant_with_warmup",
             warmup_steps=_MUON_WARM_UP,
-            max_tokens_per_batch=_TINY.tokens_per_batch(sum(max(map(len, one)) for one in pair.xy.encode(pairs))),
+            max_tokens_per_batch=_TINY.tokens_per_batch(sum(max(map(len, one)) for one in model.xy.encode(pairs))),
             seed=flags.seed,
             **SHARED_ARGUMENTS,
         )
-        DualSeq2SeqTrainer(pair, args, train_dataset=pairs, callbacks=[goal]).train()
+        DualSeq2SeqTrainer(model, args, train_dataset=pairs, callbacks=[goal]).train()
     return goal.seconds
 
 

@@ -4,7 +4,7 @@
 
 All train the same new models on the same text, with the same precision and mean number of pairs in an update. Each has
 a process of its own, for its peak memory. They take turns of a few steps, so that a machine whose speed drifts treats
-them alike. A stock run has its text tokenised beforehand, and the pair's two runs are added up. Our time includes
+them alike. A stock run has its text tokenised beforehand, and the dual model's two runs are added up. Our time includes
 making and tokenising the new pairs of each epoch. What a stage does only once, such as linking words, is given apart.
 On a CPU the default scores a sample of the vocabulary, and all others the whole of it.
 """
@@ -146,7 +146,7 @@ class Clock(TrainerCallback):
             self.started, self.tokens = time.perf_counter(), 0
 
 
-def dual_trainer(setup: Setup, name: str, pair: DualModel) -> Any:
+def dual_trainer(setup: Setup, name: str, model: DualModel) -> Any:
     weight = 0.01 * name.startswith("dsl")
     own: dict[str, Any] = dict.fromkeys(LAMBDAS, weight)
     if name in ("default", "whole"):
@@ -157,15 +157,15 @@ def dual_trainer(setup: Setup, name: str, pair: DualModel) -> Any:
     own |= {"torch_compile": setup.flags.compile, "vocabulary_share": setup.vocabulary_share(name)}
     args = DualTrainingArguments(max_tokens_per_batch=setup.preset.max_tokens_per_batch, **setup.arguments(name) | own)
     trainer: Any = DualSeq2SeqTrainer(
-        pair if weight else pair.with_language_models([]), args, train_dataset=setup.pairs
+        model if weight else model.with_language_models([]), args, train_dataset=setup.pairs
     )
     if name == "dsl_streamed":
-        trainer.real_steps = lambda: 0  # as if no pair came twice
+        trainer.real_steps = lambda: 0  # as if no dual model came twice
     return trainer
 
 
 def train(setup: Setup, name: str, side: int, line: Connection) -> None:
-    pair, clock = setup.new_pair(), Clock(line, setup)
+    model, clock = setup.new_pair(), Clock(line, setup)
     torch.backends.cuda.enable_cudnn_sdp(False)  # its planning for each new shape would slow the stock runs alone
 
     def counted(collate: Any) -> Any:
@@ -178,7 +178,7 @@ def train(setup: Setup, name: str, side: int, line: Connection) -> None:
 
     clock.wait()
     if name.startswith("stock"):
-        direction = pair.scorers[side]
+        direction = model.scorers[side]
         examples = direction.encode([row[::-1] if side else row for row in setup.pairs])
         sampling = "group_by_length" if name == "stock_grouped" else "random"
         trainer: Any = Seq2SeqTrainer(
@@ -192,9 +192,9 @@ def train(setup: Setup, name: str, side: int, line: Connection) -> None:
             [{"input_ids": source, "labels": target} for source, target in examples],
         )
     else:
-        trainer = dual_trainer(setup, name, pair)
+        trainer = dual_trainer(setup, name, model)
         trainer.collate = counted(trainer.collate)
-    del pair
+    del model
     trainer.add_callback(clock)
     with redirect_stdout(sys.stderr):
         trainer.train()
@@ -259,14 +259,14 @@ def weights_per_token(model: Any) -> int:
 
 
 def prepare(flags: argparse.Namespace, folder: Path) -> tuple[Setup, list[Any]]:
-    """With the ids of each pair."""
+    """With the ids of each model."""
     languages = flags.source_lang, flags.target_lang
     corpus = open_corpus(flags.train, Request(languages), "train", streaming=True)
     pairs = list(islice(shuffled(training_rows(corpus, RowFilter(50, 3.0), streaming=True), "speed"), POOL_SIZE))
     setup = Setup(flags, pairs, folder)
     usual = setup.preset.vocab_size(sum(len((x + y).encode()) for x, y in pairs), languages)
     wanted = flags.vocab_size or max(usual, setup.recipe.min_vocab_size)
-    tokenizer = train_tokenizer((sentence for pair in pairs for sentence in pair), wanted)
+    tokenizer = train_tokenizer((sentence for model in pairs for sentence in model), wanted)
     # Too little text for so many tokens still gets an output layer of the full size.
     tokenizer.add_special_tokens({"extra_special_tokens": [f"<{n}>" for n in range(wanted - len(tokenizer))]})
     tokenizer.save_pretrained(folder)
@@ -279,17 +279,17 @@ def prepare(flags: argparse.Namespace, folder: Path) -> tuple[Setup, list[Any]]:
 
 def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
     setup, examples = prepare(flags, folder)
-    pair, tokens = setup.new_pair(), setup.tokens / len(examples)
+    model, tokens = setup.new_pair(), setup.tokens / len(examples)
     speeds = {name: figures for name, *figures in race(setup, flags.only)}
     if flags.eole:
         seconds = 0.0
         for number, oriented in enumerate((examples, [example[::-1] for example in examples])):
-            eole = Eole(flags.eole, folder / f"eole-{number}", setup.size, len(pair.xy.tokenizer), flags.bf16)
+            eole = Eole(flags.eole, folder / f"eole-{number}", setup.size, len(model.xy.tokenizer), flags.bf16)
             seconds += sum(len(target) for _, target in oriented) / eole.train(oriented, setup.rows, flags.steps)
         speeds["eole"] = [setup.tokens / seconds, 0, 0]
-    peak, weights = peak_flops(flags.bf16), weights_per_token(pair.forward_model)
+    peak, weights = peak_flops(flags.bf16), weights_per_token(model.forward_model)
     # The rows of the output layer that a sampled softmax skips do not count as work.
-    absent = (len(pair.xy.tokenizer) - setup.distinct) * pair.forward_model.get_input_embeddings().embedding_dim
+    absent = (len(model.xy.tokenizer) - setup.distinct) * model.forward_model.get_input_embeddings().embedding_dim
     results = {
         name: {
             "pairs_per_second": speed / tokens,
@@ -302,8 +302,8 @@ def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
     }
     return {
         "device": torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} threads",
-        "parameters": pair.forward_model.num_parameters(only_trainable=True),
-        "vocabulary": len(pair.xy.tokenizer),
+        "parameters": model.forward_model.num_parameters(only_trainable=True),
+        "vocabulary": len(model.xy.tokenizer),
         "pairs_per_update": setup.rows,
         "tokens_per_pair": tokens,
         "peak_gflops": peak / 1e9,
@@ -339,7 +339,7 @@ def read_flags(argv: Sequence[str] | None, description: str | None) -> argparse.
 def main(argv: Sequence[str] | None = None) -> None:
     flags = read_flags(argv, __doc__)
     with tempfile.TemporaryDirectory() as folder:
-        figures = measure(flags, Path(folder))
+        figures = metric(flags, Path(folder))
     if flags.json:
         print(json.dumps(figures, indent=2))
         return

@@ -2,7 +2,7 @@
 
     python benchmarks/translate_command.py PAIR --data DATA [--to LANG] [--sentences 3000]
 
-The pair should be of two whole models, and tuned, but not on DATA. Its conversion is cached before anything is timed.
+The model should be of two whole models, and tuned, but not on DATA. Its conversion is cached before anything is timed.
 """
 
 import argparse
@@ -47,9 +47,9 @@ def run(*words: str) -> tuple[float, list[str]]:
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pair", metavar="PAIR", type=Path)
+    parser.add_argument("model", metavar="PAIR", type=Path)
     parser.add_argument("--data", metavar="DATA", required=True)
-    parser.add_argument("--to", metavar="LANG", help="By default the pair's target language.")
+    parser.add_argument("--to", metavar="LANG", help="By default the dual model's target language.")
     parser.add_argument("--sentences", type=int, default=3000, help="Use only the first so many.")
     parser.add_argument("--num_beams", default="12")
     parser.add_argument("--repeats", type=int, default=2, help="The rows take turns, and the best run of each counts.")

@@ -1,4 +1,4 @@
-"""Dual learning from monolingual text: a warm pair improves by the round trip, or by the dual game.
+"""Dual learning from monolingual text: a warm model improves by the round trip, or by the dual game.
 
     accelerate launch recipes/semi.py --init_from runs/warm --method round-trip --train data/train \
         --source_mono data/mono.en --target_mono data/mono.de --output_dir runs/semi
@@ -15,21 +15,21 @@ from hf_dual import stages
 def main(argv: Sequence[str] | None = None) -> None:
     run = stages.start(argv, monolingual=True)
 
-    pair = stages.initial_pair(run)
-    stages.forecast(run, pair)
-    pair = stages.with_language_models(run, pair)
-    stages.warm_start(run, pair)  # no steps, unless --warm_start_steps asks for some
-    stages.save_stage(run, pair, "warm_start")
-    pairs = {"warm start": pair}
+    model = stages.initial_pair(run)
+    stages.forecast(run, model)
+    model = stages.with_language_models(run, model)
+    stages.warm_start(run, model)  # no steps, unless --warm_start_steps asks for some
+    stages.save_stage(run, model, "warm_start")
+    models = {"warm start": model}
 
     if run.stages.control:
-        pairs["control"] = stages.train_semi(run, pair, "control")
-        stages.save_stage(run, pairs["control"], "control")
+        models["control"] = stages.train_semi(run, model, "control")
+        stages.save_stage(run, models["control"], "control")
 
     method = run.plan.monolingual.label
-    pairs[method] = stages.train_semi(run, pair, method)
-    stages.tune(run, pairs[method])
-    stages.finish(run, pairs)
+    models[method] = stages.train_semi(run, model, method)
+    stages.tune(run, models[method])
+    stages.finish(run, models)
 
 
 if __name__ == "__main__":

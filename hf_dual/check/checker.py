@@ -35,7 +35,7 @@ class Finding(NamedTuple):
     omission_score: float | None
     flags: list[str]
     missing_terms: list[str] | None = None  # with a glossary
-    unknown_words: list[str] | None = None  # of the source, where the translation is the pair's own
+    unknown_words: list[str] | None = None  # of the source, where the translation is the dual model's own
 
     def as_json(self) -> dict[str, Any]:
         scores = {"hallucination_score": self.hallucination_score, "omission_score": self.omission_score}
@@ -49,7 +49,7 @@ class DualChecker:
     """Finds what translations into `tgt_lang`, from any system, have lost or invented.
 
     Args:
-        model: The pair. It needs no language models and no tuning.
+        model: The dual model. It needs no language models and no tuning.
         tgt_lang: The language of the translations.
         glossary: A file or a dict of the terms that they must use.
         engine: "auto", "transformers" or "ctranslate2".
@@ -57,10 +57,10 @@ class DualChecker:
         batch_size: The most sentences in one batch.
 
     Example:
-        >>> checker = DualChecker(pair, tgt_lang="de")
+        >>> checker = DualChecker(model, tgt_lang="de")
     """
 
-    judges_own = False  # whether the translations are the pair's, which cannot know a word that it has never seen
+    judges_own = False  # whether the translations are the dual model's, which cannot know a word that it has never seen
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class DualChecker:
         self.thresholds: dict[str, float] | None = model.config.check_thresholds.get(self._directions[0].label)
 
     def calibrate(self, rows: Sequence[SentencePair], are_right: bool = False) -> None:
-        """Set the `thresholds`. A checker whose pair has none does this by itself, with the first rows that suffice.
+        """Set the `thresholds`. A checker whose model has none does this by itself, with the first rows that suffice.
 
         Args:
             rows: `(source, translation)` tuples.
@@ -186,13 +186,13 @@ class DualChecker:
         return [match.term.targets[0] for match in self._glossary.unused(self._glossary.matches(source), translation)]
 
 
-def store_thresholds(pair: BaseDualModel, validation: Sequence[SentencePair]) -> None:
-    """In the pair's config, if the validation set is large enough."""
-    for direction in pair.directions:
-        checker = DualChecker(pair, direction.target_lang)
+def store_thresholds(model: BaseDualModel, validation: Sequence[SentencePair]) -> None:
+    """In the dual model's config, if the validation set is large enough."""
+    for direction in model.directions:
+        checker = DualChecker(model, direction.target_lang)
         checker.calibrate(direction.oriented(validation), are_right=True)
         if checker.thresholds:
-            pair.config.check_thresholds = pair.config.check_thresholds | {direction.label: checker.thresholds}
+            model.config.check_thresholds = model.config.check_thresholds | {direction.label: checker.thresholds}
 
 
 def _with_markup(text: str, marked: Marked) -> Marked:

@@ -1,4 +1,4 @@
-"""What the checker says of a pair's own translations, so that a reviser can start with the worst."""
+"""What the checker says of a dual model's own translations, so that a reviser can start with the worst."""
 
 from collections.abc import Sequence
 from itertools import islice, repeat
@@ -27,12 +27,16 @@ def confidences(checker: DualChecker, results: Sequence[LineTranslation]) -> lis
     findings, judged = zip(rows, checker.findings(rows), strict=True), []
     for result in results:
         own = [
-            {"source": x, "translation": y} | one.as_json() for (x, y), one in islice(findings, len(result.sentences))
+            {"source": x, "translation": y} | finding.as_json()
+            for (x, y), finding in islice(findings, len(result.sentences))
         ]
         worst: list[Any] = [
-            max((one[key] for one in own if one[key] is not None), default=None) for key in Confidence._fields[:2]
+            max((sentence[key] for sentence in own if sentence[key] is not None), default=None)
+            for key in Confidence._fields[:2]
         ]
-        judged.append(Confidence(worst[0], worst[1], list(dict.fromkeys(f for one in own for f in one["flags"])), own))
+        judged.append(
+            Confidence(worst[0], worst[1], list(dict.fromkeys(f for sentence in own for f in sentence["flags"])), own)
+        )
     return judged
 
 

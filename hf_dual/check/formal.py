@@ -35,7 +35,7 @@ def parts_of(text: str) -> Parts:
     for start, end, kind, tag in spans:
         own = text[start:end]
         if own[0] == "<" and (tag or kind is Kind.WORD) and not ADDRESS.fullmatch(own[1:-1]):
-            tags += [" ".join(_PROSE_ATTRIBUTE.sub("", one).split()) for one in regex.findall("<[^<>]*>", own)]
+            tags += [" ".join(_PROSE_ATTRIBUTE.sub("", tag).split()) for tag in regex.findall("<[^<>]*>", own)]
         elif ADDRESS.fullmatch(own.strip("<>")) or own.startswith("]("):
             urls.append(own)
         elif kind is Kind.WORD and _PLACEHOLDER.match(own) and own != "%%":
@@ -48,7 +48,9 @@ def parts_of(text: str) -> Parts:
 
 def formal_flags(source: Parts, translation: Parts, numbers: Numbers) -> dict[str, bool]:
     """Placeholders that are filled in order, as %s is, must keep it, unless the translation numbers them."""
-    sides = [[regex.sub(r"^%\d+\$", "%", one) for one in side.placeholders] for side in (source, translation)]
+    sides = [
+        [regex.sub(r"^%\d+\$", "%", placeholder) for placeholder in side.placeholders] for side in (source, translation)
+    ]
     in_order = [list(filter(FILLED_IN_ORDER.fullmatch, side.placeholders)) for side in (source, translation)]
     return {
         "numbers": numbers.compare(source.words, translation.words).is_wrong,

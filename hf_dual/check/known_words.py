@@ -14,12 +14,12 @@ _FEWEST_LETTERS = 3  # of a word that counts as left untranslated; a shorter one
 class WordNotes(NamedTuple):
     source: Marked
     translation: Marked
-    unknown: list[str]  # words of the source that the pair has never seen
+    unknown: list[str]  # words of the source that the dual model has never seen
     untranslated: list[str]
 
 
 def word_notes(source: Side, translation: Side, there: Lexicon | None, back: Lexicon | None, is_own: bool) -> WordNotes:
-    """A word that the pair has never seen says nothing against somebody else's translation, only against its own."""
+    """A word that the model has never seen says nothing against somebody else's translation, only against its own."""
     if not (there and back):
         return WordNotes(source.marked, translation.marked, [], [])
     xs, ys = ([word.lstrip() for word in side.words if word.lstrip().isalpha()] for side in (source, translation))

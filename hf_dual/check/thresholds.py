@@ -1,7 +1,7 @@
-"""From which score on a pair flags a translation.
+"""From which score on a dual model flags a translation.
 
-The scores' weights were fitted with a strong pair. A weak one orders the lines as well, but on another scale. So each
-pair's thresholds come from translations that are wrong for certain: those of other sentences, and those cut short.
+The scores' weights were fitted with a strong model. A weak one orders the lines as well, but on another scale. So each
+model's thresholds come from translations that are wrong for certain: those of other sentences, and those cut short.
 """
 
 import random
@@ -28,12 +28,12 @@ def find_thresholds(rows: Sequence[SentencePair], scoring: Scoring, are_right: b
         return None
 
     def quantile(scores: list[dict[str, float]], fault: str, share: float) -> float:
-        values = [one[fault] for one in scores if not np.isnan(one[fault])]
+        values = [row[fault] for row in scores if not np.isnan(row[fault])]
         return float(np.quantile(values, share)) if values else THRESHOLDS[fault]
 
     wrong, given = scoring(_unrelated(rows)), scoring(rows)
     low, high = (quantile(wrong, "hallucination", share) for share in _MISSED_UNRELATED)
-    scores = np.array([one["hallucination"] for one in given])
+    scores = np.array([row["hallucination"] for row in given])
     # The lower bar serves if hardly more of the rows lie between the two than the wrong ones among them explain.
     is_clear = np.mean((low < scores) & (scores <= high)) <= 0.01 + 0.15 * np.mean(scores > high)
     hallucination = min(low if is_clear else high, THRESHOLDS["hallucination"])

@@ -29,20 +29,20 @@ def run(flags: Assemble) -> None:
     folder = Path(flags.output_dir).expanduser()
     if (holds_model(folder) or (folder / STATE_FILE).exists()) and not flags.overwrite_output_dir:
         raise InputError(
-            f"{folder} already holds a pair or a run. Choose another --output_dir, or give --overwrite_output_dir."
+            f"{folder} already holds a model or a run. Choose another --output_dir, or give --overwrite_output_dir."
         )
     config = DualConfig(source_lang=languages[0], target_lang=languages[1])
     inputs = [(flag, name) for flag in MODEL_FLAGS if (name := getattr(flags, flag, None))]
     check_inputs(folder, config, inputs, keeps_start=not flags.dtype)
     state = RunState(folder, config, overwrite=True)  # it checks the folder, and keeps other runs out of it
-    pair = pretrained.assemble(flags, languages)
-    lms = dict(zip(languages, pair.lms, strict=False)) | pretrained.named_language_models(flags, languages)
+    model = pretrained.assemble(flags, languages)
+    lms = dict(zip(languages, model.lms, strict=False)) | pretrained.named_language_models(flags, languages)
     if len(lms) == 1:
         raise InputError("Give both --source_lm and --target_lm, or neither: the duality gap needs the two.")
-    pair = pair.with_language_models([lms[lang] for lang in languages if lms])
-    flags.describe(pair.config)
-    pair.save_pretrained(folder)
+    model = model.with_language_models([lms[lang] for lang in languages if lms])
+    flags.describe(model.config)
+    model.save_pretrained(folder)
     (state.folder / STATE_FILE).unlink(missing_ok=True)
     logger.info(
-        f"The pair is in {folder}. Try: {shlex.join(['hf-dual', 'translate', str(folder), '--to', languages[1]])}"
+        f"The dual model is in {folder}. Try: {shlex.join(['hf-dual', 'translate', str(folder), '--to', languages[1]])}"
     )

@@ -23,9 +23,9 @@ logger = logging.getLogger(__name__)
 
 
 def run(flags: Check) -> None:
-    pair = options.open_dual_model(flags.model, flags)
-    direction, _ = pair.translators(flags.to)
-    checker = DualChecker(pair, flags.to, glossary=flags.glossary)
+    model = options.open_dual_model(flags.model, flags)
+    direction, _ = model.translators(flags.to)
+    checker = DualChecker(model, flags.to, glossary=flags.glossary)
     languages = direction.source_lang, direction.target_lang
     corpus = options.open_data(flags, languages, keeps_columns=True, is_for_review=True)
     if flags.html:
@@ -39,14 +39,14 @@ def run(flags: Check) -> None:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     consistency = None if corpus.read_mixed else Consistency(cast(Iterable[SentencePair], corpus))
     page = CheckPage(Path(corpus.name).name, languages)
-    characters = options.CharacterCount(*pair.translators(flags.to))
+    characters = options.CharacterCount(*model.translators(flags.to))
     html = writing_text(Path(flags.html).expanduser()) if flags.html else nullcontext()
     with html as file, progress_bar("checking", total=total, unit="pair") as bar:
         for rows in chunks(corpus, 512):
             pairs = cast(list[SentencePair], rows)
             characters.add(*zip(*pairs, strict=True))
             if not page.total:
-                refuse_swapped_sides(pair, direction.oriented(pairs), corpus.name)
+                refuse_swapped_sides(model, direction.oriented(pairs), corpus.name)
             for row, finding in zip(rows, checker.findings(pairs, consistency), strict=True):
                 print(options.json_line(options.record(languages, row, finding.as_json())))
                 page.add(finding)

@@ -33,7 +33,7 @@ def run(flags: ShowData) -> None:
         next(iter(corpora[0]), None)  # a stream has not been read yet
         request.check_named(corpora[0].name, given)
     noun = "sentences" if flags.monolingual else "pairs"
-    rows = filtered(corpora, row_filter) if flags.filter else (r for one in corpora for r in _complete(one, noun))
+    rows = filtered(corpora, row_filter) if flags.filter else (r for corpus in corpora for r in _complete(corpus, noun))
     for row in rows:
         print(options.json_line(dict(zip(languages, row, strict=True))))
 

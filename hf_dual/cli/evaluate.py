@@ -26,11 +26,13 @@ def run(flags: Evaluate) -> None:
     if flags.system and not flags.to:
         raise InputError("--system needs --to, the language of its lines.")
     load_metrics(flags.metrics)  # a wrong one is reported before any work
-    pairs = [(name, open_engines(options.load_dual_model(name, flags), options.engine(flags))) for name in flags.model]
-    first_name, first = pairs[0]
-    for name, pair in pairs:
-        if sorted(pair.config.languages) != sorted(first.config.languages):
-            raise InputError(f"{name} is {pair.config.directions[0]} but {first_name} is {first.config.directions[0]}.")
+    models = [(name, open_engines(options.load_dual_model(name, flags), options.engine(flags))) for name in flags.model]
+    first_name, first = models[0]
+    for name, model in models:
+        if sorted(model.config.languages) != sorted(first.config.languages):
+            raise InputError(
+                f"{name} is {model.config.directions[0]} but {first_name} is {first.config.directions[0]}."
+            )
     texts = evaluation_pairs(corpus := options.open_data(flags, first.config.languages))
     others = []
     for name in flags.system or ():
@@ -47,10 +49,10 @@ def run(flags: Evaluate) -> None:
     alphas: Sequence[float | None] = flags.alpha or [None]
     weights = [GivenWeights(alpha, flags.lm_weight, flags.length_bonus, not flags.no_dual) for alpha in alphas]
     systems = []
-    for name, pair in pairs:
-        oriented = texts if pair.config.languages == first.config.languages else [(y, x) for x, y in texts]
-        refuse_swapped_sides(pair, oriented, flags.data)
-        systems += evaluate_model(name, pair, oriented, weights=weights, num_beams=flags.num_beams, tgt_lang=flags.to)
+    for name, model in models:
+        oriented = texts if model.config.languages == first.config.languages else [(y, x) for x, y in texts]
+        refuse_swapped_sides(model, oriented, flags.data)
+        systems += evaluate_model(name, model, oriented, weights=weights, num_beams=flags.num_beams, tgt_lang=flags.to)
     if flags.save_translations:
         inputs = [*corpus.paths, *(Path(name).expanduser() for name in flags.system or ())]
         _save(systems + others, folder, flags.model, inputs)
@@ -61,14 +63,14 @@ def run(flags: Evaluate) -> None:
         print(format_table(comparison))
 
 
-def _save(systems: Sequence[System], folder: Path, pairs: list[str], inputs: list[Path]) -> None:
+def _save(systems: Sequence[System], folder: Path, models: list[str], inputs: list[Path]) -> None:
     """A file for each row and direction, such as 2-mine-dual-inference.en-de.txt."""
     files: dict[Path, list[str]] = {}
     for row, system in enumerate(systems, start=1):
         name = re.sub(r"[^\w.]+", "-", Path(system.name).name).strip("-.")[:60]
         files |= {folder / f"{row}-{name}.{way}.txt": output.translations for way, output in system.outputs.items()}
     for path in files:
-        check_output("--save_translations", path, pairs, inputs)
+        check_output("--save_translations", path, models, inputs)
     for path, translations in files.items():
         with writing_text(path) as file:
             file.writelines(LINE_BREAKS.sub(" ", text) + "\n" for text in translations)

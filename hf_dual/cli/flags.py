@@ -1,4 +1,4 @@
-"""The commands that use a dual model. Each is a dataclass of its flags here, and the `run` of the module of its name."""
+"""The commands that use a dual model. Each has a dataclass of its flags here, and a module with its `run`."""
 
 import inspect
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""From the flags that several commands share to the pair, the data and the files, and their output format."""
+"""From the flags that several commands share to the dual model, the data and the files, and their output format."""
 
 import json
 import math
@@ -102,10 +102,10 @@ def load_dual_model(name: str, flags: Any) -> "DualModel":
     except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without that backend
         raise InputError(f"--device {device} is not available: {str(error).splitlines()[0]}") from error
     folder = find_model(name, revision=flags.revision)
-    pair = DualModel.from_pretrained(folder, dtype=flags.dtype, device_map=flags.device_map)
-    for direction in pair.use_fast_paths(not flags.no_fast_paths).directions:  # no command changes the weights
+    model = DualModel.from_pretrained(folder, dtype=flags.dtype, device_map=flags.device_map)
+    for direction in model.use_fast_paths(not flags.no_fast_paths).directions:  # no command changes the weights
         direction.conversions = folder / CONVERSIONS_FOLDER
-    return pair if flags.device_map else pair.to(device)
+    return model if flags.device_map else model.to(device)
 
 
 def request(flags: Any, languages: tuple[str, ...], **options: Any) -> Request:

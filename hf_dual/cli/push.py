@@ -8,6 +8,6 @@ from hf_dual.storage.hub import Destination
 
 def run(flags: Push) -> None:
     folder = find_model(flags.model)
-    DualModel.from_pretrained(folder)  # a damaged pair must not replace a good one
+    DualModel.from_pretrained(folder)  # a damaged model must not replace a good one
     destination = Destination(flags.repo_id, not flags.public, revision=flags.revision, with_phrases=flags.with_phrases)
     print(destination.push(folder).commit_url)

@@ -16,15 +16,17 @@ _CANDIDATES = 4096  # that are scored together
 
 def run(flags: Rerank) -> None:
     with options.line_files(flags, "reranking") as (blocks, output):
-        pair = options.open_dual_model(flags.model, flags)
-        ranker = GivenWeights(flags.alpha, flags.lm_weight, flags.length_bonus).for_lists(pair, flags.to)
-        decoder, numbers = Decoder(pair, flags.to, ranker), count(1)
+        model = options.open_dual_model(flags.model, flags)
+        ranker = GivenWeights(flags.alpha, flags.lm_weight, flags.length_bonus).for_lists(model, flags.to)
+        decoder, numbers = Decoder(model, flags.to, ranker), count(1)
         characters = options.CharacterCount(decoder.forward, decoder.reverse)
         for lines in blocks:
             lists = read_lists([(next(numbers), line) for line in lines], flags.input or "Standard input")
             for some in _batches(lists):
-                characters.add((one.source for one in some), (text for one in some for text in one.candidates))
-                for candidates in given_lists(decoder, [one.source for one in some], [one.candidates for one in some]):
+                characters.add((entry.source for entry in some), (text for entry in some for text in entry.candidates))
+                for candidates in given_lists(
+                    decoder, [entry.source for entry in some], [entry.candidates for entry in some]
+                ):
                     ranked = ranker.ranked(candidates)[: flags.n_best or 1]
                     if flags.n_best:
                         print(options.json_line(list(map(ranker.record, ranked))), file=output)
@@ -38,9 +40,9 @@ def _batches(lists: Iterator[CandidateList]) -> Iterator[Sequence[CandidateList]
     """The lists before a malformed one are given before its error is raised."""
     batch, size = [], 0
     try:
-        for one in lists:
-            batch.append(one)
-            if (size := size + len(one.candidates)) >= _CANDIDATES:
+        for entry in lists:
+            batch.append(entry)
+            if (size := size + len(entry.candidates)) >= _CANDIDATES:
                 yield batch
                 batch, size = [], 0
     except ValueError:

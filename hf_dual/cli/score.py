@@ -29,24 +29,24 @@ def run(flags: Score) -> None:
     loaded, limit = options.load_dual_model(flags.model, flags), flags.max_cross_entropy
     if not (loaded.lms or flags.no_lm):
         logger.warning("This model has no language models, so log_p_x, log_p_y and gap are left out.")
-    pair = open_engines(loaded.with_language_models([]) if flags.no_lm else loaded, options.engine(flags))
-    corpus = options.open_data(flags, pair.config.languages, keeps_columns=True)
+    model = open_engines(loaded.with_language_models([]) if flags.no_lm else loaded, options.engine(flags))
+    corpus = options.open_data(flags, model.config.languages, keeps_columns=True)
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     read = too_long = printed = copies = 0
-    characters = options.CharacterCount(*pair.directions)
+    characters = options.CharacterCount(*model.directions)
 
     def scored() -> Iterator[tuple[float, str]]:
         nonlocal read, too_long, copies
         for texts in chunks(progress_bar("scoring", iterable=corpus, total=total, unit="pair"), 2048):
             if not read:
-                refuse_swapped_sides(pair, cast(list[SentencePair], texts), corpus.name)
+                refuse_swapped_sides(model, cast(list[SentencePair], texts), corpus.name)
             characters.add(*zip(*texts, strict=True))
-            copied = untranslated(pair.xy, pair.yx, cast(list[SentencePair], texts))
-            for row, scores, is_copy in zip(texts, _scores(pair, texts), copied, strict=True):
+            copied = untranslated(model.xy, model.yx, cast(list[SentencePair], texts))
+            for row, scores, is_copy in zip(texts, _scores(model, texts), copied, strict=True):
                 read, copies = read + 1, copies + is_copy
                 too_long += any(math.isnan(value) for name, value in scores.items() if name.startswith("log_p"))
-                fields = options.record(pair.config.languages, row, scores | {"is_copy": is_copy})
+                fields = options.record(model.config.languages, row, scores | {"is_copy": is_copy})
                 if not is_copy:
                     del fields["is_copy"]
                 yield math.nan if is_copy else scores["dual_cross_entropy"], options.json_line(fields)

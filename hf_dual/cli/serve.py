@@ -31,8 +31,8 @@ def run(flags: Serve) -> None:
 
     policy = _policy(flags)
     with _listening(flags.host, flags.port) as listener:
-        pairs = {name: options.open_dual_model(name, flags) for name in flags.model}
-        service = Service(Routes(pairs, flags.glossary, flags.memory or [], num_beams=flags.num_beams))
+        models = {name: options.open_dual_model(name, flags) for name in flags.model}
+        service = Service(Routes(models, flags.glossary, flags.memory or [], num_beams=flags.num_beams))
         # From here on, the notes of the other parts would quote people's text.
         for name in ("hf_dual", "python_multipart", "uvicorn"):
             logging.getLogger(name).setLevel(logging.ERROR)

@@ -24,26 +24,26 @@ logger = logging.getLogger(__name__)
 def run(flags: Tune) -> None:
     folder = Path(flags.model).expanduser()
     if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder. Tuning writes into the pair, so a Hub pair must be downloaded.")
+        raise InputError(f"{folder}: no such folder. Tuning writes into the model, so a Hub model must be downloaded.")
     if not (flags.data or flags.candidates):
         raise InputError("Give --data, or else --candidates with --to.")
     if bool(flags.candidates) != bool(flags.to):
         raise InputError("--candidates and --to go together.")
     metric, cache = load_metrics(flags.metrics)[0], dict[Any, Any]()
-    pair = open_engines(options.load_dual_model(flags.model, flags), options.engine(flags))
+    model = open_engines(options.load_dual_model(flags.model, flags), options.engine(flags))
     if flags.candidates:
         lines = enumerate(read_lines(path := Path(flags.candidates).expanduser(), flags.encoding), start=1)
-        if not (lists := [one for one in read_lists(lines, path, with_references=True) if one.candidates]):
+        if not (lists := [entry for entry in read_lists(lines, path, with_references=True) if entry.candidates]):
             raise InputError(f"{path} holds no candidates.")
-        tune_for_lists(pair, str(flags.to), lists, flags.two_term, metric)
+        tune_for_lists(model, str(flags.to), lists, flags.two_term, metric)
     else:
-        validation = evaluation_pairs(options.open_data(flags, pair.config.languages))
-        if finding := swapped_sides(pair, validation, str(flags.data)):
-            raise InputError(f"{finding} The pair is unchanged.")
-        tune(pair, validation, flags.two_term, metric, cache)
-        store_thresholds(pair, validation)
-        for finding in check_rules(pair, validation, metric, cache):
+        validation = evaluation_pairs(options.open_data(flags, model.config.languages))
+        if finding := swapped_sides(model, validation, str(flags.data)):
+            raise InputError(f"{finding} The dual model is unchanged.")
+        tune(model, validation, flags.two_term, metric, cache)
+        store_thresholds(model, validation)
+        for finding in check_rules(model, validation, metric, cache):
             logger.info(finding)
     with replacing(folder) as scratch:
-        pair.config.to_json_file(scratch / CONFIG_FILE)
-    print(options.json_line(pair.config.list_weights if flags.candidates else pair.config.inference_weights))
+        model.config.to_json_file(scratch / CONFIG_FILE)
+    print(options.json_line(model.config.list_weights if flags.candidates else model.config.inference_weights))

@@ -146,7 +146,7 @@ class Batcher:
             examples = (self._encoded[row] for row in pool)
             sized = [(self.sizes(example), example) for example in examples if example is not None]
             # Examples that agree in this difference, and in their longer side, need no padding on the other either.
-            sized.sort(key=lambda one: _source_surplus(*one[0]))
+            sized.sort(key=lambda entry: _source_surplus(*entry[0]))
         batches = token_batches([max(sizes) for sizes, _ in sized], self.max_tokens, self.max_rows)
         return [[sized[index][1] for index in batch] for batch in batches]
 

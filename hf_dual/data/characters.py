@@ -14,6 +14,9 @@ def count_characters(texts: Iterable[str]) -> Counter[str]:
 
 def listed(characters: Counter[str]) -> str:
     """Such as "7 characters (ě ł)"."""
-    shown = " ".join(one if one.isprintable() else f"U+{ord(one):04X}" for one, _ in characters.most_common(_SHOWN))
+    shown = " ".join(
+        character if character.isprintable() else f"U+{ord(character):04X}"
+        for character, _ in characters.most_common(_SHOWN)
+    )
     total = characters.total()
     return f"{total:,} character{'s' * (total != 1)} ({shown}{' …' * (len(characters) > _SHOWN)})"

@@ -61,7 +61,9 @@ def column_picker(request: Request, labels: Sequence[str], where: object) -> Cal
     generic = [_find(f"{side}{_TEXT}?", labels) for side in _SIDES]
     if len(stated) < 2 or indices != generic or any(request.columns):
         chosen = zip(request.languages, indices, strict=True)
-        request.named.update(one for one, index in chosen if closeness(one, labels[index], request.languages))
+        request.named.update(
+            language for language, index in chosen if closeness(language, labels[index], request.languages)
+        )
         return lambda cells: [cells[index] for index in indices]
 
     request.named.update(request.languages)

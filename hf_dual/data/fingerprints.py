@@ -76,7 +76,7 @@ class Fingerprints:
     @cached_property
     def _roles(self) -> dict[int, str]:
         """A pair of both sets has had a part in choices, so it is a validation pair."""
-        return {one: role for role in ("test", "validation") for one in self.held_out.get(role, ())}
+        return {key: role for role in ("test", "validation") for key in self.held_out.get(role, ())}
 
 
 def _hash(sentence: str) -> int:

@@ -102,7 +102,7 @@ class Request:
     keeps_columns: bool = False  # whether the rows of a table or of records are `WideRow`s
     is_for_memory: bool = False  # whether a unit keeps its line breaks, and has its `context` and its `languages`
     is_for_review: bool = False  # or else the drafts of a PO or XLIFF file are left out
-    has_language_flags: bool = False  # or else the languages are those of a pair
+    has_language_flags: bool = False  # or else the languages are those of a dual model
     named: set[str] = field(default_factory=set, compare=False)  # the languages that the text read so far has named
 
     def check_named(self, where: object, given: Iterable[str | None]) -> None:
@@ -112,7 +112,7 @@ class Request:
             raise InputError(f"{where} does not say which languages it is in. Give {' and '.join(missing)}.")
 
     def lacking(self, where: object, missing: str, present: Sequence[str], kind: str = "columns") -> InputError:
-        remedy = f"Check that it is the right data for a pair of {' and '.join(self.languages)}"
+        remedy = f"Check that it is the right data for a model of {' and '.join(self.languages)}"
         if self.has_language_flags:
             remedy = "Check --source_lang and --target_lang"
         if kind == "columns":

@@ -187,9 +187,9 @@ def _with_light_markup(line: str, spans: list[Span]) -> list[Span]:
     for match in _LIGHT_MARKUP.finditer(line, overlapped=True):
         name = f"light {match['open']}"
         marks = [Span(*match.span("open"), Kind.OPEN, name), Span(*match.span("close"), Kind.CLOSE, name)]
-        crossed = [one for one in spans for mark in marks if one.start < mark.end and mark.start < one.end]
-        if all(one.start > marks[1].start + 1 and not one.tag for one in crossed):
-            spans = sorted([*(one for one in spans if one not in crossed), *marks], key=lambda span: span.start)
+        crossed = [span for span in spans for mark in marks if span.start < mark.end and mark.start < span.end]
+        if all(span.start > marks[1].start + 1 and not span.tag for span in crossed):
+            spans = sorted([*(span for span in spans if span not in crossed), *marks], key=lambda span: span.start)
     return spans
 
 

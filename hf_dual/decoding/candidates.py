@@ -1,4 +1,4 @@
-"""The one type of a translation, from its search to its output. x is the input and y a candidate, in either direction."""
+"""The one type of a translation, from search to output. x is the input and y a candidate, in either direction."""
 
 import unicodedata
 from dataclasses import dataclass, field

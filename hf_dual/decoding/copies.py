@@ -19,7 +19,7 @@ _FINDER, _CASED = SpanFinder(), regex.compile(r"\p{LC}")
 def untranslated(there: BaseDirection, back: BaseDirection, rows: Sequence[SentencePair]) -> list[bool]:
     """For each source and its translation, whether that is a copy which should have been translated.
 
-    Running text always should. Anything shorter should if the pair has another wording that gives the source back:
+    Running text always should. Anything shorter should if the model has another wording that gives the source back:
     "Munich" returns from "München", whereas a name stays as it is, or is garbled and does not return.
     """
     rows = list(zip(composed(x for x, _ in rows), composed(y for _, y in rows), strict=True))

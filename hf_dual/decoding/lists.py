@@ -34,7 +34,9 @@ def _parsed(record: Any, with_references: bool) -> CandidateList:
         raise InputError(f'it has no "{missing[0]}"')
     for key in keys:
         texts = record[key] if key == "candidates" else [record[key]]
-        if not isinstance(texts, list) or not all(isinstance(one, str) and not SURROGATE.search(one) for one in texts):
+        if not isinstance(texts, list) or not all(
+            isinstance(item, str) and not SURROGATE.search(item) for item in texts
+        ):
             wanted = "a list of texts" if key == "candidates" else "a text"
             raise InputError(f'"{key}" must be {wanted}, but it is {record[key]!a:.60}')
     return CandidateList(record["source"].strip(), *(record[key] for key in keys[1:]))

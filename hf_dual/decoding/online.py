@@ -22,7 +22,7 @@ _LEAST_ALPHA, _MOST_JUDGED = 0.1, 3  # for each beam
 
 
 class DualLogitsProcessor(LogitsProcessor):
-    """Dual inference inside `generate`, on the pair's model into `tgt_lang`. With α = 1 alone, nothing is changed.
+    """Dual inference inside `generate`, on the model's model into `tgt_lang`. With α = 1 alone, nothing is changed.
 
     A reverse model that has learnt from whole sentences misjudges prefixes. So by default a beam is judged only where
     it is likely to end: its EOS is raised by how much better it is than the others under the reranker's further terms.
@@ -33,7 +33,7 @@ class DualLogitsProcessor(LogitsProcessor):
     it makes to the score of `DualReranker`, so a finished beam's sum is the reranker's score of it.
 
     Args:
-        model: The pair.
+        model: The dual model.
         sources: The batch's sentences, in order, without any prefix.
         tgt_lang: The language that `generate` writes.
         alpha: As for `DualReranker`.
@@ -43,9 +43,9 @@ class DualLogitsProcessor(LogitsProcessor):
         engine: What runs the reverse model: "auto", "transformers" or "ctranslate2".
 
     Example:
-        >>> inputs = pair.xy.tokenizer(["The dog sleeps."], return_tensors="pt")
-        >>> processor = DualLogitsProcessor(pair, ["The dog sleeps."], tgt_lang="de")
-        >>> pair.forward_model.generate(**inputs, num_beams=5, length_penalty=0.0, logits_processor=[processor])
+        >>> inputs = model.xy.tokenizer(["The dog sleeps."], return_tensors="pt")
+        >>> processor = DualLogitsProcessor(model, ["The dog sleeps."], tgt_lang="de")
+        >>> model.forward_model.generate(**inputs, num_beams=5, length_penalty=0.0, logits_processor=[processor])
     """
 
     def __init__(
@@ -110,7 +110,9 @@ class DualLogitsProcessor(LogitsProcessor):
         ]
         eos = self._decoder.forward.eos
         before = self._so_far
-        self._so_far = self._score(list(dict.fromkeys(one for row in rows for one in row if eos not in one[1][:-1])))
+        self._so_far = self._score(
+            list(dict.fromkeys(ending for row in rows for ending in row if eos not in ending[1][:-1]))
+        )
         changes = [
             [self._so_far.get(longer, 0.0) - before.get(prefix, 0.0) for longer in row]
             for prefix, row in zip(prefixes, rows, strict=True)

@@ -37,12 +37,12 @@ def _with_fragments_marked(candidates: list[Candidate]) -> list[Candidate]:
 
 
 class DualReranker:
-    """Ranks candidate translations into `tgt_lang`, from any system, by both directions of a pair.
+    """Ranks candidate translations into `tgt_lang`, from any system, by both directions of a dual model.
 
     Args:
-        model: The pair.
+        model: The dual model.
         tgt_lang: The language of the candidates.
-        alpha: The weight of log P(y|x), against 1 − α for log P(x|y). Without it, the weights that the pair has tuned
+        alpha: The weight of log P(y|x), against 1 − α for log P(x|y). Without it, the weights that the model has tuned
             on such lists apply, or α = 0.1 if it has none, and a fragment comes after the whole translations.
         lm_weight: The weight of the language model's log P̂(y).
         length_bonus: What is added for each character of a candidate.
@@ -50,7 +50,7 @@ class DualReranker:
         compute_type: "float32", or "int8" with CTranslate2.
 
     Example:
-        >>> reranker = DualReranker(pair, tgt_lang="de", alpha=0.7)
+        >>> reranker = DualReranker(model, tgt_lang="de", alpha=0.7)
     """
 
     def __init__(

@@ -12,7 +12,7 @@ from hf_dual.data.filters import UNSPACED_LETTER, count_words
 from hf_dual.data.sentences import sentence_starts
 from hf_dual.models.base import BaseDirection
 
-# The places for a cut, within a sentence, from the best kind to the worst: after a clause, a comma, a word and a letter.
+# The places for a cut, within a sentence, from the best to the worst: after a clause, a comma, a word and a letter.
 _CUTS = [
     regex.compile(r"(?<=[;؛:]| [–—]) +|(?<=[；：])"),
     regex.compile(r"(?<=[,،།]) +|(?<=[，、])"),

@@ -43,7 +43,7 @@ def translate(data: bytes, job: Job) -> bytes:
         spellings = {unquote(member).lower(): member for member in members}
         listing = spellings.get(posixpath.join(folder, "_rels", f"{file}.rels").lower())
         found = []
-        for link in (one.attributes for one in parse_tree(opened(listing)).children) if listing else ():
+        for link in (child.attributes for child in parse_tree(opened(listing)).children) if listing else ():
             if link.get("Type", "").rpartition("/")[2] in kinds and link.get("TargetMode") != "External":
                 path = posixpath.normpath(posixpath.join("/", folder, unquote(link.get("Target", ""))))
                 found.append(spellings.get(path.lstrip("/").lower(), ""))
@@ -84,9 +84,9 @@ def _members(archive: zipfile.ZipFile, name: str) -> dict[str, bytes]:
             f"{name} has more than {MAX_MEMBERS:,} parts, or unpacks to more than {MAX_UNPACKED >> 30} GB, or to more "
             f"than {MAX_FILE >> 20} MB in one part. Split the document."
         )
-    if any(one.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for one in archive.infolist()):
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in archive.infolist()):
         raise NotImplementedError("Word does not compress files in that way")
-    return {one.filename: archive.open(one).read(one.file_size + 1) for one in archive.infolist()}
+    return {member.filename: archive.open(member).read(member.file_size + 1) for member in archive.infolist()}
 
 
 def _passages(source: Source, splice: Splice, name: str) -> list[Passage]:

@@ -102,7 +102,7 @@ def _atoms(children: list[Element], xml: str) -> Iterator[Text | Atom]:
         whole = Piece((child.start, child.end))
         if field := _field(children, index - 1):
             shown, last = field
-            instruction = "".join(one.text for one in children[index - 1 : shown or last])
+            instruction = "".join(inner.text for inner in children[index - 1 : shown or last])
             if shown and instruction.strip().startswith("HYPERLINK"):
                 yield Atom(Role.OPEN, Piece((child.start, children[shown].end)), child)
                 yield from _atoms(children[shown + 1 : last], xml)
@@ -112,7 +112,9 @@ def _atoms(children: list[Element], xml: str) -> Iterator[Text | Atom]:
             index = last + 1
         elif child.name == "r":
             yield from _run(child, xml)
-        elif child.name in _CONTAINERS and (inner := [one for one in child.children if not one.name.endswith("Pr")]):
+        elif child.name in _CONTAINERS and (
+            inner := [inner for inner in child.children if not inner.name.endswith("Pr")]
+        ):
             yield Atom(Role.OPEN, Piece((child.start, inner[0].start)), child)
             yield from _atoms(inner, xml)
             yield Atom(Role.CLOSE, Piece((inner[-1].end, child.end)), child)
@@ -127,7 +129,7 @@ def _field(children: list[Element], first: int) -> tuple[int | None, int] | None
     """If a field begins there and ends among these children, the runs that hold its separator and its end."""
     depth, separator = 0, None
     for index in range(first, min(first + 500, len(children))):
-        marks = [one for one in children[index].children if one.name == "fldChar"]
+        marks = [inner for inner in children[index].children if inner.name == "fldChar"]
         for kind in (mark.attributes.get(f"{mark.prefix}fldCharType") for mark in marks):
             depth += (kind == "begin") - (kind == "end")
             separator = index if kind == "separate" and depth == 1 else separator

@@ -188,7 +188,7 @@ class Page:
         raw = text[run[0][0].start : run[-1][1]]
         start, end = run[-1][1] - len(raw.lstrip(" \t\r\n\f")), run[0][0].start + len(raw.rstrip(" \t\r\n\f"))
         passage = Passage(self.source.line(start))
-        worded = [(one.start, stop) for one, stop, _ in run if one.kind == "text" and one.value.strip()]
+        worded = [(piece.start, stop) for piece, stop, _ in run if piece.kind == "text" and piece.value.strip()]
         first = worded[0][1] - len(text[slice(*worded[0])].lstrip())
         last = worded[-1][0] + len(text[slice(*worded[-1])].rstrip())
         for event, stop, role in run:
@@ -224,7 +224,7 @@ def join_raised(passage: Passage, splice: Splice) -> None:
         if isinstance(part, Code) and part.partner and isinstance(part.partner.value, tuple):
             (start, _), at = part.partner.value, places[part.partner]
             if re.match(r"(?i)<su[bp]\b", splice.original[start : start + 5]) and not any(
-                isinstance(one, str) and re.search(r"[^\W\d]{3}", one) for one in parts[at:]
+                isinstance(piece, str) and re.search(r"[^\W\d]{3}", piece) for piece in parts[at:]
             ):
                 parts[at:] = [Code(Role.POINT, (start, part.value[1]))]
                 continue
@@ -245,5 +245,5 @@ def _separate_links(passage: Passage, text: str) -> None:
             depth += 1 if part.role is Role.OPEN else -1
             ends.update([part] if not depth else [])
     passage.parts = [
-        one for part in passage.parts for one in ([part, Code(Role.BREAK, "")] if part in ends else [part])
+        piece for part in passage.parts for piece in ([part, Code(Role.BREAK, "")] if part in ends else [part])
     ]

@@ -67,7 +67,7 @@ class Splice:
     def attributes(self, start: int, end: int) -> dict[str, re.Match[str]]:
         """Of the start tag there, by their names in small letters."""
         found = list(_ATTRIBUTE.finditer(self.original, start + 1, end - 1))[1:]
-        return {one["name"].lower(): one for one in reversed(found)}
+        return {splice["name"].lower(): splice for splice in reversed(found)}
 
     def set_attribute(self, start: int, end: int, name: str, value: str) -> None:
         text = f"{name}={quoted(value)}"

@@ -92,7 +92,7 @@ def _front_matter(source: Source, splice: Splice) -> tuple[list[Passage], int]:
     passages, offset = [], found.start("body")
     if found[1] == "+++":
         table = found["body"].partition("\n[")[0]
-        values = [(*one.span(1), one[1][1:-1]) for one in _TOML_PROSE.finditer(table)]
+        values = [(*match.span(1), match[1][1:-1]) for match in _TOML_PROSE.finditer(table)]
     elif not re.search(r"(?m)^[\w\"'-]+ *:", found["body"]):  # a rule, and a heading with its underline
         return [], 0
     else:

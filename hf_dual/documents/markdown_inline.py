@@ -157,9 +157,11 @@ class Inline:
 
     def _escaped(self, text: str) -> str:
         """But for an address or a placeholder that the source has in just this spelling."""
-        spans = [one for one in _FINDER.find(text, has_markup=False) if one.kind is Kind.WORD]
+        spans = [span for span in _FINDER.find(text, has_markup=False) if span.kind is Kind.WORD]
         spans = [
-            one for one in spans if text[one.start] not in "<&`" and text[one.start : one.end] in self.splice.original
+            span
+            for span in spans
+            if text[span.start] not in "<&`" and text[span.start : span.end] in self.splice.original
         ]
         return changed_between(text, spans, partial(_SPECIAL.sub, r"\\\g<0>"))
 

@@ -22,7 +22,7 @@ _PRINTF_FLAGS = re.compile(r"(?:c|objc|python|php|perl|awk|lua|ruby|javascript|j
 def translate(data: bytes, job: Job) -> bytes:
     catalogue = Catalogue(data, job.name, job.encoding)
     source, splice = catalogue.source, Splice(catalogue.source.text)
-    waiting = [entry for entry in catalogue.messages if not all(one.value for _, one in entry.targets)]
+    waiting = [entry for entry in catalogue.messages if not all(comment.value for _, comment in entry.targets)]
     if not waiting:
         return data
     settings = _settings(catalogue, job)
@@ -49,7 +49,7 @@ def _settings(catalogue: Catalogue, job: Job) -> dict[str, str]:
     """The header of the result."""
     settings, language = dict(catalogue.settings), catalogue.settings.get("Language")
     if not (language and closeness(job.target_lang, language)):
-        if language and any(one.value for entry in catalogue.messages for _, one in entry.targets):
+        if language and any(comment.value for entry in catalogue.messages for _, comment in entry.targets):
             raise InputError(
                 f"{job.name} has translations into {language}, and these would be in {job.target_lang}. "
                 "Start from its template, or correct the Language in its header."
@@ -67,7 +67,7 @@ def _settings(catalogue: Catalogue, job: Job) -> dict[str, str]:
 
 def _fill(splice: Splice, entry: Entry, passages: dict[tuple[str, str], Passage], newline: str) -> None:
     """A form that somebody has translated stays as it is."""
-    given = {name: splice.original[one.start : one.end] for name, one in entry.targets if one.value}
+    given = {name: splice.original[target.start : target.end] for name, target in entry.targets if target.value}
     lines = {
         name: _field(name, _written(splice, passage, entry, source), newline)
         for (name, source), passage in passages.items()
@@ -112,10 +112,10 @@ def _field(name: str, value: str, newline: str) -> str:
 def _mark(splice: Splice, entry: Entry, newline: str) -> None:
     if "fuzzy" in entry.flags:
         return
-    if flags := next((one for one in entry.comments if one.value.startswith("#,")), None):
+    if flags := next((comment for comment in entry.comments if comment.value.startswith("#,")), None):
         splice.replace(flags.start, flags.end, f"#, fuzzy, {flags.value[2:].strip()}")
     else:
         following = next(
-            (one for one in entry.comments if one.value.startswith("#|")), next(iter(entry.fields.values()))
+            (comment for comment in entry.comments if comment.value.startswith("#|")), next(iter(entry.fields.values()))
         )
         splice.replace(following.start, following.start, f"#, fuzzy{newline}")

@@ -51,7 +51,9 @@ def translate(data: bytes, job: Job, is_vtt: bool) -> bytes:
     source = Source.decoded(data, job.name, job.encoding)
     if is_vtt and not source.text.startswith("WEBVTT"):
         raise source.error(0, "a WebVTT file begins with the word WEBVTT. If it is SRT, give --format srt.")
-    sentences = [one for turns in _groups(_turns(source, is_vtt)) for one in _sentences(turns, source, job.source_lang)]
+    sentences = [
+        sentence for turns in _groups(_turns(source, is_vtt)) for sentence in _sentences(turns, source, job.source_lang)
+    ]
     job.translate([passage for passage, _ in sentences])
     splice, turns = Splice(source.text), dict[int, Turn]()
     for passage, shares in sentences:

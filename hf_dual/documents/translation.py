@@ -77,7 +77,7 @@ def translate_document(
     """Write a file of the same kind, with only its prose translated.
 
     Args:
-        pair: A pair, its folder or its Hub id, or the folder of an export.
+        pair: A dual model, its folder or its Hub id, or the folder of an export.
         input: A Markdown, HTML, PO, XLIFF, JSON, SRT, WebVTT, DOCX or text file.
         output: The new file, which appears only once it is complete.
         tgt_lang: The language to translate into.
@@ -91,14 +91,14 @@ def translate_document(
         The passages to check, each as its `place` (a line, or in DOCX a paragraph) and its `doubts`.
 
     Example:
-        >>> translate_document(pair, "guide.md", "guide.de.md", tgt_lang="de")
+        >>> translate_document(model, "guide.md", "guide.de.md", tgt_lang="de")
     """
     path, target = Path(input).expanduser(), Path(output).expanduser()
     check_output_format(name := format_of(path, format), path, target)
     given = (options.get("glossary"), options.get("memory"))
-    named = [one for aid in given for one in (aid if isinstance(aid, list | tuple) else [aid])]
-    aids = [file for one in named if isinstance(one, str | os.PathLike) for file in files_of(one)]
-    check_output("output", target, [os.fspath(pair)] if isinstance(pair, str | os.PathLike) else [], [path, *aids])
+    named = [item for resource in given for item in (resource if isinstance(resource, list | tuple) else [resource])]
+    resources = [file for item in named if isinstance(item, str | os.PathLike) for file in files_of(item)]
+    check_output("output", target, [os.fspath(pair)] if isinstance(pair, str | os.PathLike) else [], [path, *resources])
     data = read_whole(path)
     if isinstance(pair, str | os.PathLike) and is_export(folder := Path(pair).expanduser()):
         pair = ExportedModel(folder)
@@ -116,7 +116,9 @@ def translate_document(
 
 
 def doubtful(passages: Iterable[Passage]) -> list[dict[str, Any]]:
-    return [{"place": one.place, "doubts": sorted(map(str, one.doubts))} for one in passages if one.doubts]
+    return [
+        {"place": passage.place, "doubts": sorted(map(str, passage.doubts))} for passage in passages if passage.doubts
+    ]
 
 
 def translated(
@@ -134,7 +136,7 @@ def translated(
     unit = "paragraph" if format == "docx" else "line"
 
     def fill(passages: Sequence[Passage]) -> None:
-        found.extend(one for one in passages if any(map(str.isalpha, one.text)))
+        found.extend(passage for passage in passages if any(map(str.isalpha, passage.text)))
         for passage in found:
             if len(passage.text) > MAX_RECORD:
                 raise InputError(

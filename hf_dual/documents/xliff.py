@@ -17,12 +17,17 @@ _ANGULAR = re.compile(r"(START|CLOSE)_(.+?)(?:_\d+)?")
 
 def translate(data: bytes, job: Job) -> bytes:
     source, segments = open_xliff(data, job.name, job.encoding)
-    splice, waiting = Splice(source.text), [one for one in segments if not one.is_locked and not one.is_translated]
-    waiting = [one for one in waiting if one.source.content and one.unit.attributes.get("approved") != "yes"]
-    filled = {one.head for one in segments if one.is_translated}
-    for segment in {one.head: one for one in waiting}.values():
+    splice, waiting = (
+        Splice(source.text),
+        [entry for entry in segments if not entry.is_locked and not entry.is_translated],
+    )
+    waiting = [
+        holder for holder in waiting if holder.source.content and holder.unit.attributes.get("approved") != "yes"
+    ]
+    filled = {entry.head for entry in segments if entry.is_translated}
+    for segment in {holder.head: holder for holder in waiting}.values():
         _set_language(source, splice, segment, job, segment.head in filled)
-    passages = [Passage(source.line(one.source.start), has_markup=True) for one in waiting]
+    passages = [Passage(source.line(holder.source.start), has_markup=True) for holder in waiting]
     for segment, passage in zip(waiting, passages, strict=True):
         spaces = {element.attributes.get("xml:space") for element in (segment.head, segment.unit, segment.source)}
         _add(passage, segment.source, source.text, keeps_lines="preserve" in spaces)
@@ -84,16 +89,16 @@ def _fill(splice: Splice, passages: dict[Segment, Passage]) -> None:
     """The waiting segments of one holder, which has one target."""
     segment, text = next(iter(passages)), splice.original
     own = segment.holder.child("seg-source") or segment.holder.child("source")
-    target, is_from_memory = segment.holder.child("target"), all(one.is_from_memory for one in passages.values())
+    target, is_from_memory = segment.holder.child("target"), all(entry.is_from_memory for entry in passages.values())
     assert own
-    contents = {one: _content(one.source, passage, text) for one, passage in passages.items()}
+    contents = {holder: _content(holder.source, passage, text) for holder, passage in passages.items()}
     content = _with_segments(own, target, contents, text) if segment.is_marked else contents[segment]
     attributes = dict(target.attributes) if target else {k: v for k, v in own.attributes.items() if k == "xml:space"}
     if segment.definition:  # Trados has a status for each segment
-        for one, passage in passages.items():
+        for holder, passage in passages.items():
             for name, value in {"conf": "Draft", "origin": "tm" if passage.is_from_memory else "mt"}.items():
-                if one.definition:
-                    splice.set_attribute(one.definition.start, one.definition.inside, name, value)
+                if holder.definition:
+                    splice.set_attribute(holder.definition.start, holder.definition.inside, name, value)
     elif segment.is_version_1:
         origin = "leveraged-tm" if is_from_memory else "mt-suggestion"
         attributes |= {"state": "needs-review-translation", "state-qualifier": origin}
@@ -118,7 +123,7 @@ def _with_segments(source: Element, target: Element | None, contents: dict[Segme
     """A target's content, with these segments filled. One that lacks a segment is laid out anew like its source."""
     sources, targets = marks_in(source), marks_in(target)
     layout = target if target and targets.keys() >= sources.keys() else source
-    filled, pieces, done = {one.source: content for one, content in contents.items()}, list[str](), layout.inside
+    filled, pieces, done = {holder.source: content for holder, content in contents.items()}, list[str](), layout.inside
     for id_, mark in marks_in(layout).items():
         kept = text[targets[id_].inside : targets[id_].closing] if id_ in targets else ""
         content = filled.get(sources.get(id_, mark), kept)
@@ -135,9 +140,9 @@ def _add_notes(splice: Splice, unit: Element, notes: list[str]) -> None:
     if not (text := "".join(f'<{x}note {author}="hf-dual">{escape(note)}</{x}note>' for note in notes)):
         return
     if is_version_1:
-        at = max(one.end for one in unit.children if one.name in ("source", "seg-source", "target"))
+        at = max(child.end for child in unit.children if child.name in ("source", "seg-source", "target"))
     elif (own := unit.child("notes")) and own.children:
         at = own.closing
     else:
-        at, text = next(one.start for one in unit.children if one.prefix == x), f"<{x}notes>{text}</{x}notes>"
+        at, text = next(child.start for child in unit.children if child.prefix == x), f"<{x}notes>{text}</{x}notes>"
     splice.replace(at, at, text)

@@ -1,4 +1,4 @@
-"""From opened models to the two directions of a pair, with what they lack for a text, and perhaps with adapters."""
+"""From opened models to the two directions of a model, with what they lack for a text, and perhaps with adapters."""
 
 import logging
 from collections import Counter
@@ -83,15 +83,17 @@ class Assembly:
     def finished(self, directions: Sequence[Direction], peft_config: Any = None) -> list[Direction]:
         """With the text's characters, and each with an adapter of its own."""
         directions = self._with_characters(directions) if self.text else list(directions)
-        for number, one in enumerate(directions if peft_config is not None else ()):
-            if one.adapter is not None:
-                logger.info(f"{one.label} has an adapter already, which it goes on training.")
+        for number, direction in enumerate(directions if peft_config is not None else ()):
+            if direction.adapter is not None:
+                logger.info(f"{direction.label} has an adapter already, which it goes on training.")
                 continue
-            known = one.tokenizer.get_vocab()
+            known = direction.tokenizer.get_vocab()
             ids = sorted({known[token] for token in self.new_tokens if token in known})
-            directions[number] = one.with_model(adapters.adapt(one.model, peft_config, ids), one.tokenizer)
-        for one in directions:
-            one.is_extended = self.text is not None
+            directions[number] = direction.with_model(
+                adapters.adapt(direction.model, peft_config, ids), direction.tokenizer
+            )
+        for direction in directions:
+            direction.is_extended = self.text is not None
         return directions
 
     def _missing_tags(self, model: Any, tokenizer: Any, side: Side) -> list[str]:
@@ -110,7 +112,7 @@ class Assembly:
         if self.related_lang:
             related = tags.choose_tag(list(known), self.related_lang, directions[0].model_name, "related_lang")
         else:  # best judged by the direction that writes the new language
-            judge = next((one for one in directions if new in one.prompt), directions[0])
+            judge = next((direction for direction in directions if new in direction.prompt), directions[0])
             related = _most_probable(judge, new, known, self.text.sample if self.text else [])
         vocabulary.copy_embeddings(model, {new: known[related]})
         self.new_tokens.append(token)
@@ -122,34 +124,34 @@ class Assembly:
         for base in dict.fromkeys(direction.base for direction in directions):
             first, *_ = users = [direction for direction in directions if direction.base is base]
             lost = Counter[str]()
-            for one in users:
-                read, written = one.oriented([self.text.characters])[0]
-                lost |= vocabulary.unknown_characters(one.tokenizer, read)
-                lost |= vocabulary.unwritable_characters(one.tokenizer, written)
+            for direction in users:
+                read, written = direction.oriented([self.text.characters])[0]
+                lost |= vocabulary.unknown_characters(direction.tokenizer, read)
+                lost |= vocabulary.unwritable_characters(direction.tokenizer, written)
             finding = f"{first.model_name} cannot read or write {listed(lost)} of the training text"
             tokenizer = first.tokenizer
             if lost and vocabulary.can_grow(tokenizer):
                 tokenizer, rows = vocabulary.add_characters(base, tokenizer, lost)
                 new = sorted(tokenizer.get_vocab().keys() - first.tokenizer.get_vocab().keys())
                 self.new_tokens += new
-                for one in users:
+                for direction in users:
                     ids = tokenizer.convert_tokens_to_ids(new)
-                    model = base if one.adapter is None else adapters.on_grown_base(one.adapter, rows, ids)
-                    grown[one] = one.with_model(model, tokenizer)
+                    model = base if direction.adapter is None else adapters.on_grown_base(direction.adapter, rows, ids)
+                    grown[direction] = direction.with_model(model, tokenizer)
                 logger.info(f"{finding}, so its vocabulary gets {len(new):,} more.")
             if lost := vocabulary.unwritable_characters(tokenizer, lost):
                 logger.warning(f"{first.model_name} will never write {listed(lost)}: its tokenizer cannot grow.")
-        return [grown.get(one, one) for one in directions]
+        return [grown.get(direction, direction) for direction in directions]
 
 
 def own_language_models(directions: Sequence[Direction]) -> list[LanguageModel | None]:
     """For the source's and the target's language: a decoder-only direction's model, without any adapter."""
-    prompted = [one for one in directions if isinstance(one, PromptedDirection)]
-    return [LanguageModel(one.base, one.tokenizer) for one in (prompted * 2)[:2]] or [None, None]
+    prompted = [direction for direction in directions if isinstance(direction, PromptedDirection)]
+    return [LanguageModel(direction.base, direction.tokenizer) for direction in (prompted * 2)[:2]] or [None, None]
 
 
 def shared_prefixes(opened: Opened, languages: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
-    """The `options` of a pair on one model, with the prefixes that T5 was trained with, if it is given none."""
+    """The `options` of a dual model on one model, with the prefixes that T5 was trained with, if it is given none."""
     (model, tokenizer), names = opened, ("forward_prefix", "backward_prefix")
     if all(map(options.get, names)) or tags.target_tokens(tokenizer):
         return options
@@ -172,7 +174,7 @@ def shared_prefixes(opened: Opened, languages: Sequence[str], options: dict[str,
 
 
 def saved_direction(config: DualConfig, number: int, model: Any, tokenizer: Any) -> Direction:
-    """The first or the second of a saved pair."""
+    """The first or the second of a saved model."""
     label, name, languages = config.directions[number], ("xy", "yx")[number], config.languages[:: -1 if number else 1]
     if label in config.prompts:
         return PromptedDirection(model, tokenizer, config.prompts[label], languages, name)
@@ -202,7 +204,9 @@ def _trained(direction: Direction) -> set[int]:
 
 def _most_probable(direction: Direction, new: int, known: dict[str, int], pairs: list[SentencePair]) -> str:
     """The tag that, in the place of the `new` one, makes these pairs most probable."""
-    if not (examples := [one for one in direction.encode(direction.oriented(pairs)) if direction.fits(one)]):
+    if not (
+        examples := [example for example in direction.encode(direction.oriented(pairs)) if direction.fits(example)]
+    ):
         raise InputError("No training pair shows which language the new one is like. Give related_lang.")
     batch = {name: tensor.to(direction.device) for name, tensor in direction.collate(examples).items()}
 

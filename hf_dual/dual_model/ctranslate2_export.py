@@ -1,4 +1,4 @@
-"""Writing a whole pair for CTranslate2, as `engines.exported` opens it."""
+"""Writing a whole model for CTranslate2, as `engines.exported` opens it."""
 
 import json
 import logging
@@ -37,33 +37,33 @@ _TABLE_NOTICE = "\nThe folder `_phrases` holds the phrase table, from which the 
 _PROBES = ["", "A dog , that isn't (12.5%) here .", "Größe  <pad> </s> ½ – “ě” 狗"]
 
 
-def export_config(pair: DualModel, with_phrases: bool = False) -> ExportConfig:
+def export_config(model: DualModel, with_phrases: bool = False) -> ExportConfig:
     """Language models go along if they do anything. One that is a direction's own base would double the size."""
-    own = pair.config
+    own = model.config
     table_weights = own.table_weights if with_phrases else {}
     tuned = [*own.inference_weights.values(), *own.list_weights.values(), *table_weights.values()]
-    has_lms = any(one.get("lm_weight") for one in tuned) or bool(LanguageJudge(pair, own.target_lang).lms)
+    has_lms = any(weights.get("lm_weight") for weights in tuned) or bool(LanguageJudge(model, own.target_lang).lms)
     names = "inference_weights", "list_weights", "check_thresholds", "conventions", "rules_off"
     weights = {name: getattr(own, name) for name in names}
     weights |= {"table_weights": table_weights, "has_phrase_table": with_phrases}
     return ExportConfig(
-        own.source_lang, own.target_lang, own.num_beams, has_lms, False, pair.xy.prefix, pair.yx.prefix, **weights
+        own.source_lang, own.target_lang, own.num_beams, has_lms, False, model.xy.prefix, model.yx.prefix, **weights
     )
 
 
-def write_pair(pair: DualModel, config: ExportConfig, folder: Path, quantization: str | None) -> None:
-    scorers = pair.scorers if config.has_language_models else pair.directions
+def write_export(model: DualModel, config: ExportConfig, folder: Path, quantization: str | None) -> None:
+    scorers = model.scorers if config.has_language_models else model.directions
     for part, scorer in zip(config.directions + config.lm_folders, scorers, strict=False):
         write(scorer, folder / converted_folder(part), quantization, is_export=True)
         savable(scorer.tokenizer).save_pretrained(folder / converted_folder(part))
         config.parts[part] = _settings(scorer)
-    config.has_lexicon = write_lexicons(pair.directions, folder)
+    config.has_lexicon = write_lexicons(model.directions, folder)
     if config.has_phrase_table:
-        write_tables(pair.directions, folder)
+        write_tables(model.directions, folder)
     (folder / CONFIG_FILE).write_text(json.dumps(asdict(config), ensure_ascii=False) + "\n", encoding="utf-8")
-    (folder / CARD_FILE).write_text(_card(pair, config), encoding="utf-8")
-    _check_tokens(pair, ExportedModel(folder))
-    for direction in pair.directions:
+    (folder / CARD_FILE).write_text(_card(model, config), encoding="utf-8")
+    _check_tokens(model, ExportedModel(folder))
+    for direction in model.directions:
         for setting in altering_settings(direction):
             logger.warning(f"The export searches without the {setting} of {direction.label}, so it may differ there.")
 
@@ -75,12 +75,12 @@ def _settings(scorer: Scorer) -> dict[str, Any]:
     settings["around"] = {role: _around(scorer, role) for role in ("text", "text_target")}
     special = {
         *tokenizer.all_special_tokens,
-        *(one.content for one in tokenizer.added_tokens_decoder.values() if one.special),
+        *(token.content for token in tokenizer.added_tokens_decoder.values() if token.special),
     }
     size = tokenizer.backend_tokenizer.get_vocab_size() if tokenizer.is_fast else 0
     tokens = enumerate(tokenizer.convert_ids_to_tokens(list(range(size))))  # some have <unk> twice
     settings["hidden"] = sorted(
-        {*tokenizer.all_special_ids, *(id_ for id_, one in tokens if one in special)} - {scorer.unk}
+        {*tokenizer.all_special_ids, *(id_ for id_, token in tokens if token in special)} - {scorer.unk}
     )
     spaced = scorer.token_ids(["a ."], "text_target", special=False, eos=False)[0]
     settings["cleans_up"] = tokenizer.decode(spaced).endswith("a.")
@@ -113,17 +113,17 @@ def _around(scorer: Scorer, role: str) -> tuple[list[int], list[int]]:
     return whole[:start], whole[start + len(bare) :]
 
 
-def _check_tokens(pair: DualModel, exported: ExportedModel) -> None:
+def _check_tokens(model: DualModel, exported: ExportedModel) -> None:
     """A tokenizer class may do anything, so the export must prove that it reads and writes alike."""
-    texts = [*_PROBES, *map(sample_words, pair.config.languages)]
+    texts = [*_PROBES, *map(sample_words, model.config.languages)]
     rows = list(zip(texts, texts, strict=True))
-    for ours, theirs in zip(pair.directions, exported.directions, strict=True):
+    for ours, theirs in zip(model.directions, exported.directions, strict=True):
         examples = ours.encode(rows)
         targets = [[id_ for id_ in target if id_ != ours.unk] for _, target in examples]
-        written = ([text.split() for text in one.decode(targets)] for one in (ours, theirs))
+        written = ([text.split() for text in side.decode(targets)] for side in (ours, theirs))
         _require_equal(ours, (examples, next(written)), (theirs.encode(rows), next(written)))
-    for lm, other in zip(pair.lms, exported.lms, strict=False):
-        _require_equal(lm, *([example.target for example in one.encode(texts)] for one in (lm, other)))
+    for lm, other in zip(model.lms, exported.lms, strict=False):
+        _require_equal(lm, *([example.target for example in side.encode(texts)] for side in (lm, other)))
 
 
 def _require_equal(scorer: Scorer, ours: Any, theirs: Any) -> None:
@@ -134,17 +134,17 @@ def _require_equal(scorer: Scorer, ours: Any, theirs: Any) -> None:
         )
 
 
-def _card(pair: DualModel, config: ExportConfig) -> str:
+def _card(model: DualModel, config: ExportConfig) -> str:
     (there, back), packages = config.directions, PACKAGES
     packages += " sentencepiece" * any(part["pieces"] for part in config.parts.values())
-    packages += ' "py3langid<0.5"' * (not LanguageJudge(pair, config.target_lang).lms)
+    packages += ' "py3langid<0.5"' * (not LanguageJudge(model, config.target_lang).lms)
     return f"""---
-{ModelCardData(library_name="ctranslate2", pipeline_tag="translation", **origin_metadata(pair.config)).to_yaml()}
+{ModelCardData(library_name="ctranslate2", pipeline_tag="translation", **origin_metadata(model.config)).to_yaml()}
 ---
 
 # A translator between {config.source_lang} and {config.target_lang}
 
-This folder is a pair that hf_dual exported for CTranslate2. It needs neither torch nor transformers. With Python 3.11
+This folder is a model that hf_dual exported for CTranslate2. It needs neither torch nor transformers. With Python 3.11
 or later, and with a clone of hf_dual in the place of `HF_DUAL`, install it like this:
 
 ```sh

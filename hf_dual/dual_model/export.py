@@ -1,4 +1,4 @@
-"""The directions of a pair as models of their own, for programs that have neither hf_dual nor peft."""
+"""The directions of a dual model as models of their own, for programs that have neither hf_dual nor peft."""
 
 import copy
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from huggingface_hub import ModelCardData
 
-from hf_dual.dual_model.ctranslate2_export import export_config, write_pair
+from hf_dual.dual_model.ctranslate2_export import export_config, write_export
 from hf_dual.dual_model.model import DualModel
 from hf_dual.errors import InputError
 from hf_dual.models import adapters
@@ -22,7 +22,7 @@ from hf_dual.storage.names import CARD_FILE
 
 
 def export(
-    pair: DualModel,
+    dual_model: DualModel,
     folder: Path,
     dtype: str = "float32",
     ctranslate2: bool = False,
@@ -30,20 +30,20 @@ def export(
     with_phrases: bool = False,
 ) -> list[Path]:
     """All of it or nothing. Gives the paths of the plain directions."""
-    if any(is_gru(direction.model) for direction in pair.directions):
+    if any(is_gru(direction.model) for direction in dual_model.directions):
         raise InputError("The GRU is hf_dual's own model, so it cannot be exported. Use it with hf_dual installed.")
-    config = export_config(pair, with_phrases) if ctranslate2 else None
-    names = export_entries(config) if config else pair.config.directions
+    config = export_config(dual_model, with_phrases) if ctranslate2 else None
+    names = export_entries(config) if config else dual_model.config.directions
     if taken := [folder / name for name in names if (folder / name).exists()]:
         raise InputError(f"{taken[0]} exists already. Choose another --output_dir.")
     with replacing(folder) as scratch:
         if config:
-            write_pair(pair, config, scratch, quantization)
-        for direction in pair.directions:
+            write_export(dual_model, config, scratch, quantization)
+        for direction in dual_model.directions:
             model = copy.deepcopy(direction.model) if direction.adapter is None else adapters.merged(direction.adapter)
             direction.save_pretrained(scratch / direction.label, model.to(getattr(torch, dtype)))
-            (scratch / direction.label / CARD_FILE).write_text(_card(pair.config, direction), encoding="utf-8")
-    return [folder / name for name in pair.config.directions]
+            (scratch / direction.label / CARD_FILE).write_text(_card(dual_model.config, direction), encoding="utf-8")
+    return [folder / name for name in dual_model.config.directions]
 
 
 def _card(config: DualConfig, direction: Direction) -> str:

@@ -1,4 +1,4 @@
-"""The pair: two directions and two frozen language models."""
+"""The dual model: two directions and two frozen language models."""
 
 import copy
 import json
@@ -41,9 +41,9 @@ _FROM_PIPELINE = {"config", "trust_remote_code", "code_revision", "_from_pipelin
 
 
 class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
-    """A pair: the directions P(y|x) and P(x|y), and the language models P̂(x) and P̂(y) that training needs.
+    """A dual model: the directions P(y|x) and P(x|y), and the language models P̂(x) and P̂(y) that training needs.
 
-    Make one with `from_model`, `from_models` or `from_pretrained`. The language models follow the pair from device to
+    Make one with `from_model`, `from_models` or `from_pretrained`. The language models follow the model from device to
     device but are not submodules, so `train()` never switches their dropout on and no optimiser sees them.
 
     Args:
@@ -52,8 +52,8 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         yx: The one back.
 
     Example:
-        >>> pair = DualModel.from_pretrained("runs/en-de")
-        >>> pair.xy.generate(["The dog sleeps."])
+        >>> model = DualModel.from_pretrained("runs/en-de")
+        >>> model.xy.generate(["The dog sleeps."])
     """
 
     config_class = DualConfig
@@ -65,8 +65,10 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         self.xy, self.yx = xy, yx
         self.lms: tuple[LanguageModel, ...] = ()
         self.config.has_language_models, self.config.shares_model = False, xy.model is yx.model
-        if maps := {one.name: one.model.hf_device_map for one in (xy, yx) if is_spread(one.model)}:
-            # By this `Trainer` and `pipeline` know that they must not move the pair.
+        if maps := {
+            direction.name: direction.model.hf_device_map for direction in (xy, yx) if is_spread(direction.model)
+        }:
+            # By this `Trainer` and `pipeline` know that they must not move the dual model.
             self.hf_device_map = {f"{name}.{part}": to for name in maps for part, to in maps[name].items()}
         self.card: str | None = None  # the model card of these very weights; None gives a plain one
         self.card_figures: dict[str, bytes] = {}
@@ -97,7 +99,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         dtype: Any = None,
         device_map: Any = None,
     ) -> Self:
-        """Assemble a pair from existing models.
+        """Assemble a dual model from existing models.
 
         Each model is a folder, a Hub id or a `(model, tokenizer)` tuple, and may be a LoRA adapter. No two need
         share a tokenizer.
@@ -107,7 +109,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
             backward_model: The one back. If it is the same object, the directions share its weights.
             source_lang: The code of the language of x, such as "en".
             target_lang: The code of the language of y.
-            source_lm: A causal language model for x. Without the two, a pair trains only at λ = 0. By default a
+            source_lm: A causal language model for x. Without the two, a dual model trains only at λ = 0. By default a
                 decoder-only direction, without its adapter, serves as both.
             target_lm: One for y.
             forward_prefix: Text that goes before each source of `forward_model`, as T5 needs.
@@ -125,7 +127,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
             device_map: As for transformers' `from_pretrained`.
 
         Returns:
-            The pair.
+            The dual model.
 
         Example:
             >>> DualModel.from_models("my-en-de", "my-de-en", source_lang="en", target_lang="de")
@@ -149,7 +151,9 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         config = DualConfig(source_lang=source_lang, target_lang=target_lang)
         config.forward_prefix, config.backward_prefix = xy.prefix, yx.prefix
         config.language_tags = {direction.label: direction.tags for direction in (xy, yx) if direction.tags}
-        config.prompts = {one.label: one.template for one in (xy, yx) if isinstance(one, PromptedDirection)}
+        config.prompts = {
+            direction.label: direction.template for direction in (xy, yx) if isinstance(direction, PromptedDirection)
+        }
         config.base_models, config.licenses, config.license_details = origins(
             [xy.base.name_or_path, yx.base.name_or_path], token
         )
@@ -157,7 +161,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
 
     @classmethod
     def from_model(cls, model: ModelSource, *, source_lang: str, target_lang: str, **options: Any) -> Self:
-        """Assemble a pair whose directions are one model, which is held, trained and stored once.
+        """Assemble a dual model whose directions are one model, which is held, trained and stored once.
 
         Args:
             model: A multilingual or a decoder-only model, as for `from_models`.
@@ -166,7 +170,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
             **options: As for `from_models`. T5 gets its usual prefixes, unless you give your own.
 
         Returns:
-            The pair.
+            The dual model.
 
         Example:
             >>> DualModel.from_model("my-model", source_lang="en", target_lang="de")
@@ -179,14 +183,14 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Self:
-        """Open a saved pair. One that is damaged, or has a newer format version, is refused.
+        """Open a saved model. One that is damaged, or has a newer format version, is refused.
 
         Args:
             pretrained_model_name_or_path: A folder that a run or `save_pretrained` wrote, or a Hub id.
             **kwargs: `dtype`, `device_map`, and for the Hub `revision`, `token`, `cache_dir` and `local_files_only`.
 
         Returns:
-            The pair, in eval mode.
+            The dual model, in eval mode.
 
         Example:
             >>> DualModel.from_pretrained("runs/en-de")
@@ -198,25 +202,25 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         config = read_config(folder := find_model(pretrained_model_name_or_path, **download))
         opened = layout.open_models(config, folder, Opener(None, dtype, device_map, saved_here=True))
         xy, yx = (saved_direction(config, number, *opened[number]) for number in (0, 1))
-        pair, lms = cls(config, xy, yx), [LanguageModel(*lm) for lm in opened[2:]]
-        phrases.read_lexicons_and_tables(config, pair.directions, folder)
-        pair.card, pair.card_figures = card.read_card(folder)
-        pair.results = _content(folder / names.RESULTS_FILE) if pair.card != card.model_card(config) else None
-        pair.fingerprints = _content(folder / FINGERPRINTS_FILE) if config.has_fingerprints else None
-        return pair._set_lms(lms).eval()
+        model, lms = cls(config, xy, yx), [LanguageModel(*lm) for lm in opened[2:]]
+        phrases.read_lexicons_and_tables(config, model.directions, folder)
+        model.card, model.card_figures = card.read_card(folder)
+        model.results = _content(folder / names.RESULTS_FILE) if model.card != card.model_card(config) else None
+        model.fingerprints = _content(folder / FINGERPRINTS_FILE) if config.has_fingerprints else None
+        return model._set_lms(lms).eval()
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], is_main_process: bool = True) -> None:
         """Write `config.json`, a model card and the folders of the models, all or nothing.
 
-        Files that an earlier pair did not put there stay; one whose name is needed gets the suffix `.orig`, and so
-        does an edited model card. The report and the scores of another pair go with that pair.
+        Files that an earlier model did not put there stay; one whose name is needed gets the suffix `.orig`, and so
+        does an edited model card. The report and the scores of another model go with that model.
 
         Args:
             save_directory: The folder, which is made if need be.
             is_main_process: Whether this process is the one that writes.
 
         Example:
-            >>> pair.save_pretrained("my-pair")
+            >>> model.save_pretrained("my-model")
         """
         if not is_main_process:
             return
@@ -249,12 +253,12 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         create_pr: bool = False,
         with_phrases: bool | None = None,
     ) -> CommitInfo:
-        """Upload the pair in one commit.
+        """Upload the dual model in one commit.
 
         Args:
-            repo_id: The repository, such as "user/pair". It is made if it does not exist.
+            repo_id: The repository, such as "user/model". It is made if it does not exist.
             commit_message: The commit's title.
-            private: False to publish the pair. Otherwise the repository must be private, and is made so.
+            private: False to publish the dual model. Otherwise the repository must be private, and is made so.
             token: A Hub token that may write; by default that of `hf auth login`.
             revision: The branch, which is made if it does not exist.
             create_pr: Whether to open a pull request in place of committing to the branch.
@@ -265,7 +269,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
             The commit.
 
         Example:
-            >>> pair.push_to_hub("user/pair")
+            >>> model.push_to_hub("user/model")
         """
         destination = hub.Destination(repo_id, private, token, revision, with_phrases).create()
         with tempfile.TemporaryDirectory() as folder:
@@ -273,7 +277,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
                 self.write_parts(scratch)
                 if self.card and self.results:
                     (scratch / names.RESULTS_FILE).write_bytes(self.results)
-            retry = "The pair is unchanged: call push_to_hub again, or keep it with save_pretrained."
+            retry = "The dual model is unchanged: call push_to_hub again, or keep it with save_pretrained."
             return destination.upload(Path(folder), commit_message, retry, create_pr)
 
     forward_model = property(lambda self: self.xy.model, doc="The transformers model of `xy`.")
@@ -287,17 +291,17 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
 
     @property
     def scorers(self) -> tuple[Scorer, ...]:
-        """P(y|x), P(x|y) and, where the pair has them, P̂(x) and P̂(y)."""
+        """P(y|x), P(x|y) and, where the dual model has them, P̂(x) and P̂(y)."""
         return self.xy, self.yx, *self.lms
 
     def with_language_models(self, lms: Sequence[LanguageModel]) -> Self:
-        """A pair with these very directions, and with `lms` (source, target) or, if that is empty, none."""
-        pair = type(self)(copy.deepcopy(self.config), self.xy, self.yx)._set_lms(lms)
-        pair.fingerprints = self.fingerprints
+        """A dual model with these very directions, and with `lms` (source, target) or, if that is empty, none."""
+        model = type(self)(copy.deepcopy(self.config), self.xy, self.yx)._set_lms(lms)
+        model.fingerprints = self.fingerprints
         for name in () if lms else TUNED_WEIGHTS:  # an LM term cannot just be left out
-            tuned = getattr(pair.config, name)
-            setattr(pair.config, name, {way: tuned[way] for way in tuned if not tuned[way].get("lm_weight")})
-        return pair
+            tuned = getattr(model.config, name)
+            setattr(model.config, name, {way: tuned[way] for way in tuned if not tuned[way].get("lm_weight")})
+        return model
 
     def trainable_copy(self) -> Self:
         """With directions of its own, and the same frozen bases and language models."""
@@ -317,7 +321,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         return self
 
     def encode(self, pairs: Sequence[SentencePair]) -> list[PairExample | None]:
-        """Each pair's token ids for all the models, or None where it is too long for one of them."""
+        """Each model's token ids for all the models, or None where it is too long for one of them."""
         if self._has_one_tokenizer:
             limit, fields = min(scorer.max_length for scorer in self.scorers), 4 + len(self.lms)
             return [
@@ -338,10 +342,10 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         """Whether all the models give a sentence the same ids."""
         if self.config.prompts or self.xy.prefix or self.yx.prefix:
             return False
-        if not all(one.has_plain_tokenizer for one in self.scorers):
+        if not all(scorer.has_plain_tokenizer for scorer in self.scorers):
             return False
-        probes = {tuple(one.token_ids(["a"], special=one not in self.lms)[0]) for one in self.scorers}
-        return len(probes) == len({one.tokenizer.backend_tokenizer.to_str() for one in self.scorers}) == 1
+        probes = {tuple(scorer.token_ids(["a"], special=scorer not in self.lms)[0]) for scorer in self.scorers}
+        return len(probes) == len({scorer.tokenizer.backend_tokenizer.to_str() for scorer in self.scorers}) == 1
 
     def collate(self, examples: Sequence[PairExample]) -> dict[str, Batch]:
         """The arguments of `forward`, for examples from `encode`."""

@@ -37,7 +37,7 @@ _LOADED: WeakKeyDictionary[PreTrainedModel, dict[tuple[int, ...], tuple[Any, Any
 
 
 def best_engine(scorer: Scorer, options: EngineOptions) -> Engine:
-    """Unless CTranslate2 is demanded, it is for a CPU alone, since its GPU build may need other libraries than torch's."""
+    """CTranslate2 runs on a GPU only on demand, since its build may need other CUDA libraries than torch's."""
     own, is_demanded = (
         TorchEngine(scorer, options.batch_size),
         options.engine == "ctranslate2" or options.compute_type == "int8",

@@ -1,4 +1,4 @@
-"""The engines that run a converted model on CTranslate2, whether it is an export's or was converted for this process."""
+"""The engines that run a converted model on CTranslate2, be it an export's or one converted for this process."""
 
 import json
 import math

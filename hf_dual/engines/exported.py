@@ -64,9 +64,9 @@ class ExportedDirection(ExportedScorer, BaseDirection):
         return [LINE_BREAKS.sub(" ", text).strip() for text in texts]
 
     def unknown_characters(self, counts: Counter[str]) -> Counter[str]:
-        characters = [one for one in counts if not one.isspace()]
+        characters = [character for character in counts if not character.isspace()]
         encoded = zip(characters, self.tokenize(characters, "text", special=False), strict=True)
-        return Counter({one: counts[one] for one, ids in encoded if self.unk in ids})
+        return Counter({character: counts[character] for character, ids in encoded if self.unk in ids})
 
 
 class ExportedPrompted(BasePromptedDirection, ExportedDirection):

@@ -23,7 +23,7 @@ class Backend:
         self.tokenizer.encode_special_tokens = "template" not in settings  # which a prompt needs as they are
 
     def encode(self, texts: list[str], role: str) -> list[list[int]]:
-        return [one.ids for one in self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+        return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
 
     def decode(self, sequences: list[list[int]]) -> list[str]:
         return self.tokenizer.decode_batch(sequences, skip_special_tokens=False)

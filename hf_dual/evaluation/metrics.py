@@ -81,14 +81,19 @@ class Metric:
         _, results = PairedTest(named, {self.name: metric}, None, test_type="bs", n_samples=resamples)()
         first, *others = column = list[Any](results.values())[1]
         # Between equal outputs no resample exceeds the difference of 0, which sacrebleu reports as p = 0.001.
-        p_values = [None, *(1.0 if one.score == first.score else float(one.p_value) for one in others)]
-        return [Figure(float(one.score), float(one.ci), p, signature) for one, p in zip(column, p_values, strict=True)]
+        p_values = [None, *(1.0 if result.score == first.score else float(result.p_value) for result in others)]
+        return [
+            Figure(float(result.score), float(result.ci), p, signature)
+            for result, p in zip(column, p_values, strict=True)
+        ]
 
     def _metric(self, output: Output) -> Any:
         if self.name == "bleu":
             return metrics.BLEU(tokenize=bleu_tokenizer(output.lang, output.references), references=[output.references])
         if self.name == "ter":
-            is_unspaced = bool(np.mean([bool(UNSPACED_LETTER.search(one)) for one in output.references]) > 0.5)
+            is_unspaced = bool(
+                np.mean([bool(UNSPACED_LETTER.search(reference)) for reference in output.references]) > 0.5
+            )
             return metrics.TER(normalized=is_unspaced, asian_support=is_unspaced, references=[output.references])
         return metrics.CHRF(word_order=self.name.count("+"), references=[output.references])
 
@@ -143,14 +148,14 @@ class ModuleMetric(Metric):
         features = self.module.features[0] if isinstance(self.module.features, list) else self.module.features
         is_nested = hasattr(features.get("references"), "feature")
         texts = {"sources": output.sources, "predictions": output.translations}
-        inputs = {**texts, "references": [[one] if is_nested else one for one in output.references]}
+        inputs = {**texts, "references": [[reference] if is_nested else reference for reference in output.references]}
         with self._reporting("failed"):
             result = self.module.compute(**{name: value for name, value in inputs.items() if name in features})
         result = result if isinstance(result, dict) else {"score": result}
         keys = [key for key in ("mean_score", "score", self.name, "scores", "f1", *result) if key in result]
         whole = next((result[key] for key in keys if isinstance(result[key], Real)), None)
         lists = (result[key] for key in keys if key in (self.name, "scores", "f1") or len(result) <= 2)
-        each = next((list(one) for one in lists if np.shape(one) == (len(output.translations),)), None)
+        each = next((list(values) for values in lists if np.shape(values) == (len(output.translations),)), None)
         if whole is None and each is None:
             raise InputError(f"The metric {self.path} gives no score, only {', '.join(result)}.")
         return float(np.mean(each or []) if whole is None else whole), each

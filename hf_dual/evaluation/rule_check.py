@@ -28,43 +28,41 @@ def translated(decoder: Decoder, lines: Sequence[str], rules_off: Sequence[str] 
 
 
 def check_rules(
-    pair: BaseDualModel, validation: Sequence[SentencePair], measure: Metric, cache: Any = None
+    model: BaseDualModel, validation: Sequence[SentencePair], metric: Metric, cache: Any = None
 ) -> list[str]:
-    """Put the rules that lose into the pair's config. One that is off stays so unless it wins.
+    """Put the rules that lose into the dual model's config. One that is off stays so unless it wins.
 
     Gives a sentence about each direction.
     """
     findings, stored = [], {}
-    for direction, sources, references in pair.by_direction(evenly_spaced(validation, _MOST_SENTENCES)):
+    for direction, sources, references in model.by_direction(evenly_spaced(validation, _MOST_SENTENCES)):
         # A rule changes few sentences, and the cache spares the others a second search.
         decoder, off = (
-            replace(Decoder.open(pair, direction.target_lang), cache={} if cache is None else cache),
+            replace(Decoder.open(model, direction.target_lang), cache={} if cache is None else cache),
             list[str](),
         )
-        was_off = pair.config.rules_off.get(direction.label, ())
+        was_off = model.config.rules_off.get(direction.label, ())
         bare = Output(direction.target_lang, sources, references, translated(decoder, sources, None))
         best = with_all = replace(bare, translations=translated(decoder, sources, off))
         for rule in Rule:
             without = replace(bare, translations=translated(decoder, sources, [*off, rule]))
-            if _is_better(without, best, measure) or (rule in was_off and not _is_better(best, without, measure)):
+            if _is_better(without, best, metric) or (rule in was_off and not _is_better(best, without, metric)):
                 best, off = without, [*off, rule.value]
 
         finding = (
-            f"Into {direction.target_lang}, translate has {measure.score(with_all):.2f} {measure.label} on "
-            f"{len(sources):,} validation lines, and the bare decoder {measure.score(bare):.2f}."
+            f"Into {direction.target_lang}, translate has {metric.score(with_all):.2f} {metric.label} on "
+            f"{len(sources):,} validation lines, and the bare decoder {metric.score(bare):.2f}."
         )
         if off:
             stored[direction.label] = off
-            finding += (
-                f" Its rules for {' and '.join(off)} did harm and are off, which gives {measure.score(best):.2f}."
-            )
+            finding += f" Its rules for {' and '.join(off)} did harm and are off, which gives {metric.score(best):.2f}."
         findings.append(finding)
-    pair.config.rules_off = stored
+    model.config.rules_off = stored
     return findings
 
 
-def _is_better(first: Output, second: Output, measure: Metric) -> bool:
-    if first == second or measure.sign * (measure.score(first) - measure.score(second)) <= 0:
+def _is_better(first: Output, second: Output, metric: Metric) -> bool:
+    if first == second or metric.sign * (metric.score(first) - metric.score(second)) <= 0:
         return False
     ours, theirs = (CHRF.from_statistics(CHRF.statistics(output)) for output in (first, second))
     return bool(np.sign(ours - theirs).sum() >= _FEWEST_HARMED)

@@ -37,19 +37,21 @@ class Comparison:
 
 
 def compare(systems: Sequence[System], baseline: System, metrics: Sequence[str] | None = None) -> Comparison:
-    order, measures = [baseline, *(system for system in systems if system is not baseline)], load_metrics(metrics)
-    rows: dict[int, dict[str, dict[str, Figure]]] = {id(one): {way: {} for way in baseline.outputs} for one in order}
+    order, chosen = [baseline, *(system for system in systems if system is not baseline)], load_metrics(metrics)
+    rows: dict[int, dict[str, dict[str, Figure]]] = {
+        id(entry): {way: {} for way in baseline.outputs} for entry in order
+    }
     for direction in baseline.outputs:
-        for measure in dict.fromkeys([BLEU, CHRF, *measures]):
-            column = measure.compare([system.outputs[direction] for system in order], _resamples(baseline))
+        for metric in dict.fromkeys([BLEU, CHRF, *chosen]):
+            column = metric.compare([system.outputs[direction] for system in order], _resamples(baseline))
             for system, figure in zip(order, column, strict=True):
                 is_enough = len(system.outputs[direction].references) >= FEWEST_SENTENCES
-                rows[id(system)][direction][measure.name] = figure if is_enough else figure._replace(p=None)
-    return Comparison(list(systems), baseline.name, _resamples(baseline), measures, [rows[id(own)] for own in systems])
+                rows[id(system)][direction][metric.name] = figure if is_enough else figure._replace(p=None)
+    return Comparison(list(systems), baseline.name, _resamples(baseline), chosen, [rows[id(own)] for own in systems])
 
 
 def verdicts(control: System, rows: Sequence[System]) -> list[str]:
-    """For each direction one sentence: what a pair's training added to its control, and each of its `rows` to that."""
+    """For each direction one sentence: what a model's training added to its control, and each of its `rows` to that."""
     sentences = []
     for direction in control.outputs:
         effects = [f"{rows[0].name} {_effect(control, rows[0], direction, 'against the control')}"]

@@ -1,4 +1,4 @@
-"""Noticing text that is given under the other language's name, from the pair's own scores."""
+"""Noticing text that is given under the other language's name, from the dual model's own scores."""
 
 from collections.abc import Sequence
 
@@ -12,34 +12,34 @@ _SAMPLE = 48
 _MOST, _CLEARLY = 2 / 3, 0.9
 
 
-def swapped_sides(pair: BaseDualModel, pairs: Sequence[SentencePair], name: str) -> str | None:
+def swapped_sides(model: BaseDualModel, pairs: Sequence[SentencePair], name: str) -> str | None:
     """A sentence that says so, if the translators find `pairs` far more probable with their sides exchanged."""
     sample = _sample([(x, y) for x, y in pairs if x and y and x != y])
     turned = [(y, x) for x, y in sample]
     as_given, exchanged = (
-        list(map(sum, zip(pair.xy.score(there), pair.yx.score(back), strict=True)))
+        list(map(sum, zip(model.xy.score(there), model.yx.score(back), strict=True)))
         for there, back in ((sample, turned), (turned, sample))
     )
     if not _is_better(exchanged, as_given):
         return None
-    source, target = pair.config.languages
+    source, target = model.config.languages
     return (
-        f"The two sides of {name} look swapped: the pair finds its {source} side to be {target}, and its {target} side "
+        f"The two sides of {name} look swapped: the model finds its {source} side to be {target} and its {target} side "
         f"{source}. Exchange the files or the columns, or give --source_column and --target_column."
     )
 
 
-def refuse_swapped_sides(pair: BaseDualModel, pairs: Sequence[SentencePair], name: str) -> None:
-    if finding := swapped_sides(pair, pairs, name):
+def refuse_swapped_sides(model: BaseDualModel, pairs: Sequence[SentencePair], name: str) -> None:
+    if finding := swapped_sides(model, pairs, name):
         raise InputError(finding)
 
 
-def refuse_other_language(pair: BaseDualModel, direction: BaseDirection, sentences: Sequence[str]) -> None:
+def refuse_other_language(model: BaseDualModel, direction: BaseDirection, sentences: Sequence[str]) -> None:
     """For monolingual text that `direction` is to translate."""
-    own, other = pair.language_model(direction.source_lang), pair.language_model(direction.target_lang)
+    own, other = model.language_model(direction.source_lang), model.language_model(direction.target_lang)
     if own and other and _is_better(other.score(_sample(sentences)), own.score(_sample(sentences))):
         raise InputError(
-            f"The pair finds the monolingual {direction.source_lang} text to be {direction.target_lang}. "
+            f"The dual model finds the monolingual {direction.source_lang} text to be {direction.target_lang}. "
             "Exchange --source_mono and --target_mono, or check the file."
         )
 

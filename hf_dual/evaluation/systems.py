@@ -59,7 +59,7 @@ def evaluate_model(
     weights: Sequence[GivenWeights] = (GivenWeights(),),
     tgt_lang: str | None = None,
 ) -> list[System]:
-    """A row for plain beam search. With each of the `weights`, the lexicon, dual inference and the table add one each."""
+    """A row for plain beam search. For each of `weights`, the lexicon, dual inference and the table add one."""
     ways = [way for way in model.by_direction(pairs) if not tgt_lang or way[0] is model.translators(tgt_lang)[0]]
     texts = {direction.label: Output(direction.target_lang, xs, ys, []) for direction, xs, ys in ways}
     gaps = [row["gap"] for row in map_shared(model.score, pairs) if not math.isnan(row["gap"])] if model.lms else []

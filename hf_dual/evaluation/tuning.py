@@ -1,4 +1,4 @@
-"""What is tuned on validation data: the ranker of each direction, that of other systems' lists, and a table's search."""
+"""What is tuned on validation data: each direction's ranker, that of other systems' lists, and a table's search."""
 
 import logging
 from collections.abc import Sequence
@@ -113,7 +113,7 @@ def _lexicon_helps(decoder: Decoder, texts: Output, metric: Metric) -> bool:
     greedy = (replace(decoder, ranker=Ranker(uses_lexicon=is_on), num_beams=1) for is_on in (False, True))
     without, with_it = (_score(own, texts, metric) for own in greedy)
     logger.info(
-        f"Validation {metric.label} into {texts.lang}: {without:.2f} by greedy search, and {with_it:.2f} with the lexicon."
+        f"Greedy validation {metric.label} into {texts.lang}: {without:.2f}, and {with_it:.2f} with the lexicon."
     )
     return metric.sign * with_it > metric.sign * without
 

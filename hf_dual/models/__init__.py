@@ -1,1 +1,1 @@
-"""The backbones, the scorer and the pair."""
+"""The backbones, the scorer and the dual model."""

@@ -43,7 +43,7 @@ def is_adapter(model: Any) -> bool:
 def sharing(frozen: list[PreTrainedModel], original: Copied, whole: bool = False) -> Copied:
     """A deep copy that keeps the weights of the `frozen` models, or those `whole` models, and does not copy them."""
     kept = [weight for model in frozen for weight in model.parameters()] + frozen * whole
-    return copy.deepcopy(original, {id(one): one for one in kept})
+    return copy.deepcopy(original, {id(shared): shared for shared in kept})
 
 
 def adapt(base: PreTrainedModel, config: Any, new_tokens: list[int] | None = None) -> Adapter:
@@ -67,7 +67,7 @@ def on_grown_base(adapter: Adapter, rows: torch.Tensor, new_tokens: list[int]) -
     elif trained:
         config.trainable_token_indices = [*map(moved.get, trained), *new_tokens]
     grown = _adapted(base_of(adapter), config, new_tokens)
-    old, new = (peft.get_peft_model_state_dict(one, save_embedding_layers=False) for one in (adapter, grown))
+    old, new = (peft.get_peft_model_state_dict(version, save_embedding_layers=False) for version in (adapter, grown))
     for name, weight in old.items():
         if "trainable_tokens" in name:
             weight = torch.cat([weight, new[name][len(weight) :]])
@@ -113,7 +113,7 @@ def _adapted(base: PreTrainedModel, config: Any, new_tokens: list[int] | None = 
 def _to_trained_precision(wrapper: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     """peft casts what goes through a LoRA layer, but not what goes through a module that is trained whole."""
     dtype = next(wrapper.modules_to_save.parameters()).dtype
-    return tuple(one.to(dtype) if torch.is_tensor(one) and one.is_floating_point() else one for one in inputs)
+    return tuple(value.to(dtype) if torch.is_tensor(value) and value.is_floating_point() else value for value in inputs)
 
 
 def _to_frozen_precision(wrapper: Any, inputs: Any, output: Any) -> Any:
@@ -182,17 +182,19 @@ def stored_embeddings(folder: Path, base: PreTrainedModel) -> dict[str, torch.Te
 
     peft stores them where the base had been resized, as it is for a new language. It may also have trained them whole.
     """
-    saved = {_WRAPPERS.sub("", name).removeprefix(_PEFT_START): one for name, one in _read(folder).items()}
+    saved = {_WRAPPERS.sub("", name).removeprefix(_PEFT_START): tensor for name, tensor in _read(folder).items()}
     own = embeddings_of(base)
     found = {name: saved[name] for name in own if name in saved}
     is_resized = any(weight.shape != own[name].shape for name, weight in found.items())
     trained = json.loads((folder / ADAPTER_CONFIG).read_bytes()).get("modules_to_save") or ()
-    frozen = {name: one for name, one in found.items() if not any(map(name.removesuffix(".weight").endswith, trained))}
+    frozen = {
+        name: tensor for name, tensor in found.items() if not any(map(name.removesuffix(".weight").endswith, trained))
+    }
     if is_resized:
         return {
-            name: one for name, one in found.items() if name not in frozen
+            name: tensor for name, tensor in found.items() if name not in frozen
         } | frozen  # of tied ones, the last counts
-    return {} if all(one.to(own[name]).equal(own[name]) for name, one in frozen.items()) else frozen
+    return {} if all(tensor.to(own[name]).equal(own[name]) for name, tensor in frozen.items()) else frozen
 
 
 def load_adapter_weights(adapter: Adapter, folder: Path) -> None:
@@ -228,7 +230,7 @@ def _set_weights(adapter: Adapter, weights: dict[str, torch.Tensor]) -> None:
 
 def _check_config(config: Any) -> None:
     if not isinstance(config, import_peft().LoraConfig):
-        raise InputError(f"Of peft's methods a pair takes LoRA, so give a LoraConfig, not a {type(config).__name__}.")
+        raise InputError(f"Of peft's methods a model takes LoRA, so give a LoraConfig, not a {type(config).__name__}.")
     if config.bias != "none" or config.init_lora_weights not in _HARMLESS_STARTS:
         setting = "bias" if config.bias != "none" else "init_lora_weights"
         raise InputError(f"The adapter's {setting} would change the base, which must stay frozen. Leave it out.")

@@ -101,7 +101,7 @@ class BaseScorer:
             For each row, the nats of its whole sentence through EOS, or NaN where it is too long for the model.
 
         Example:
-            >>> pair.xy.score([("The dog sleeps.", "Der Hund schläft.")])
+            >>> model.xy.score([("The dog sleeps.", "Der Hund schläft.")])
         """
         return self.score_examples(self.encode(rows))
 
@@ -292,7 +292,7 @@ class BaseDualModel(Generic[AnyDirection, AnyLanguageModel]):
         return [{**score, "gap": duality_gap(**score)} for score in scores] if self.lms else scores
 
     def variety(self, tgt_lang: str) -> str:
-        """The target's code as it was given if that says more, as de-CH does for a pair's de, or else the pair's."""
+        """The target's code as it was given if that says more, as de-CH does for a model's de, or else the model's."""
         own = self.translators(tgt_lang)[0].target_lang
         given, known = parse_tag(tgt_lang), parse_tag(own)
         return tgt_lang if given and known and given.subtags > known.subtags else own

@@ -1,4 +1,4 @@
-"""The root `config.json` of a pair."""
+"""The root `config.json` of a dual model."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ class DualConfig(PreTrainedConfig, Languages):
     # By direction ("en-de"): "alpha", and perhaps the other weights. Without it, plain beam search.
     inference_weights: dict[str, dict[str, float]] | None = None
     list_weights: Any = None  # the same, for reranking the candidates of other systems
-    table_weights: Any = None  # the same, which come first where the pair has its phrase table
+    table_weights: Any = None  # the same, which come first where the dual model has its phrase table
     check_thresholds: Any = None  # by direction: the scores from which the checker flags a translation
     has_lexicon: bool = False
     has_phrase_table: bool = False
@@ -65,7 +65,7 @@ class DualConfig(PreTrainedConfig, Languages):
 
     @property
     def stored_folders(self) -> list[str]:
-        """Those that the pair has on disk, as it was last saved."""
+        """Those that the dual model has on disk, as it was last saved."""
         return list(dict.fromkeys([*(self.bases.get(name, name) for name in self.folders), *self.adapters]))
 
 

@@ -1,4 +1,4 @@
-"""One direction of a pair. Only this class and its subclass know how a model is given its source."""
+"""One direction of a dual model. Only this class and its subclass know how a model is given its source."""
 
 import copy
 import os
@@ -36,7 +36,7 @@ Processor = Callable[[Tensor, Tensor], Tensor]  # from the tokens generated so f
 class Direction(Scorer, BaseDirection):
     """A view of a model as a translator from one language into another. Two directions may share one model.
 
-    `DualModel.from_models` makes the two of a pair, `pair.xy` and `pair.yx`.
+    `DualModel.from_models` makes the two of a dual model, `model.xy` and `model.yx`.
 
     Args:
         model: A transformers encoder-decoder model.
@@ -47,7 +47,7 @@ class Direction(Scorer, BaseDirection):
         name: "xy" or "yx", the direction's name in batches, logs and predictions.
 
     Example:
-        >>> pair.xy.generate(["The dog sleeps."], num_beams=4)
+        >>> model.xy.generate(["The dog sleeps."], num_beams=4)
     """
 
     is_extended = False  # whether it has been given the characters of its training text
@@ -110,7 +110,7 @@ class Direction(Scorer, BaseDirection):
             The best translation of each source, in order.
 
         Example:
-            >>> pair.yx.generate(["Der Hund schläft."])
+            >>> model.yx.generate(["Der Hund schläft."])
         """
         if isinstance(sources, str) or any(len(ids) > self.max_source_length for ids in self.encode_sources(sources)):
             raise InputError(f"Give a list of sentences, each of at most {self.max_source_length} tokens.")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def forward(
     scorer: "Scorer", labels: Tensor, inputs: Batch, wanted: set[str], token_weights: Tensor | None
 ) -> LogProbs:
-    """The fast code reads a model's weights and calls few of its modules, so it steps aside for a hook or an adapter."""
+    """The fast code reads a model's weights and not its modules, so it steps aside for a hook or an adapter."""
     model, columns = scorer.model, scorer.columns
     if scorer.fast_paths and wanted <= {"attention", "distribution"} and is_stock_marian(model):
         decoder = marian.Decoder(model, inputs["input_ids"], inputs["attention_mask"])

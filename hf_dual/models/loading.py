@@ -1,4 +1,4 @@
-"""Finding and reading the folders of a pair, and the models that one is made from."""
+"""Finding and reading the folders of a dual model, and the models that one is made from."""
 
 import json
 import os
@@ -35,7 +35,7 @@ def find_model(name: str | os.PathLike[str], **hub_options: Any) -> Path:
     except Exception as error:  # the HTTP client's errors have no common base
         raise InputError(
             f"{name}: no such folder, and the Hub did not give it: {first_line(error)} "
-            "Check the name and the revision; a private pair needs a token (`hf auth login`, or HF_TOKEN)."
+            "Check the name and the revision; a private model needs a token (`hf auth login`, or HF_TOKEN)."
         ) from error
 
 
@@ -49,13 +49,13 @@ def read_config(folder: Path) -> DualConfig:
     return DualConfig.from_dict(read_settings(folder, MODEL_TYPE, FORMAT_VERSION))
 
 
-def locate(pair: Path, name: str) -> Path:
-    """A folder of a saved pair. A stage or a checkpoint has its frozen models in the output folder above it."""
-    places = [pair, *pair.absolute().parents[:3]] if name.startswith(FROZEN) else [pair]
+def locate(model_folder: Path, name: str) -> Path:
+    """A folder of a saved model. A stage or a checkpoint has its frozen models in the output folder above it."""
+    places = [model_folder, *model_folder.absolute().parents[:3]] if name.startswith(FROZEN) else [model_folder]
     if found := next((place / name for place in places if (place / name).is_dir()), None):
         return found
-    remedy = " Copy it there from the output folder that this pair was in." * name.startswith(FROZEN)
-    raise InputError(f"The pair {pair} is incomplete: its folder {name}/ is missing.{remedy}")
+    remedy = " Copy it there from the output folder that this dual model was in." * name.startswith(FROZEN)
+    raise InputError(f"The dual model {model_folder} is incomplete: its folder {name}/ is missing.{remedy}")
 
 
 def load_model(
@@ -100,4 +100,4 @@ def _check_only_safetensors(folder: Path) -> None:
         named += json.loads(index.read_bytes())["weight_map"].values()
     named += [path.name for path in folder.glob("adapter_config.json")]
     if other := [name for name in named if not name.endswith(".safetensors")]:
-        raise InputError(f"it refers to {other[0]}, but a pair holds its weights as safetensors alone.")
+        raise InputError(f"it refers to {other[0]}, but a dual model holds its weights as safetensors alone.")

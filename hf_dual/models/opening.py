@@ -1,4 +1,4 @@
-"""Opening the models that a pair is made from: whole ones of any family, or adapters with their bases."""
+"""Opening the models that a dual model is made from: whole ones of any family, or adapters with their bases."""
 
 import copy
 import json
@@ -71,7 +71,7 @@ class Opener:
         except Exception as error:  # a damaged file fails in whichever library parses it
             raise InputError(f"Cannot load the model {name}: {first_line(error)}") from error
         if config.model_type == "hf_dual":
-            raise InputError(f"{name} is a whole pair. Give it to --init_from, or to DualModel.from_pretrained.")
+            raise InputError(f"{name} is a whole model. Give it to --init_from, or to DualModel.from_pretrained.")
         if config.is_encoder_decoder:
             return AutoModelForSeq2SeqLM
         if config.architectures and not config.architectures[0].endswith(_WRITERS):
@@ -94,9 +94,9 @@ class Opener:
             named = json.loads((folder / adapters.ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"] or ""
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(f"The adapter {folder} is damaged: {first_line(error)}") from error
-        pair = folder.resolve().parent
-        with suppress(InputError, KeyError):  # if it is a direction of a pair, that pair has its base
-            named = locate(pair, read_config(pair).bases[folder.resolve().name])
+        model_folder = folder.resolve().parent
+        with suppress(InputError, KeyError):  # if it is a direction of a dual model, that model has its base
+            named = locate(model_folder, read_config(model_folder).bases[folder.resolve().name])
         if not named:
             raise InputError(f"The adapter {folder} does not name its base. Set base_model_name_or_path in its config.")
         try:
@@ -118,7 +118,9 @@ class Opener:
             ):
                 return model
         own = [base.get_parameter(name) for name in adapters.embeddings_of(base)]
-        model = copy.deepcopy(base, {id(one): one for one in base.parameters() if not any(one is mine for mine in own)})
+        model = copy.deepcopy(
+            base, {id(weight): weight for weight in base.parameters() if not any(weight is mine for mine in own)}
+        )
         size = len(next(iter(embeddings.values())))
         copy_embeddings(model, dict.fromkeys(range(len(own[0]), size), 0), size)
         for name, weight in embeddings.items():
@@ -146,7 +148,7 @@ def origins(names: Sequence[str], token: str | bool | None) -> tuple[list[str], 
         ids += [name] if is_hub_id(name) else filter(is_hub_id, _as_list(data.base_model))
         licences += _as_list(data.license)
         own = {key: str(data[key]) for key in ("license_name", "license_link") if data.get(key)}
-        if "://" not in own.get("license_link", "://"):  # a file of that repository, which the pair does not have
+        if "://" not in own.get("license_link", "://"):  # a file of that repository, which the dual model does not have
             file = own.pop("license_link")
             own |= {"license_link": f"https://huggingface.co/{name}/blob/main/{file}"} if is_hub_id(name) else {}
         details = details or own
@@ -154,4 +156,4 @@ def origins(names: Sequence[str], token: str | bool | None) -> tuple[list[str], 
 
 
 def _as_list(entry: Any) -> list[str]:
-    return [str(one) for one in (entry if isinstance(entry, list) else [entry]) if one]
+    return [str(item) for item in (entry if isinstance(entry, list) else [entry]) if item]

@@ -29,7 +29,7 @@ _ANSWER = "{answer}"
 def whole_prompt(
     tokenizer: PreTrainedTokenizerBase, prompt: str | None, languages: Sequence[str], uses_chat: bool = True
 ) -> str:
-    """All that the model reads, around `SOURCE`. A pair stores it, since a chat template may hold today's date.
+    """All that the model reads, around `SOURCE`. A dual model stores it, since a chat template may hold today's date.
 
     A prompt that has special tokens of its own, or that the chat template refuses, is read as it is.
     """

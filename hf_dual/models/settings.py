@@ -1,4 +1,4 @@
-"""What a pair's `config.json` must hold, and the names that follow from its languages."""
+"""What a dual model's `config.json` must hold, and the names that follow from its languages."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from hf_dual.data.languages import closeness
 from hf_dual.errors import InputError
 from hf_dual.runtime.files import CONFIG_FILE
 
-FORMAT_VERSION = 2  # the newest; a pair of two whole encoder-decoder models is saved as 1
+FORMAT_VERSION = 2  # the newest; a dual model of two whole encoder-decoder models is saved as 1
 TUNED_WEIGHTS = "inference_weights", "list_weights", "table_weights", "check_thresholds"
 FROZEN = "frozen-"  # and a digest: the folder of a model that is not trained
 MODEL_TYPE, EXPORT_TYPE = "hf_dual", "hf_dual_export"
@@ -42,7 +42,7 @@ class Languages:
         if fits[0] != fits[1]:
             return self.directions[fits.index(max(fits))]
         raise InputError(
-            f"This pair translates into {self.target_lang!r} or {self.source_lang!r}, not into {tgt_lang!r}."
+            f"This dual model translates into {self.target_lang!r} or {self.source_lang!r}, not into {tgt_lang!r}."
         )
 
     def is_forward(self, tgt_lang: str) -> bool:
@@ -54,16 +54,16 @@ def read_settings(folder: Path, model_type: str, newest: int) -> dict[str, Any]:
     try:
         settings = json.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:
-        raise InputError(f"{folder} holds no finished pair: it has no {CONFIG_FILE}.") from None
+        raise InputError(f"{folder} holds no finished model: it has no {CONFIG_FILE}.") from None
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error
     if (found := isinstance(settings, dict) and settings.get("model_type")) == EXPORT_TYPE != model_type:
         raise InputError(
             f"{folder} is an export, which only translate, check, rerank and serve open, and only from a folder. "
-            "Give the pair that it was made from."
+            "Give the dual model that it was made from."
         )
     if found != model_type:
-        raise InputError(f"{path} does not describe a pair. Give the folder that holds both directions.")
+        raise InputError(f"{path} does not describe a dual model. Give the folder that holds both directions.")
     if type(version := settings.get("format_version")) is int and version > newest:
         raise InputError(f"{path} has format version {version}; this release reads {newest}. Upgrade hf_dual.")
     try:
@@ -83,7 +83,7 @@ def check_languages(source_lang: str, target_lang: str) -> None:
         if not isinstance(code, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", code) or code.lower() == "lm":
             raise InputError(f"{code!r} is not a language code. Use one such as 'en' or 'pt-BR'.")
     if source_lang.lower() == target_lang.lower():
-        raise InputError(f"The source and the target language are both {source_lang!r}; a pair needs two codes.")
+        raise InputError(f"The source and the target language are both {source_lang!r}; a dual model needs two codes.")
 
 
 def check_settings(settings: dict[str, Any]) -> None:
@@ -108,7 +108,7 @@ def check_settings(settings: dict[str, Any]) -> None:
     }
     checks["bases"] = lambda name: name in (there, back) or re.fullmatch(FROZEN + "[0-9a-f]+", str(name))
     for name in ("adapters", "base_models", "licenses"):
-        if not isinstance(names := settings.get(name) or [], list) or not all(type(one) is str for one in names):
+        if not isinstance(names := settings.get(name) or [], list) or not all(type(item) is str for item in names):
             raise InputError(f"its {name} are {names!r}.")
     for name, is_valid in checks.items():
         entries = settings.get(name) or {}

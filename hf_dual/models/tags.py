@@ -132,7 +132,7 @@ def _closest(language: str, tags: list[str]) -> list[str]:
     """Those with the very code, then those that differ least in their regions: fa is pes_Arab, and fa-AF prs_Arab."""
 
     def distance(tag: str) -> tuple[int, bool]:
-        own, wanted = ({subtag for subtag in _parsed(one).subtags if len(subtag) < 4} for one in (tag, language))
+        own, wanted = ({subtag for subtag in _parsed(code).subtags if len(subtag) < 4} for code in (tag, language))
         return len(own ^ wanted), tag[:3].lower() != language[:3].lower()
 
     return [tag for tag in tags if distance(tag) == min(map(distance, tags))]

@@ -32,19 +32,31 @@ def unknown_characters(tokenizer: PreTrainedTokenizerBase, counts: Counter[str],
     # By the token and not by its id, since a vocabulary may have it twice.
     tokens = map(tokenizer.convert_ids_to_tokens, tokenizer(**{role: characters}, add_special_tokens=False).input_ids)
     return Counter(
-        {one: counts[one] for one, own in zip(characters, tokens, strict=True) if tokenizer.unk_token in own}
+        {
+            character: counts[character]
+            for character, own in zip(characters, tokens, strict=True)
+            if tokenizer.unk_token in own
+        }
     )
 
 
 def unwritable_characters(tokenizer: PreTrainedTokenizerBase, counts: Counter[str]) -> Counter[str]:
     """Those that do not come back from a target's tokens: the unknown ones, and those that the normaliser rewrites."""
-    characters = [one for one in counts if one.strip("▁").strip() and unicodedata.category(one) != "Cc"]
+    characters = [
+        character for character in counts if character.strip("▁").strip() and unicodedata.category(character) != "Cc"
+    ]
     if not characters:
         return Counter()
     # Between digits, which no accent combines with.
-    encoded = tokenizer(text_target=[f"1{one}1" for one in characters], add_special_tokens=False).input_ids
+    encoded = tokenizer(text_target=[f"1{character}1" for character in characters], add_special_tokens=False).input_ids
     decoded = tokenizer.batch_decode(encoded, skip_special_tokens=True)
-    return Counter({one: counts[one] for one, text in zip(characters, decoded, strict=True) if one not in text})
+    return Counter(
+        {
+            character: counts[character]
+            for character, text in zip(characters, decoded, strict=True)
+            if character not in text
+        }
+    )
 
 
 def can_grow(tokenizer: PreTrainedTokenizerBase) -> bool:
@@ -81,7 +93,7 @@ def add_tag(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, token: s
     grown = load_tokenizer(folder)
     if not isinstance(tokenizer, MarianTokenizer):
         # M2M100 may leave its own tags out of its size, and the new one would then get the id of the first.
-        unlisted = [one for one in sorted(old, key=old.__getitem__) if old[one] >= len(grown)]
+        unlisted = [known for known in sorted(old, key=old.__getitem__) if old[known] >= len(grown)]
         grown.add_special_tokens({"extra_special_tokens": [*unlisted, token]}, replace_extra_special_tokens=False)
     copy_embeddings(model, {grown.convert_tokens_to_ids(token): tokenizer.unk_token_id})
     return grown
@@ -162,8 +174,8 @@ def _sparing(rules: bytes, kept: list[str]) -> bytes:
 def _add_to_sentencepiece(folder: Path, pieces: list[str]) -> None:
     for path in (*folder.glob("*.spm"), *folder.glob("*.model")):
         proto = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())  # type: ignore[attr-defined]
-        known, lowest = {one.piece for one in proto.pieces}, min(one.score for one in proto.pieces)
-        proto.pieces.extend(proto.SentencePiece(piece=one, score=lowest) for one in pieces if one not in known)
+        known, lowest = {entry.piece for entry in proto.pieces}, min(entry.score for entry in proto.pieces)
+        proto.pieces.extend(proto.SentencePiece(piece=piece, score=lowest) for piece in pieces if piece not in known)
         if rules := proto.normalizer_spec.precompiled_charsmap:
             proto.normalizer_spec.precompiled_charsmap = _sparing(rules, pieces)
         path.write_bytes(proto.SerializeToString())

@@ -27,7 +27,7 @@ class AlignedCorpus(NamedTuple):
 
 
 def consistent_spans(links: Sequence[Link], longest: int = 10**6) -> Iterator[Span]:
-    """Phrase extraction (Koehn et al. 2003): the stretches that begin and end on aligned words, and that no link leaves."""
+    """Phrase extraction (Koehn et al. 2003): the spans that start and end on a link, and that no link leaves."""
     y_of, x_of = _reach(links), _reach([(j, i) for i, j in links])
     linked = list(y_of)
     for number, first in enumerate(linked):

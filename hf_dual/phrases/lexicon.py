@@ -1,4 +1,4 @@
-"""A direction's lexicon, and the hints that it gives.
+"""A direction's lexicon, and lexicon substitution.
 
 A small model cannot remember a word that it has seen twice, but it soon learns to copy a word and to inflect it. So a
 rare word of the source is replaced by its likeliest translation, much as Dinu et al. (2019) give a model its terms.
@@ -19,7 +19,7 @@ _LONG_NUMBER = re.compile(r"\d(?:\W?\d){3}")
 _RARE = 10  # a word that has been seen more often is the model's to translate
 _LONGEST = 3  # words of a translation
 _KEPT = 5  # translations of a word
-_TRUE_SHARE = 0.3  # of the hints in training, which are right whatever the other sentences say
+_TRUE_SHARE = 0.3  # of the substitutions in training, which are right whatever the other sentences say
 
 
 class Lexicon:
@@ -62,33 +62,33 @@ class Lexicon:
         return {"counts": self.counts, "translations": {word: own for word, own in kept.items() if own}}
 
     def substituted(self, source: str) -> str:
-        return self._replaced(source, self._hint)
+        return self._replaced(source, self._translation)
 
     def substituted_in_training(self, source: str, target: str, rng: random.Random) -> str:
-        """Mostly as if the corpus had not held this sentence, or the model would learn that no hint is wrong."""
+        """Mostly as if the corpus had not held this sentence, or the model would trust every substitution."""
         target = plain(target)
 
-        def hint(word: str) -> str:
+        def translate(word: str) -> str:
             translations = self.translations.get(word, {})
-            right = max((one for one in translations if one in target), key=len, default=None)
+            right = max((option for option in translations if option in target), key=len, default=None)
             if right and rng.random() < _TRUE_SHARE:
                 return right
-            others = [(count - (one == right), one) for one, count in translations.items()]
+            others = [(count - (option == right), option) for option, count in translations.items()]
             if others and max(others)[0]:
                 return max(others)[1]
             return word if word in target else self._of_another_form(word) or right or word
 
-        return self._replaced(source, hint)
+        return self._replaced(source, translate)
 
-    def _hint(self, word: str) -> str:
+    def _translation(self, word: str) -> str:
         return next(iter(self.translations.get(word, ())), None) or self._of_another_form(word) or word
 
-    def _replaced(self, source: str, hint: Any) -> str:
+    def _replaced(self, source: str, translate: Any) -> str:
         words = split_words(plain(source))
         for index, spaced in enumerate(words):
             word = spaced.lstrip()
             if self.counts.get(word, 0) <= _RARE and _is_word(word):
-                words[index] = spaced[: -len(word)] + hint(word)
+                words[index] = spaced[: -len(word)] + translate(word)
         return "".join(words)
 
     def _of_another_form(self, word: str) -> str | None:

@@ -98,7 +98,7 @@ class PhraseTable:
     def _inflected(self, options: list[Option]) -> list[Option]:
         """The best few with other endings, among which the n-gram models choose (Huck et al. 2017)."""
         seen, inflected = {target for target, _ in options}, []
-        for target, features in sorted(options, key=lambda one: -one[1].forward - one[1].reverse)[:_INFLECTED]:
+        for target, features in sorted(options, key=lambda option: -option[1].forward - option[1].reverse)[:_INFLECTED]:
             for form in self.target_forms.of(target[-1])[:_FORMS]:
                 if (changed := (*target[:-1], form)) not in seen:
                     seen.add(changed)
@@ -127,8 +127,8 @@ class PhraseTable:
         if not (parts := self.forms.parts(word)):
             return []
         return [
-            (target, Features(*(a + b for a, b in zip(one, other, strict=True))))
-            for start, one in self._guessed(parts[0], 3)
+            (target, Features(*(a + b for a, b in zip(first, other, strict=True))))
+            for start, first in self._guessed(parts[0], 3)
             for end, other in self._guessed(parts[1], 3)
             for target in (start + end, end + start)
         ]

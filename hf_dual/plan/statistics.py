@@ -42,6 +42,6 @@ class Statistics:
     def from_json(cls, entries: dict[str, Any]) -> Self:
         typed = dict(entries)
         for name in ("monolingual", "lm_texts"):
-            typed[name] = tuple(TextSize(*one) for one in entries[name])
+            typed[name] = tuple(TextSize(*size) for size in entries[name])
         typed["languages"], typed["train"] = tuple(entries["languages"]), TextSize(*entries["train"])
         return cls(**typed)

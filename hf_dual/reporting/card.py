@@ -51,7 +51,7 @@ def run_card(
         datasets=_hub_ids([name for names in texts.values() for name in names]),
         base_model=_hub_ids(list(models.values())),
         metrics=["bleu", "chrf"],
-        model_name=f"{config.directions[0]} pair",
+        model_name=f"{config.directions[0]} model",
         eval_results=results if split == "test" else None,  # the Hub shows these without the report's remarks
     )
 

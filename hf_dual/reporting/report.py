@@ -21,16 +21,16 @@ class Report(NamedTuple):
 
 
 def run_report(
-    scores: str, by_pair: Sequence[Sequence[System]], stages: dict[str, Any], curves: dict[str, Any]
+    scores: str, by_model: Sequence[Sequence[System]], stages: dict[str, Any], curves: dict[str, Any]
 ) -> Report:
-    """It quotes no sentence. `by_pair` has each pair's row for plain beam search, and those that follow it.
+    """It quotes no sentence. `by_model` has each model's row for plain beam search, and those that follow it.
 
     `stages` has each one's first step and its logs, and `curves` are those of tuning.
     """
     metric = next((curve.get("metric", "BLEU") for curve in curves.values()), "")
     pictures = {
         ("Learning curves", "learning-curves"): figures.learning_curves(stages),
-        ("The duality gap", "gap"): figures.gap_distributions({plain.name: plain.gaps for plain, *_ in by_pair}),
+        ("The duality gap", "gap"): figures.gap_distributions({plain.name: plain.gaps for plain, *_ in by_model}),
         (f"{metric} against α", "alpha"): figures.bleu_against_alpha(curves),
     }
     sections, files = ["## Scores", scores], {}
@@ -38,11 +38,11 @@ def run_report(
         if picture:
             files[path := f"{FIGURES_FOLDER}/{name}.png"] = picture
             sections += [f"## {title}", f"![{title}]({path})"]
-    return Report(with_changes("\n\n".join(sections), by_pair[-1], shown=0), files)
+    return Report(with_changes("\n\n".join(sections), by_model[-1], shown=0), files)
 
 
 def with_changes(report: str, rows: Sequence[System], shown: int) -> str:
-    """Ending on what dual inference changed in one pair's `rows`, with `shown` translations of each direction."""
+    """Ending on what dual inference changed in one model's `rows`, with `shown` translations of each direction."""
     sections = [report.partition(_CHANGES)[0].rstrip()]
     for before, after in pairwise(rows):
         if after.adds == DUAL_INFERENCE:

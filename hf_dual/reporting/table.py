@@ -9,12 +9,12 @@ _SIGNED = {"bleu": "BLEU", "chrf": "chrF2", "chrf++": "chrF2++", "ter": "TER"}  
 
 def format_table(comparison: Comparison) -> str:
     systems = comparison.systems
-    columns = [(direction, measure) for direction in systems[0].outputs for measure in comparison.measures]
-    header = ["", *(f"{measure.label} {direction}" for direction, measure in columns)]
+    columns = [(direction, metric) for direction in systems[0].outputs for metric in comparison.measures]
+    header = ["", *(f"{metric.label} {direction}" for direction, metric in columns)]
     scores, uncertainties = [[*header, "mean gap²", "decoding"]], [header]
     for system, figures in zip(systems, comparison.figures, strict=True):
         gap = "" if system.gap_squared is None else f"{system.gap_squared:.1f}"
-        row = [figures[direction][measure.name] for direction, measure in columns]
+        row = [figures[direction][metric.name] for direction, metric in columns]
         digits = [2 if figure.signature else 4 for figure in row]  # a module's scores often lie between 0 and 1
         values = (f"{figure.score:.{places}f}" for figure, places in zip(row, digits, strict=True))
         scores.append([system.name, *values, gap, _decoding(system)])

@@ -61,7 +61,7 @@ class Downloads:
         self._files: dict[str, Download] = {}
 
     def check_room(self) -> None:
-        if len(self._files) >= _KEPT_FILES or sum(len(one.content) for one in self._files.values()) >= _KEPT_BYTES:
+        if len(self._files) >= _KEPT_FILES or sum(len(kept.content) for kept in self._files.values()) >= _KEPT_BYTES:
             raise HTTPException(503, "The server holds too many translated files. Try again when some have expired.")
 
     def keep(self, download: Download, suffix: str) -> str:

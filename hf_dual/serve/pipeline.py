@@ -27,10 +27,10 @@ _CHUNK = 1024  # lines that are sorted by length together
 
 
 class DualTranslationPipeline(Pipeline):
-    """Translates either way with a pair. Options may be given when the pipeline is made or when it is called.
+    """Translates either way with a dual model. Options may be given when the pipeline is made or when it is called.
 
-    tgt_lang, src_lang: either one chooses the direction; with neither it is the pair's source to its target.
-    num_beams:          the beam size; by default the pair's own.
+    tgt_lang, src_lang: either one chooses the direction; with neither it is the dual model's source to its target.
+    num_beams:          the beam size; by default the dual model's own.
     alpha, lm_weight, length_bonus: the weights of dual inference; by default the tuned ones.
     engine, compute_type: "auto", "transformers" or "ctranslate2"; and for the last, "float32" or "int8".
     no_dual:            True for plain beam search.
@@ -124,7 +124,7 @@ class DualTranslationPipeline(Pipeline):
         return records(translator, results, checker, n_best is not None)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str]) -> None:
-        """Saves the pair. The stock method would add `custom_pipelines`, after which the folder does not load."""
+        """Saves the dual model. The stock method would add `custom_pipelines`, after which the folder does not load."""
         self.model.save_pretrained(save_directory)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:

@@ -30,16 +30,16 @@ class Detection(NamedTuple):
 
 
 class Route:
-    """One direction of a pair. The `options` are those of a `LineTranslator`."""
+    """One direction of a dual model. The `options` are those of a `LineTranslator`."""
 
-    def __init__(self, pair: BaseDualModel, tgt_lang: str, **options: Any) -> None:
-        self.translator = LineTranslator.open(pair, tgt_lang, **options)
-        self.languages, self.beams = self.translator.languages, options["num_beams"] or pair.config.num_beams
+    def __init__(self, model: BaseDualModel, tgt_lang: str, **options: Any) -> None:
+        self.translator = LineTranslator.open(model, tgt_lang, **options)
+        self.languages, self.beams = self.translator.languages, options["num_beams"] or model.config.num_beams
         options |= {"glossary": self.translator.glossary, "memory": self.translator.memory}
-        self._ranking = cache(lambda n_best: LineTranslator.open(pair, tgt_lang, **options, n_best=n_best))
-        direction = pair.translators(tgt_lang)[0]
+        self._ranking = cache(lambda n_best: LineTranslator.open(model, tgt_lang, **options, n_best=n_best))
+        direction = model.translators(tgt_lang)[0]
         if direction.phrases:
-            direction.phrases()  # now, before its file can be replaced by another pair's
+            direction.phrases()  # now, before its file can be replaced by another model's
         self._checker = checker_for(self.translator)
         # Or else it would take them from the first user's text.
         self._checker.thresholds = self._checker.thresholds or evidence.THRESHOLDS
@@ -53,7 +53,7 @@ class Route:
         by_line = [plan.sentences if isinstance(plan, Layout) else [] for plan in plans]
         sentences = [sentence for some in by_line for sentence in some]
         translations = iter(
-            (yield Step(translator.translate_sentences, sentences, [len(one.raw) + 20 for one in sentences]))
+            (yield Step(translator.translate_sentences, sentences, [len(sentence.raw) + 20 for sentence in sentences]))
         )
         return translator, [
             (plan, list(islice(translations, len(some)))) for plan, some in zip(plans, by_line, strict=True)
@@ -69,19 +69,19 @@ class Route:
 
 class Routes:
     def __init__(
-        self, pairs: dict[str, BaseDualModel], glossary: str | None, memory: list[str], **options: Any
+        self, models: dict[str, BaseDualModel], glossary: str | None, memory: list[str], **options: Any
     ) -> None:
         self.by_languages: dict[tuple[str, str], Route] = {}
         self._judges = []
         files = [*filter(None, [glossary]), *memory]
-        fits = {file: _fitting(file, pairs) for file in files}
-        for name, pair in pairs.items():
-            aids = {"glossary": glossary if glossary and name in fits[glossary] else None}
+        fits = {file: _fitting(file, models) for file in files}
+        for name, model in models.items():
+            resources = {"glossary": glossary if glossary and name in fits[glossary] else None}
             own = [file for file in memory if name in fits[file]]
-            for direction in pair.directions:
+            for direction in model.directions:
                 if (key := (direction.source_lang.lower(), direction.target_lang.lower())) in self.by_languages:
-                    raise InputError(f"{name} is the second pair that translates {direction.label}. Give only one.")
-                self.by_languages[key] = Route(pair, direction.target_lang, **aids, memory=own or None, **options)
+                    raise InputError(f"{name} is the second model that translates {direction.label}. Give only one.")
+                self.by_languages[key] = Route(model, direction.target_lang, **resources, memory=own or None, **options)
             self._judges.append(self.by_languages[key].translator.judge)
         # As clients know them, which match a code exactly.
         self.codes = {
@@ -139,13 +139,13 @@ def _ranked(scores: dict[str, float]) -> list[Detection]:
     return [Detection(code, round(100 * odds[code] / sum(odds.values()), 1)) for code in ranked]
 
 
-def _fitting(file: str, pairs: dict[str, BaseDualModel]) -> list[str]:
+def _fitting(file: str, models: dict[str, BaseDualModel]) -> list[str]:
     """The pairs that a glossary or a memory is for."""
-    if len(pairs) == 1:
-        return list(pairs)
-    if found := [name for name, pair in pairs.items() if names_languages(file, pair.config.languages)]:
+    if len(models) == 1:
+        return list(models)
+    if found := [name for name, model in models.items() if names_languages(file, model.config.languages)]:
         return found
     raise InputError(
-        f"With several pairs, {file} must name the two languages of one of them, as a header or TMX does. "
-        "It does not, or it cannot be read: try it with one pair alone."
+        f"With several models, {file} must name the two languages of one of them, as a header or TMX does. "
+        "It does not, or it cannot be read: try it with one model alone."
     )

@@ -54,7 +54,7 @@ class Service:
 
     async def detect(self, text: str) -> list[dict[str, Any]]:
         (ranked,) = await self._run(self.routes.detected([text]))
-        return [self._detection(one) for one in ranked if one.confidence >= 1]
+        return [self._detection(detection) for detection in ranked if detection.confidence >= 1]
 
     async def translate(self, fields: Translate) -> dict[str, Any]:
         texts, is_html = fields.texts(), fields.format == "html"
@@ -65,7 +65,7 @@ class Service:
             words = [_TAG.sub(" ", text) for text in texts] if is_html else texts
             routes, detections = await self._routes(fields, words)
         for route in dict.fromkeys(filter(None, routes)):
-            own = [index for index, one in enumerate(routes) if one is route]
+            own = [index for index, chosen in enumerate(routes) if chosen is route]
             some = [texts[index] for index in own]
             work = self._html(route, some) if is_html else self._run(_ranked(route, some, fields.alternatives))
             for index, found in zip(own, await work, strict=True):
@@ -98,8 +98,9 @@ class Service:
         findings = await self._run(route.checked(list(zip(fields.q, fields.translations, strict=True))))
         returned = await self._run(_ranked(back, fields.translations, 0))
         return [
-            one.as_json() | {"source": one.source, "translation": one.translation, "backTranslation": texts[0]}
-            for one, (texts, _) in zip(findings, returned, strict=True)
+            finding.as_json()
+            | {"source": finding.source, "translation": finding.translation, "backTranslation": texts[0]}
+            for finding, (texts, _) in zip(findings, returned, strict=True)
         ]
 
     async def translate_file(self, fields: TranslateFile) -> tuple[str, list[dict[str, Any]]]:
@@ -132,7 +133,7 @@ class Service:
         if fields.source.lower() != "auto":
             return [self.routes.route(self.routes.code(fields.source), target)] * len(texts), None
         found = [ranked[0] for ranked in await self._run(self.routes.detected(texts, target))]
-        return [self.routes.route(one.language, target) for one in found], list(map(self._detection, found))
+        return [self.routes.route(detection.language, target) for detection in found], list(map(self._detection, found))
 
     def _named_route(self, fields: Between) -> Route:
         """Here "auto" needs no detection: it is the one language that is translated into the target."""

@@ -28,7 +28,7 @@ GENERATED_NOTICE = (
 _GENERATED_PAIRS, _GENERATED_TEST_PAIRS = 6000, 200
 _MAX_HELD_OUT, _HELD_OUT_SHARE = 1000, 0.05
 _SAMPLED = 1000
-_MOST_LEARNT = 0.1  # of a validation set, beyond which it cannot compare the starting pair with another
+_MOST_LEARNT = 0.1  # of a validation set, beyond which it cannot compare the starting model with another
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Corpora:
     held_out: list[str]  # "validation" and "test", where they were taken from the training pairs
     notes: list[str]  # what the scores have to be read with
     is_remote: bool  # whether the training pairs are streamed from the Hub
-    start_knows_validation: bool  # whether the pair that the run starts from was trained on it
+    start_knows_validation: bool  # whether the model that the run starts from was trained on it
 
 
 def read_once(
@@ -78,7 +78,7 @@ def read_corpora(
 ) -> Corpora:
     """Of the two languages, the pairs must name any that is not `known`."""
     languages, split = request.languages, settings.train_split or "train"
-    parts = [open_corpus(one, request, split, settings.streaming) for one in settings.corpora("train")]
+    parts = [open_corpus(data, request, split, settings.streaming) for data in settings.corpora("train")]
     parts = parts or [_generated(languages)]
     name = " + ".join(part.name for part in parts)
     own = {role: corpus for part in reversed(parts) for role, corpus in part.splits.items()}
@@ -108,7 +108,7 @@ def read_corpora(
         if not settings.names(flag):
             return sentences
         own_request = replace(request, languages=(languages[side],), settings=replace(settings, dataset_config=None))
-        extra = [open_corpus(one, own_request, "train", settings.streaming) for one in settings.corpora(flag)]
+        extra = [open_corpus(data, own_request, "train", settings.streaming) for data in settings.corpora(flag)]
         rows = training_rows(extra, row_filter, settings.streaming)
         digests[flag] = mixing.digest(rows)
         rows = mixing.through(without(rows, unseen), lambda some: (sentence for (sentence,) in some))
@@ -127,7 +127,7 @@ def read_corpora(
         )
     learnt = {role: history.learnt(pairs, is_held_out=role in held_out) for role, pairs in sets.items()}
     notes += [
-        f"The starting pair was trained on {count:,} of the {role} pairs, which flatters the scores."
+        f"The starting model was trained on {count:,} of the {role} pairs, which flatters the scores."
         for role, count in learnt.items()
         if count
     ]
@@ -157,11 +157,11 @@ def _set_apart(
     if earlier:
         train = without(train, unseen)
         logger.info(
-            f"The {sum(map(len, earlier.values())):,} pairs that judged the starting pair stay out of training."
+            f"The {sum(map(len, earlier.values())):,} pairs that judged the starting model stay out of training."
         )
     for role in [role for role in ("validation", "test") if role not in sets]:
         held = earlier.get(role, [])
-        if mixing.sample(new := history.new_rows(train)):  # only what the starting pair has not learnt can judge it
+        if mixing.sample(new := history.new_rows(train)):  # only what the starting model has not learnt can judge it
             # A lexicon proves only some rows to be new, so a larger share of those is taken.
             wanted = min(count, int((_HELD_OUT_SHARE if history.fingerprints else 0.3) * mixing.size(new)))
         else:

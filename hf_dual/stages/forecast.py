@@ -34,14 +34,17 @@ def forecast(run: Run, pair: DualModel) -> None:
         pair: From `initial_pair`. It is not changed.
 
     Example:
-        >>> stages.forecast(run, pair)
+        >>> stages.forecast(run, model)
     """
-    planned = {name: one for name, one in run.plan.stages.items() if one.max_steps}
+    planned = {name: arguments for name, arguments in run.plan.stages.items() if arguments.max_steps}
     if run.state.continues or not planned:
         return
     repeats = len(run.stages.seeds or [None])
-    steps = repeats * sum(one.max_steps for one in planned.values())
-    tokens = sum(_cost(name, one) * one.max_steps * (one.tokens_per_update or 0) for name, one in planned.items())
+    steps = repeats * sum(arguments.max_steps for arguments in planned.values())
+    tokens = sum(
+        _cost(name, arguments) * arguments.max_steps * (arguments.tokens_per_update or 0)
+        for name, arguments in planned.items()
+    )
     tokens *= repeats / run.arguments.world_size
     last = fitted_to_device(run.with_precision([*planned.values()][-1]), pair)
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(last.mixed_precision)
@@ -59,28 +62,28 @@ def _cost(name: str, planned: DualTrainingArguments) -> float:
     return (_R_DROP_COST if planned.r_drop else 1) * (_SEMI_COST if getattr(planned, "real_share", 1) < 1 else 1)
 
 
-def seconds_per_token(run: Run, pair: DualModel, arguments: DualTrainingArguments, dtype: torch.dtype | None) -> float:
+def seconds_per_token(run: Run, model: DualModel, arguments: DualTrainingArguments, dtype: torch.dtype | None) -> float:
     """Under the mixed precision `dtype`. The weights, their gradients and the random numbers stay as they were."""
-    examples = [example for example in pair.encode(mixing.sample(run.corpora.train)) if example]
+    examples = [example for example in model.encode(mixing.sample(run.corpora.train)) if example]
     if not examples:
         return 0
-    pair.use_fast_paths(arguments.fast_paths)
+    model.use_fast_paths(arguments.fast_paths)
     if arguments.fast_paths:
-        reuse_freed_memory(pair.device)  # as training will
+        reuse_freed_memory(model.device)  # as training will
     lengths = [max(map(len, example[:4])) for example in examples]
     # Training may keep fewer activations than this does, so a run that saves memory gets a small batch.
     tokens = min(arguments.batch_tokens, 256 if arguments.activation_checkpointing else 8192)
     rows = (batches := token_batches(lengths, tokens, arguments.per_device_train_batch_size))[len(batches) // 2]
-    inputs, times = send_to_device(pair.collate([examples[row] for row in rows]), pair.device), list[float]()
-    weights = [weight for weight in pair.parameters() if weight.requires_grad]
-    mixed = torch.autocast(pair.device.type, dtype, enabled=dtype is not None)
-    own_numbers = torch.random.fork_rng([pair.device] * (pair.device.type == "cuda"))
-    with evaluating(pair), torch.enable_grad(), own_numbers, fixed_shapes(pair, arguments):
-        pair.train()
+    inputs, times = send_to_device(model.collate([examples[row] for row in rows]), model.device), list[float]()
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    mixed = torch.autocast(model.device.type, dtype, enabled=dtype is not None)
+    own_numbers = torch.random.fork_rng([model.device] * (model.device.type == "cuda"))
+    with evaluating(model), torch.enable_grad(), own_numbers, fixed_shapes(model, arguments):
+        model.train()
         while len(times) < 2 or (len(times) < 5 and sum(times) < 1):  # the first pass is slow
             started = time.perf_counter()
             with mixed:
-                output = pair(**with_sampled_vocabulary(inputs, pair, arguments))
+                output = model(**with_sampled_vocabulary(inputs, model, arguments))
                 loss = torch.cat([scores.log_p for scores in output.values()]).sum()
             torch.autograd.grad(loss, weights, allow_unused=True)
             loss.item()  # which waits for a GPU

@@ -1,4 +1,4 @@
-"""What the pair that a run starts from has learnt already, which decides the plan and the rows that can judge it."""
+"""What the model that a run starts from has learnt already, which decides the plan and the rows that can judge it."""
 
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -18,12 +18,12 @@ from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.storage.names import FINGERPRINTS_FILE
 from hf_dual.storage.phrases import read_file, read_lexicons
 
-_OLD_TEXT = 0.8  # a corpus that has this share of a pair's sentences, or else of its words, holds its training text
+_OLD_TEXT = 0.8  # a corpus that has this share of a model's sentences, or else of its words, holds its training text
 
 
 @dataclass(frozen=True)
 class History:
-    """A public copy of a pair has no fingerprints. Its lexicon then tells what it can, or else its vocabulary."""
+    """A public copy of a dual model has no fingerprints. Its lexicon then tells what it can, or else its vocabulary."""
 
     fingerprints: Fingerprints | None = None
     lexicon: Lexicon | None = None  # of the source language
@@ -40,17 +40,17 @@ class History:
         return bool(self.fingerprints or self.lexicon)
 
     def new_rows(self, rows: Rows) -> Rows:
-        """Those that the pair has certainly not been trained on; all of them, if nothing is known."""
+        """Those that the dual model has certainly not been trained on; all of them, if nothing is known."""
         return mixing.through(rows, lambda some: filter(self._is_new, some)) if self.is_known else rows
 
     def learnt(self, pairs: list[SentencePair], is_held_out: bool) -> int:
-        """How many of them the pair was trained on. A lexicon can tell only of those from a training corpus."""
+        """How many of them the dual model was trained on. A lexicon can tell only of those from a training corpus."""
         if self.fingerprints:
             return sum(map(self.fingerprints.was_trained_on, pairs))
         return len(pairs) - mixing.size(self.new_rows(pairs)) if is_held_out else 0
 
     def held_out_among(self, rows: Rows) -> dict[str, list[SentencePair]]:
-        """The pair's validation and test pairs. Rows that are mostly those are meant to be trained on."""
+        """The dual model's validation and test pairs. Rows that are mostly those are meant to be trained on."""
         found: dict[str, list[SentencePair]] = {}
         if record := self.fingerprints:
             for row in dict.fromkeys(filter(record.role_of, mixing.shuffled(rows, "held out"))):
@@ -62,8 +62,8 @@ class History:
             return self.fingerprints.is_new(row)
         return bool(self.lexicon and any(word not in self.lexicon.counts for word in _words(row[0])))
 
-    def is_lacked_by(self, rows: Rows, pair: DualModel) -> bool:
-        """Whether the rows lack the text that the pair has learnt from, which makes training on them an update."""
+    def is_lacked_by(self, rows: Rows, model: DualModel) -> bool:
+        """Whether the rows lack the text that the model has learnt from, which makes training on them an update."""
         every = mixing.shuffled(rows, "phrases")
         if self.fingerprints:
             return self.fingerprints.share_in(every) < _OLD_TEXT
@@ -72,8 +72,8 @@ class History:
             known = self.lexicon.counts.keys()
             return len(known & {word for source, _ in some for word in _words(source)}) < _OLD_TEXT * len(known)
         used, learnt = (
-            set(chain.from_iterable(chain.from_iterable(pair.xy.encode(some)))),
-            final_tokens(pair.xy.tokenizer),
+            set(chain.from_iterable(chain.from_iterable(model.xy.encode(some)))),
+            final_tokens(model.xy.tokenizer),
         )
         return len(used & learnt) < _OLD_TEXT * len(learnt)
 

@@ -36,10 +36,10 @@ def initial_pair(run: Run) -> DualModel:
         run: From `start`.
 
     Returns:
-        The pair that the run starts from, on its device.
+        The dual model that the run starts from, on its device.
 
     Example:
-        >>> pair = stages.initial_pair(run)
+        >>> model = stages.initial_pair(run)
     """
     settings = run.plan.model
     pair = _new_model(run) if settings.from_scratch else run.inputs.take_existing_model()
@@ -57,21 +57,21 @@ def initial_pair(run: Run) -> DualModel:
     return pair
 
 
-def _conventions(run: Run, pair: DualModel) -> dict[str, Any]:
-    """An update's few sentences say less about a language than the pair's own did."""
+def _conventions(run: Run, model: DualModel) -> dict[str, Any]:
+    """An update's few sentences say less about a language than the dual model's own did."""
     found = {}
     for lang, sentences in zip(run.languages, zip(*mixing.sample(run.corpora.train), strict=True), strict=True):
-        new, old = Conventions.of(sentences), pair.conventions(lang)
+        new, old = Conventions.of(sentences), model.conventions(lang)
         if not run.plan.model.from_scratch:
             new = old.with_lengths_of(new) if run.statistics.is_update else new.with_lengths_of(old)
         found[lang] = asdict(new)
     return found
 
 
-def check_sides(run: Run, pair: DualModel) -> None:
+def check_sides(run: Run, model: DualModel) -> None:
     sets = {"the validation set": run.corpora.validation, "the test set": run.corpora.test or []}
     for name, pairs in (run.corpora.samples | sets).items():
-        refuse_swapped_sides(pair, pairs, name)
+        refuse_swapped_sides(model, pairs, name)
 
 
 def _new_model(run: Run) -> DualModel:
@@ -80,15 +80,15 @@ def _new_model(run: Run) -> DualModel:
     size = GruSize(*sizes) if settings.arch == "gru" else MarianSize(*sizes)
     set_seed(run.arguments.seed)
     forward, backward = ((size.build(tokenizer, dropout), tokenizer) for _ in run.languages)
-    pair = DualModel.from_models(forward, backward, source_lang=run.languages[0], target_lang=run.languages[1])
-    pair.config.preset = settings.preset
-    if any(one.tie_directions for one in run.plan.stages.values()):
-        pair.backward_model.load_state_dict(pair.forward_model.state_dict())
+    model = DualModel.from_models(forward, backward, source_lang=run.languages[0], target_lang=run.languages[1])
+    model.config.preset = settings.preset
+    if any(planned.tie_directions for planned in run.plan.stages.values()):
+        model.backward_model.load_state_dict(model.forward_model.state_dict())
     if settings.prime_weights:
-        for direction, text in zip(pair.directions, run.corpora.texts[::-1], strict=True):
+        for direction, text in zip(model.directions, run.corpora.texts[::-1], strict=True):
             prime(direction, on_main_process(partial(list, some_sentences(text, _PRIMING_SENTENCES))))
     logger.info(
-        f"Built two {settings.arch} models of {pair.forward_model.num_parameters(only_trainable=True):,} parameters, "
+        f"Built two {settings.arch} models of {model.forward_model.num_parameters(only_trainable=True):,} parameters, "
         f"with a vocabulary of {len(tokenizer):,} and dropout {dropout}."
     )
-    return pair
+    return model

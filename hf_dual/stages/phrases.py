@@ -22,39 +22,39 @@ _MOST_SENTENCES = 200_000  # of a language, for its n-grams
 _TUNING_SENTENCES = 600
 
 
-def prepare_lexicons(run: Run, pair: DualModel, substitutes: bool) -> None:
-    """Before a copy of the pair trains. No checkpoint needs a phrase table, so tuning adds that."""
-    pair.xy.phrases = pair.yx.phrases = None
+def prepare_lexicons(run: Run, model: DualModel, substitutes: bool) -> None:
+    """Before a copy of the dual model trains. No checkpoint needs a phrase table, so tuning adds that."""
+    model.xy.phrases = model.yx.phrases = None
     if substitutes:
         if not run.made.lexicons:
-            learn_lexicons(pair, run.corpora.train, adds=run.statistics.is_update)
-            run.made.lexicons = pair.xy.lexicon, pair.yx.lexicon
-        pair.xy.lexicon, pair.yx.lexicon = run.made.lexicons
+            learn_lexicons(model, run.corpora.train, adds=run.statistics.is_update)
+            run.made.lexicons = model.xy.lexicon, model.yx.lexicon
+        model.xy.lexicon, model.yx.lexicon = run.made.lexicons
 
 
-def add_phrase_tables(run: Run, pair: DualModel) -> None:
-    for direction, table in zip(pair.directions, phrase_tables(run, pair), strict=False):
+def add_phrase_tables(run: Run, model: DualModel) -> None:
+    for direction, table in zip(model.directions, phrase_tables(run, model), strict=False):
         direction.phrases = _constant(table)
 
 
-def phrase_tables(run: Run, pair: DualModel) -> list[PhraseDecoder]:
-    """Each direction's. An update adds to those of the starting pair, and has none if that has lost them."""
+def phrase_tables(run: Run, model: DualModel) -> list[PhraseDecoder]:
+    """Each direction's. An update adds to those of the starting model, and has none if that has lost them."""
     start = run.starting_model if run.statistics.is_update else None
-    earlier = [one.phrases for one in start.directions] if start else [None, None]
+    earlier = [direction.phrases for direction in start.directions] if start else [None, None]
     if run.made.phrase_tables or (start and not all(earlier)):
         return run.made.phrase_tables
 
     def build() -> list[PhraseDecoder]:
         logger.info("Making the phrase tables.")
         corpus, tables = align_with_lexicon(run.corpora.train, start.xy.lexicon if start else None), []
-        ways = pair.by_direction(validation_parts(run)[0])
-        measure = load_metrics(run.arguments.metrics)[0]
+        ways = model.by_direction(validation_parts(run)[0])
+        metric = load_metrics(run.arguments.metrics)[0]
         for (direction, sources, references), old, text in zip(ways, earlier, run.corpora.texts[::-1], strict=True):
             sentences = islice(mixing.shuffled(text, "n-grams"), _MOST_SENTENCES)
             with gc_disabled():
                 tables.append(PhraseDecoder(train_phrases(corpus, sentences, old().data if old else None)))
                 if not old:
-                    tune_search(tables[-1], Output(direction.target_lang, sources, references, []), measure)
+                    tune_search(tables[-1], Output(direction.target_lang, sources, references, []), metric)
             corpus = corpus.turned()
         return tables
 
@@ -80,5 +80,5 @@ def replay_rows(run: Run) -> list[SentencePair]:
 
 
 def _constant(value: Any) -> Any:
-    """A function, which a deep copy of the pair shares."""
+    """A function, which a deep copy of the dual model shares."""
     return lambda: value

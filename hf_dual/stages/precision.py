@@ -15,13 +15,13 @@ logger = logging.getLogger(__name__)
 _LEAST_PARAMETERS = {"cuda": 10**6, "cpu": 2 * 10**7}
 
 
-def choose_precision(run: Run, pair: DualModel) -> None:
-    """Settle on bf16 if the user chose no precision and it suits the pair. A run that goes on keeps its choice."""
+def choose_precision(run: Run, model: DualModel) -> None:
+    """Settle on bf16 if the user chose no precision and it suits the model. A run that goes on keeps its choice."""
     is_chosen = run.plan.entries.keys() & {"bf16", "fp16"} or run.arguments.mixed_precision != "no"
     if is_chosen or run.state.continues:
         return
-    is_large = pair.forward_model.num_parameters() >= _LEAST_PARAMETERS.get(pair.device.type, torch.inf)
-    if is_large and on_main_process(lambda: computes_in_bf16(pair.device)):
+    is_large = model.forward_model.num_parameters() >= _LEAST_PARAMETERS.get(model.device.type, torch.inf)
+    if is_large and on_main_process(lambda: computes_in_bf16(model.device)):
         logger.info("Training in bf16, which this hardware computes in. For fp32, give --bf16 false.")
         run.state.update(bf16=True)
         run.state.note("The run chose bf16 mixed precision, as --bf16 does.")

@@ -1,4 +1,4 @@
-"""The pair that the model flags describe, where they name existing models."""
+"""The dual model that the model flags describe, where they name existing models."""
 
 from collections.abc import Sequence
 from itertools import chain, islice
@@ -39,16 +39,16 @@ def assemble(
 
 
 def reopen(settings: PretrainedSettings, folder: Path, text: Text | None) -> DualModel:
-    """A saved pair, to be trained on `text`."""
+    """A saved model, to be trained on `text`."""
     is_frozen = settings.use_peft or set((config := read_config(folder)).directions) <= set(config.adapters)
     dtype = settings.dtype if settings.dtype and is_frozen else torch.float32
     saved = DualModel.from_pretrained(folder, dtype=dtype, device_map=settings.device_map)
     directions = Assembly(text).finished(saved.directions, _peft_config(settings))
     for new, old in zip(directions, saved.directions, strict=True):
         new.lexicon, new.phrases = old.lexicon, old.phrases
-    pair = DualModel(saved.config, *directions).with_language_models(saved.lms)
-    pair.fingerprints = saved.fingerprints
-    return pair
+    model = DualModel(saved.config, *directions).with_language_models(saved.lms)
+    model.fingerprints = saved.fingerprints
+    return model
 
 
 def named_language_models(

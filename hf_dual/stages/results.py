@@ -38,15 +38,15 @@ _TABLE_NOTICE = (
 
 
 def save_stage(run: Run, pair: DualModel, name: str) -> None:
-    """Keep a pair as one of its own, in `_stages/NAME` of the output folder.
+    """Keep a dual model as one of its own, in `_stages/NAME` of the output folder.
 
     Args:
         run: From `start`.
-        pair: The pair as it is now.
+        pair: The dual model as it is now.
         name: The name of its folder.
 
     Example:
-        >>> stages.save_stage(run, pair, "warm_start")
+        >>> stages.save_stage(run, model, "warm_start")
     """
     step = run.state.stage(f"saving {name}", {})
     if step not in run.state.record.saved:
@@ -57,17 +57,17 @@ def save_stage(run: Run, pair: DualModel, name: str) -> None:
 
 @stage
 def tune(run: Run, pair: DualModel) -> None:
-    """Give the pair its phrase tables, if the plan has them, and tune dual inference on the validation set.
+    """Give the dual model its phrase tables, if the plan has them, and tune dual inference on the validation set.
 
-    Each rule of `translate` that then does harm on that set is turned off. An update keeps all that the pair had tuned,
+    Each rule of `translate` that then does harm on that set is turned off. An update keeps all that had been tuned,
     since its own validation set knows nothing of the old skill.
 
     Args:
         run: From `start`.
-        pair: The pair, whose config gets the weights.
+        pair: The dual model, whose config gets the weights.
 
     Example:
-        >>> stages.tune(run, pair)
+        >>> stages.tune(run, model)
     """
     step, weights = run.state.stage("tuning", {}), [fingerprint(scorer.model) for scorer in pair.scorers]
     measure, start = load_metrics(run.arguments.metrics)[0], run.starting_model
@@ -96,16 +96,16 @@ def tune(run: Run, pair: DualModel) -> None:
 
 @stage
 def finish(run: Run, pairs: dict[str, DualModel]) -> None:
-    """Score some pairs, save the last as the output folder with a report, print the table, and push if asked.
+    """Score some dual models, save the last as the output folder with a report, print the table, and push if asked.
 
-    If the run started from existing models, and those validate better than the last pair, they are saved in its place.
+    If the run started from existing models, and those validate better than the last model, they are saved in its place.
 
     Args:
         run: From `start`.
         pairs: By the names of their rows. Each is tested against the one named "control", or else against the first.
 
     Example:
-        >>> stages.finish(run, {"control": control, "DSL": pair})
+        >>> stages.finish(run, {"control": control, "DSL": model})
     """
     *_, final = pairs.values()
     scored_on = run.corpora.test or run.corpora.validation
@@ -138,8 +138,8 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     def report_of(table: Comparison, *remarks: str) -> tuple[str, Report]:
         said = "\n".join([*notes, *differences, *remarks])
         summary = "\n\n".join([format_table(table), said, *ending(has_table=table is comparison)])
-        by_pair = [[system for system in own if not system.has_phrase_table] for own in rows.values()]
-        return summary, run_report(summary, by_pair, stages, curves)
+        by_model = [[system for system in own if not system.has_phrase_table] for own in rows.values()]
+        return summary, run_report(summary, by_model, stages, curves)
 
     summary, report = report_of(public)
     card_text = report.text
@@ -159,7 +159,7 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
         "verdicts": ending(has_table=True),
         "differences": differences,
     }
-    # The pair, its scores and the word that it is finished: all or none.
+    # The dual model, its scores and the word that it is finished: all or none.
     with saving(run.output_dir) as folder:
         final.write_parts(folder, run.output_dir)
         (folder / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
@@ -169,17 +169,17 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     run.announce()
 
 
-def _describe_training(run: Run, pair: DualModel) -> None:
-    """A starting pair that no stage has trained keeps its own record."""
-    if not (run.starting_model and _same_translators(pair, run.starting_model)):
-        pair.fingerprints = run.fingerprints
+def _describe_training(run: Run, model: DualModel) -> None:
+    """A starting model that no stage has trained keeps its own record."""
+    if not (run.starting_model and _same_translators(model, run.starting_model)):
+        model.fingerprints = run.fingerprints
 
 
-def _differences(run: Run, pairs: dict[str, DualModel]) -> list[str]:
-    """For each pair that has had the control's steps, all that differed in its training. A gain is theirs together."""
-    control, sentences = run.methods.get(pairs[CONTROL], []) if CONTROL in pairs else [], []
-    for name, pair in pairs.items():
-        if name == CONTROL or not control or len(method := run.methods.get(pair, [])) != len(control):
+def _differences(run: Run, models: dict[str, DualModel]) -> list[str]:
+    """For each model that has had the control's steps, all that differed in its training. A gain is theirs together."""
+    control, sentences = run.methods.get(models[CONTROL], []) if CONTROL in models else [], []
+    for name, model in models.items():
+        if name == CONTROL or not control or len(method := run.methods.get(model, [])) != len(control):
             continue
         found = [
             f"{key} ({ours.get(key, 'the usual')} against {theirs.get(key, 'the usual')})"
@@ -191,9 +191,9 @@ def _differences(run: Run, pairs: dict[str, DualModel]) -> list[str]:
     return sentences
 
 
-def _notes(run: Run, pairs: dict[str, DualModel]) -> list[str]:
+def _notes(run: Run, models: dict[str, DualModel]) -> list[str]:
     """What the table has to be read with."""
-    test, first, last = run.corpora.test, next(iter(pairs)), next(reversed(pairs))
+    test, first, last = run.corpora.test, next(iter(models)), next(reversed(models))
     notes = [
         f"Scores on {len(test or run.corpora.validation):,} {'test' if test else 'validation'} pairs, from one seed "
         f"({run.arguments.seed}). The p-values cover the choice of sentences, and not that of the seed.",
@@ -201,13 +201,13 @@ def _notes(run: Run, pairs: dict[str, DualModel]) -> list[str]:
     ]
     if not test:
         notes.append("These same pairs chose the checkpoints and the weights, which flatters them; give --test.")
-    if first != last and _same_translators(pairs[first], pairs[last]):
+    if first != last and _same_translators(models[first], models[last]):
         notes.append(f"{last} has the weights of the {first}: it had no steps, or none that were kept.")
-    elif CONTROL not in pairs:
+    elif CONTROL not in models:
         notes.append(f"{last} had more steps than the warm start; give --control to see what it adds itself.")
     return notes + run.state.record.notes + ([GENERATED_NOTICE] if run.statistics.is_generated else [])
 
 
 def _same_translators(first: DualModel, second: DualModel) -> bool:
-    a, b = ([*pair.forward_model.parameters(), *pair.backward_model.parameters()] for pair in (first, second))
+    a, b = ([*model.forward_model.parameters(), *model.backward_model.parameters()] for model in (first, second))
     return len(a) == len(b) and all(x.cpu().equal(y.cpu()) for x, y in zip(a, b, strict=True))

@@ -102,11 +102,11 @@ class Run:
         return replace(planned, **chosen | others)
 
     def announce(self) -> None:
-        """Print the table of the finished run, and push its pair if asked."""
+        """Print the table of the finished run, and push its model if asked."""
         if is_main_process():
             folder = self.output_dir
             command = shlex.join(["hf-dual", "translate", str(folder), "--to", self.languages[1]])
-            logger.info(f"The pair is in {folder}. Try: {command}")
+            logger.info(f"The dual model is in {folder}. Try: {command}")
             print(self.state.record.report, flush=True)
             if self.arguments.push_to_hub:
                 destination = self.repository or Destination.of_training(self.arguments, folder)

@@ -93,7 +93,7 @@ def summary(results: dict[int, dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _nearest(name: str, table: dict[str, float]) -> str | None:
-    """The row of the same pair that has the most of this row's parts, and no others."""
+    """The row of the same model that has the most of this row's parts, and no others."""
     added, parts = {LEXICON, DUAL_INFERENCE, PHRASE_TABLE}, set(name.split(" + "))
     fitting = [row for row in table if parts - added <= set(row.split(" + ")) <= parts]
     return max(fitting, key=len, default=None)

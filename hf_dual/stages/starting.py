@@ -147,7 +147,7 @@ def _open(
     run = Run(plan, given)
     if flags.model.init_from and "test" in corpora.held_out and (corpora.is_remote or not history.is_known):
         corpora.notes.append(
-            "The test pairs were held out of this run's training, but the starting pair may know them."
+            "The test pairs were held out of this run's training, but the starting model may know them."
         )
     if arguments.push_to_hub and not flags.recipe.dry_run:
         run.repository = on_main_process(Destination.of_training(arguments, folder).reserve)
@@ -192,7 +192,7 @@ def _languages(
     check_languages(*languages)
     if initial and languages != initial.languages:
         raise InputError(
-            f"{model.init_from} is a pair from {initial.source_lang} to {initial.target_lang}. "
+            f"{model.init_from} is a dual model from {initial.source_lang} to {initial.target_lang}. "
             "Leave out --source_lang and --target_lang, or make them match."
         )
     is_in_memory = not any(isinstance(corpus, str) for corpus in data.corpora("train"))

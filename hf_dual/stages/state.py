@@ -67,7 +67,7 @@ class RunState:
         self.continues, self.record = False, Record()
 
     def start_afresh(self, record: Record, plan_text: str) -> None:
-        """An old pair stays until the new one is trained."""
+        """An old model stays until the new one is trained."""
 
         def begin() -> None:
             try:
@@ -156,7 +156,7 @@ class RunState:
 
     def _work(self) -> str | None:
         if holds_model(self.folder):
-            return "a finished pair"
+            return "a finished model"
         patterns = f"{STAGES_FOLDER}/*", f"{CHECKPOINTS_FOLDER}/*/checkpoint-*", f"{CHECKPOINTS_FOLDER}/*/result"
         found = [path for pattern in patterns for path in self.folder.glob(pattern)]
         return str(found[0].relative_to(self.folder)) if found else None

@@ -32,18 +32,18 @@ logger = logging.getLogger(__name__)
 
 @stage
 def with_language_models(run: Run, pair: DualModel, *, trainer_class: Any = LanguageModelTrainer) -> DualModel:
-    """Give each language the model that the settings name, or else the one that the pair has, or else the planned one.
+    """Give each language the model that the settings name, or else the one that the model has, or else the planned one.
 
     Args:
         run: From `start`.
-        pair: The pair, which is not changed.
+        pair: The dual model, which is not changed.
         trainer_class: What trains a language model.
 
     Returns:
-        A pair with the same directions and both language models; or with none, if the plan needs none.
+        A dual model with the same directions and both language models; or with none, if the plan needs none.
 
     Example:
-        >>> pair = stages.with_language_models(run, pair)
+        >>> model = stages.with_language_models(run, model)
     """
     lms = dict(zip(run.languages, pair.lms, strict=False))
     lms |= pretrained.named_language_models(run.plan.model, run.languages, run.arguments.hub_token)
@@ -61,11 +61,11 @@ def warm_start(run: Run, pair: DualModel, *, trainer_class: Any = DualSeq2SeqTra
 
     Args:
         run: From `start`.
-        pair: The pair, which is trained in place.
+        pair: The dual model, which is trained in place.
         trainer_class: A subclass of `DualSeq2SeqTrainer`, or anything that is called like one.
 
     Example:
-        >>> stages.warm_start(run, pair)
+        >>> stages.warm_start(run, model)
     """
     planned, is_new = run.plan.stages[WARM_START], run.plan.model.from_scratch
     folder = begin(run, WARM_START, trainer_class, {})
@@ -81,11 +81,11 @@ def warm_start(run: Run, pair: DualModel, *, trainer_class: Any = DualSeq2SeqTra
 def train_dual(
     run: Run, pair: DualModel, name: str, *, trainer_class: Any = DualSeq2SeqTrainer, **arguments: Any
 ) -> DualModel:
-    """Train a copy of the pair as the plan's dual stage says or, under the name "control", as its control does.
+    """Train a copy of the dual model as the plan's dual stage says or, under the name "control", as its control does.
 
     Args:
         run: From `start`.
-        pair: The pair, which is not changed.
+        pair: The dual model, which is not changed.
         name: The stage's name, under which it logs and resumes.
         trainer_class: A subclass of `DualSeq2SeqTrainer`, or anything that is called like one.
         **arguments: Any of `DualTrainingArguments`, for this stage alone; the trainer's `terms` and `augmentations`;
@@ -95,7 +95,7 @@ def train_dual(
         The trained copy.
 
     Example:
-        >>> control = stages.train_dual(run, pair, "control")
+        >>> control = stages.train_dual(run, model, "control")
     """
     trained, args, parts = _begun(run, pair, "control" if name == "control" else "dual", name, trainer_class, arguments)
     if args.max_steps:
@@ -113,11 +113,11 @@ def train_dual(
 def train_semi(
     run: Run, pair: DualModel, name: str, *, trainer_class: Any = DualSemiTrainer, **arguments: Any
 ) -> DualModel:
-    """Train a copy of the pair on monolingual text or, under a name that ends in "control", on the real pairs alone.
+    """Train a copy of the model on monolingual text or, under a name that ends in "control", on the real pairs alone.
 
     Args:
         run: From `start(monolingual=True)`, or one with `--round_trip`.
-        pair: The pair, which is not changed.
+        pair: The dual model, which is not changed.
         name: The stage's name, under which it logs and resumes.
         trainer_class: A subclass of `DualSemiTrainer`, or anything that is called like one.
         **arguments: As for `train_dual`, with any of `DualSemiArguments`.
@@ -180,6 +180,8 @@ def _language_model(run: Run, lang: str, tokenizer: PreTrainedTokenizerBase, tra
     lm = LanguageModel(size.build(tokenizer, planned.dropout or 0.0), tokenizer)
     if planned.max_steps:
         fit(run, trainer_class(lm, planned, train_dataset=run.corpora.texts[side]))
-    if scores := [one for one in lm.score([pair[side] for pair in run.corpora.validation]) if not math.isnan(one)]:
+    if scores := [
+        score for score in lm.score([pair[side] for pair in run.corpora.validation]) if not math.isnan(score)
+    ]:
         logger.info(f"{folder}: a validation sentence has a mean log-probability of {fmean(scores):.1f}.")
     return lm

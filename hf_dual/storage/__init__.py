@@ -1,1 +1,1 @@
-"""All that writes or opens a pair: the layout of its folder, its card, the Hub and exports."""
+"""All that writes or opens a dual model: the layout of its folder, its card, the Hub and exports."""

@@ -1,4 +1,4 @@
-"""The README.md of a saved pair."""
+"""The README.md of a saved model."""
 
 import ast
 import re
@@ -60,7 +60,7 @@ def write_card(folder: Path, card: str, figures: dict[str, bytes]) -> None:
 
 
 def origin_metadata(config: DualConfig, others: Sequence[str] = ()) -> dict[str, Any]:
-    """The `base_model` and the `license` of a card. `others` are further Hub ids that went into the pair."""
+    """The `base_model` and the `license` of a card. `others` are further Hub ids that went into the dual model."""
     licence = config.licenses[0] if len(config.licenses) == 1 else config.licenses
     bases = list(dict.fromkeys([*config.base_models, *others]))
     return {"base_model": bases or None, "license": licence or None, **config.license_details}
@@ -82,7 +82,7 @@ def model_card(config: DualConfig, sections: str = "", **metadata: Any) -> str:
 {header.to_yaml()}
 ---
 
-# {source} ⇄ {target} translation pair
+# {source} ⇄ {target} translation model
 
 A translator for each of the directions {config.directions[0]} and {config.directions[1]}, {SIGNATURE}.
 

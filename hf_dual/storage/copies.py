@@ -1,4 +1,4 @@
-"""What a pushed or exported copy of a pair holds, and how well it translates beside the original."""
+"""What a pushed or exported copy of a dual model holds, and how well it translates beside the original."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _LONG_NUMBER = re.compile(r"\d{4}")
 
 
 def rows_of(results: bytes | None) -> list[dict[str, Any]]:
-    """Those of the saved pair in a results.json: from plain beam search to its default decoding."""
+    """Those of the saved model in a results.json: from plain beam search to its default decoding."""
     with suppress(ValueError, LookupError, TypeError):
         rows = json.loads(results or b"")["systems"]
         first = max(number for number, row in enumerate(rows) if not any(row["weights"].values()))
@@ -32,9 +32,9 @@ def copy_row(rows: list[dict[str, Any]], has_table: bool) -> dict[str, Any]:
 def comparison(rows: list[dict[str, Any]], is_plain: bool = False) -> str:
     """A sentence about a copy without the phrase table, or one that `is_plain` and has only plain beam search."""
     if not rows:
-        return "The pair has no stored scores, so compare the two with hf-dual evaluate."
+        return "The dual model has no stored scores, so compare the two with hf-dual evaluate."
     own = rows[0] if is_plain else copy_row(rows, has_table=False)
-    return f"This copy has {_bleu(own):.2f} BLEU and the whole pair {_bleu(rows[-1]):.2f}, as a mean of both ways."
+    return f"This copy has {_bleu(own):.2f} BLEU and the whole model {_bleu(rows[-1]):.2f}, as a mean of both ways."
 
 
 def card_of_copy(card: str, rows: list[dict[str, Any]], has_table: bool) -> str:
@@ -58,7 +58,7 @@ def card_of_copy(card: str, rows: list[dict[str, Any]], has_table: bool) -> str:
 
 
 def readable(config: DualConfig, has_table: bool, folder: Path | None = None) -> str:
-    """What anyone can learn about the training text from a public copy. `folder` holds the pair, if it exists yet."""
+    """What anyone can learn about the training text from a public copy. `folder` holds the model, if it exists yet."""
     parts = ["its common words, in the vocabulary", "names, numbers and sentences that it repeats, which models recite"]
     parts += ["all of its words and names, in any lexicon"] * config.has_lexicon
     parts += ["its sentences, from any phrase table"] * has_table

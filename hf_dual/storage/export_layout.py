@@ -58,4 +58,6 @@ def is_export(folder: Path) -> bool:
 
 def read_export_config(folder: Path) -> ExportConfig:
     settings = read_settings(folder, EXPORT_TYPE, EXPORT_VERSION)
-    return ExportConfig(**{one.name: settings[one.name] for one in fields(ExportConfig) if one.name in settings})
+    return ExportConfig(
+        **{setting.name: settings[setting.name] for setting in fields(ExportConfig) if setting.name in settings}
+    )

@@ -30,11 +30,16 @@ def save_linked(scorer: Scorer, folder: Path, twins: Iterable[Path]) -> None:
     scorer.save_pretrained(folder)
 
 
-def folders_near(pair: Path, name: str) -> list[Path]:
-    """The folders that may hold the LM `name` already, in the run or the training that is saving `pair`."""
-    roots = [path for path in pair.absolute().parents[:3] if (path / STATE_FILE).exists()]
+def folders_near(model_folder: Path, name: str) -> list[Path]:
+    """The folders that may hold the LM `name` already, in the run or the training that is saving the model."""
+    roots = [path for path in model_folder.absolute().parents[:3] if (path / STATE_FILE).exists()]
     patterns = name, *(f"{pattern}/{name}" for pattern in MODELS_BELOW), f"{CHECKPOINTS_FOLDER}/{name}/*"
-    return [path for root in (*roots, pair, pair.parent) for pattern in patterns for path in root.glob(pattern)]
+    return [
+        path
+        for root in (*roots, model_folder, model_folder.parent)
+        for pattern in patterns
+        for path in root.glob(pattern)
+    ]
 
 
 def _holds(path: Path, scorer: Scorer) -> bool:

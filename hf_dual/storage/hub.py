@@ -1,4 +1,4 @@
-"""Uploading a pair to the Hub."""
+"""Uploading a dual model to the Hub."""
 
 import json
 import logging
@@ -89,9 +89,9 @@ class Destination:
             return None
 
     def upload(self, folder: Path, message: str | None, retry: str, create_pr: bool = False) -> CommitInfo:
-        """Commit the pair in `folder`, and nothing else there, in place of any earlier one. `retry` is the remedy.
+        """Commit the model in `folder`, and nothing else there, in place of any earlier one. `retry` is the remedy.
 
-        `upload_folder` could not put the repository's id into the card, and may spread a pair over several commits.
+        `upload_folder` could not put the repository's id into the card, and may spread a model over several commits.
         """
         config, api = read_config(folder), HfApi(token=self.token)
         card, figures = read_card(folder)
@@ -139,7 +139,7 @@ class Destination:
             return api.create_commit(
                 self.repo_id,
                 operations,
-                commit_message=message or "Upload the pair",
+                commit_message=message or "Upload the dual model",
                 revision=self.revision,
                 create_pr=create_pr,
             )
@@ -147,20 +147,20 @@ class Destination:
             raise OSError(f"The upload to {self.repo_id} failed: {first_line(error)} {retry}") from error
 
     def push(self, folder: Path, message: str | None = None, created: bool = False) -> CommitInfo:
-        """`create` and `upload`, for a pair that stays on disk whatever happens."""
+        """`create` and `upload`, for a dual model that stays on disk whatever happens."""
         flags = (
             ["--public"] * (not self.is_private)
             + ["--with_phrases"] * bool(self.with_phrases)
             + (["--revision", self.revision] if self.revision else [])
         )
         command = shlex.join(["hf-dual", "push", str(folder), self.repo_id, *flags])
-        retry = f"The pair is safe in {folder}. To retry the upload: {command}"
+        retry = f"The dual model is safe in {folder}. To retry the upload: {command}"
         try:
             destination = self if created else self.create()
         except (InputError, OSError) as error:
             raise type(error)(f"{error} {retry}") from error
         commit = destination.upload(folder, message, retry)
-        logger.info(f"Pushed the pair to {destination.repo_id}{', which is private' * self.is_private}.")
+        logger.info(f"Pushed the dual model to {destination.repo_id}{', which is private' * self.is_private}.")
         return commit
 
     def _check_visibility(self, repo_id: str) -> None:
@@ -168,13 +168,13 @@ class Destination:
         info = _unless_absent(lambda: HfApi(token=self.token).model_info(repo_id))
         if info and info.private and not self.is_private:
             raise InputError(
-                f"{repo_id} exists and is private, and its history may hold a phrase table. To publish the pair, "
+                f"{repo_id} exists and is private, and its history may hold a phrase table. To publish the dual model, "
                 "choose another name."
             )
         if info and info.private is False and self.is_private:
             raise InputError(
                 f"{repo_id} exists and is public. Make it private on the Hub, choose another name, or to publish the "
-                "pair give --public (in Python, private=False)."
+                "model give --public (in Python, private=False)."
             )
 
 

@@ -1,6 +1,6 @@
 """Which folder holds which weights.
 
-Two whole models and their language models have a plain folder each, which is format 1. Any other pair is in format 2,
+Two whole models and their language models have a plain folder each, which is format 1. Any other model is in format 2,
 and its config's `bases` name the folder that holds a part's weights in the part's place. A frozen model's folder is
 named after its content. So it is written once for a whole run, and the stages and checkpoints below only name it.
 """
@@ -50,7 +50,7 @@ def saving(folder: Path) -> Iterator[Path]:
 
 def write_models(config: DualConfig, scorers: tuple[Scorer, ...], folder: Path, destination: Path | None) -> None:
     """Into a scratch `folder` that will become `destination`. The config is told where each part went."""
-    is_plain = not (config.shares_model or config.prompts or any(one.adapter is not None for one in scorers))
+    is_plain = not (config.shares_model or config.prompts or any(part.adapter is not None for part in scorers))
     homes: dict[PreTrainedModel, str] = {}
     config.format_version, config.bases, config.adapters = 1 if is_plain else 2, {}, []
     for name, scorer in zip(config.folders, scorers, strict=True):
@@ -71,15 +71,15 @@ def write_models(config: DualConfig, scorers: tuple[Scorer, ...], folder: Path, 
             config.adapters.append(name)
 
 
-def open_models(config: DualConfig, pair: Path, opener: Opener) -> list[Opened]:
+def open_models(config: DualConfig, model_folder: Path, opener: Opener) -> list[Opened]:
     """Those of `config.folders`. Parts that were saved as one model are one again."""
     opened = []
     for name in config.folders:
         auto_class = AutoModelForCausalLM if name in (*config.lm_folders, *config.prompts) else AutoModelForSeq2SeqLM
         stored = config.directions[0] if config.shares_model and name == config.directions[1] else name
-        model, tokenizer = opener.whole(locate(pair, config.bases.get(name, stored)), auto_class)
+        model, tokenizer = opener.whole(locate(model_folder, config.bases.get(name, stored)), auto_class)
         opened.append(
-            (adapters.open_adapter(model, locate(pair, name)) if name in config.adapters else model, tokenizer)
+            (adapters.open_adapter(model, locate(model_folder, name)) if name in config.adapters else model, tokenizer)
         )
     return opened
 
@@ -108,12 +108,12 @@ def _store(scorer: Scorer, folder: Path, destination: Path | None) -> str:
         return _save(scorer, scratch / name)
 
 
-def _root(pair: Path) -> Path:
-    """The output folder of the run or the training that `pair` is a stage or a checkpoint of; else `pair` itself."""
-    for above in (path := pair.absolute()).parents[:3]:
+def _root(model_folder: Path) -> Path:
+    """The output folder of the run or the training that the model is a stage or a checkpoint of, or else its own."""
+    for above in (path := model_folder.absolute()).parents[:3]:
         if (above / STATE_FILE).exists() and path.relative_to(above).parts[0].startswith("_"):
             return above
-    return pair.parent if re.fullmatch(r"(_partial-)?checkpoint-\d+", pair.name) else pair
+    return model_folder.parent if re.fullmatch(r"(_partial-)?checkpoint-\d+", model_folder.name) else model_folder
 
 
 def _save(scorer: Scorer, folder: Path) -> str:

@@ -11,25 +11,25 @@ from hf_dual.storage.manifest import read_manifest
 from hf_dual.storage.names import CHECKPOINTS_FOLDER, MANIFEST_FILE, STAGES_FOLDER, STATE_FILE
 
 
-def check_output(flag: str, output: Path, pairs: Iterable[str], inputs: Iterable[Path] = ()) -> None:
+def check_output(flag: str, output: Path, models: Iterable[str], inputs: Iterable[Path] = ()) -> None:
     """`inputs` are files or folders. It goes by the files themselves, so no link or other spelling gets past it."""
-    for name in pairs:
+    for name in models:
         if any(_lies_in(output, part) or _is_one_of(output, part) for part in _parts(Path(name).expanduser())):
-            raise InputError(f"{flag} would write {output}, which is a part of the pair {name}. Choose another name.")
+            raise InputError(f"{flag} would write {output}, which is a part of the model {name}. Choose another name.")
     if any(_is_one_of(output, path) for path in inputs):
         raise InputError(f"{flag} would replace {output}, which is an input of this command. Choose another name.")
 
 
-def _parts(pair: Path) -> Iterator[Path]:
-    if is_export(pair):
-        yield from (pair / name for name in export_entries(read_export_config(pair)))
+def _parts(model_folder: Path) -> Iterator[Path]:
+    if is_export(model_folder):
+        yield from (model_folder / name for name in export_entries(read_export_config(model_folder)))
         return
     from hf_dual.models.loading import holds_model, locate, read_config  # which import transformers
 
-    if holds_model(pair):
-        names = *read_manifest(pair), MANIFEST_FILE, STATE_FILE, STAGES_FOLDER, CHECKPOINTS_FOLDER
-        yield from (pair / entry for entry in {name.partition("/")[0] for name in names})
-        yield from (locate(pair, name) for name in read_config(pair).stored_folders)
+    if holds_model(model_folder):
+        names = *read_manifest(model_folder), MANIFEST_FILE, STATE_FILE, STAGES_FOLDER, CHECKPOINTS_FOLDER
+        yield from (model_folder / entry for entry in {name.partition("/")[0] for name in names})
+        yield from (locate(model_folder, name) for name in read_config(model_folder).stored_folders)
 
 
 def _lies_in(output: Path, part: Path) -> bool:

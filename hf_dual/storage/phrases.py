@@ -1,6 +1,6 @@
 """Storing what the directions know besides their weights.
 
-The lexicons are a part of the pair. The phrase tables quote the training text, so they lie in a folder of their own,
+The lexicons are a part of the model. The phrase tables quote the training text, so they lie in a folder of their own,
 which a public copy goes without.
 """
 
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 def write_lexicons_and_tables(config: Any, directions: Sequence[BaseDirection], folder: Path) -> None:
     """The config is told what there is."""
     config.has_lexicon = write_lexicons(directions, folder)
-    config.has_phrase_table = all(one.phrases for one in directions)
+    config.has_phrase_table = all(direction.phrases for direction in directions)
     if config.has_phrase_table:
         write_tables(directions, folder)
     else:
@@ -39,7 +39,7 @@ def write_tables(directions: Sequence[Any], folder: Path) -> None:
 
 def write_lexicons(directions: Sequence[BaseDirection], folder: Path) -> bool:
     """Gives whether they have them."""
-    lexicons = {one.label: one.lexicon.as_json() for one in directions if one.lexicon}
+    lexicons = {direction.label: direction.lexicon.as_json() for direction in directions if direction.lexicon}
     if len(lexicons) == 2:
         _write(folder / LEXICON_FILE, {"hf_dual lexicons": lexicons})
     return len(lexicons) == 2
@@ -54,7 +54,7 @@ def read_lexicons_and_tables(config: Any, directions: Sequence[BaseDirection], f
             direction.phrases = cache(partial(read_file, (folder / PHRASES_FOLDER / name).absolute(), _table))
     elif config.has_phrase_table and config.table_weights:
         logger.warning(
-            f"The phrase table of this pair is missing, since {folder} has no {PHRASES_FOLDER}/. It translates without "
+            f"This model's phrase table is missing, since {folder} has no {PHRASES_FOLDER}/. It translates without "
             "the table, and so less well than the original. Copy that folder too, if you may."
         )
 
@@ -82,4 +82,4 @@ def read_file(path: Path, build: Callable[[bytes], Any]) -> Any:
         with gc_disabled():
             return build(path.read_bytes())
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"The pair is damaged: cannot read {path}: {error!r}") from error
+        raise InputError(f"The dual model is damaged: cannot read {path}: {error!r}") from error

@@ -38,7 +38,7 @@ def check_replaceable(folder: Path, config: DualConfig) -> None:
 def check_inputs(folder: Path, config: DualConfig, inputs: list[tuple[str, str]], keeps_start: bool) -> None:
     """`inputs` are flags with their values. With `keeps_start`, the starting translators become the warm start.
 
-    The old pair may be an input where the run saves it again unchanged, which it always does with language models.
+    The old model may be an input where the run saves it again unchanged, which it always does with language models.
     """
     root = folder.resolve()
     for flag, name in inputs:

@@ -26,9 +26,9 @@ _FEWEST_WORDS, _LEAST_SHARE = 8, 0.5  # of a source whose translation is judged 
 
 
 class ConstraintChecker:
-    def __init__(self, pair: BaseDualModel, tgt_lang: str) -> None:
-        direction, self.numbers = pair.translators(tgt_lang)[0], Numbers.of(pair, tgt_lang)
-        source, target = map(pair.conventions, (direction.source_lang, direction.target_lang))
+    def __init__(self, model: BaseDualModel, tgt_lang: str) -> None:
+        direction, self.numbers = model.translators(tgt_lang)[0], Numbers.of(model, tgt_lang)
+        source, target = map(model.conventions, (direction.source_lang, direction.target_lang))
         self._length_ratio = target.mean_length / source.mean_length if source.mean_length else 1
         self._own_marks = target.marks
 

@@ -67,7 +67,7 @@ class Glossary:
             logger.warning(f"In this direction, either of these entries of the glossary may be used: {named}{more}.")
         self.terms: dict[str, list[Term]] = {}  # by each key of their first word
         for source, own in found.items():
-            term = Term(_bare(split_words(source)), source, [tidy(one.target) for one in own.values()])
+            term = Term(_bare(split_words(source)), source, [tidy(entry.target) for entry in own.values()])
             for key in self.source_forms.keys(term.words[0]):
                 self.terms.setdefault(key, []).append(term)
 
@@ -76,7 +76,7 @@ class Glossary:
         words, found = _bare(sentence), list[tuple[tuple[int, ...], Match]]()
         is_shouted = "".join(words).isupper()
         for start, word in enumerate(words):
-            starting = {one.source: one for key in self.source_forms.keys(word) for one in self.terms.get(key, ())}
+            starting = {term.source: term for key in self.source_forms.keys(word) for term in self.terms.get(key, ())}
             for term in starting.values():
                 own = words[start : start + len(term.words)]
                 if len(own) == len(term.words) and self._fits(own, term.words, start, is_shouted):
@@ -86,7 +86,7 @@ class Glossary:
         edges = _word_edges(sentence) if found else set()
         found = [(rank, match) for rank, match in found if edges.issuperset(match.stretch)]
         chosen, taken = [], set[int]()
-        for _, match in sorted(found, key=lambda one: (one[0], one[1].term.source), reverse=True):
+        for _, match in sorted(found, key=lambda entry: (entry[0], entry[1].term.source), reverse=True):
             if taken.isdisjoint(range(*match.stretch)):
                 taken.update(range(*match.stretch))
                 chosen.append(match)

@@ -17,16 +17,16 @@ _LANGID_CODES = {"fil": "tl", "nb": "no"}
 
 
 class LanguageJudge:
-    """It asks the pair's language models, or without them py3langid, if that knows both languages."""
+    """It asks the dual model's language models, or without them py3langid, if that knows both languages."""
 
-    def __init__(self, pair: BaseDualModel, tgt_lang: str) -> None:
-        direction = pair.translators(tgt_lang)[0]
+    def __init__(self, model: BaseDualModel, tgt_lang: str) -> None:
+        direction = model.translators(tgt_lang)[0]
         self.languages = direction.source_lang, direction.target_lang
         codes = [tag.language if (tag := parse_tag(language)) else "" for language in self.languages]
         self._codes = [_LANGID_CODES.get(code, code) for code in codes]
-        self.variety = pair.variety(tgt_lang)
-        self.lexicons = [one.lexicon for one in pair.translators(tgt_lang) if one.lexicon]
-        lms = [lm for language in self.languages if (lm := pair.language_model(language))]
+        self.variety = model.variety(tgt_lang)
+        self.lexicons = [way.lexicon for way in model.translators(tgt_lang) if way.lexicon]
+        lms = [lm for language in self.languages if (lm := model.language_model(language))]
         # A larger model finds any text more probable, and one model for both languages cannot tell them apart.
         are_alike = len(lms) == 2 and lms[0].vocab_size == lms[1].vocab_size and not any(lm.is_borrowed for lm in lms)
         self.lms = lms if are_alike and lms[0].model is not lms[1].model else []

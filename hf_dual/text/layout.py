@@ -75,7 +75,9 @@ def lay_out(
 ) -> Layout:
     """`target` has the conventions of the language that the line will be translated into."""
     spans = finder.find(given, has_markup)
-    is_markup = has_markup and (any(given[one.start] == "<" and one.tag for one in spans) or bool(ENTITY.search(given)))
+    is_markup = has_markup and (
+        any(given[span.start] == "<" and span.tag for span in spans) or bool(ENTITY.search(given))
+    )
     if (line := _as_characters(given, spans)) != given:
         spans = finder.find(line, has_markup)
     # To the splitter a placeholder looks like a name, and markup like spaces.

@@ -59,7 +59,7 @@ class Memory:
         if source == text:
             return target
         old, new = _variables(source), _variables(text)
-        if [one.kind for one in old] != [one.kind for one in new]:
+        if [variable.kind for variable in old] != [variable.kind for variable in new]:
             return None
         is_nested_alike = len(paired(_FINDER.find(source))) == len(paired(_FINDER.find(target)))
         return self._substituted(target, old, new) if is_nested_alike else None
@@ -71,11 +71,15 @@ class Memory:
         source, target = map(_without_tags, unit)
         names = deque(name for name, text in sentence.placeholders.items() if _FINDER.find(text))
         old, new = _variables(source), _variables(_without_tags(tidy(sentence.raw)))
-        if [one.kind for one in old] != [one.kind for one in new] or len(names) != len(sentence.placeholders):
+        if [variable.kind for variable in old] != [variable.kind for variable in new] or len(names) != len(
+            sentence.placeholders
+        ):
             return None
-        if len(names) != sum(one.kind is Kind.WORD for one in new):
+        if len(names) != sum(variable.kind is Kind.WORD for variable in new):
             return None
-        text = self._substituted(target, old, [one._replace(text=names.popleft()) if one.kind else one for one in new])
+        text = self._substituted(
+            target, old, [variable._replace(text=names.popleft()) if variable.kind else variable for variable in new]
+        )
         if text and sentence.setting.is_markup:
             text = html.unescape(text)
         return text if text and sentence.is_kept_by(text) else None
@@ -109,14 +113,18 @@ class Memory:
             values[before.text].append(after.text)
         changing = {text: own for text, own in values.items() if set(own) != {text}}
         pieces, done, used = list[str](), 0, Counter[str]()
-        for one in _variables(target):
-            name = one.text if one.text in values else next((x.text for x in old if self._is_same(x, one)), "")
+        for variable in _variables(target):
+            name = (
+                variable.text
+                if variable.text in values
+                else next((x.text for x in old if self._is_same(x, variable)), "")
+            )
             if name in changing:
                 own, used[name] = changing[name], used[name] + 1
-                if used[name] > len(own) or (one.kind is None and len(set(own)) > 1):  # which number is which?
+                if used[name] > len(own) or (variable.kind is None and len(set(own)) > 1):  # which number is which?
                     return None
-                pieces += target[done : one.start], self._spelt(own[used[name] - 1], name, one)
-                done = one.end
+                pieces += target[done : variable.start], self._spelt(own[used[name] - 1], name, variable)
+                done = variable.end
         is_whole = all(used[name] == len(own) for name, own in changing.items())
         return "".join([*pieces, target[done:]]) if is_whole else None
 
@@ -147,14 +155,16 @@ def _respelt(number: str, source: str, target: str) -> str:
 def _variables(text: str) -> list[Variable]:
     spans = _FINDER.find(text)
     found = [Variable(start, end, kind, text[start:end]) for start, end, kind, _ in spans]
-    found += [Variable(*one.span(), None, one[0]) for one in NUMBER.finditer(masked(text, spans) if spans else text)]
-    return sorted(found, key=lambda one: one.start)
+    found += [
+        Variable(*match.span(), None, match[0]) for match in NUMBER.finditer(masked(text, spans) if spans else text)
+    ]
+    return sorted(found, key=lambda variable: variable.start)
 
 
 def _key(text: str) -> str:
     spans = _FINDER.find(text)
     if spans:
-        text = " ".join(_joined(text, spans, [_WORD if one.kind is Kind.WORD else "" for one in spans]).split())
+        text = " ".join(_joined(text, spans, [_WORD if span.kind is Kind.WORD else "" for span in spans]).split())
     return NUMBER.sub(_NUMBER, text) if _DIGIT.search(text) else text
 
 

@@ -52,11 +52,11 @@ class NumberReader:
 
     def __init__(self, language: str, numerals: dict[str, Numeral], decimal_mark: str, letter_digits: str = "") -> None:
         self.language, self.numerals, self.decimal_mark = language, numerals, decimal_mark
-        self.has_scales = any(one.kind is Kind.SCALE for one in numerals.values())
+        self.has_scales = any(numeral.kind is Kind.SCALE for numeral in numerals.values())
         self._stems = {
-            regex.sub("[aeiouаеиоыი]$", "", word): Numeral(Kind.POSSIBLE_SCALE, one.value)
-            for word, one in numerals.items()
-            if one.kind is Kind.SCALE and len(word) >= _LEAST_STEM
+            regex.sub("[aeiouаеиоыი]$", "", word): Numeral(Kind.POSSIBLE_SCALE, numeral.value)
+            for word, numeral in numerals.items()
+            if numeral.kind is Kind.SCALE and len(word) >= _LEAST_STEM
         }
         self._sizes: dict[str, list[int]] = {}  # by their first word, or in a dense script their first letter
         for word in sorted(numerals, key=len, reverse=True):
@@ -100,7 +100,9 @@ class NumberReader:
 
     def _digits(self, text: str, found: regex.Match[str]) -> Iterator[_Token]:
         """A date or a version gives its parts, since their order may change."""
-        digits = "".join(str(unicodedata.digit(one, one)) for one in found["digits"].replace("٫", "."))
+        digits = "".join(
+            str(unicodedata.digit(character, character)) for character in found["digits"].replace("٫", ".")
+        )
         readings = _readings(regex.sub(r"[^\d.,:]", "", digits), self.decimal_mark)
         if len(readings[0]) > 2:
             yield from (_Token(*found.span(), [_value([part])], None) for part in readings[0])
@@ -168,7 +170,7 @@ class NumberReader:
         token, *later = tokens[:2]
         digits = str(int(before))
         room = 10 ** (len(digits) - len(digits.rstrip("0")))
-        has_scale = any(one.kind is Kind.SCALE and _GAP.fullmatch(text, token.end, one.start) for one in later)
+        has_scale = any(number.kind is Kind.SCALE and _GAP.fullmatch(text, token.end, number.start) for number in later)
         last = text[: token.start].rstrip(" -")[-1]
         if last.isdigit() or room < 100 or not 0 < Decimal(token.values[0]) < room:
             return False
@@ -184,7 +186,7 @@ class NumberReader:
 
 
 def _in_digits(found: regex.Match[str]) -> str:
-    return "".join(f"{unicodedata.numeric(one):.0f}" for one in found[0])
+    return "".join(f"{unicodedata.numeric(character):.0f}" for character in found[0])
 
 
 def _multiplied(parts: list[Decimal], scale: Decimal) -> list[Decimal]:
@@ -195,13 +197,15 @@ def _multiplied(parts: list[Decimal], scale: Decimal) -> list[Decimal]:
 
 def _with_distant_scales(numbers: list[Number]) -> list[Number]:
     """A scale word may stand before its figure or apart from it, and in a range it may serve both ends."""
-    stray = {one.scale for one in numbers if one.scale > 100 and not one.has_digits}
+    stray = {number.scale for number in numbers if number.scale > 100 and not number.has_digits}
     scales = {a: {b.scale} for a, b in pairwise(numbers) if b.figure and b.start - a.end <= _RANGE_GAP}
     return [
-        one._replace(values=one.values | {_spelt(Decimal(value) * scale) for value in one.values for scale in own})
-        if one.has_digits and not one.figure and (own := stray | scales.get(one, set()))
-        else one
-        for one in numbers
+        number._replace(
+            values=number.values | {_spelt(Decimal(value) * scale) for value in number.values for scale in own}
+        )
+        if number.has_digits and not number.figure and (own := stray | scales.get(number, set()))
+        else number
+        for number in numbers
     ]
 
 

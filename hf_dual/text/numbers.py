@@ -38,7 +38,7 @@ class Difference(NamedTuple):
 
     @property
     def loses_figure(self) -> bool:
-        return any(one.has_digits for one in self.lost)
+        return any(number.has_digits for number in self.lost)
 
     @property
     def changes_number(self) -> bool:
@@ -72,11 +72,11 @@ class Numbers:
         self._read_source = lru_cache(maxsize=64)(self.source.read)  # many candidates have one source
 
     @classmethod
-    def of(cls, pair: BaseDualModel, tgt_lang: str) -> Self:
-        there, back = pair.translators(tgt_lang)
+    def of(cls, model: BaseDualModel, tgt_lang: str) -> Self:
+        there, back = model.translators(tgt_lang)
         languages = there.source_lang, there.target_lang
-        conventions = list(map(pair.conventions, languages))
-        return cls((languages[0], pair.variety(tgt_lang)), conventions, (there.lexicon, back.lexicon))
+        conventions = list(map(model.conventions, languages))
+        return cls((languages[0], model.variety(tgt_lang)), conventions, (there.lexicon, back.lexicon))
 
     def compare(self, source: str, translation: str) -> Difference:
         lost, new = list(self._read_source(source)), self.target.read(translation)
@@ -86,7 +86,7 @@ class Numbers:
         _cancel_parts(new, lost)
 
         sizes = len(source), len(translation)
-        sure_lost, sure_new = ([one for one in side if one.is_sure] for side in (lost, new))
+        sure_lost, sure_new = ([number for number in side if number.is_sure] for side in (lost, new))
         if not (sure_lost and sure_new):
             sure_lost, sure_new = (
                 sure_lost + _ones_facing(lost, sure_new, *sizes),
@@ -99,7 +99,7 @@ class Numbers:
 
     def figures(self, source: str) -> list[tuple[int, int]]:
         """The stretches that hold its digits and signs, each with its scale words."""
-        stretches = dict(one.span() for one in _IN_WORD.finditer(self.source.without_letter_digits(source)))
+        stretches = dict(match.span() for match in _IN_WORD.finditer(self.source.without_letter_digits(source)))
         for number in self._scaled(source):
             inside = [(start, end) for start, end in stretches.items() if start < number.end and number.start < end]
             for start, _ in inside:
@@ -139,12 +139,12 @@ class Numbers:
         """With a scale word of the target language, if that says it exactly, or else in digits alone."""
         if locale := cldr_locale(self.target.language):
             compact = format_compact_decimal(Decimal(value), format_type="long", locale=locale, fraction_digits=2)
-            if [one.values for one in self.target.read(compact) if one.figure] == [{value}]:
+            if [number.values for number in self.target.read(compact) if number.figure] == [{value}]:
                 return compact
         return f"{Decimal(value):,f}".translate({ord(","): self._group_mark, ord("."): self.target.decimal_mark or "."})
 
     def _scaled(self, source: str) -> list[Number]:
-        return [one for one in self.source.read(source) if one.figure and len(one.values) == 1]
+        return [number for number in self.source.read(source) if number.figure and len(number.values) == 1]
 
     def _has_same_figure(self, lost: Number, new: Number) -> bool:
         """Where a language's scale words are not known, the figure before one is all that can be compared."""
@@ -153,7 +153,7 @@ class Numbers:
 
     def _is_same_year(self, lost: Number, new: Number) -> bool:
         """Thai and Lao count the years of the Buddhist era."""
-        years = [int(value) for one in (lost, new) for value in one.values if len(value) == 4 and value.isdecimal()]
+        years = [int(value) for side in (lost, new) for value in side.values if len(value) == 4 and value.isdecimal()]
         is_buddhist = any(reader.language[:2] in ("th", "lo") for reader in (self.source, self.target))
         return is_buddhist and len(years) == 2 and abs(years[0] - years[1]) == _BUDDHIST_ERA
 
@@ -176,20 +176,22 @@ def _cancel(lost: list[Number], new: list[Number], is_same: Callable[[Number, Nu
 
 def _cancel_parts(wholes: list[Number], others: list[Number]) -> None:
     """19:30 may become "7시 30분", and the score 5:2 may have been 5-2."""
-    for whole in [one for one in wholes if one.parts]:
+    for whole in [number for number in wholes if number.parts]:
         first, second = whole.parts
         for a, b in pairwise(others):
-            found = [{int(value) for value in one.values if value.isdecimal()} for one in (a, b)]
+            found = [{int(value) for value in side.values if value.isdecimal()} for side in (a, b)]
             if (found[0] & {first, first % 12} and second in found[1]) or (first in found[1] and second in found[0]):
                 wholes.remove(whole)
-                others[:] = (one for one in others if one not in (a, b))
+                others[:] = (number for number in others if number not in (a, b))
                 break
 
 
 def _ones_facing(own: list[Number], others: list[Number], size: int, other_size: int) -> list[Number]:
     """The word for 1 is often an article, so it counts only in the very place of another number."""
-    ones = [one for one in own if one.values == {"1"} and not one.is_sure and one.end > one.start + 1]
-    return [one for one in ones if any(abs(one.start / size - x.start / other_size) < _SAME_PLACE for x in others)]
+    ones = [number for number in own if number.values == {"1"} and not number.is_sure and number.end > number.start + 1]
+    return [
+        number for number in ones if any(abs(number.start / size - x.start / other_size) < _SAME_PLACE for x in others)
+    ]
 
 
 def _is_vague(number: Number) -> bool:
@@ -199,15 +201,17 @@ def _is_vague(number: Number) -> bool:
 
 def _contradicted(own: list[Number], others: list[Number]) -> list[Number]:
     """The vague numbers that face only another scale, as "a billion" does "eine Billion"."""
-    values = [float(value) for one in others if one.scale > 100 for value in one.values]
-    vague = [one for one in own if values and _is_vague(one)]
-    return [] if any(one.scale / 10 <= value < 1000 * one.scale for one in vague for value in values) else vague
+    values = [float(value) for number in others if number.scale > 100 for value in number.values]
+    vague = [number for number in own if values and _is_vague(number)]
+    return (
+        [] if any(number.scale / 10 <= value < 1000 * number.scale for number in vague for value in values) else vague
+    )
 
 
 def _has_same_value(lost: Number, new: Number) -> bool:
     """10 miles are not 10 km. The sign of a number in words is a word of its own, which is not read."""
     ours, theirs = (
-        {value.lstrip("-" * (lost.has_digits != new.has_digits)) for value in one.values} for one in (lost, new)
+        {value.lstrip("-" * (lost.has_digits != new.has_digits)) for value in side.values} for side in (lost, new)
     )
     return not ours.isdisjoint(theirs) and not _have_other_units(lost, new)
 

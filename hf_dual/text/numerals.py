@@ -102,7 +102,7 @@ def numerals(language: str) -> dict[str, Numeral]:
 
 def learnt_numerals(lexicon: Lexicon, own: dict[str, Numeral], other: dict[str, Numeral]) -> dict[str, Numeral]:
     """The words that a lexicon mostly translates by a numeral of the `other` language."""
-    found, has_words = {}, any(one.kind is Kind.WORD for one in own.values())
+    found, has_words = {}, any(numeral.kind is Kind.WORD for numeral in own.values())
     for word, translations in lexicon.translations.items():
         translation, links = next(iter(translations.items()))
         numeral = other.get(folded(translation))

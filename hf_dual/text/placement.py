@@ -36,11 +36,11 @@ def relative_position(question: Question) -> Range:
 
 
 class Placer:
-    def __init__(self, pair: BaseDualModel, tgt_lang: str) -> None:
-        self.forward, self.reverse = map(WordScorer, pair.translators(tgt_lang))
+    def __init__(self, model: BaseDualModel, tgt_lang: str) -> None:
+        self.forward, self.reverse = map(WordScorer, model.translators(tgt_lang))
         language = parse_tag(self.forward.direction.target_lang)
         self._capitals = {ord("i"): "İ"} if language and language.language in ("tr", "az") else {}
-        self._has_capitals = pair.conventions(self.forward.direction.target_lang).has_capitals
+        self._has_capitals = model.conventions(self.forward.direction.target_lang).has_capitals
 
     def finished(self, rows: Sequence[tuple[Sentence, str]]) -> list[str]:
         """Each translation with its sentence's markup and capitals."""
@@ -62,7 +62,10 @@ class Placer:
 
     def _in_capitals(self, word: str) -> str:
         """Georgian has capitals that running text never uses, and its letters are their own title case."""
-        return "".join(one if one.title() == one else one.upper() for one in word.translate(self._capitals))
+        return "".join(
+            character if character.title() == character else character.upper()
+            for character in word.translate(self._capitals)
+        )
 
     def placed(self, rows: Sequence[tuple[Sentence, str]]) -> list[str]:
         targets = [split_words(translation) if sentence.root.children else [] for sentence, translation in rows]
@@ -79,9 +82,11 @@ class Placer:
 
     def locate(self, questions: Sequence[Question]) -> list[list[Range]]:
         """For each, ranges of the target's words, the most likely first."""
-        answers = {index: [found] for index, one in enumerate(questions) if (found := _evident(one))}
-        asked = {index: one for index, one in enumerate(questions) if index not in answers}
-        losses = _losses(self.forward, [(one.source, one.stretch, one.target) for one in asked.values()])
+        answers = {index: [found] for index, question in enumerate(questions) if (found := _evident(question))}
+        asked = {index: question for index, question in enumerate(questions) if index not in answers}
+        losses = _losses(
+            self.forward, [(question.source, question.stretch, question.target) for question in asked.values()]
+        )
         ranked = {index: _by_forward(asked[index], loss) for index, loss in zip(asked, losses, strict=True)}
         tried = [(index, place) for index in asked for place in list(ranked[index])[:_RESCORED]]
         losses = _losses(self.reverse, [(asked[index].target, place, asked[index].source) for index, place in tried])

@@ -42,9 +42,13 @@ class Reader:
 
     def unreadable(self, text: str) -> Iterator[tuple[int, int]]:
         """The words and marks in which the tokenizer would read `<unk>`, with or without their capitals."""
-        unknown = {one for one in set(text) if not one.isspace() and self._is_unknown(self.spelt(one).lower())}
+        unknown = {
+            character
+            for character in set(text)
+            if not character.isspace() and self._is_unknown(self.spelt(character).lower())
+        }
         if Rule.CHARACTERS in self.rules_off:  # what the tokenizer cannot even copy is carried over all the same
-            unknown = {one for one in unknown if self._tokens(one) == _UNKNOWN}
+            unknown = {character for character in unknown if self._tokens(character) == _UNKNOWN}
         return (word.span() for word in _WORD.finditer(text if unknown else "") if not unknown.isdisjoint(word[0]))
 
     def recased(self, words: Words) -> tuple[Words, list[Range]]:
@@ -108,7 +112,9 @@ class Reader:
 
     def _is_unknown(self, text: str) -> bool:
         """Any byte has a token in our own vocabularies, but the lexicon tells which letters the model has met."""
-        if self._letters and not self._letters.issuperset(one for one in text.lower() if one.isalpha()):
+        if self._letters and not self._letters.issuperset(
+            character for character in text.lower() if character.isalpha()
+        ):
             return True
         return any(self._tokens(character) == _UNKNOWN for character in text)
 

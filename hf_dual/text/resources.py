@@ -1,4 +1,4 @@
-"""Opening a customer's glossary and translation memory, for one direction of a pair."""
+"""Opening a customer's glossary and translation memory, for one direction of a dual model."""
 
 import glob
 import os
@@ -24,7 +24,7 @@ _SAMPLE, _NATS = 50, 5.0  # the rows that tell which column is in which language
 
 
 def open_glossary(data: Any, judge: LanguageJudge, is_forward: bool) -> Glossary:
-    """`data` is any `DATA`, TBX or a dict. `is_forward` says whether the direction is the pair's first."""
+    """`data` is any `DATA`, TBX or a dict. `is_forward` says whether the direction is the dual model's first."""
     if isinstance(data, Glossary):
         return data
     is_dict = isinstance(data, Mapping)
@@ -47,9 +47,9 @@ def open_memory(data: Any, judge: LanguageJudge, is_forward: bool, numbers: Numb
     if isinstance(data, Memory):
         return data
     is_dict = isinstance(data, Mapping)
-    is_several = isinstance(data, list) and all(isinstance(one, str | os.PathLike) for one in data)
+    is_several = isinstance(data, list) and all(isinstance(item, str | os.PathLike) for item in data)
     parts = data if is_several else [list(data.items()) if is_dict else data]
-    rows = chain.from_iterable(_by_date(_rows(one, judge, is_forward or is_dict, True)[1]) for one in parts)
+    rows = chain.from_iterable(_by_date(_rows(part, judge, is_forward or is_dict, True)[1]) for part in parts)
     with gc_disabled():
         return Memory(((row[0], row[1], _detail(row, "context", NO_CONTEXT)) for row in rows if all(row)), numbers)
 
@@ -74,7 +74,7 @@ def _rows(
 ) -> tuple[Corpus, Iterator[Row], bool]:
     """In the direction's order, and whether that is not the data's own.
 
-    Columns that name no language are taken to be in the pair's order, unless their words clearly say otherwise.
+    Columns that name no language are taken to be in the dual model's order, unless their words clearly say otherwise.
     """
     name = os.fspath(data).lower() if isinstance(data, str | os.PathLike) else ""
     is_turned = not is_in_order and ".tbx" not in name
@@ -124,7 +124,7 @@ def _by_date(rows: Iterator[Row]) -> Iterable[Row]:
         return chain(first, rows)
     details: Any = ((row.others, tuple(row)) for row in chain(first, rows))  # type: ignore[attr-defined]
     dated = [(others.get("changedate") or others.get("creationdate", ""), row) for others, row in details]
-    return (row for _, row in sorted(dated, key=lambda one: one[0]))
+    return (row for _, row in sorted(dated, key=lambda entry: entry[0]))
 
 
 def _described(corpus: Corpus, entries: Sequence[Entry]) -> str:

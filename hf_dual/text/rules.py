@@ -12,6 +12,6 @@ class Rule(StrEnum):
     CAPITALS = "capitals"  # words in capitals are read in their usual case
     CHARACTERS = "characters"  # rare marks are read as plainer ones, and words with unknown letters are carried over
     LANGUAGE = "language"  # a sentence that is in the target language already is kept
-    NUMBERS = "numbers"  # a candidate that keeps the numbers wins, and if none does the model reads placeholder tokens for them
+    NUMBERS = "numbers"  # a candidate that keeps the numbers wins, and if none does they get placeholders
     REPETITION = "repetition"  # likewise for one that does not repeat itself, and then repetition is blocked
     LENGTH = "length"  # a candidate that is far too short loses

@@ -49,7 +49,7 @@ class Setting(NamedTuple):
 
 
 class Sentence:
-    """In `text`, each span that is like a word has a placeholder token such as X1, unless `placeholders` is off.
+    """In `text`, each span that is like a word has a placeholder such as X1, unless `placeholders` is off.
 
     With `numbers`, its figures are such spans too, which come back as the target language writes them.
     """
@@ -74,7 +74,7 @@ class Sentence:
         protected = [span for span in self.spans if span.kind is Kind.WORD] if placeholders else []
         named = dict(zip(_unused_names(raw, len(protected)), protected, strict=False))
         self.placeholders = {name: self._written(span) for name, span in named.items()}
-        self._figures = {name: raw[one.start : one.end] for name, one in named.items() if self._is_figure(one)}
+        self._figures = {name: raw[span.start : span.end] for name, span in named.items() if self._is_figure(span)}
         text, offsets = self._readable()
         self.words, self.shouted = split_words(text), list[Range]()
         self.root = self._tree(offsets)
@@ -86,16 +86,16 @@ class Sentence:
         return Sentence(self.raw, self._given, self.setting, False, self._numbers)
 
     def with_figures_guarded(self, numbers: Numbers) -> "Sentence":
-        """With placeholder tokens for its numbers and signs too."""
+        """With placeholders for its numbers and signs too."""
         return Sentence(self.raw, self._given, self.setting, numbers=numbers)
 
     def without_names(self, text: str) -> str:
-        """With spaces in place of the placeholder tokens."""
+        """With spaces in place of the placeholders."""
         return self._names.sub(lambda name: " " * len(name[0]), text) if self.placeholders else text
 
     @property
     def text_with_figures(self) -> str:
-        """Its `text` with its figures, and with spaces in place of the other placeholder tokens."""
+        """Its `text` with its figures, and with spaces in place of the other placeholders."""
         return (
             self._names.sub(lambda name: self._figures.get(name[0], " "), self.text) if self.placeholders else self.text
         )
@@ -116,7 +116,7 @@ class Sentence:
         return self._numbers.written(text) if self._numbers and self._is_figure(span) else text
 
     def is_kept_by(self, translation: str) -> bool:
-        """Whether each placeholder token came through once, in an order and among neighbours that leave its span what it was."""
+        """Whether each placeholder came through once, in an order and among neighbours that keep its span as it was."""
         if not self.placeholders:
             return True
         if sorted(self._names.findall(translation)) != sorted(self.placeholders):
@@ -146,7 +146,9 @@ class Sentence:
         words = split_words(translation)
         parts = list(_in_order(self.root, (0, len(words)), words, places))
         marks = [*self.root.walk()]
-        waiting = {name: iter([one for one in marks if one.series == name]) for name in {one.series for one in marks}}
+        waiting = {
+            name: iter([mark for mark in marks if mark.series == name]) for name in {mark.series for mark in marks}
+        }
         writer = _Writer()
         for part in parts:
             if isinstance(part, str):

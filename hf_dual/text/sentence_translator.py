@@ -1,4 +1,4 @@
-"""From sentences to candidates that keep the constraints. If the best one does, as nearly all do, no other is checked."""
+"""From sentences to candidates that keep the constraints. If the best one keeps them, no other is checked."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace

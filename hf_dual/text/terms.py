@@ -1,4 +1,4 @@
-"""Getting a glossary's terms into a translation, with any pair.
+"""Getting a glossary's terms into a translation, with any model.
 
 A sentence whose translation lacks a term is translated again with that term in its source, which most models copy and
 ours are trained to inflect (Dinu et al. 2019). If the reverse direction doubts the result, the term also replaces the
@@ -52,7 +52,9 @@ class TermPlacer:
             if (matches := self.glossary.matches(translation.sentence.words))
         ]
         for case in cases:
-            case.translation.candidates.sort(key=lambda one: (self.violations(one), self._lacking(case, one.text)))
+            case.translation.candidates.sort(
+                key=lambda candidate: (self.violations(candidate), self._lacking(case, candidate.text))
+            )
             if (mended := self._mended(case, case.text)) != case.text:
                 case.prefer(mended)
         if waiting := [case for case in cases if self._lacking(case, case.text)]:
@@ -68,7 +70,9 @@ class TermPlacer:
             unused = self._unused(case.matches, case.text)
             case.translation.doubts.update(missing_term(match.term.targets[0]) for match in unused)
             others = case.translation.candidates[1:]
-            case.translation.candidates[1:] = [one for one in others if self._lacking(case, one.text) <= len(unused)]
+            case.translation.candidates[1:] = [
+                candidate for candidate in others if self._lacking(case, candidate.text) <= len(unused)
+            ]
 
     def _lacking(self, case: _Case, text: str) -> int:
         return len(self._unused(case.matches, text))
@@ -83,7 +87,7 @@ class TermPlacer:
                 written, term = "".join(words[slice(*place)]).strip(), match.term.targets[0]
                 recased = term + written[len(term) :] if written.lower().startswith(term.lower()) else term
                 options = ("".join(_replaced(words, place, form)) for form in (recased, term))
-                text = next((one for one in options if not self._unused([match], one)), text)
+                text = next((option for option in options if not self._unused([match], option)), text)
         return text
 
     def _translated_again(self, cases: list[_Case]) -> dict[_Case, str]:
@@ -100,7 +104,9 @@ class TermPlacer:
         ):
             sentence = copy.copy(case.translation.sentence)
             sentence.text = case.switched
-            for written in (one.text for one in self.decoder.ranker.ranked(candidates) if not one.is_copy):
+            for written in (
+                candidate.text for candidate in self.decoder.ranker.ranked(candidates) if not candidate.is_copy
+            ):
                 checked = self.translator.checker.checked(sentence, Candidate(self._mended(case, written)))
                 is_sound = self.violations(checked) <= self.violations(case.translation.candidates[0])
                 if is_sound and not self._lacking(case, checked.text):
@@ -121,7 +127,7 @@ class TermPlacer:
 
     def _splice(self, asked: list[tuple[_Case, Match]]) -> None:
         questions = [
-            Question(case.translation.sentence.words, split_words(case.text), one.stretch) for case, one in asked
+            Question(case.translation.sentence.words, split_words(case.text), match.stretch) for case, match in asked
         ]
         lists = [
             self._options(case, match, question.target, places)
@@ -134,7 +140,7 @@ class TermPlacer:
                 case.prefer(max(totals, key=totals.__getitem__))
 
     def _options(self, case: _Case, match: Match, words: Words, places: list[Range]) -> dict[str, float]:
-        """Each form in the first place that holds no number, placeholder token or other term; or else beside the likeliest."""
+        """Each form in the first place that holds no number, placeholder or other term, or beside the likeliest."""
         lacking, options = self._lacking(case, case.text), dict[str, float]()
         for place in [*places[:3], (places[0][0], places[0][0])]:
             gone = "".join(words[slice(*place)]).strip()
@@ -162,7 +168,7 @@ class TermPlacer:
         word = last.lstrip()
         if not word.isalpha() or word.isupper():
             return [term]
-        ending = next((one for one in reversed(split_words(gone)) if not is_mark(one)), "").lower()
+        ending = next((word for word in reversed(split_words(gone)) if not is_mark(word)), "").lower()
         guesses = [base + ending[-size:] for base in (word, word[:-1], word[:-2]) for size in (1, 2, 3) if ending]
         lexicon = self.decoder.reverse.lexicon
         seen = [form for form in lexicon.forms.of(word) if form[0] == word[0]] if lexicon else []

@@ -116,9 +116,11 @@ class LineTranslator:
         return LineTranslation([Candidate(text)], set(), [(line, text)], recalled=1)
 
     def _recalled(self, memory: Memory, sentences: list[Sentence]) -> dict[Sentence, SentenceTranslation]:
-        texts = {one: one.as_markup(text) for one in sentences if (text := memory.recall(one.raw, one.context))}
+        texts = {unit: unit.as_markup(text) for unit in sentences if (text := memory.recall(unit.raw, unit.context))}
         bare = [
-            (one, text) for one in sentences if one not in texts and (text := memory.recall_words(one, one.context))
+            (unit, text)
+            for unit in sentences
+            if unit not in texts and (text := memory.recall_words(unit, unit.context))
         ]
         texts |= zip((sentence for sentence, _ in bare), self.placer.placed(bare), strict=True)
         return {
@@ -141,7 +143,11 @@ class LineTranslator:
         if self.glossary:
             TermPlacer(self.glossary, self.sentences, self.placer).apply(translated)
         kept = [(own, own.candidates[: self.decoder.n_best or 1]) for own in translated]
-        texts = iter(self.placer.finished([(own.sentence, one.text) for own, candidates in kept for one in candidates]))
+        texts = iter(
+            self.placer.finished(
+                [(own.sentence, candidate.text) for own, candidates in kept for candidate in candidates]
+            )
+        )
         for sentence, (translation, candidates) in zip(waiting, kept, strict=True):
             translation.candidates = [replace(candidate, text=next(texts)) for candidate in candidates]
             translations[sentence] = translation
@@ -154,15 +160,20 @@ class LineTranslator:
         best: list[tuple[int, float, tuple[Candidate, ...]]] = [(0, 0.0, ())]
         ranker = self.decoder.ranker
         for translations in sentences:
-            costs = [(any(ranker.violations(one)), _cost(one), one) for one in translations.candidates]
+            costs = [
+                (any(ranker.violations(candidate)), _cost(candidate), candidate)
+                for candidate in translations.candidates
+            ]
             longer = [
-                (n + is_bad, total + cost, (*some, one)) for n, total, some in best for is_bad, cost, one in costs
+                (n + is_bad, total + cost, (*some, candidate))
+                for n, total, some in best
+                for is_bad, cost, candidate in costs
             ]
             best = sorted(longer, key=lambda entry: entry[:2])[: self.decoder.n_best or 1]
         return LineTranslation(
-            [_whole(layout.filled([one.text for one in some]), some, ranker) for *_, some in best],
+            [_whole(layout.filled([candidate.text for candidate in some]), some, ranker) for *_, some in best],
             {doubt for translations in sentences for doubt in translations.doubts},
-            [(sentence.raw, one.text) for sentence, one in zip(layout.sentences, best[0][2], strict=True)],
+            [(sentence.raw, candidate.text) for sentence, candidate in zip(layout.sentences, best[0][2], strict=True)],
             sum(translations.is_from_memory for translations in sentences),
         )
 

@@ -80,12 +80,12 @@ def align_with_lexicon(rows: Rows, lexicon: Lexicon | None) -> AlignedCorpus:
     return align_corpus(rows, known=known)
 
 
-def learn_lexicons(pair: DualModel, rows: Rows, adds: bool = False) -> None:
-    """With `adds`, on top of those that the pair has."""
+def learn_lexicons(model: DualModel, rows: Rows, adds: bool = False) -> None:
+    """With `adds`, on top of those that the dual model has."""
 
     def learn() -> tuple[Lexicon, Lexicon]:
-        there, back = (direction.lexicon if adds else None for direction in pair.directions)
+        there, back = (direction.lexicon if adds else None for direction in model.directions)
         corpus = align_with_lexicon(rows, there)
         return Lexicon.of(corpus, there), Lexicon.of(corpus.turned(), back)
 
-    pair.xy.lexicon, pair.yx.lexicon = on_main_process(learn)
+    model.xy.lexicon, model.yx.lexicon = on_main_process(learn)

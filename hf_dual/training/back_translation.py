@@ -48,13 +48,13 @@ class Rollout(NamedTuple):
 
 
 class BackTranslator:
-    """For the sentences that `direction` of `pair` translates."""
+    """For the sentences that `direction` of the dual model translates."""
 
     table: Callable[[list[str]], list[str]] | None = None  # which translates in the direction's place
 
-    def __init__(self, pair: DualModel, direction: Direction, args: DualSemiArguments) -> None:
-        self.pair, self.args = pair, args
-        self.direction, self.reverse = pair.translators(direction.target_lang)
+    def __init__(self, model: DualModel, direction: Direction, args: DualSemiArguments) -> None:
+        self.model, self.args = model, args
+        self.direction, self.reverse = model.translators(direction.target_lang)
 
     def examples(self, sentences: Sequence[str], seed: Sequence[int]) -> tuple[list[Synthetic], dict[str, float]]:
         """Those of each sentence that is not too long, and figures for the log. Every process does a share."""
@@ -65,8 +65,8 @@ class BackTranslator:
         """Each sentence's K `translations`, with all that their rewards need."""
         generated, reverse = [ids for some in translations for ids in some], self.reverse
         texts, repeated = self.direction.decode(generated), [s for s in sentences for _ in range(self.args.num_samples)]
-        lm = self.pair.language_model(self.direction.target_lang) if self.args.method == "game" else None
-        backs = reverse.encode(list(zip(self._partly_hinted(texts), repeated, strict=True)))
+        lm = self.model.language_model(self.direction.target_lang) if self.args.method == "game" else None
+        backs = reverse.encode(list(zip(self._partly_substituted(texts), repeated, strict=True)))
         for_lm = lm.encode(texts) if lm else []
         for row, back in enumerate(backs):
             # A translation that the other models cannot read counts as an empty one.
@@ -85,15 +85,15 @@ class BackTranslator:
         def table(value: Callable[[Rollout], float]) -> torch.Tensor:
             return torch.tensor([list(map(value, group)) for group in groups], dtype=torch.double)
 
-        s_tokens, is_empty = table(lambda one: len(one.back.target)), table(lambda one: not one.text)
-        lengths = table(lambda one: len(one.there.target))
+        s_tokens, is_empty = table(lambda rollout: len(rollout.back.target)), table(lambda rollout: not rollout.text)
+        lengths = table(lambda rollout: len(rollout.there.target))
         shape = {"tokens": lengths, "length_ratio": lengths / s_tokens, "empty": is_empty}
         figures = {f"back_translation_{name}": values for name, values in shape.items()}
         likelihoods, gains = (1 - is_empty) / k, torch.zeros_like(lengths)
         if args.method == "game":
-            parts = table(lambda one: one.log_p_m), table(lambda one: one.log_p_s_given_m)
+            parts = table(lambda rollout: rollout.log_p_m), table(lambda rollout: rollout.log_p_s_given_m)
             if not args.paper_update:
-                parts = losses.per_token(*parts, table(lambda one: one.lm_tokens), s_tokens)
+                parts = losses.per_token(*parts, table(lambda rollout: rollout.lm_tokens), s_tokens)
             total = losses.reward(*parts, args.lm_reward_weight)
             figures |= {"reward_lm": parts[0], "reward_reconstruction": parts[1], "reward": total}
             gains = args.policy_weight * (total if args.paper_update else losses.advantage(total)) / k
@@ -103,9 +103,9 @@ class BackTranslator:
 
     def _on_engines(self) -> tuple[Any, Any]:
         """The direction and its reverse, with the weights that they have now."""
-        return open_engines(self.pair).translators(self.direction.target_lang)
+        return open_engines(self.model).translators(self.direction.target_lang)
 
-    def _partly_hinted(self, texts: list[str]) -> list[str]:
+    def _partly_substituted(self, texts: list[str]) -> list[str]:
         """Which ones follows from the text, so it is the same in any batch and any process."""
         if not self.args.hint_share:
             return texts

@@ -146,7 +146,7 @@ class SentenceTrainer(Seq2SeqTrainer):
                 self.accelerator.free_memory()
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
-        """With FSDP, this is where a pair gets its sharded twin. A language model is small enough without one."""
+        """With FSDP, this is where a dual model gets its sharded twin. A language model is small enough without one."""
         if not (self.args.is_sharded and self.args.world_size > 1 and isinstance(self.model, DualModel)):
             return super().create_optimizer(model)
         if self.optimizer is not None:

@@ -40,7 +40,7 @@ from hf_dual.training.validation import Validator
 class DualOutput(ModelOutput):
     """What `compute_loss` gives with `return_outputs=True`. Each field has one value for each sentence, in nats.
 
-    The directions' values, and the gap, carry gradients. A pair without language models has None for their values and
+    The directions' values, and the gap, carry gradients. A model without language models has None for their values and
     for the gap. A step on monolingual text has only `log_p_reconstruction` and `loss`. `xy` and `yx` have
     what `inputs` or a further term asked of the directions, if anything.
     """
@@ -58,13 +58,13 @@ class DualOutput(ModelOutput):
 
 
 class DualSeq2SeqTrainer(SentenceTrainer):
-    """Trains both directions of a pair on their likelihoods and on the duality term.
+    """Trains both directions of a dual model on their likelihoods and on the duality term.
 
     A data set holds text, not token ids: `(x, y)` tuples, or rows with a column for each language or a `translation`
     dict, as a list or a `datasets` data set, or anything that `--train` takes.
 
     Args:
-        model: The pair.
+        model: The dual model.
         args: The settings. The trainer works on a copy, `trainer.args`.
         train_dataset: The training pairs. Only those with an empty side, or too long for a model, are left out.
         eval_dataset: The validation pairs, or a dict of several sets.
@@ -79,7 +79,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
 
     Example:
         >>> pairs = [("The dog sleeps.", "Der Hund schläft.")]
-        >>> DualSeq2SeqTrainer(pair, DualTrainingArguments("my-pair", max_steps=2), train_dataset=pairs).train()
+        >>> DualSeq2SeqTrainer(model, DualTrainingArguments("my-model", max_steps=2), train_dataset=pairs).train()
     """
 
     collapse: str | None = None  # why a guard ended the training, whose last weights then never count as the best
@@ -107,7 +107,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         if train_dataset is not None:
             if args.has_duality_term and not model.lms:
                 raise InputError(
-                    "The duality term needs two language models, and this pair has none. "
+                    "The duality term needs two language models, and this dual model has none. "
                     "Give source_lm and target_lm to DualModel.from_models, or set lambda_xy and lambda_yx to 0."
                 )
             model.detach_lms()
@@ -161,7 +161,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         In training, each of the further `terms` is added with its weight.
 
         Args:
-            model: The pair, perhaps wrapped for several processes.
+            model: The dual model, perhaps wrapped for several processes.
             inputs: A batch. Add `output_token_log_p`, `output_logits` or `output_hidden_states` to get those too.
             return_outputs: Whether to give each sentence's values too.
             num_items_in_batch: The sentences of the whole update, for `mean_loss`.
@@ -170,7 +170,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             The mean of loss_xy + loss_yx over the sentences; with `return_outputs`, that and a `DualOutput`.
 
         Example:
-            >>> loss, outputs = trainer.compute_loss(pair, pair.collate(pair.encode(pairs)), return_outputs=True)
+            >>> loss, outputs = trainer.compute_loss(model, model.collate(model.encode(pairs)), return_outputs=True)
         """
         args, terms = self.args, self.terms if self.model.training else []
         scores = forward_pass(model, inputs, self.model, args, {need for term in terms for need in term.needs})
@@ -219,7 +219,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         return self.model.collate(examples)
 
     def batcher(self) -> Batcher:
-        """With augmentation most rows come only once, and the language models score them only if the loss may need it."""
+        """With augmentation most rows come only once, so the language models score them only if the loss needs it."""
         args = self.args
         if not (augmentations := all_augmentations(self.model, self.train_dataset, args, self.augmentations)):
             return batcher_with_scores(self) if args.fast_paths else super().batcher()
@@ -314,7 +314,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         revision: str | None = None,
         private: bool | None = None,
     ) -> CommitInfo | None:
-        """Save the pair in `output_dir` and upload it, as `DualModel.push_to_hub` does. Only the main process acts."""
+        """Save the model in `output_dir` and upload it, as `DualModel.push_to_hub` does. Only the main process acts."""
         if not self.is_world_process_zero():
             return None
         self.save_model(_internal_call=True)

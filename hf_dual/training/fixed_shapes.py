@@ -9,10 +9,10 @@ from hf_dual.training.arguments import DualTrainingArguments
 
 
 @contextmanager
-def fixed_shapes(pair: DualModel, args: DualTrainingArguments) -> Iterator[None]:
+def fixed_shapes(model: DualModel, args: DualTrainingArguments) -> Iterator[None]:
     if args.device.type == "cuda" and args.fast_paths and not (args.is_sharded or args.torch_compile):
-        pair.packed_step = PackedStep(pair.directions, args.batch_tokens)
+        model.packed_step = PackedStep(model.directions, args.batch_tokens)
     try:
         yield
     finally:
-        pair.packed_step = None
+        model.packed_step = None

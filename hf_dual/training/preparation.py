@@ -1,4 +1,4 @@
-"""What a trainer sees to before it trains a pair."""
+"""What a trainer sees to before it trains a dual model."""
 
 import logging
 
@@ -41,9 +41,9 @@ def check_arguments(args: DualTrainingArguments, has_own_metrics: bool) -> None:
         ) from error
 
 
-def keep_trained_weights_exact(pair: DualModel) -> None:
+def keep_trained_weights_exact(model: DualModel) -> None:
     """The frozen base of an adapter may stay in half precision."""
-    for direction in pair.directions:
+    for direction in model.directions:
         if halved := [
             weight for weight in direction.parameters() if weight.requires_grad and weight.element_size() < 4
         ]:
@@ -54,17 +54,17 @@ def keep_trained_weights_exact(pair: DualModel) -> None:
                 direction.float()
 
 
-def check_copy_attention(pair: DualModel) -> None:
-    if obstacle := copy_attention_obstacle(pair):
-        raise InputError(f"copy_attention needs {obstacle}. Leave it out for this pair.")
+def check_copy_attention(model: DualModel) -> None:
+    if obstacle := copy_attention_obstacle(model):
+        raise InputError(f"copy_attention needs {obstacle}. Leave it out for this dual model.")
 
 
-def copy_attention_obstacle(pair: DualModel) -> str | None:
+def copy_attention_obstacle(model: DualModel) -> str | None:
     """What one direction reads must be, token for token, what the other writes."""
-    xy, yx = pair.directions
+    xy, yx = model.directions
     # OPUS-MT's tokenizer cuts sources and targets with two different models.
     is_joint = xy.tokenizer.get_vocab() == yx.tokenizer.get_vocab() and not hasattr(xy.tokenizer, "spm_target")
-    if any(one.model.config.model_type != "marian" for one in (xy, yx)) or pair.config.shares_model:
+    if any(direction.model.config.model_type != "marian" for direction in (xy, yx)) or model.config.shares_model:
         return "two Marian models"
     if xy.prefix or yx.prefix or not is_joint:
         return "one tokenizer for both languages and both directions, and no prefix"
@@ -73,32 +73,32 @@ def copy_attention_obstacle(pair: DualModel) -> str | None:
     return None
 
 
-def can_tie(pair: DualModel) -> bool:
-    is_plain = pair.xy.adapter is None and pair.yx.adapter is None and not pair.config.shares_model
-    return is_plain and tying.have_equal_matrices(pair.forward_model, pair.backward_model)
+def can_tie(model: DualModel) -> bool:
+    is_plain = model.xy.adapter is None and model.yx.adapter is None and not model.config.shares_model
+    return is_plain and tying.have_equal_matrices(model.forward_model, model.backward_model)
 
 
-def settle_ties(pair: DualModel, are_tied: bool) -> None:
-    if are_tied and not can_tie(pair):
-        raise InputError("tie_directions needs two whole models whose matrices are equal. Leave it out for this pair.")
+def settle_ties(model: DualModel, are_tied: bool) -> None:
+    if are_tied and not can_tie(model):
+        raise InputError("tie_directions needs two whole models whose matrices are equal. Leave it out for this model.")
     if are_tied:
-        tying.tie(pair.forward_model, pair.backward_model)
-    elif not pair.config.shares_model:
-        tying.untie(pair.forward_model, pair.backward_model)
+        tying.tie(model.forward_model, model.backward_model)
+    elif not model.config.shares_model:
+        tying.untie(model.forward_model, model.backward_model)
 
 
-def check_precision(pair: DualModel, is_fp16: bool) -> None:
-    for direction in pair.directions if is_fp16 else ():
+def check_precision(model: DualModel, is_fp16: bool) -> None:
+    for direction in model.directions if is_fp16 else ():
         if direction.model.config.model_type in T5_FAMILY:
             raise InputError(
                 f"{direction.model_name} is a T5, whose activations overflow in fp16. Give bf16, or neither."
             )
 
 
-def check_characters(pair: DualModel, rows: mixing.Rows) -> None:
+def check_characters(model: DualModel, rows: mixing.Rows) -> None:
     """A direction must not be taught to write `<unk>` in their place. It goes by a sample, and reads no stream."""
     sample = [] if isinstance(rows, mixing.Stream) else mixing.sample(rows)
-    for direction in (one for one in pair.directions if not one.is_extended):
+    for direction in (direction for direction in model.directions if not direction.is_extended):
         targets = composed(target for _, target in direction.oriented(sample))
         lost = vocabulary.unwritable_characters(direction.tokenizer, count_characters(targets))
         finding = (

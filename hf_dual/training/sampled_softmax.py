@@ -15,14 +15,14 @@ from hf_dual.models.direction import Direction
 from hf_dual.training.arguments import DualTrainingArguments
 
 
-def with_sampled_vocabulary(batches: dict[str, Any], pair: DualModel, args: DualTrainingArguments) -> dict[str, Any]:
+def with_sampled_vocabulary(batches: dict[str, Any], model: DualModel, args: DualTrainingArguments) -> dict[str, Any]:
     """The inputs of one training step. A GPU or a compiled step scores every token, to keep its fixed shapes."""
-    if args.vocabulary_share == 1 or not pair.training or args.device.type != "cpu" or args.torch_compile:
+    if args.vocabulary_share == 1 or not model.training or args.device.type != "cpu" or args.torch_compile:
         return batches
     return batches | {
-        one.name: batch | {"token_weights": token_weights(one, batch, args.vocabulary_share)}
-        for one in pair.directions
-        if (batch := batches.get(one.name))
+        direction.name: batch | {"token_weights": token_weights(direction, batch, args.vocabulary_share)}
+        for direction in model.directions
+        if (batch := batches.get(direction.name))
     }
 
 

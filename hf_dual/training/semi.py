@@ -33,13 +33,13 @@ _ROUND_TRIPS, _SHOWN = 200, 2  # validation sentences that are translated back, 
 
 
 class DualSemiTrainer(DualSeq2SeqTrainer):
-    """Improves a pair with monolingual text. A step is one of DSL on real pairs, or one on synthetic examples.
+    """Improves a dual model with monolingual text. A step is one of DSL on real pairs, or one on synthetic examples.
 
     The starting weights are validated too, so `load_best_model_at_end` never ends on worse ones. If the translations
     collapse, the training ends, and `trainer.collapse` says why.
 
     Args:
-        model: A pair that translates already.
+        model: A dual model that translates already.
         args: The settings, which must include `max_steps`.
         monolingual: The source's and the target's text, each as a list of sentences, anything that `--source_mono`
             takes, or None.
@@ -48,8 +48,8 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
         **kwargs: As for `DualSeq2SeqTrainer`; `train_dataset` holds the real pairs.
 
     Example:
-        >>> args = DualSemiArguments("my-pair", method="round-trip", max_steps=2, generation_batch_size=4)
-        >>> DualSemiTrainer(pair, args, monolingual=(["A cat runs."], None), train_dataset=pairs).train()
+        >>> args = DualSemiArguments("my-model", method="round-trip", max_steps=2, generation_batch_size=4)
+        >>> DualSemiTrainer(model, args, monolingual=(["A cat runs."], None), train_dataset=pairs).train()
     """
 
     evaluates_first = True
@@ -68,7 +68,7 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
         if isinstance(monolingual, str) or len(monolingual) != 2 or all(text is None for text in monolingual):
             raise InputError("Give monolingual as (source text, target text). One of the two may be None.")
         if args.method == "game" and not model.lms and min(args.real_share, args.final_real_share) < 1:
-            raise InputError("The game's reward needs language models, and this pair has none.")
+            raise InputError("The game's reward needs language models, and this dual model has none.")
         args = copy.copy(args)
         if any(text is None for text in monolingual):  # then a step may train one direction alone
             args.ddp_find_unused_parameters = True
@@ -114,9 +114,13 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
     def collate_synthetic(self, rows: list[Synthetic]) -> dict[str, Any]:
         inputs: dict[str, Any] = {"batches": {}, "weights": {}, "sentences": len(rows)}
         for name, direction in zip(Synthetic._fields, self.model.directions, strict=True):
-            if owned := [(owner, one) for owner, row in enumerate(rows) for one in getattr(row, name)]:
-                inputs["batches"][name] = direction.collate([Example(one.source, one.target) for _, one in owned])
-                inputs["weights"][name] = torch.tensor([[n, one.likelihood, one.reward] for n, one in owned])
+            if owned := [(owner, example) for owner, row in enumerate(rows) for example in getattr(row, name)]:
+                inputs["batches"][name] = direction.collate(
+                    [Example(example.source, example.target) for _, example in owned]
+                )
+                inputs["weights"][name] = torch.tensor(
+                    [[n, example.likelihood, example.reward] for n, example in owned]
+                )
         return inputs
 
     def get_train_dataloader(self) -> SemiLoader:

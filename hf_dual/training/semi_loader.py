@@ -82,7 +82,7 @@ class SemiLoader:
         self.real.restore(state["real"])
         self.generations = state["rounds"]
         for batch in state["waiting"]:  # cut again, since the budget may have been lowered
-            rows = [Synthetic(*([SyntheticExample(*one) for one in way] for way in row)) for row in batch]
+            rows = [Synthetic(*([SyntheticExample(*example) for example in way] for way in row)) for row in batch]
             self._waiting += self._batches(rows)
         for (_, text), position in zip(self.texts, state["texts"], strict=True):
             text.position = position
@@ -102,7 +102,7 @@ class SemiLoader:
             by_language.append(sorted(examples, key=_shape))
             self.figures |= {f"{name}_{author.direction.name[0]}": value for name, value in figures.items()}
         rows = [
-            Synthetic([one for row in both for one in row.xy], [one for row in both for one in row.yx])
+            Synthetic([example for row in both for example in row.xy], [example for row in both for example in row.yx])
             for both in zip_longest(*by_language, fillvalue=Synthetic([], []))
         ]
         if not rows:
@@ -118,10 +118,10 @@ class SemiLoader:
 
 def _number(author: BackTranslator) -> int:
     """For seeds."""
-    return author.pair.directions.index(author.direction)
+    return author.model.directions.index(author.direction)
 
 
 def _shape(row: Synthetic) -> tuple[int, int]:
     """Its longest sequence, and how much longer than its target the first example's source is."""
-    sizes = [(len(one.source), len(one.target)) for one in row.xy + row.yx]
+    sizes = [(len(example.source), len(example.target)) for example in row.xy + row.yx]
     return max(map(max, sizes)), sizes[0][0] - sizes[0][1]

@@ -38,17 +38,19 @@ class Teachers(TrainerCallback):
     """It judges from the logs, so a resumed training chooses alike."""
 
     def __init__(
-        self, pair: DualModel, authors: Sequence[BackTranslator], tables: Sequence[PhraseDecoder], hints: bool
+        self, model: DualModel, authors: Sequence[BackTranslator], tables: Sequence[PhraseDecoder], uses_lexicon: bool
     ) -> None:
-        self.pair, self.authors, self.hints = pair, authors, hints
-        self.tables = {one.name: TableTeacher(table) for one, table in zip(pair.directions, tables, strict=True)}
+        self.model, self.authors, self.uses_lexicon = model, authors, uses_lexicon
+        self.tables = {
+            direction.name: TableTeacher(table) for direction, table in zip(model.directions, tables, strict=True)
+        }
 
     def metrics(self, texts: EvalPrediction, translate: Callable[..., list[str]]) -> dict[str, float]:
         """The BLEU of both systems, each as it would translate the monolingual text."""
         metrics = {}
-        for direction in self.pair.directions:
+        for direction in self.model.directions:
             name, sources = direction.name, texts.inputs[direction.name]
-            own = translate(direction, direction.substituted(sources)) if self.hints else texts.predictions[name]
+            own = translate(direction, direction.substituted(sources)) if self.uses_lexicon else texts.predictions[name]
             for system, written in (("teaching", own), ("table", self.tables[name](sources))):
                 metrics[f"{system}_bleu_{name}"] = BLEU.score(
                     Output(direction.target_lang, [], texts.label_ids[name], written)

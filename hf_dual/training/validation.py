@@ -77,7 +77,7 @@ class Validator:
     def predict(self, data: Any, prefix: str, options: dict[str, Any]) -> PredictionOutput:
         trainer, started, texts = self.trainer, time.perf_counter(), EvalPrediction({}, {}, inputs={})
         pairs = evaluation_pairs(open_corpus(data, self.request, "test"))
-        measures = trainer.args.further_metrics
+        chosen = trainer.args.further_metrics
         translating = partial(self._translate, options)
         with evaluating(trainer.model):
             terms = [row for row in map_shared(self._measure, pairs) if row]
@@ -87,11 +87,11 @@ class Validator:
                 name, translations = direction.name, translating(direction, sources)
                 texts.inputs[name], texts.predictions[name], texts.label_ids[name] = sources, translations, references
                 output = Output(direction.target_lang, sources, references, translations)
-                metrics |= {f"{measure.name}_{name}": measure.score(output) for measure in (BLEU, CHRF, *measures)}
-            for name in ("bleu", *(measure.name for measure in measures)):
+                metrics |= {f"{metric.name}_{name}": metric.score(output) for metric in (BLEU, CHRF, *chosen)}
+            for name in ("bleu", *(metric.name for metric in chosen)):
                 metrics[name] = (metrics[f"{name}_xy"] + metrics[f"{name}_yx"]) / 2
-            for measure in self.extra_metrics:
-                metrics |= measure(texts, translating)
+            for metric in self.extra_metrics:
+                metrics |= metric(texts, translating)
         metrics |= trainer.compute_metrics(texts) if trainer.compute_metrics else {}
         metrics["runtime"] = time.perf_counter() - started
         metrics = {f"{prefix}_{name.removeprefix(f'{prefix}_')}": value for name, value in metrics.items()}

@@ -45,11 +45,16 @@ class Entry:
 
     @property
     def targets(self) -> list[tuple[str, Field]]:
-        return [(name, one) for name, one in self.fields.items() if name.startswith("msgstr")]
+        return [(name, entry) for name, entry in self.fields.items() if name.startswith("msgstr")]
 
     @property
     def flags(self) -> list[str]:
-        return [flag.strip() for one in self.comments if one.value[:2] == "#," for flag in one.value[2:].split(",")]
+        return [
+            flag.strip()
+            for comment in self.comments
+            if comment.value[:2] == "#,"
+            for flag in comment.value[2:].split(",")
+        ]
 
     @property
     def context(self) -> str:
@@ -69,7 +74,7 @@ class Catalogue:
         self.messages = [entry for entry in entries if not entry.is_header]
         lines = self.header.targets[0][1].value.split("\n") if self.header else []
         self.settings = {
-            name.strip(): value.strip() for name, _, value in (one.partition(":") for one in lines) if name
+            name.strip(): value.strip() for name, _, value in (text.partition(":") for text in lines) if name
         }
 
     def plural_sources(self, rule: str) -> list[str]:
@@ -96,7 +101,7 @@ def read_po(path: Path, request: Request) -> Iterator[Row]:
         forms = catalogue.plural_sources(catalogue.settings.get("Plural-Forms", ""))
 
     def units(entry: Entry) -> Iterator[Unit]:
-        fields, targets, context = entry.fields, [one.value for _, one in entry.targets], entry.context
+        fields, targets, context = entry.fields, [target.value for _, target in entry.targets], entry.context
 
         def unit(name: str, target: str, form: int | None = None) -> Unit:
             details = {"id": f"{context}\x04{fields[name].value}" if context else fields[name].value}

@@ -22,9 +22,9 @@ def read_tbx(path: Path, request: Request) -> Iterator[Row]:
     if root.name not in ("martif", "tbx"):
         raise source.error(root.start, f"this is XML of the kind <{root.name}>, and not TBX.")
     request.named.update(request.languages)
-    for concept in (one for one in root.walk() if one.name in ("termEntry", "conceptEntry")):
+    for concept in (element for element in root.walk() if element.name in ("termEntry", "conceptEntry")):
         sections, line = (
-            [one for one in concept.children if one.name in ("langSet", "langSec")],
+            [child for child in concept.children if child.name in ("langSet", "langSec")],
             source.line(concept.start),
         )
         labels = [section.attributes.get("xml:lang", "") for section in sections]
@@ -52,10 +52,14 @@ def _terms(section: Element) -> list[tuple[int, str]]:
     """In order, each after its rank: 0 if it is preferred, 2 if it must not be used, and otherwise 1."""
     ranked = []
     for group in section.children:
-        notes = "".join(filter(str.isalpha, "".join(one.text for one in group.walk() if _is_status(one)))).lower()
+        notes = "".join(
+            filter(str.isalpha, "".join(element.text for element in group.walk() if _is_status(element)))
+        ).lower()
         is_preferred = "preferred" in notes and "nonpreferred" not in notes
         rank = 2 if any(word in notes for word in _REJECTED) else 0 if is_preferred else 1
         ranked += [
-            (rank, " ".join(one.text.split())) for one in group.walk() if one.name == "term" and one.text.strip()
+            (rank, " ".join(element.text.split()))
+            for element in group.walk()
+            if element.name == "term" and element.text.strip()
         ]
     return sorted(ranked, key=lambda term: term[0])

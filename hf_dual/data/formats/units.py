@@ -51,7 +51,7 @@ def _sides(stated: tuple[str | None, str | None], where: object, request: Reques
     sides = max([[0, 1], [1, 0]] if len(request.languages) == 2 else [[0], [1]], key=fit)
     if fit(sides) < 0:
         present = [label for label in stated if label]
-        missing = [one for one in request.languages if not any(closeness(one, label) for label in present)]
+        missing = [code for code in request.languages if not any(closeness(code, label) for label in present)]
         raise request.lacking(where, (missing or request.languages)[-1], present, "languages")
     if fit(sides) > 0:
         request.named.update(request.languages)

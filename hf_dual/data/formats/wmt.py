@@ -44,7 +44,11 @@ def read_wmt(segments: Iterable[Record], path: Path, request: Request) -> Iterat
         logger.warning(f"{path}: left out {incomplete:,} documents that lack {' or '.join(request.languages)}.")
     for own, column, flag in zip(used, request.columns, ("--source_column", "--target_column"), strict=False):
         languages = {version.language for version in own if version.translator is not None}
-        others = [one.translator for one in seen if one.translator and one.language in languages and one not in own]
+        others = [
+            version.translator
+            for version in seen
+            if version.translator and version.language in languages and version not in own
+        ]
         if (others or sum(version.translator is not None for version in own) > 1) and not column:
             remedy = f" For another, give {flag} {' or '.join(others)}." if others else ""
             logger.warning(f"{path} has several references; reading {' and '.join(map(_describe, own))}.{remedy}")
@@ -52,10 +56,12 @@ def read_wmt(segments: Iterable[Record], path: Path, request: Request) -> Iterat
 
 def _documents(segments: Iterable[Record], path: Path) -> Iterator[tuple[str | None, dict[_Version, dict[str, str]]]]:
     """Each one's id, and each of its versions' texts by id. Systems' outputs, in <hyp>, are passed over."""
-    for docs, records in groupby(segments, lambda record: [one for one in record.ancestors if one.tag == "doc"]):
+    for docs, records in groupby(
+        segments, lambda record: [ancestor for ancestor in record.ancestors if ancestor.tag == "doc"]
+    ):
         document: dict[_Version, dict[str, str]] = {}
         for line, segment, ancestors in records:
-            for holder in (one for one in ancestors if one.tag in ("src", "ref")):
+            for holder in (ancestor for ancestor in ancestors if ancestor.tag in ("src", "ref")):
                 translator = holder.get("translator", "") if holder.tag == "ref" else None
                 texts = document.setdefault(_Version(holder.get("lang", ""), translator), {})
                 if (number := segment.get("id", str(len(texts) + 1))) in texts:

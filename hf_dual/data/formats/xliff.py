@@ -103,8 +103,8 @@ def open_xliff(data: bytes, name: object, encoding: str | None) -> tuple[Source,
 
 def marks_in(element: Element | None) -> dict[str, Element]:
     """The segments of a <seg-source> or of its <target>, by their ids."""
-    found = (one for one in (element.walk() if element else ()) if one.attributes.get("mtype") == "seg")
-    return {one.attributes.get("mid", str(number)): one for number, one in enumerate(found)}
+    found = (inner for inner in (element.walk() if element else ()) if inner.attributes.get("mtype") == "seg")
+    return {segment.attributes.get("mid", str(number)): segment for number, segment in enumerate(found)}
 
 
 def _marked_segments(whole: Segment) -> list[Segment]:
@@ -113,7 +113,7 @@ def _marked_segments(whole: Segment) -> list[Segment]:
     if not sources or (whole.target and whole.target.text.strip() and not targets):
         return [whole]
     listed = whole.unit.child("seg-defs")
-    definitions = {one.attributes.get("id"): one for one in (listed.children if listed else ())}
+    definitions = {child.attributes.get("id"): child for child in (listed.children if listed else ())}
     return [
         whole._replace(source=own, target=targets.get(id_), definition=definitions.get(id_.replace("_x0020_", " ")))
         for id_, own in sources.items()
@@ -134,7 +134,7 @@ def read_xliff(path: Path, request: Request) -> Iterator[Row]:
 
     _, segments = open_xliff(read_whole(path), path, request.settings.encoding)
     for languages, some in groupby(segments, lambda segment: segment.languages):
-        yield from rows_of_units((unit(one) for one in some if not one.is_excluded), languages, path, request)
+        yield from rows_of_units((unit(part) for part in some if not part.is_excluded), languages, path, request)
 
 
 def _text(element: Element, with_codes: bool) -> str:

@@ -66,7 +66,7 @@ def search_marian(direction: "Direction", sources: list[list[int]], size: int) -
             continue
         done = (~is_open).nonzero()[:, 0]
         for number, *beam in zip(numbers[done].tolist(), found[done].tolist(), log_ps[done].tolist(), strict=True):
-            hypotheses = (one for one in zip(*beam, strict=True) if one[1] > -torch.inf)
+            hypotheses = (hypothesis for hypothesis in zip(*beam, strict=True) if hypothesis[1] > -torch.inf)
             results[number] = [BeamHypothesis(ids[1 : ids.index(eos, 1) + 1], log_p) for ids, log_p in hypotheses]
         if not len(left):
             break

@@ -1,4 +1,4 @@
-"""The forward pass of a Marian pair in fixed shapes, which a GPU can replay as a CUDA graph.
+"""The forward pass of a Marian model in fixed shapes, which a GPU can replay as a CUDA graph.
 
 Each sentence of a batch gets a slot as long as the batch's longest sequence. The slots lie side by side in rows of a
 fixed width, and masks keep them apart. The number of rows follows from the budget of tokens alone.
@@ -61,12 +61,15 @@ class PackedStep:
     def _parts(self) -> list[nn.Module]:
         """None unless the models suit. They are first looked at in the first step, when they are as they will train."""
         models = [direction.model for direction in self.directions]
-        suit = all(map(is_stock_marian, models)) and len({(one.config.d_model, one.device) for one in models}) == 1
+        suit = (
+            all(map(is_stock_marian, models))
+            and len({(marian.config.d_model, marian.device) for marian in models}) == 1
+        )
         return [part for model in models for part in model.modules()] if suit else []
 
     def __call__(self, batches: Mapping[str, Batch | None], output_attention: bool = False) -> dict[str, Any]:
         """What the directions would give, by their names; nothing for batches that fit no shape."""
-        given = {one: batch for one in self.directions if (batch := batches[one.name])}
+        given = {direction: batch for direction in self.directions if (batch := batches[direction.name])}
         shapes: list[Any] = [batch[name].shape for batch in given.values() for name in ("input_ids", "labels")]
         sentences, slot = (max(sizes) for sizes in zip(*shapes or [(0, 0)], strict=True))
         width = next((width for width in _WIDTHS if _SLOTS * slot <= width), 0)
@@ -90,7 +93,7 @@ class PackedStep:
     def _function(self, directions: list[Direction], width: int, attends: bool, device: torch.device) -> Any:
         """A replay has the precision and the dropout with which it was recorded."""
         precision = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
-        key = width, attends, precision, *((one.name, one.model.config.dropout) for one in directions)
+        key = width, attends, precision, *((direction.name, direction.model.config.dropout) for direction in directions)
         if key not in self._rows:
             rows = PackedRows(directions, attends)
             self._rows[key] = Replay(rows) if device.type == "cuda" else rows

@@ -1,4 +1,4 @@
-"""Pushing a pair while it trains. The stock methods would push no weights, and all else in the folder."""
+"""Pushing a dual model while it trains. The stock methods would push no weights, and all else in the folder."""
 
 import logging
 from dataclasses import replace
@@ -29,7 +29,7 @@ class Publisher(TrainerCallback):
         self.trainer.hub_model_id = getattr(on_main_process(self.destination(**given).reserve), "repo_id", None)
 
     def push(self, folder: Path | None, message: str | None, **given: Any) -> CommitInfo:
-        """The pair in a checkpoint's `folder`, or with None in the trainer's own."""
+        """The dual model in a checkpoint's `folder`, or with None in the trainer's own."""
         created = self.trainer.hub_model_id is not None and given.get("private") is None
         return self.destination(**given).push(folder or Path(self.trainer.args.output_dir), message, created)
 

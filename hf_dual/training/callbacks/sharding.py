@@ -1,7 +1,7 @@
 """Fully sharded data parallelism (FSDP) for the training steps.
 
 Processes translate and score different numbers of batches, which a sharded model cannot do, since all must join in each
-of its passes. So the steps run on a sharded twin, and the pair itself stays whole and follows it. Gradients and the
+of its passes. So the steps run on a sharded twin, and the model itself stays whole and follows it. Gradients and the
 optimiser's state, which are three quarters of a training's memory for weights, exist only in shards.
 """
 
@@ -31,7 +31,7 @@ class Shards(TrainerCallback):
                 fully_shard(module, mesh=mesh, ignored_params=frozen)
 
     def of(self, module: nn.Module) -> nn.Module:
-        """The twin of a part of the pair."""
+        """The twin of a part of the dual model."""
         return self._copies[id(module)]
 
     @torch.no_grad()
