@@ -1,13 +1,13 @@
 """How well `hf-dual check` finds faults.
 
-    python benchmarks/check_quality.py PAIR --labelled FILE --to LANG [--fit]
-    python benchmarks/check_quality.py PAIR --deleted DATA --aligned_with DATA --to LANG
+    python benchmarks/check_quality.py MODEL --labelled FILE --to LANG [--fit]
+    python benchmarks/check_quality.py MODEL --deleted DATA --aligned_with DATA --to LANG
 
 The labelled rows have 0 or 1 under `hallucination` and `omission`. The first, third and so on are for `--fit`, which
-prints weights and thresholds for `inference/evidence.py`, and the others are for the figures.
+prints weights and thresholds for `check/evidence.py`, and the others are for the figures.
 
 With `--deleted`, one content word is taken out of each of 500 references: a word of four letters or more that is not
-among its language's 30 commonest. Its source word is the one that `alignment/words.py` links to it alone. That
+among its language's 30 commonest. Its source word is the one that `phrases/alignment.py` links to it alone. That
 aligner learns from `--aligned_with`, and has nothing to do with the dual model.
 """
 
@@ -28,7 +28,7 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.request import Request, Row
 from hf_dual.data.words import is_mark, split_words
 from hf_dual.decoding.word_scores import WordScorer
-from hf_dual.engines.choice import AUTO
+from hf_dual.engines.choice import open_engines
 from hf_dual.phrases.alignment import align
 from hf_dual.runtime.console import command
 
@@ -48,13 +48,13 @@ def regression(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def labelled(model: DualModel, lang: str, path: str, fit: bool) -> None:
-    there, back = model.translators(lang)
+    there, back = open_engines(model).translators(lang)
     records = [json.loads(line) for line in Path(path).read_bytes().splitlines()][not fit :: 2]
     rows = [(record[there.source_lang].strip(), record[there.target_lang].strip()) for record in records]
     labels = {fault: np.array([record[fault] == 1 for record in records]) for fault in evidence.WEIGHTS}
     if fit:
-        sources = evidence.judge(WordScorer(back, AUTO), [(y, x) for x, y in rows])
-        values = list(map(evidence.features, sources, evidence.judge(WordScorer(there, AUTO), rows)))
+        sources = evidence.judge(WordScorer(back), [(y, x) for x, y in rows])
+        values = list(map(evidence.features, sources, evidence.judge(WordScorer(there), rows)))
         for fault, names in evidence.WEIGHTS.items():
             weights = regression(table := np.array([[row[name] for name in names] for row in values]), labels[fault])
             p, bars = 1 / (1 + np.exp(-table @ weights)), np.arange(1, 20) / 20
@@ -73,7 +73,7 @@ def labelled(model: DualModel, lang: str, path: str, fit: bool) -> None:
 
 
 def deleted(model: DualModel, lang: str, data: str, aligned_with: str) -> None:
-    there, back = model.translators(lang)
+    there, back = open_engines(model).translators(lang)
     request, chance = Request((there.source_lang, there.target_lang)), random.Random(0)
     rows, more = (
         [(split_words(x), split_words(y)) for x, y in open_corpus(name, request, "test") if x and y]
@@ -90,7 +90,7 @@ def deleted(model: DualModel, lang: str, data: str, aligned_with: str) -> None:
             cut.append(("".join(x), "".join(y[:j] + y[j + 1 :]).strip()))
             lost.append(i)
     for name, texts in {"With a word deleted": cut, "With the whole reference": whole}.items():
-        sides = [one.marked for one in evidence.judge(WordScorer(back, AUTO), [t[::-1] for t in texts])]
+        sides = [one.marked for one in evidence.judge(WordScorer(back), [t[::-1] for t in texts])]
         found = np.mean([side[index][1] for side, index in zip(sides, lost, strict=True)])
         shares = [np.mean([is_marked for word, is_marked in side if not is_mark(word)]) for side in sides]
         print(f"{name}, `omitted` has it in {found:.1%} of {len(lost)} rows, and {np.mean(shares):.1%} of all words.")
@@ -133,7 +133,7 @@ def changed(model: DualModel, lang: str, data: str, count: int) -> None:
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", metavar="PAIR")
+    parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--to", metavar="LANG", required=True)
     parser.add_argument("--labelled", metavar="FILE")
     parser.add_argument("--fit", action="store_true")
@@ -143,7 +143,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--changed", metavar="DATA", help="Right pairs into English, of which to change one word.")
     parser.add_argument("--count", type=int, default=300, help="Rows of those two.")
     arguments = parser.parse_args(argv)
-    model = DualModel.from_pretrained(arguments.pair)
+    model = DualModel.from_pretrained(arguments.model)
     if arguments.labelled:
         labelled(model, arguments.to, arguments.labelled, arguments.fit)
     if arguments.flagged:

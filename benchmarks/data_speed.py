@@ -40,7 +40,7 @@ def write_corpus(kind: str, pairs: list[SentencePair], size: int, folder: Path) 
     if kind == "files":
         for side, lang in enumerate(REQUEST.languages):
             with open(folder / f"train.{lang}", "w", encoding="utf-8", newline="\n") as file:
-                file.writelines(f"{model[side]}\n" for model in islice(cycle(pairs), size))
+                file.writelines(f"{pair[side]}\n" for pair in islice(cycle(pairs), size))
         return
     for shard, part in enumerate(chunks(islice(cycle(pairs), size), 250_000)):
         table = pyarrow.Table.from_pylist([{"translation": {"de": y, "en": x}} for x, y in part])
@@ -49,7 +49,7 @@ def write_corpus(kind: str, pairs: list[SentencePair], size: int, folder: Path) 
 
 def measure(kind: str, pairs: list[SentencePair], folder: Path, batched: int) -> dict[str, float]:
     """Stream the whole corpus once, then turn `batched` of its pairs into batches."""
-    tokenizer, tiny = train_tokenizer((sentence for model in pairs for sentence in model), 5000), PRESETS["tiny"]
+    tokenizer, tiny = train_tokenizer((sentence for pair in pairs for sentence in pair), 5000), PRESETS["tiny"]
     xy, yx, x, y = ((size.build(tokenizer, 0.0), tokenizer) for size in (tiny.marian, tiny.marian, tiny.lm, tiny.lm))
     model = DualModel.from_models(xy, yx, source_lang="en", target_lang="de", source_lm=x, target_lm=y)
 
@@ -63,7 +63,7 @@ def measure(kind: str, pairs: list[SentencePair], folder: Path, batched: int) ->
         supplied += len(model.collate(examples)["xy"]["labels"])
         if supplied >= batched:
             break
-    # The batcher's time includes streaming; the pass that checks the corpus is added to it, model for model.
+    # The batcher's time includes streaming; the pass that checks the corpus is added to it, pair for pair.
     seconds_per_pair = (time.perf_counter() - streamed) / supplied + (opened - started) / size
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return {"pairs": size, "peak_mib": round(peak), "pairs_per_second": round(1 / seconds_per_pair)}
@@ -86,7 +86,7 @@ def main() -> None:
             for size in arguments.sizes:
                 with tempfile.TemporaryDirectory() as folder:
                     fresh.submit(write_corpus, kind, pairs, size, Path(folder)).result()
-                    runs.append(fresh.submit(metric, kind, pairs, Path(folder), arguments.batched).result())
+                    runs.append(fresh.submit(measure, kind, pairs, Path(folder), arguments.batched).result())
     met = all(
         large["peak_mib"] <= MAX_GROWTH * small["peak_mib"]
         and min(small["pairs_per_second"], large["pairs_per_second"]) >= MIN_SPEED

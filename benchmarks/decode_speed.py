@@ -1,6 +1,6 @@
 """The time and the BLEU of each way to decode, in one run, on the GPU if there is one.
 
-    python benchmarks/decode_speed.py PAIR --data DATA [--to LANG] [--online] [--eole PYTHON --train DATA] [--json]
+    python benchmarks/decode_speed.py MODEL --data DATA [--to LANG] [--online] [--eole PYTHON --train DATA] [--json]
 
 A time is from text to text, with the models loaded and converted, and is the best of `--repeats`. The model should be
 tuned, and not on DATA. Eole cannot read a Marian, so it first trains a model of the same size and vocabulary.
@@ -26,8 +26,8 @@ from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Request
 from hf_dual.decoding.decoder import translate
-from hf_dual.decoding.ranker import choose_weights
-from hf_dual.evaluation.metrics import score_translations
+from hf_dual.decoding.ranker import GivenWeights
+from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.models.backbones import MarianSize
 from hf_dual.models.direction import Direction
 from hf_dual.runtime.console import command
@@ -57,12 +57,12 @@ def bare_ctranslate2(direction: Direction, beams: int) -> Decoder:
     """By the stock converter, with the stock stopping rule: the limit for anything built on it."""
     import ctranslate2
 
-    from hf_dual.engines.conversion import load_folder
-
     with tempfile.TemporaryDirectory() as folder:
         direction.save_pretrained(Path(folder, "model"))
         converted = ctranslate2.converters.TransformersConverter(f"{folder}/model").convert(f"{folder}/converted")
-        model = load_folder(Path(converted), inter_threads=torch.get_num_threads(), intra_threads=1)
+        threads = torch.get_num_threads()
+        model = ctranslate2.Translator(converted, inter_threads=threads, intra_threads=1)
+        torch.set_num_threads(threads)  # which loading has changed
     tokenizer = direction.tokenizer
 
     def decode(sources: list[str]) -> list[str]:
@@ -117,7 +117,7 @@ def decoders(model: DualModel, lang: str, arguments: argparse.Namespace) -> dict
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", metavar="PAIR")
+    parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--data", metavar="DATA", required=True)
     parser.add_argument("--to", metavar="LANG", help="By default the dual model's target language.")
     parser.add_argument("--num_beams", type=int, default=12)
@@ -129,11 +129,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--eole_steps", type=int, default=2000)
     parser.add_argument("--sentences", type=int, help="Use only the first so many.")
     parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--online", action="store_true", help="Metric DualLogitsProcessor, not CTranslate2.")
+    parser.add_argument("--online", action="store_true", help="Time DualLogitsProcessor, not CTranslate2.")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args(argv)
 
-    model = DualModel.from_pretrained(arguments.pair).to("cuda" if torch.cuda.is_available() else "cpu")
+    model = DualModel.from_pretrained(arguments.model).to("cuda" if torch.cuda.is_available() else "cpu")
     model.config.table_weights = model.config.table_weights if arguments.table else {}
     torch.backends.cuda.enable_cudnn_sdp(False)  # its planning for each new shape would slow the stock search alone
     pairs = evaluation_pairs(open_corpus(arguments.data, Request(model.config.languages), "test"))[
@@ -141,7 +141,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     ]
     direction, _ = model.translators(lang := arguments.to or model.config.target_lang)
     sources, references = map(list, zip(*direction.oriented(pairs), strict=True))
-    if (weights := choose_weights(model, lang)) is None:
+    if not (weights := GivenWeights().for_beams(model, lang)).weights:
         parser.error(f"the dual model has no weights into {lang}. Run `hf-dual tune` first.")
 
     seconds: dict[str, float] = {}
@@ -158,7 +158,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             "name": name,
             "seconds": round(seconds[name], 2),
             "vs_stock": round(seconds[STOCK] / seconds[name], 2),
-            "bleu": round(score_translations(texts, references, lang).bleu, 2),
+            "bleu": round(BLEU.score(Output(lang, [], references, texts)), 2),
             "length": round(sum(map(len, texts)) / sum(map(len, references)), 2),
             # With the row of the same rule that runs on transformers.
             "same_output": sum(map(str.__eq__, texts, outputs[REFERENCE if "dual" in name.lower() else STOCK])),

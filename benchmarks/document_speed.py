@@ -1,6 +1,6 @@
 """Documents against the same sentences as lines, and at ten times the size.
 
-    python benchmarks/document_speed.py PAIR --sentences FILE
+    python benchmarks/document_speed.py MODEL --sentences FILE
 
 The sentences are in the model's source language. A paragraph has three, and with --emphasis one of its words is bold.
 The scaling runs copy each sentence in place of translating it, so that they measure the formats alone.
@@ -79,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--emphasis", action="store_true")
     flags = parser.parse_args(argv)
     lines = [line for line in flags.sentences.read_text(encoding="utf-8").split("\n") if line.endswith(".")]
-    model = DualModel.from_pretrained(flags.pair)
+    model = DualModel.from_pretrained(flags.model)
     translator = LineTranslator.open(model, model.config.target_lang)
     made = documents(lines[: flags.count], flags.emphasis)
     seconds(made["text"], "text", translator)  # which converts the models and fills the caches
@@ -88,7 +88,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     numbered = [f"{n} {line}" for n, line in enumerate(islice(cycle(lines), 10 * flags.count))]
     small, large = documents(numbered[: flags.count], False), documents(numbered, False)
     with (
-        mock.patch.object(translator.drafter, "best", lambda texts: [[Candidate(f"{text} ")] for text in texts]),
+        mock.patch.object(
+            translator.decoder, "candidates", lambda texts, _: [[Candidate(f"{text} ")] for text in texts]
+        ),
         mock.patch.object(translator.judge, "are_translated", lambda texts: [False] * len(texts)),
     ):
         for format in made:

@@ -1,7 +1,7 @@
 """How many of a glossary's terms a dual model uses, at what BLEU, and in how much time.
 
-    python benchmarks/glossary_quality.py PAIR --terms FILE
-    python benchmarks/glossary_quality.py PAIR --data DATA
+    python benchmarks/glossary_quality.py MODEL --terms FILE
+    python benchmarks/glossary_quality.py MODEL --data DATA
 
 FILE has JSON Lines with a key for each language and `terms`, which are that sentence's glossary. From DATA the terms
 are drawn: linked words that the model's lexicon has seen at most twice, one for each sentence. A term counts as used if
@@ -21,7 +21,7 @@ from hf_dual import DualModel
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.request import Request
 from hf_dual.data.words import split_words
-from hf_dual.evaluation.metrics import score_translations
+from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.phrases.alignment import align
 from hf_dual.runtime.console import command
 from hf_dual.text.glossary import Glossary
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--count", type=int, default=250)
     parser.add_argument("--num_beams", type=int)
     flags = parser.parse_args(argv)
-    model = DualModel.from_pretrained(flags.pair)
+    model = DualModel.from_pretrained(flags.model)
     x, y = model.config.languages
     if flags.terms:
         cases = [(row[x], row[y], row["terms"]) for row in map(json.loads, flags.terms.read_bytes().splitlines())]
@@ -73,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                 inflected.append(exact[-1] or bool(own.place(term, split_words(text))))
         print(
             f"{name}: {sum(exact) / len(exact):.1%} of {len(exact)} terms used, {sum(inflected) / len(exact):.1%} in "
-            f"some form; BLEU {score_translations(texts, references, y).bleu:.2f}; {spent:.1f} s"
+            f"some form; BLEU {BLEU.score(Output(y, [], references, texts)):.2f}; {spent:.1f} s"
         )
 
     translator.translate(sources[:8])  # which converts the models

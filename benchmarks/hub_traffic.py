@@ -2,7 +2,7 @@
 
     python benchmarks/hub_traffic.py [--megabytes 80] [--rows 1000]
 
-The data set is Parquet in wmt14's layout, with random words for text. The tests' placeholder token for the Hub serves it on
+The data set is Parquet in wmt14's layout, with random words for text. The tests' stand-in for the Hub serves it on
 loopback, and a process of its own reads it through the real `load_dataset`, as a recipe does.
 """
 

@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     torch.set_num_threads(1)  # the profiler does not see other threads
     with tempfile.TemporaryDirectory() as folder:
         setup, _ = prepare(flags, Path(folder))
-        trainer = dual_trainer(setup, flags.only[0], setup.new_pair())
+        trainer = dual_trainer(setup, flags.only[0], setup.new_model())
         trainer.add_callback(profiling := Profiling(flags.warm_up_steps, flags.warm_up_steps + flags.steps))
         trainer.train()
     kinds = {f"aten::{operation}": kind for kind, operations in _KINDS.items() for operation in operations}

@@ -1,9 +1,9 @@
 """How a dual model does on text as people have it.
 
-    python benchmarks/real_text.py PAIR --paragraphs DATA   BLEU with four sentences to a line, and with one
-    python benchmarks/real_text.py PAIR --loops DATA        how many translations repeat themselves
-    python benchmarks/real_text.py PAIR --markup DATA       how many keep their tags, well-formed
-    python benchmarks/real_text.py PAIR --tags DATA         how often a tag encloses the same words as the reference's
+    python benchmarks/real_text.py MODEL --paragraphs DATA   BLEU with four sentences to a line, and with one
+    python benchmarks/real_text.py MODEL --loops DATA        how many translations repeat themselves
+    python benchmarks/real_text.py MODEL --markup DATA       how many keep their tags, well-formed
+    python benchmarks/real_text.py MODEL --tags DATA         how often a tag encloses the same words as the reference's
 
 For the last, the source's tags are put into the reference's own words, so that nothing but their place can differ.
 """
@@ -23,8 +23,8 @@ from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Request, SentencePair
 from hf_dual.data.spans import SpanFinder
 from hf_dual.decoding.decoder import translate
-from hf_dual.engines.choice import AUTO
-from hf_dual.evaluation.metrics import score_translations
+from hf_dual.engines.choice import open_engines
+from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.runtime.console import command
 from hf_dual.text.layout import lay_out
 from hf_dual.text.placement import Placer, relative_position
@@ -56,7 +56,7 @@ def paragraphs(model: DualModel, rows: list[SentencePair]) -> None:
         middle, single = time.process_time(), translated(model, sources)
         ratio, same = (time.process_time() - middle) / (middle - started), sum(map(str.__eq__, raw, single))
         outputs = joined(single), translated(model, joined(sources))
-        one, four = (score_translations(texts, joined(references), model.config.target_lang).bleu for texts in outputs)
+        one, four = (BLEU.score(Output(model.config.target_lang, [], joined(references), texts)) for texts in outputs)
         print(f"{len(some)} sentences, {name}: BLEU {one:.2f} with one to a line, and {four:.2f} with four.")
         print(f"{same} are as the bare search gives them, in {ratio:.2f} times its processor time.")
 
@@ -102,7 +102,10 @@ def tags(model: DualModel, rows: list[SentencePair]) -> None:
             )
             if marks[0] and is_whole and sorted(m.opening for m in marks[0]) == sorted(m.opening for m in marks[1]):
                 cases.append((source, reference))
-    placer, texts = Placer(model, model.config.target_lang, AUTO), [(source, other.text) for source, other in cases]
+    placer, texts = (
+        Placer(open_engines(model), model.config.target_lang),
+        [(source, other.text) for source, other in cases],
+    )
     results = {"both directions": placer.finished(texts)}
     with mock.patch.object(placer, "locate", lambda questions: [[relative_position(one)] for one in questions]):
         results["relative position"] = placer.finished(texts)
@@ -116,18 +119,18 @@ def tags(model: DualModel, rows: list[SentencePair]) -> None:
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", metavar="PAIR")
-    for metric in (metrics := (paragraphs, loops, markup, tags)):
-        parser.add_argument(f"--{metric.__name__}", metavar="DATA")
+    parser.add_argument("model", metavar="MODEL")
+    for measure in (measures := (paragraphs, loops, markup, tags)):
+        parser.add_argument(f"--{measure.__name__}", metavar="DATA")
     parser.add_argument("--rows", type=int, nargs=2, metavar=("START", "END"), default=(0, None))
     parser.add_argument("--num_beams", type=int, default=12)
     arguments = parser.parse_args(argv)
-    model = DualModel.from_pretrained(arguments.pair)
+    model = DualModel.from_pretrained(arguments.model)
     model.config.num_beams = arguments.num_beams
-    for metric in metrics:
-        if data := getattr(arguments, metric.__name__):
+    for measure in measures:
+        if data := getattr(arguments, measure.__name__):
             rows = evaluation_pairs(open_corpus(data, Request(model.config.languages), "test"))
-            metric(model, rows[slice(*arguments.rows)])
+            measure(model, rows[slice(*arguments.rows)])
 
 
 if __name__ == "__main__":

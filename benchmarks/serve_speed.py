@@ -1,8 +1,8 @@
 """The server on the loopback address, against `translate` in a process: throughput, latency and memory.
 
-    python benchmarks/serve_speed.py PAIR --input FILE --to LANG [--requests 20000]
+    python benchmarks/serve_speed.py MODEL --input FILE --to LANG [--requests 20000]
 
-PAIR may be an export, and FILE has a sentence on each line. The clients share the cores with the server. The two sides
+MODEL may be an export, and FILE has a sentence on each line. The clients share the cores with the server. The two sides
 take turns, and neither has loading in its time.
 """
 
@@ -24,7 +24,7 @@ from typing import Any
 
 import psutil
 
-from hf_dual.cli.flags import main_parser
+from hf_dual.cli.flags import Serve
 from hf_dual.cli.options import open_dual_model
 from hf_dual.data.mixing import chunks
 from hf_dual.data.text import read_lines
@@ -118,15 +118,15 @@ def memory(server: psutil.Process, client: Client, lines: list[str], requests: i
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", metavar="PAIR")
+    parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--input", metavar="FILE", type=Path, required=True)
     parser.add_argument("--to", metavar="LANG", required=True)
     parser.add_argument("--sentences", type=int, default=2 * BLOCK, help="For the throughput; 0 skips all timing.")
     parser.add_argument("--requests", type=int, default=20_000, help="For the memory.")
     flags = parser.parse_args(argv)
     lines = [line for line in read_lines(flags.input, None) if line.strip()]
-    words = ["serve", flags.pair, "--port", "0", "--char_limit", "50000"]
-    translator = LineTranslator.open(open_dual_model(flags.pair, main_parser().parse_args(words)), flags.to)
+    words = ["serve", flags.model, "--port", "0", "--char_limit", "50000"]
+    translator = LineTranslator.open(open_dual_model(flags.model, Serve(model=[flags.model])), flags.to)
     translator.translate(lines[:1])
     with subprocess.Popen([sys.executable, "-m", "hf_dual", *words], stderr=subprocess.PIPE, text=True) as server:
         try:

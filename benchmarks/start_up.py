@@ -1,8 +1,8 @@
 """How long the commands take to start, as whole processes, beside importing one model from transformers.
 
-python benchmarks/start_up.py PAIR --to LANG
+python benchmarks/start_up.py MODEL --to LANG
 
-PAIR may be an export.
+MODEL may be an export.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from functools import partial
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", metavar="PAIR")
+    parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--to", metavar="LANG", required=True)
     parser.add_argument("--repeats", type=int, default=3, help="The best run counts.")
     flags = parser.parse_args()
@@ -23,7 +23,7 @@ def main() -> None:
         "from transformers import MarianMTModel": ["-c", "from transformers import MarianMTModel"],
         "hf-dual --help": ["-m", "hf_dual", "--help"],
         "hf-dual dsl --help": ["-m", "hf_dual", "dsl", "--help"],
-        "translating one line": ["-m", "hf_dual", "translate", flags.pair, "--to", flags.to],
+        "translating one line": ["-m", "hf_dual", "translate", flags.model, "--to", flags.to],
     }
     for name, words in rows.items():
         run = partial(subprocess.run, [sys.executable, *words], input=b"A dog runs.\n", capture_output=True, check=True)

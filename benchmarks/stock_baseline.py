@@ -54,7 +54,7 @@ def read(flags: argparse.Namespace) -> tuple[list[SentencePair], Any]:
     """The training pairs, and a tokenizer for them."""
     corpus = open_corpus(flags.train, Request((flags.source_lang, flags.target_lang)))
     pairs = list(shuffled(training_rows(corpus, RowFilter(50, 3.0), streaming=False), "stock"))
-    return pairs, train_tokenizer((sentence for model in pairs for sentence in model), flags.vocab_size)
+    return pairs, train_tokenizer((sentence for pair in pairs for sentence in pair), flags.vocab_size)
 
 
 def train_stock(

@@ -1,6 +1,6 @@
 """The BLEU of a dual model's phrase tables by themselves, with no neural model.
 
-python benchmarks/table_baseline.py PAIR --data DATA
+python benchmarks/table_baseline.py MODEL --data DATA
 """
 
 import argparse
@@ -10,8 +10,7 @@ from hf_dual import DualModel
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Request
-from hf_dual.evaluation.metrics import score_translations
-from hf_dual.evaluation.systems import by_direction
+from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.runtime import workers
 from hf_dual.runtime.console import command
 from hf_dual.runtime.processes import spare_cores
@@ -21,17 +20,17 @@ from hf_dual.training.teachers import TableTeacher
 @command
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", metavar="PAIR")
+    parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--data", metavar="DATA", required=True)
     flags = parser.parse_args(argv)
-    model = DualModel.from_pretrained(flags.pair)
+    model = DualModel.from_pretrained(flags.model)
     rows = evaluation_pairs(open_corpus(flags.data, Request(model.config.languages), "test"))
-    for direction, sources, references in by_direction(model, rows):
+    for direction, sources, references in model.by_direction(rows):
         if not direction.phrases:
             parser.error("the dual model has no phrase table.")
         with workers.allowed(spare_cores()):
             translations = TableTeacher(direction.phrases())(sources)
-        print(f"{direction.label}: {score_translations(translations, references, direction.target_lang).bleu:.2f}")
+        print(f"{direction.label}: {BLEU.score(Output(direction.target_lang, [], references, translations)):.2f}")
 
 
 if __name__ == "__main__":

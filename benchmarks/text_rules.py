@@ -17,11 +17,10 @@ from hf_dual import DualModel, stages
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Request, SentencePair
+from hf_dual.decoding.decoder import Decoder
 from hf_dual.decoding.ranker import TABLE_ALONE
-from hf_dual.engines.choice import AUTO
-from hf_dual.evaluation.metrics import Metric, score_translations
-from hf_dual.evaluation.rule_check import Trial, check_rules
-from hf_dual.evaluation.systems import by_direction
+from hf_dual.evaluation.metrics import BLEU, CHRF, Output
+from hf_dual.evaluation.rule_check import check_rules, translated
 from hf_dual.reporting.table import aligned
 from hf_dual.runtime.console import command
 from hf_dual.stages.phrases import add_phrase_tables
@@ -31,7 +30,7 @@ _CHANCE = 0.1  # BLEU
 _FEW_STEPS = {"lm_steps": 30, "warm_start_steps": 0, "max_steps": 30, "num_beams": 2, "eval_strategy": "no"}
 
 
-def table_pair(train: list[SentencePair], validation: list[SentencePair], language: str, folder: Path) -> DualModel:
+def table_model(train: list[SentencePair], validation: list[SentencePair], language: str, folder: Path) -> DualModel:
     """It is kept in `folder`, so that a second run only checks the rules again."""
     if not (folder / "model").exists():
         text = {"train": train, "validation": validation, "source_lang": "en", "target_lang": language}
@@ -42,7 +41,7 @@ def table_pair(train: list[SentencePair], validation: list[SentencePair], langua
         model.config.table_weights = {label: TABLE_ALONE.stored() for label in model.config.directions}
         model.save_pretrained(folder / "model")
     model = DualModel.from_pretrained(folder / "model")
-    check_rules(model, validation, AUTO, Metric("bleu"))
+    check_rules(model, validation, BLEU)
     return model
 
 
@@ -58,17 +57,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     for language in flags.languages:
         rows = evaluation_pairs(open_corpus(flags.data, Request(("en", language))))
         train = [row for number, row in enumerate(rows) if number % _PARTS > 1]
-        model = table_pair(train, rows[::_PARTS], language, flags.output_dir / language)
-        for direction, sources, references in by_direction(model, rows[1::_PARTS]):
-            trial, off = (
-                Trial(model, direction.target_lang, sources, AUTO),
-                model.config.rules_off.get(direction.label, []),
-            )
-            outputs = trial.bare(), trial.translated(off), trial.translated([])
-            scores = [score_translations(texts, references, direction.target_lang) for texts in outputs]
-            table.append([direction.label, *(f"{one.bleu:.2f}, {one.chrf:.2f}" for one in scores), ", ".join(off)])
+        model = table_model(train, rows[::_PARTS], language, flags.output_dir / language)
+        for direction, sources, references in model.by_direction(rows[1::_PARTS]):
+            decoder, off = Decoder.open(model, direction.target_lang), model.config.rules_off.get(direction.label, [])
+            outputs = [
+                Output(decoder.tgt_lang, sources, references, translated(decoder, sources, rules))
+                for rules in (None, off, ())
+            ]
+            scores = [f"{BLEU.score(output):.2f}, {CHRF.score(output):.2f}" for output in outputs]
+            table.append([direction.label, *scores, ", ".join(off)])
             print(*table[-1], sep=" | ", file=sys.stderr, flush=True)
-            loses |= scores[1].bleu < scores[0].bleu - _CHANCE
+            loses |= BLEU.score(outputs[1]) < BLEU.score(outputs[0]) - _CHANCE
     print(aligned(table))
     raise SystemExit(int(loses))
 

@@ -23,7 +23,7 @@ from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments
 from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.request import Request, SentencePair
-from hf_dual.evaluation.metrics import score_translations
+from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.models.direction import Direction
 from hf_dual.plan.presets import MUON_RATE_FACTOR, PRESETS
 from hf_dual.runtime.console import command
@@ -54,7 +54,7 @@ class Goal(TrainerCallback):
 
 def bleu_of(direction: Direction, pairs: list[SentencePair], lang: str) -> float:
     sources, references = map(list, zip(*pairs, strict=True))
-    return score_translations(direction.generate(sources), references, lang).bleu
+    return BLEU.score(Output(lang, [], references, direction.generate(sources)))
 
 
 def ours(flags: Namespace, pairs: list[SentencePair], validation: list[SentencePair], tokenizer: Any) -> float:

@@ -4,8 +4,8 @@
 
 All train the same new models on the same text, with the same precision and mean number of pairs in an update. Each has
 a process of its own, for its peak memory. They take turns of a few steps, so that a machine whose speed drifts treats
-them alike. A stock run has its text tokenised beforehand, and the dual model's two runs are added up. Our time includes
-making and tokenising the new pairs of each epoch. What a stage does only once, such as linking words, is given apart.
+them alike. A stock run has its text tokenised beforehand, and the two directions' runs are added up. Our time includes
+making and tokenising the new pairs of each epoch. What a stage does only once, such as aligning words, is given apart.
 On a CPU the default scores a sample of the vocabulary, and all others the whole of it.
 """
 
@@ -42,7 +42,6 @@ from hf_dual.models.loading import load_tokenizer
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.plan import presets
 from hf_dual.runtime.console import command
-from hf_dual.training.arguments import LAMBDAS
 
 # A stock length-grouped sampler sorts 50 batches at a time, so only a multiple of 50 steps is a fair sample.
 GROUP = 50
@@ -77,14 +76,14 @@ class Setup:
         return getattr(self.preset, self.flags.arch)
 
     @property
-    def recipe(self) -> presets.Recipe:
+    def recipe(self) -> presets.Method:
         return presets.FEW_PAIRS if len(self.pairs) <= 15_000 else presets.MORE_PAIRS
 
     def vocabulary_share(self, name: str) -> float:
         is_sampled = name == "default" and not (torch.cuda.is_available() or self.flags.compile)
         return self.recipe.vocabulary_share if is_sampled else 1
 
-    def new_pair(self) -> DualModel:
+    def new_model(self) -> DualModel:
         """The LMs are untrained, which costs the same."""
         torch.manual_seed(0)
         tokenizer = load_tokenizer(self.folder)
@@ -148,7 +147,7 @@ class Clock(TrainerCallback):
 
 def dual_trainer(setup: Setup, name: str, model: DualModel) -> Any:
     weight = 0.01 * name.startswith("dsl")
-    own: dict[str, Any] = dict.fromkeys(LAMBDAS, weight)
+    own: dict[str, Any] = dict.fromkeys(("lambda_xy", "lambda_yx"), weight)
     if name in ("default", "whole"):
         settings: tuple[str, ...] = "phrase_share", "muon"
         if setup.flags.arch == "marian":
@@ -160,12 +159,12 @@ def dual_trainer(setup: Setup, name: str, model: DualModel) -> Any:
         model if weight else model.with_language_models([]), args, train_dataset=setup.pairs
     )
     if name == "dsl_streamed":
-        trainer.real_steps = lambda: 0  # as if no dual model came twice
+        trainer.real_steps = lambda: 0  # as if no sentence pair came twice
     return trainer
 
 
 def train(setup: Setup, name: str, side: int, line: Connection) -> None:
-    model, clock = setup.new_pair(), Clock(line, setup)
+    model, clock = setup.new_model(), Clock(line, setup)
     torch.backends.cuda.enable_cudnn_sdp(False)  # its planning for each new shape would slow the stock runs alone
 
     def counted(collate: Any) -> Any:
@@ -259,18 +258,18 @@ def weights_per_token(model: Any) -> int:
 
 
 def prepare(flags: argparse.Namespace, folder: Path) -> tuple[Setup, list[Any]]:
-    """With the ids of each model."""
+    """With the ids of each sentence pair."""
     languages = flags.source_lang, flags.target_lang
     corpus = open_corpus(flags.train, Request(languages), "train", streaming=True)
     pairs = list(islice(shuffled(training_rows(corpus, RowFilter(50, 3.0), streaming=True), "speed"), POOL_SIZE))
     setup = Setup(flags, pairs, folder)
     usual = setup.preset.vocab_size(sum(len((x + y).encode()) for x, y in pairs), languages)
     wanted = flags.vocab_size or max(usual, setup.recipe.min_vocab_size)
-    tokenizer = train_tokenizer((sentence for model in pairs for sentence in model), wanted)
+    tokenizer = train_tokenizer((sentence for pair in pairs for sentence in pair), wanted)
     # Too little text for so many tokens still gets an output layer of the full size.
     tokenizer.add_special_tokens({"extra_special_tokens": [f"<{n}>" for n in range(wanted - len(tokenizer))]})
     tokenizer.save_pretrained(folder)
-    examples = [example[:2] for example in setup.new_pair().encode(pairs) if example]
+    examples = [example[:2] for example in setup.new_model().encode(pairs) if example]
     batches = token_batches([max(map(len, example)) for example in examples], setup.preset.max_tokens_per_batch)
     tokens = sum(len(x) + len(y) for x, y in examples)
     distinct = fmean(len({token for row in batch for side in examples[row] for token in side}) for batch in batches)
@@ -279,7 +278,7 @@ def prepare(flags: argparse.Namespace, folder: Path) -> tuple[Setup, list[Any]]:
 
 def measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
     setup, examples = prepare(flags, folder)
-    model, tokens = setup.new_pair(), setup.tokens / len(examples)
+    model, tokens = setup.new_model(), setup.tokens / len(examples)
     speeds = {name: figures for name, *figures in race(setup, flags.only)}
     if flags.eole:
         seconds = 0.0
@@ -339,7 +338,7 @@ def read_flags(argv: Sequence[str] | None, description: str | None) -> argparse.
 def main(argv: Sequence[str] | None = None) -> None:
     flags = read_flags(argv, __doc__)
     with tempfile.TemporaryDirectory() as folder:
-        figures = metric(flags, Path(folder))
+        figures = measure(flags, Path(folder))
     if flags.json:
         print(json.dumps(figures, indent=2))
         return

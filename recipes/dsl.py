@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if run.plan.monolingual:
         stages.save_stage(run, models[method], "dsl")
         if run.stages.control:  # it goes on too, so that it has as many steps as the last row
-            models = {"shorter control" if name == "control" else name: one for name, one in models.items()}
+            models = {"shorter control" if name == "control" else name: own for name, own in models.items()}
             models["control"] = stages.train_semi(run, models["shorter control"], "longer-control")
         models[run.plan.monolingual.label] = stages.train_semi(run, models[method], "round-trip")
 

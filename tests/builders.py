@@ -12,7 +12,9 @@ import torch
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, DualTrainingArguments, cli
 from hf_dual.data.grammar import generate_pairs
+from hf_dual.decoding.candidates import FORWARD, LM, REVERSE, Candidate
 from hf_dual.evaluation import significance
+from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.reporting import figures
@@ -117,6 +119,16 @@ def plain_lm_log_p(lm, text):
     eos = lm.tokenizer.eos_token_id
     ids = torch.tensor([[eos, *lm.tokenizer(text, add_special_tokens=False).input_ids, eos]])
     return -lm.model(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
+
+
+def candidate(text, forward=None, reverse=None, lm=None, **others):
+    features = zip((FORWARD, REVERSE, LM), (forward, reverse, lm), strict=True)
+    return Candidate(text, {name: value for name, value in features if value is not None}, **others)
+
+
+def figure(translations, references, lang, metric=BLEU):
+    """The score with its signature."""
+    return metric.compare([Output(lang, [], references, translations)] * 2, resamples=2)[0]
 
 
 def write_aligned(prefix, pairs, languages=("en", "de")):

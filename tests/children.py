@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import tempfile
+from dataclasses import astuple
 from pathlib import Path
 
 import torch
@@ -14,17 +15,18 @@ from transformers import Trainer
 from hf_dual import DualSeq2SeqTrainer, cli
 from hf_dual.evaluation import tuning
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
-from hf_dual.plan import presets
+from hf_dual.plan import migration, presets
 from hf_dual.stages import results
 
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.engines.opening"])
+_SERVER.set_forkserver_preload(["hf_dual.cli", "hf_dual.stages", "hf_dual.engines.conversion"])
 
 
 def shrink_models(setitem=dict.__setitem__):
     """Make the tiny preset tinier still."""
     sizes = {"marian": MarianSize(16, 32, 2, 1, 1), "gru": GruSize(16, 20, 12), "lm": LanguageModelSize(16, 2, 1)}
     setitem(presets.PRESETS, "tiny", presets.Preset(**vars(presets.PRESETS["tiny"]) | sizes))
+    setitem(migration.SIZES, "tiny", tuple(map(astuple, sizes.values())))
 
 
 def command(*argv):

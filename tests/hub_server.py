@@ -1,4 +1,4 @@
-"""A placeholder token for the Hub's data set endpoints, on loopback, that serves one folder as one repository."""
+"""A stand-in for the Hub's data set endpoints, on loopback, that serves one folder as one repository."""
 
 import hashlib
 import json

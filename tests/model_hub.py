@@ -1,4 +1,4 @@
-"""A placeholder token for the Hub's model endpoints, on loopback, with commits, branches, private repositories and LFS."""
+"""A stand-in for the Hub's model endpoints, on loopback, with commits, branches, private repositories and LFS."""
 
 import base64
 import hashlib

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from unittest import mock
 
 from hf_dual.decoding.candidates import Candidate
+from hf_dual.decoding.decoder import Decoder
 from hf_dual.documents.translation import translated
 from hf_dual.text.language import LanguageJudge
 from hf_dual.text.placement import Placer, relative_position
-from hf_dual.text.sentence_translator import Drafter
 from hf_dual.text.translator import LineTranslator
 
 HOSTILE = [
@@ -52,7 +52,8 @@ def writing(function):
         return [[Candidate(function(sentence))] for sentence in sentences]
 
     with (
-        mock.patch.multiple(Drafter, best=search, every=search),
+        mock.patch.object(Decoder, "candidates", search),
+        mock.patch.object(Decoder, "scored", lambda self, sources, lists: lists),
         mock.patch.object(LanguageJudge, "are_translated", lambda self, texts: [False] * len(texts)),
         mock.patch.object(Placer, "locate", lambda self, questions: [[relative_position(one)] for one in questions]),
     ):

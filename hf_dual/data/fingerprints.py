@@ -1,4 +1,4 @@
-"""A record of the text that a pair has learnt from and was judged on. It holds hashes, and no words.
+"""A record of the text that a dual model has learnt from and was judged on. It holds hashes, and no words.
 
 A hash lets anyone confirm a guess at a sentence, so the record is published only together with the phrase table.
 """
@@ -31,7 +31,7 @@ class Fingerprints:
     def of(
         cls, rows: Iterable[SentencePair], sets: Mapping[str, Iterable[SentencePair]], earlier: Self | None = None
     ) -> Self:
-        """With `earlier`, of a pair that learnt from that text first."""
+        """With `earlier`, of a model that learnt from that text first."""
         trained = earlier.trained if earlier else np.empty(0, _HASH)
         for some in chunks(rows, WINDOW):
             trained = np.union1d(trained, _sentence_hashes(some))[:_MOST]
@@ -50,7 +50,7 @@ class Fingerprints:
         return json.dumps({SIGNATURE: record}, separators=(",", ":")).encode()
 
     def share_in(self, rows: Iterable[SentencePair]) -> float:
-        """Of the sentences that the pair has learnt from, the share that these rows hold."""
+        """Of the sentences that the model has learnt from, the share that these rows hold."""
         found = np.zeros(len(self.trained), bool)
         for some in chunks(rows, WINDOW):
             found |= np.isin(self.trained, _sentence_hashes(some))

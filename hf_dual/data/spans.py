@@ -68,7 +68,7 @@ _WORDS = (
     f"<(?:{_EMAIL}|{_URL})>|{_EMAIL}|{_URL}",
     f"[$%#]?{_BRACES}",
     _PRINTF,
-    r"\[X\d+X\]",  # Weblate's placeholder token for a placeholder
+    r"\[X\d+X\]",  # Weblate's stand-in for a placeholder
     r"(?<![\w\\])(?:[A-Za-z]:|\\\\[\w.-]++)(?:\\[\w$~-]++(?:\.[\w-]++)*+)++\\?",  # paths
     r"(?<!\S)(?:~|\.\.?|/[\w-]++)(?:/\.?[\w-]++(?:\.[\w-]++)*+)++/?",
     r"(?<![\w&])(?:\$[a-zA-Z_]\w*+\$?|[@#](?!\d)" + _IN_NAME + r"++|#\d[\da-fA-F]{5}\b)",

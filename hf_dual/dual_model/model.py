@@ -321,7 +321,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         return self
 
     def encode(self, pairs: Sequence[SentencePair]) -> list[PairExample | None]:
-        """Each model's token ids for all the models, or None where it is too long for one of them."""
+        """Each sentence pair's token ids for all the models, or None where it is too long for one of them."""
         if self._has_one_tokenizer:
             limit, fields = min(scorer.max_length for scorer in self.scorers), 4 + len(self.lms)
             return [

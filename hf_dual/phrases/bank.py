@@ -1,4 +1,4 @@
-"""New pairs from the phrases of real ones."""
+"""Phrase-pair augmentation: new sentence pairs from the phrases of real ones."""
 
 import logging
 import random

@@ -105,7 +105,7 @@ class Lexicon:
 
 
 def _is_word(word: str) -> bool:
-    """Not a mark, a number or a placeholder token such as X1."""
+    """Not a mark, a number or a placeholder such as X1."""
     return word.isalpha() or (word[:1].isalpha() and not any(map(str.isdigit, word)))
 
 

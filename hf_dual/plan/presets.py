@@ -117,7 +117,7 @@ class Preset:
         return self.gru_learning_rate if arch == "gru" else self.marian_learning_rate
 
     def vocab_size(self, text_bytes: float, languages: tuple[str, str]) -> int:
-        if self.fixed_vocab:  # the paper has 50K for English–German and 30K for its other pairs
+        if self.fixed_vocab:  # the paper has 50K for English–German and 30K for its other languages
             codes = {lang.lower().replace("_", "-").partition("-")[0] for lang in languages}
             return self.max_vocab_size if codes == {"en", "de"} else 30_000
         return int(_clamp(round(2.5 * math.sqrt(text_bytes), -2), 500, self.max_vocab_size))

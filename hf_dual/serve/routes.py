@@ -140,7 +140,7 @@ def _ranked(scores: dict[str, float]) -> list[Detection]:
 
 
 def _fitting(file: str, models: dict[str, BaseDualModel]) -> list[str]:
-    """The pairs that a glossary or a memory is for."""
+    """The dual models that a glossary or a memory is for."""
     if len(models) == 1:
         return list(models)
     if found := [name for name, model in models.items() if names_languages(file, model.config.languages)]:

@@ -7,9 +7,9 @@ import sys
 import sysconfig
 import textwrap
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import xxhash
@@ -45,15 +45,27 @@ def _described(thing: Any, seen: set[int]) -> Iterator[Any]:
     elif id(thing) not in seen and _is_own(thing := inspect.unwrap(thing) if callable(thing) else thing):
         seen.add(id(thing))
         if inspect.isfunction(thing):
-            with suppress(OSError, SyntaxError):  # code that was typed at a prompt has no source
+            codes = list(_with_inner(thing.__code__))
+            try:
                 yield ast.dump(ast.parse(textwrap.dedent(inspect.getsource(thing))))
-            named = inspect.getclosurevars(thing)
-            parts = thing.__defaults__, *named.nonlocals.values(), *named.globals.values()
+            except (OSError, SyntaxError):  # code that was typed at a prompt has no source
+                yield [
+                    (code.co_code, code.co_names, [c for c in code.co_consts if isinstance(c, _PLAIN)])
+                    for code in codes
+                ]
+            named = [thing.__globals__.get(name) for code in codes for name in code.co_names]
+            parts = thing.__defaults__, *inspect.getclosurevars(thing).nonlocals.values(), *named
         else:
             members = [item for item in vars(thing).items() if not item[0].startswith("__") or callable(item[1])]
             parts = *getattr(thing, "__bases__", ()), *members
     for part in parts:
         yield from _described(part, seen)
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _with_inner(inner)
 
 
 def _is_own(thing: Any) -> bool:

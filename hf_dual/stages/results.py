@@ -1,4 +1,4 @@
-"""The stages that save pairs and report their scores."""
+"""The stages that save dual models and report their scores."""
 
 import json
 import logging

@@ -73,7 +73,7 @@ class Run:
 
     @cached_property
     def fingerprints(self) -> bytes | None:
-        """Of all that the run's pairs have learnt from. None for a remote stream, which is never read whole."""
+        """Of all that the run's models have learnt from. None for a remote stream, which is never read whole."""
 
         def record() -> bytes:
             corpora = self.corpora

@@ -1,4 +1,4 @@
-"""What a trainer of pairs measures: the means of its own loss, and the quality of plain translations both ways."""
+"""What a dual trainer measures: the means of its loss, and the quality of plain translations both ways."""
 
 import time
 from collections.abc import Sequence
@@ -109,7 +109,7 @@ class Validator:
             return [beam[0].text for beam in map_shared(work, sources)]
 
     def _measure(self, pairs: Sequence[SentencePair]) -> list[dict[str, float]]:
-        """Each pair's outputs of `compute_loss` with its batch's loss; nothing for one that is too long for a model."""
+        """Each sentence pair's outputs of `compute_loss` with its batch's loss; nothing for one that is too long."""
         trainer, args = self.trainer, self.trainer.args
         examples = {index: example for index, example in enumerate(trainer.encode(pairs)) if example}
         indices, lengths = list(examples), [max(len(ids or ()) for ids in example) for example in examples.values()]

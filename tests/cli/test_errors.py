@@ -7,16 +7,15 @@ import pytest
 import torch
 from builders import PAIRS, fail, hf_dual, new_pair, new_trainer, same_weights, succeed, train
 from children import in_children, shrink_models, signal_at
-from hf_dual.decoding.sampling import sample
-from hf_dual.flags.checks import ALWAYS, WITH_LMS
 from transformers import GenerationMixin
 
 from hf_dual import InputError, stages
 from hf_dual.cli import score
 from hf_dual.decoding.decoder import translate
-from hf_dual.models import direction, texts
+from hf_dual.models import base, engine
 from hf_dual.models.fast import output_layer
 from hf_dual.runtime import processes
+from hf_dual.training.validation import metric_names
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +53,7 @@ def test_the_same_flags_work_with_what_they_need(corpus, monkeypatch):
 
 def test_the_metrics_that_are_offered_are_those_measured(trained, tmp_path):
     measured = new_trainer(trained, tmp_path).evaluate(PAIRS[:2])
-    assert {name.removeprefix("eval_") for name in measured} - {"epoch"} == set(ALWAYS + WITH_LMS)
+    assert {name.removeprefix("eval_") for name in measured} - {"epoch"} == metric_names()
 
 
 @pytest.mark.parametrize(
@@ -94,7 +93,7 @@ def test_a_run_that_ran_out_of_memory_goes_on_in_smaller_batches(corpus, pair_fo
 
 @pytest.fixture
 def batch_sizes(monkeypatch):
-    sizes, generate, own = [], GenerationMixin.generate, direction.search_marian
+    sizes, generate, own = [], GenerationMixin.generate, engine.search_marian
 
     def noting(model, input_ids, **options):
         sizes.append(len(input_ids))
@@ -102,17 +101,17 @@ def batch_sizes(monkeypatch):
 
     monkeypatch.setattr(GenerationMixin, "generate", noting)
     monkeypatch.setattr(
-        direction, "search_marian", lambda one, some, size: sizes.append(len(some)) or own(one, some, size)
+        engine, "search_marian", lambda one, some, size: sizes.append(len(some)) or own(one, some, size)
     )
     return sizes
 
 
 def test_a_search_holds_no_more_scores_than_its_budget(trained, batch_sizes, monkeypatch):
-    monkeypatch.setattr(texts, "_STEP_SCORES", 6 * trained.xy.vocab_size)
+    monkeypatch.setattr(base, "_STEP_SCORES", 6 * trained.xy.vocab_size)
     translate(trained, [x for x, _ in PAIRS[:9]], "de", 2, engine="transformers")
     assert batch_sizes == [3, 3, 3]
     gru = new_pair("gru").xy
-    sample(gru, gru.encode_sources(["The dog."] * 8), [(number,) for number in range(8)])
+    gru.engine.sample(gru.encode_sources(["The dog."] * 8), [(number,) for number in range(8)], 1.0)
     assert max(batch_sizes) == 6
 
 

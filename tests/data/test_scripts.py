@@ -6,12 +6,11 @@ from collections import Counter
 
 import pytest
 import sacrebleu
-from builders import GERMAN, PAIRS, fail, hf_dual, succeed, write_aligned
+from builders import GERMAN, PAIRS, fail, figure, hf_dual, succeed, write_aligned
 
 from hf_dual import DualReranker, stages
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.holdout import sentence_key
-from hf_dual.evaluation.metrics import score_translations
 from hf_dual.models.tokenizer import train_tokenizer
 
 
@@ -50,17 +49,13 @@ def test_the_script_chooses_the_tokenizer_of_bleu(tokenizer, codes):
     hypothesis, reference = "那只小狗在花园里睡觉。a b c d e f g h", "这只小狗在花园里跑步。a b c d e f g h"
     expected = sacrebleu.corpus_bleu([hypothesis], [[reference]], tokenize=tokenizer).score
     for code in codes.split():
-        scores = score_translations([hypothesis], [reference], code)
-        assert f"tok:{tokenizer}|" in scores.bleu_signature and scores.bleu == pytest.approx(expected), code
+        scores = figure([hypothesis], [reference], code)
+        assert f"tok:{tokenizer}|" in scores.signature and scores.score == pytest.approx(expected), code
 
 
 def test_a_code_that_hides_a_script_without_spaces_is_scored_by_characters():
-    hidden, named = (
-        score_translations(["这只小狗在花园里睡觉。"], ["这只小狗在花园里跑步。"], code) for code in ("tgt", "ja")
-    )
-    assert (
-        hidden == named and hidden.bleu > 50 and "tok:13a" in score_translations(GERMAN, GERMAN, "tgt").bleu_signature
-    )
+    hidden, named = (figure(["这只小狗在花园里睡觉。"], ["这只小狗在花园里跑步。"], code) for code in ("tgt", "ja"))
+    assert hidden == named and hidden.score > 50 and "tok:13a" in figure(GERMAN, GERMAN, "tgt").signature
 
 
 @pytest.mark.parametrize("word", ["བཀྲ་ཤིས་", "မင်္ဂလာ", "សួស្ដី\u200b", "สวัสดี", "ありが", "你好", "ሰላም፡"])

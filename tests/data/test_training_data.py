@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 from hypothesis import given, strategies
 
-from hf_dual.data import lexicon
+from hf_dual.data import grammar_words
 from hf_dual.data.batching import Batcher, token_batches
 from hf_dual.data.filters import RowFilter, count_words
 from hf_dual.data.grammar import generate_pairs, noun_phrase
@@ -79,7 +79,7 @@ def test_filters_count_what_they_drop():
     ],
 )
 def test_the_grammar_declines(noun, case, determiner, plural, expected):
-    entry = next(entry for entry in lexicon.BEINGS if entry.german == noun)
+    entry = next(entry for entry in grammar_words.BEINGS if entry.german == noun)
     assert noun_phrase(entry, case, determiner, plural, ["old", "alt"]) == expected
 
 

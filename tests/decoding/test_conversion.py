@@ -12,7 +12,7 @@ from pretrained import SIZE, train_pieces
 from hf_dual import DualModel, DualReranker, InputError
 from hf_dual.decoding.decoder import translate
 from hf_dual.engines import conversion
-from hf_dual.engines.choice import AUTO, EngineOptions
+from hf_dual.engines.choice import EngineOptions, open_engines
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 
@@ -82,7 +82,7 @@ def test_separate_vocabularies_score_in_a_batch_and_export_their_own_tokens(two_
     pair = DualModel.from_models(two_vocabularies, two_vocabularies, **LANGUAGES)
     expected = [plain_log_p(pair.xy, *row).item() for row in PAIRS[:4]]
     assert pair.xy.score(PAIRS[:4]) == pytest.approx(expected, abs=1e-3)
-    assert AUTO.open(pair.xy).score_examples(pair.xy.encode(PAIRS[:4])) == pytest.approx(expected, abs=1e-2)
+    assert open_engines(pair).xy.score(PAIRS[:4]) == pytest.approx(expected, abs=1e-2)
     pair.save_pretrained(tmp_path / "pair")
     succeed("export", tmp_path / "pair", "--ctranslate2", "--output_dir", tmp_path / "plain")
     written = json.loads((tmp_path / "plain/ct2-en-de/target_vocabulary.json").read_text())

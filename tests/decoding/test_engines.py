@@ -7,17 +7,16 @@ import peft
 import pytest
 import torch
 from builders import ENGLISH, GERMAN, PAIRS, new_pair, plain_lm_log_p, succeed, tokenizer, train
-from hf_dual.check.adequacy import score_pairs
-from huggingface_hub import cached_assets_path
 from hypothesis import given, strategies
 from pretrained import opus_mt
 
 from hf_dual import DualModel, InputError
 from hf_dual.decoding.decoder import translate
-from hf_dual.engines import conversion, opening
-from hf_dual.engines.choice import AUTO, EngineOptions
+from hf_dual.engines import conversion
+from hf_dual.engines.choice import EngineOptions, open_engines
 from hf_dual.engines.exported import ExportedModel
 from hf_dual.models.base import Example
+from hf_dual.models.engine import TorchEngine
 from hf_dual.models.fast.prefix_tree import grow_trees
 
 pytestmark = pytest.mark.slow
@@ -27,10 +26,13 @@ CTRANSLATE2 = EngineOptions("ctranslate2")
 
 @pytest.fixture
 def conversions(monkeypatch):
-    shutil.rmtree(cached_assets_path("hf_dual", "ctranslate2"))
-    calls, convert = [], conversion._convert
-    monkeypatch.setattr(conversion, "_convert", lambda *args: calls.append(1) or convert(*args))
+    calls, convert = [], conversion.write
+    monkeypatch.setattr(conversion, "write", lambda *args: calls.append(1) or convert(*args))
     return calls
+
+
+def score_pairs(model, pairs, options):
+    return open_engines(model, options).score(pairs)
 
 
 def assert_equal_scores(pair):
@@ -51,8 +53,8 @@ def test_the_engines_agree(trained, rule):
 
 def test_a_search_reports_true_log_probabilities(trained, engine):
     sources = trained.xy.encode_sources(ENGLISH[:20])
-    beams = EngineOptions(engine).open(trained.xy).search(sources, 5)
-    examples = [(source, ids) for source, beam in zip(sources, beams, strict=True) for ids, _ in beam]
+    beams = open_engines(trained, engine=engine).xy.engine.search(sources, 5)
+    examples = [Example(source, ids) for source, beam in zip(sources, beams, strict=True) for ids, _ in beam]
     assert [log_p for beam in beams for _, log_p in beam] == pytest.approx(
         trained.xy.score_examples(examples), abs=1e-3
     )
@@ -66,7 +68,7 @@ def test_int8_is_close_but_not_equal(trained):
 
 def test_int8_has_the_seven_bit_weights_of_an_export(pair_folder, trained, tmp_path):
     succeed("export", pair_folder, "--ctranslate2", "--quantization", "int8", "--output_dir", tmp_path)
-    found = EngineOptions(compute_type="int8").open(trained.xy).score_examples(trained.xy.encode(PAIRS[:20]))
+    found = open_engines(trained, compute_type="int8").xy.score(PAIRS[:20])
     assert found == pytest.approx(ExportedModel(tmp_path).xy.score(PAIRS[:20]), abs=0.01)
 
 
@@ -104,20 +106,20 @@ def test_opus_mt_converts_also_after_fine_tuning_has_moved_its_start_embedding(t
     assert pair.forward_model.lm_head.weight[-1].abs().max() > 0.01
     assert_equal_scores(pair)
     first, second = (translate(pair, ENGLISH[:8], "de", 1, engine=name) for name in ("transformers", "ctranslate2"))
-    assert first == second
+    assert [best.text for (best,) in first] == [best.text for (best,) in second]
 
 
 def test_auto_falls_back_and_a_demand_is_refused_with_its_reason(trained, monkeypatch):
     def check(direction, reason):
-        assert AUTO.open(direction) is direction
+        assert isinstance(conversion.best_engine(direction, EngineOptions()), TorchEngine)
         with pytest.raises(InputError, match=reason):
-            CTRANSLATE2.open(direction)
+            conversion.best_engine(direction, CTRANSLATE2)
 
-    assert type(AUTO.open(trained.xy)).__name__ == "CTranslate2Engine"
+    assert type(open_engines(trained).xy.engine).__name__ == "CTranslate2Engine"
     check(new_pair("gru").xy, "does not convert")
     trained.forward_model.generation_config.no_repeat_ngram_size = 2
     check(trained.xy, "no_repeat_ngram_size")
-    monkeypatch.setattr(opening, "find_spec", lambda name: None)
+    monkeypatch.setattr(conversion, "find_spec", lambda name: None)
     check(trained.yx, r"hf-dual\[ctranslate2\]")
 
 
@@ -157,12 +159,11 @@ def test_every_family_converts_with_its_adapter(family, published, tmp_path):
     torch.manual_seed(0)
     pair = DualModel.from_model(folder, source_lang="en", target_lang="de", peft_config=config)
     direction, rows = pair.eval().xy, [("A dog.", "Ein Hund."), ("The cat sleeps.", "Die Katze.")]
-    engine, sources = CTRANSLATE2.open(direction), direction.encode_sources([x for x, _ in rows])
-    assert engine is not direction
-    assert engine.score_examples(direction.encode(rows)) == pytest.approx(direction.score(rows), abs=0.01)
+    engine, sources = open_engines(pair, CTRANSLATE2).xy.engine, direction.encode_sources([x for x, _ in rows])
+    assert engine.score(direction.encode(rows)) == pytest.approx(direction.score(rows), abs=0.01)
     with direction.generating(max_new_tokens=6):
         # Greedy, since an untrained model's beams are cut off at the limit, where the engines may choose differently.
-        theirs, ours = ([beam[0].ids for beam in one.search(sources, 1)] for one in (engine, direction))
+        theirs, ours = ([beam[0].ids for beam in one.search(sources, 1)] for one in (engine, direction.engine))
         assert direction.decode(theirs) == direction.decode(ours)
         for source, beam in zip(sources, engine.search(sources, 3), strict=True):
             assert beam[0].log_p in (
@@ -174,9 +175,9 @@ def test_every_family_converts_with_its_adapter(family, published, tmp_path):
     succeed("export", tmp_path, "--ctranslate2", "--output_dir", tmp_path / "plain")
     (example,), tokens = direction.encode(rows[:1]), direction.tokenizer.convert_ids_to_tokens
     if family == "llm":
-        exported = conversion.load_folder(tmp_path / "plain/ct2-en-de", ctranslate2.Generator)
+        exported = ctranslate2.Generator(str(tmp_path / "plain/ct2-en-de"))
         (result,) = exported.score_batch([tokens(example.source + example.target)])
     else:
-        exported = conversion.load_folder(tmp_path / "plain/ct2-en-de")
+        exported = ctranslate2.Translator(str(tmp_path / "plain/ct2-en-de"))
         (result,) = exported.score_batch([tokens(example.source)], [tokens(direction.prompt[1:] + example.target[:-1])])
     assert sum(result.log_probs[-len(example.target) :]) == pytest.approx(direction.score(rows[:1])[0], abs=0.01)

@@ -1,14 +1,14 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
-from builders import ENGLISH, GERMAN, plain_lm_log_p, plain_log_p
+from builders import ENGLISH, GERMAN, candidate, plain_lm_log_p, plain_log_p
 from transformers import pipeline
 
 from hf_dual import DualReranker, InputError
-from hf_dual.decoding.candidates import Candidate
 from hf_dual.decoding.decoder import translate
-from hf_dual.decoding.ranker import Weights, choose_weights, dual_score
+from hf_dual.decoding.ranker import GivenWeights, Ranker
 
 SOURCES = {"de": ENGLISH, "en": GERMAN}
 
@@ -22,12 +22,22 @@ def texts(results):
     return [result["translation_text"] for result in results]
 
 
+def ranker(alpha, **others):
+    return Ranker.from_stored({"alpha": alpha} | others)
+
+
 def test_dual_score_by_hand():
-    hypothesis = Candidate("Hund", -2.0, -10.0, log_p_y=-8.0)
-    assert dual_score(hypothesis, Weights(0.75)) == -4.0
-    assert dual_score(hypothesis, Weights(0.75, lm_weight=0.5, length_bonus=0.25)) == -4.0 - 4.0 + 1.0
-    assert dual_score(Candidate("", -2.0, -math.inf, log_p_y=-math.inf), Weights(1.0)) == -2.0
-    assert dual_score(Candidate("", -math.inf, -2.0), Weights(0.0)) == -2.0
+    hypothesis = candidate("Hund", -2.0, -10.0, -8.0)
+    assert ranker(0.75).score(hypothesis) == -4.0
+    assert ranker(0.75, lm_weight=0.5, length_bonus=0.25).score(hypothesis) == -4.0 - 4.0 + 1.0
+    assert ranker(1.0).score(candidate("", -2.0, -math.inf, -math.inf)) == -2.0
+    assert ranker(0.0).score(candidate("", -math.inf, -2.0)) == -2.0
+
+
+def test_a_constraint_comes_before_the_score_unless_it_is_ignored():
+    looping, plain = candidate("a a a", -1.0, violations=frozenset({"repetition"})), candidate("a", -9.0)
+    for own, winner in ((ranker(1.0), "a"), (replace(ranker(1.0), ignored=frozenset({"repetition"})), "a a a")):
+        assert own.ranked(map(own.scored, [looping, plain]))[0].text == winner
 
 
 @pytest.mark.parametrize("lang", ["de", "en"])
@@ -135,7 +145,7 @@ def test_a_model_that_never_ends_is_cut_at_each_sentences_own_limit_and_gives_on
     with torch.no_grad():
         trained.forward_model.final_logits_bias[0, vocab["a"]] = 100
     short, long = translate(trained, ["dog", ENGLISH[0]], "de", dual=False, engine=engine)
-    assert short == [Candidate("a" * (3 * 2 + 9))] and len(long[0].text) > len(short[0].text)
+    assert [one.text for one in short] == ["a" * (3 * 2 + 9)] and len(long[0].text) > len(short[0].text)
     with torch.no_grad():
         trained.forward_model.final_logits_bias[0, vocab["Ċ"]] = 100  # the byte of a line feed
     (hypotheses,) = translate(trained, [ENGLISH[0]], "de", n_best=4, engine=engine)
@@ -205,9 +215,9 @@ def test_nothing_is_computed_twice_or_for_a_zero_weight(trained):
 
 def test_given_weights_replace_or_amend_the_tuned_ones(trained):
     trained.config.inference_weights["en-de"] = {"alpha": 0.3, "lm_weight": 0.2, "length_bonus": 0.1}
-    assert choose_weights(trained, "de") == Weights(0.3, 0.2, 0.1)
-    assert choose_weights(trained, "de", alpha=0.7) == Weights(0.7)
-    assert choose_weights(trained, "de", lm_weight=0) == Weights(0.3, 0, 0.1)
-    assert choose_weights(trained.with_language_models([]), "de") is None
+    assert GivenWeights().for_beams(trained, "de") == ranker(0.3, lm_weight=0.2, length_bonus=0.1)
+    assert GivenWeights(alpha=0.7).for_beams(trained, "de") == ranker(0.7)
+    assert GivenWeights(lm_weight=0).for_beams(trained, "de") == ranker(0.3, lm_weight=0, length_bonus=0.1)
+    assert GivenWeights().for_beams(trained.with_language_models([]), "de") == Ranker()
     with pytest.raises(InputError, match="needs language models"):
-        choose_weights(trained.with_language_models([]), "de", 0.5, 0.1)
+        GivenWeights(0.5, 0.1).for_beams(trained.with_language_models([]), "de")

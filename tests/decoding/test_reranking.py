@@ -10,7 +10,6 @@ from builders import ENGLISH, GERMAN, PAIRS, SHORT, fail, hf_dual, new_trainer, 
 
 from hf_dual import DualModel, DualReranker
 from hf_dual.decoding.copies import untranslated
-from hf_dual.engines.choice import AUTO
 
 pytestmark = pytest.mark.slow
 
@@ -96,19 +95,19 @@ def test_what_counts_as_an_untranslated_copy(trained):
         "我们今天下午去公园散步。",
     ]
     right = ["Angela Merkel", "Ursula von der Leyen", "user_name:first", "42", "https://example.com/some/long/path", ""]
-    assert untranslated(trained.xy, trained.yx, [(x, x) for x in wrong + right], AUTO) == [True] * 5 + [False] * 6
+    assert untranslated(trained.xy, trained.yx, [(x, x) for x in wrong + right]) == [True] * 5 + [False] * 6
     rows = [
         (ENGLISH[0], ENGLISH[0].lower()[:-1]),
         ("Ann Lee, Bo Xi, Cy Wu and Di Ma.", "Ann Lee, Bo Xi, Cy Wu und Di Ma."),
     ]
-    assert untranslated(trained.xy, trained.yx, [*rows, *PAIRS], AUTO) == [True] + [False] * 401
+    assert untranslated(trained.xy, trained.yx, [*rows, *PAIRS]) == [True] + [False] * 401
 
 
 def test_a_short_copy_is_wrong_where_the_pair_has_a_wording_that_returns(trained, monkeypatch):
     knows = {"Munich": "München", "München": "Munich", "Berlin": "Berlin", "Merkel": "Marke", "Marke": "Brand"}
     monkeypatch.setattr("hf_dual.decoding.copies._greedy", lambda _, texts, choice: [knows[text] for text in texts])
     rows = [(name, name) for name in ("Munich", "Berlin", "Merkel")]
-    assert untranslated(trained.xy, trained.yx, rows, AUTO) == [True, False, False]
+    assert untranslated(trained.xy, trained.yx, rows) == [True, False, False]
 
 
 def test_a_copy_loses_even_where_it_has_the_best_score(trained):

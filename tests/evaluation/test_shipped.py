@@ -4,10 +4,9 @@ import json
 import shutil
 
 import pytest
-from builders import ENGLISH, GERMAN, PAIRS, succeed, write_aligned
+from builders import ENGLISH, GERMAN, PAIRS, figure, succeed, write_aligned
 
 from hf_dual import DualChecker, DualReranker
-from hf_dual.evaluation.metrics import score_translations
 
 pytestmark = pytest.mark.slow
 
@@ -53,4 +52,4 @@ def test_a_whole_document_in_one_row_is_only_called_too_long(trained):
 
 
 def test_korean_is_not_split_at_its_spaces_alone():
-    assert "tok:char" in score_translations(["개가 잔다."], ["개는 잔다."], "ko").bleu_signature
+    assert "tok:char" in figure(["개가 잔다."], ["개는 잔다."], "ko").signature

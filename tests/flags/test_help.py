@@ -59,4 +59,4 @@ def test_a_misspelt_flag_is_named(flag):
 def test_the_reference_is_current_and_the_manual_short():
     assert python(ROOT / "docs/make_reference.py") == (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= 12_000
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= 15_000

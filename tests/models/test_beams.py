@@ -1,11 +1,13 @@
 """The tuned beam search of a stock Marian against transformers' `generate`."""
 
+from unittest import mock
+
 import pytest
 import torch
 from builders import ENGLISH, new_pair
 
-from hf_dual.models import direction as search
-from hf_dual.runtime.speed import fast_paths
+from hf_dual.models import engine as search
+from hf_dual.models.base import Example
 
 
 @pytest.fixture
@@ -18,11 +20,11 @@ def own_searches(monkeypatch):
 def assert_as_generate(direction, size, sentences=ENGLISH[:24], **options):
     sources = direction.encode_sources(sentences)
     with direction.generating(**options):
-        tuned = direction.search(sources, size)
-        with fast_paths(False):
-            plain = direction.search(sources, size)
+        tuned = direction.engine.search(sources, size)
+        with mock.patch.object(direction, "fast_paths", False):
+            plain = direction.engine.search(sources, size)
     assert [[one.ids for one in beam] for beam in tuned] == [[one.ids for one in beam] for beam in plain]
-    return [((source, ids), log_p) for source, beam in zip(sources, tuned, strict=True) for ids, log_p in beam]
+    return [(Example(source, ids), log_p) for source, beam in zip(sources, tuned, strict=True) for ids, log_p in beam]
 
 
 @pytest.mark.parametrize("size", [2, 12])

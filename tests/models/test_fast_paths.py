@@ -6,7 +6,6 @@ import peft
 import pytest
 import torch
 from builders import PAIRS, new_pair, new_trainer, plain_lm_log_p, same_weights, tokenizer, train, weights
-from hf_dual.decoding.sampling import sample
 from torch import nn
 from transformers import TrainerCallback
 
@@ -66,9 +65,9 @@ def test_the_branches_for_a_gpu_give_the_plain_loss_and_gradients(arch, as_on_a_
 
 def test_the_branches_for_a_gpu_draw_the_same_samples(trained, request):
     sources, seeds = trained.xy.encode_sources([x for x, _ in PAIRS[:24]]), [(number,) for number in range(24)]
-    expected = sample(trained.xy, sources, seeds, 1.5)
+    expected = trained.xy.engine.sample(sources, seeds, 1.5)
     request.getfixturevalue("as_on_a_gpu")
-    assert sample(trained.xy, sources, seeds, 1.5) == expected
+    assert trained.xy.engine.sample(sources, seeds, 1.5) == expected
 
 
 def test_nan_that_is_noticed_late_is_traced_to_its_step_and_never_saved(as_on_a_gpu, tmp_path):
@@ -170,10 +169,10 @@ def test_a_hook_gets_the_plain_path(arch):
 def test_marian_draws_the_samples_that_generate_would(trained, temperature):
     for direction in (trained.xy, new_pair().xy):  # the second runs into each sentence's limit
         sources, seeds = direction.encode_sources([x for x, _ in PAIRS[:24]]), [(number,) for number in range(24)]
-        direct = sample(direction, sources, seeds, temperature)
+        direct = direction.engine.sample(sources, seeds, temperature)
         direction.model.register_forward_hook(lambda *args: None)
         assert not is_stock_marian(direction.model)
-        assert direct == sample(direction, sources, seeds, temperature)
+        assert direct == direction.engine.sample(sources, seeds, temperature)
 
 
 def count_lm_calls(pair):

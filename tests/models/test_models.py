@@ -5,7 +5,6 @@ import ctranslate2
 import pytest
 import torch
 from builders import ENGLISH, PAIRS, new_pair, plain_lm_log_p, plain_log_p, tokenizer, train
-from hf_dual.models.fast.tokenizing import encode_by_word, works_by_word
 from hypothesis import example, given, strategies
 from transformers import T5Config, T5ForConditionalGeneration, T5Tokenizer
 
@@ -25,22 +24,7 @@ def test_the_tokenizer_gives_any_text_back(text):
     assert [i for i in ids if i in tokenizer().all_special_ids] == [tokenizer().eos_token_id]
 
 
-@given(
-    strategies.lists(
-        strategies.text(
-            alphabet=strategies.sampled_from("  The dog.\t\n</s>猫") | strategies.characters(codec="utf-8")
-        ),
-        min_size=1,
-    )
-)
-@example(["", " ", "a  b", " The dog", "The dog ", "a </s> <pad>", "The \tdog\u00a0 sleeps ."])
-def test_encoding_by_word_gives_the_tokenizers_own_ids(texts):
-    backend = tokenizer().backend_tokenizer
-    expected = tokenizer()(texts, add_special_tokens=False).input_ids
-    assert works_by_word(backend) and encode_by_word(backend, texts) == expected
-
-
-def test_a_changed_tokenizer_is_not_encoded_by_word():
+def test_an_added_token_is_read_whole():
     changed = copy.deepcopy(tokenizer())
     changed.add_tokens(["ice cream"])
     direction = Direction(new_pair(sizes=[700] * 4).forward_model, changed)

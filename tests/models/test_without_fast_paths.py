@@ -14,9 +14,9 @@ from builders import (
 from children import shrink_models
 
 from hf_dual import DualModel
-from hf_dual.decoding import sampling
 from hf_dual.engines import conversion
-from hf_dual.models.fast import marian, output_layer, prefix_tree, recurrence, threads, tokenizing
+from hf_dual.models import engine
+from hf_dual.models.fast import marian, output_layer, prefix_tree, threads
 from hf_dual.training import dual
 
 pytestmark = pytest.mark.slow
@@ -32,14 +32,12 @@ def tuned(monkeypatch):
         monkeypatch.setattr(module, name, lambda *args: names.add(name) or original(*args))
 
     watch(marian, "Decoder")
-    watch(recurrence, "unroll")
     watch(output_layer, "log_probs")
-    watch(prefix_tree, "score")
+    watch(prefix_tree, "score_trees")
     watch(threads, "side_by_side")
-    watch(tokenizing, "encode")
-    watch(sampling, "sample_marian")
+    watch(engine, "sample_marian")
     watch(dual, "batcher_with_scores")
-    watch(conversion, "converted")
+    watch(conversion, "_loaded")
     return names
 
 
@@ -50,8 +48,8 @@ def test_a_recipe_with_dropout_ends_alike(arch, corpus, tuned, tmp_path, monkeyp
     succeed("dsl", *corpus, *flags, "--no_fast_paths", "--output_dir", tmp_path / "plain")
     assert not tuned
     succeed("dsl", *corpus, *flags)
-    common = {"log_probs", "score", "side_by_side", "encode", "batcher_with_scores"}
-    assert tuned == common | ({"unroll"} if arch == "gru" else {"Decoder", "converted"})
+    common = {"log_probs", "score_trees", "side_by_side", "batcher_with_scores"}
+    assert tuned == common | (set() if arch == "gru" else {"Decoder", "_loaded"})
     assert_close_pairs(tmp_path / "plain", tmp_path / "out")
 
 
@@ -75,4 +73,4 @@ def test_the_commands_answer_alike(pair_folder, data, tuned):
         ]
 
     text, gaps = answers("--no_fast_paths")
-    assert not tuned and answers() == (text, pytest.approx(gaps, abs=1e-3)) and "converted" in tuned
+    assert not tuned and answers() == (text, pytest.approx(gaps, abs=1e-3)) and "_loaded" in tuned

@@ -1,13 +1,12 @@
-"""The plan as a pure function of the flags and the facts."""
+"""The plan as a pure function of the flags and of the statistics of the corpus."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from hf_dual import InputError
-from hf_dual.plan.defaults import Planner, make_plan
-from hf_dual.plan.plan import Plan
+from hf_dual.plan.plan import deciding, make_plan
 from hf_dual.plan.reading import read_flags
 from hf_dual.plan.statistics import Statistics, TextSize
 
@@ -30,19 +29,15 @@ def plan(flags="", command="dsl", **others):
 
 
 def changes(before, after):
-    old, new = (
-        plan.settings
-        | {f"{stage.name}.{name}": value for stage in plan.stages for name, value in asdict(stage).items()}
-        for plan in (before, after)
-    )
+    old, new = deciding(before.entries), deciding(after.entries)
     return {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}
 
 
 def test_the_papers_form_by_hand():
     # 60,900 tokens in updates of 1,020 are 59.7 updates an epoch, and 14 · √(470,000 / 60,900) = 38.89 epochs.
-    warm, dual = plan("--paper_form").stages[2:]
-    assert (warm.max_steps, dual.max_steps, dual.tokens_per_update, dual.warmup) == (1858, 465, 1020, 93)
-    assert (dual.label, dual.lambda_xy, dual.lambda_yx, dual.optimizer) == ("DSL", 0.01, 0.01, "adamw_torch_fused")
+    *_, warm, dual = plan("--paper_form").stages.values()
+    assert (warm.max_steps, dual.max_steps, dual.tokens_per_update, dual.get_warmup_steps(465)) == (1858, 465, 1020, 93)
+    assert (dual.label, dual.lambda_xy, dual.lambda_yx, dual.muon) == ("DSL", 0.01, 0.01, False)
     assert plan(is_generated=True).dual.label == "DSL"
 
 
@@ -60,6 +55,13 @@ def test_the_papers_form_by_hand():
         ("--warm_start_steps 7", {"warm_start.max_steps": 7}),
         ("--lm_steps 7", {"lm-en.max_steps": 7, "lm-de.max_steps": 7}),
         ("--d_model 256 --decoder_layers 1", {"d_model": 256, "decoder_layers": 1}),
+        ("--dual.learning_rate 0.1", {"dual.learning_rate": 0.1}),
+        ("--warm_start.label_smoothing_factor 0", {"warm_start.label_smoothing_factor": 0}),
+        ("--lm.width 64 --lm-de.layers 1", {"lm-en.width": 64, "lm-de.width": 64, "lm-de.layers": 1}),
+        ("--dual.max_grad_norm 3", {"dual.max_grad_norm": 3}),
+        ("--dual.without lexicon", {"dual.hint_share": 0, "dual.copy_attention": 0}),
+        ("--without tying", {"warm_start.tie_directions": False, "dual.tie_directions": False}),
+        ("--max_steps 2000 --dual.max_steps 3000", {"dual.max_steps": 3000}),
         ("--seed 1", {"seed": 1}),
         ("--bf16", {"bf16": True}),
     ],
@@ -97,8 +99,8 @@ def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
     # At a budget of 1, the dual stage has 0.96 · 38.89 = 37.3 epochs.
     whole = plan(f"{flags} --control")
     assert plan(f"{flags} --dropout 0.3").dual.dropout == 0.3
-    assert (whole.stage("warm_start").dropout, whole.dual.dropout) == (0, dropout)
-    assert whole.stage("control").dropout == 0.2
+    assert (whole.stages["warm_start"].dropout, whole.dual.dropout) == (0, dropout)
+    assert whole.stages["control"].dropout == 0.2
 
 
 @pytest.mark.parametrize(
@@ -114,19 +116,19 @@ def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
 )
 def test_a_long_dual_stage_and_its_control_have_r_drop(flags, weight):
     whole = plan(f"{flags} --control")
-    assert whole.dual.r_drop == whole.stage("control").r_drop == weight
+    assert whole.dual.r_drop == whole.stages["control"].r_drop == weight
 
 
 def test_a_recipes_short_stage_and_its_control_both_lose_r_drop():
-    planner = Planner(read_flags([]), facts())
-    for stage in (planner.dual(), planner.control()):
-        assert stage.r_drop and not planner.changed(stage, {"max_steps": 10}).r_drop
+    whole = plan("--control")
+    for name in ("dual", "control"):
+        assert whole.stages[name].r_drop and not whole.stage(name, {"max_steps": 10}).r_drop
 
 
 def test_existing_models_and_more_processes_have_the_method_of_new_ones():
     built = {"origin": "built", "preset": "tiny", "arch": "marian", "dropout": 0.1, "has_lms": True}
     assert plan("--init_from pair", **built).dual == plan().dual
-    assert changes(plan(), plan(processes=2)).keys() == {f"{one.name}.batches_per_update" for one in plan().stages}
+    assert changes(plan(), plan(processes=2)).keys() == {f"{name}.batches_per_update" for name in plan().stages}
 
 
 @pytest.mark.parametrize(
@@ -134,7 +136,6 @@ def test_existing_models_and_more_processes_have_the_method_of_new_ones():
     [
         ("", {}, "phrases + hints"),
         ("--hint_share 0", {}, "phrases"),
-        ("--max_steps 10 --attention_agreement 0.2", {}, "phrases + agreement"),
         ("--lambda_xy 0.01", {}, "DSL + phrases + hints"),
         ("--arch gru", {}, "phrases + hints"),
         ("--paper_form --lambda_xy 0 --lambda_yx 0", {}, "plain training"),
@@ -152,15 +153,16 @@ def test_a_stage_is_named_after_what_it_runs(flags, others, label):
 @pytest.mark.parametrize("pairs", [50, 999, 1000, 100_000, 100_001, 4_500_000])
 def test_every_size_has_muon_tying_the_starting_weights_and_no_duality_term(pairs):
     made = plan(pairs=pairs)
-    assert (made.dual.optimizer, made.dual.tie_directions, made.dual.has_duality_term) == ("muon", True, False)
-    assert made.settings["prime_weights"] and made.settings["phrase_table"] is (pairs <= 100_000)
+    assert (made.dual.muon, made.dual.tie_directions, made.dual.has_duality_term) == (True, True, False)
+    assert made.entries["prime_weights"] and made.entries["phrase_table"] is (pairs <= 100_000)
 
 
 def test_a_control_has_the_steps_of_its_method_and_no_duality():
-    whole = plan("--control --round_trip --lambda_xy 0.1 --attention_agreement 0.3 --max_steps 77", monolingual=MONO)
-    for control, method in (whole.stages[3:5], whole.stages[5:7]):
+    whole = plan("--control --round_trip --lambda_xy 0.1 --max_steps 77", monolingual=MONO)
+    stages = list(whole.stages.values())
+    for control, method in (stages[3:5], stages[5:7]):
         assert (control.max_steps, control.learning_rate) == (method.max_steps, method.learning_rate)
-        assert method.has_duality_term and not (control.has_duality_term or control.phrase_share or control.agreement)
+        assert method.has_duality_term and not (control.has_duality_term or control.phrase_share or control.hint_share)
     assert (control.real_share, control.final_real_share, method.real_share) == (1, 1, 0.3)
 
 
@@ -194,9 +196,11 @@ def test_steps_follow_the_corpus_and_the_budget_unless_they_are_given():
 
 
 def test_a_recipes_keywords_count_like_flags():
-    planner = Planner(read_flags(["--max_steps", "3", "--round_trip"]), facts(monolingual=MONO))
-    assert planner.changed(planner.dual(), {"num_train_epochs": 70}) == plan("--num_train_epochs 70").dual
-    game = planner.changed(planner.monolingual(), {"method": "game"})
+    whole = plan("--max_steps 3 --round_trip", monolingual=MONO)
+    longer = plan("--num_train_epochs 70", monolingual=MONO).dual
+    assert whole.stage("dual", {"num_train_epochs": 70}) == longer
+    assert whole.stage("dual", {"without": ["phrases"]}).label == "hints"
+    game = whole.stage("monolingual", {"method": "game"})
     assert (game.back_translation, game.num_samples, game.real_share, game.final_real_share) == ("sample", 2, 0.4, 0.2)
 
 
@@ -206,21 +210,22 @@ def test_a_recipes_keywords_count_like_flags():
         ("dsl", ""),
         ("dsl", "--paper_form --budget 0.3 --control --dropout 0.25 --gradient_accumulation_steps 8 --bf16 false"),
         ("dsl", "--round_trip --control --optim adafactor --lm_steps 0 --warmup_steps 0.1 --metrics chrf ter"),
-        ("dsl", "--arch gru --preset base --train a b --no_fast_paths --attention_agreement 0"),
+        ("dsl", "--arch gru --preset base --train a b --no_fast_paths --dual.max_grad_norm 2"),
         ("semi", "--method game --real_share 0.5 --control --max_tokens_per_batch 99"),
     ],
 )
 def test_a_plan_comes_back_from_its_yaml_and_its_json(command, flags, write):
     first = plan(flags, command, monolingual=MONO, languages=("en", "no"))
     again = plan(f"--config {write('plan.yaml', first.as_yaml())}", command, monolingual=MONO, languages=("en", "no"))
-    assert again == first == Plan.from_json(first.as_json()) and not first.differences(again)
+    assert again.entries == first.entries and again.stages == first.stages
+    assert make_plan(first.defaults.flags, first.defaults.statistics, first.entries).stages == first.stages
 
 
 def test_a_flag_comes_before_a_pinned_number_and_that_before_a_default(write):
     path = write("plan.yaml", "stages:\n- {name: dual, max_steps: 50, learning_rate: 1e-4}\n- {name: control}\n")
     pinned = plan(f"--config {path} --max_steps 60")
-    assert pinned.dual == replace(plan().dual, max_steps=60, learning_rate=1e-4, dropout=0, r_drop=0)
-    assert pinned.stage("control").learning_rate == 1e-4
+    assert pinned.dual == plan("--max_steps 60 --learning_rate 1e-4").dual
+    assert pinned.stages["control"].learning_rate == 1e-4
 
 
 @pytest.mark.parametrize(
@@ -228,8 +233,8 @@ def test_a_flag_comes_before_a_pinned_number_and_that_before_a_default(write):
     [
         ({"name": "dual", "steps": 1}, "", "dual has no steps"),
         ({"name": "duel"}, "", "no stage duel"),
-        ({"name": "dual", "max_steps": "many"}, "", "max_steps cannot be 'many'"),
-        ({"name": "dual", "max_steps": None}, "", "max_steps cannot be"),
+        ({"name": "dual", "max_steps": "many"}, "", "max_steps: invalid int value: 'many'"),
+        ({"name": "dual"}, "--monolingual.max_steps 3", "no stage monolingual"),
         ({"name": "dual", "dropout": 2}, "", "dropout must be"),
         ({"name": "control", "max_steps": 1}, "", "the same max_steps"),
         ({"name": "dual"}, "--budget 2", "--budget would not change them"),
@@ -247,8 +252,9 @@ def test_a_mistake_in_a_plan_is_named(stage, flags, message, write):
     [(6000, 100, 128), (60_000, 1, 128), (60_000, 4, 256), (300_000, 1, 256), (2e6, 1, 512)],
 )
 def test_a_model_grows_with_the_corpus_and_the_budget(pairs, budget, width):
-    assert plan(f"--budget {budget}", pairs=int(pairs)).settings["d_model"] == width
+    assert plan(f"--budget {budget}", pairs=int(pairs)).entries["d_model"] == width
 
 
 def test_language_models_are_short_unless_a_loss_needs_them():
-    assert plan(pairs=60_000).stages[0].max_steps == 800 < plan("--lambda_xy 0.1", pairs=60_000).stages[0].max_steps
+    short, long = (plan(flags, pairs=60_000).stages["lm-en"] for flags in ("", "--lambda_xy 0.1"))
+    assert short.max_steps == 800 < long.max_steps

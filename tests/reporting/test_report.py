@@ -12,8 +12,8 @@ from markdown_it import MarkdownIt
 from matplotlib.image import imread
 
 from hf_dual import DualModel
+from hf_dual.decoding.ranker import Ranker
 from hf_dual.evaluation import significance
-from hf_dual.evaluation.metrics import score_translations
 from hf_dual.evaluation.systems import Output, System
 from hf_dual.evaluation.tuning import tune
 from hf_dual.reporting import figures, report
@@ -25,8 +25,8 @@ def system(name, spoilt, sentences=100, weights=None):
     """Its translations are the references, less the last two words of the `spoilt` ones."""
     references = GERMAN[:sentences]
     texts = [text.rsplit(" ", 2)[0] if number in spoilt else text for number, text in enumerate(references)]
-    scores, output = score_translations(texts, references, "de"), Output("de", ENGLISH[:sentences], references, texts)
-    return System(name, 5, {}, {"en-de": scores}, None, {"en-de": weights}, {"en-de": output}, [])
+    output = Output("de", ENGLISH[:sentences], references, texts)
+    return System(name, {"en-de": output}, {"en-de": Ranker.from_stored(weights or {})}, 5)
 
 
 def test_intervals_and_p_values_are_those_of_the_sacrebleu_command(tmp_path):

@@ -3,17 +3,14 @@
 import json
 import shutil
 import subprocess
-from unittest import mock
 
 import pytest
 from builders import ENGLISH, GERMAN, PAIRS, ROOT, SHORT, assert_close_pairs, fail, hf_dual, python, write_aligned
 from children import shrink_models
 
-from hf_dual import DualModel, DualSeq2SeqTrainer
+from hf_dual import DualModel
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.plan.migration import migrated
-from hf_dual.stages.training import _begun
-from hf_dual.training.settings import DualFlags
 
 pytestmark = pytest.mark.slow
 
@@ -68,6 +65,7 @@ def test_against_the_release_itself(release, pair_folder, published, tmp_path, m
     if release == "768a894":
         runs = {
             "few": dsl,
+            "agreement": f"{dsl} --attention_agreement 0.1 --hint_share 0",
             "many": f"{dsl} --train {many} {mono} --round_trip_steps 4",
             "update": f"dsl --train {few} --init_from {pair_folder} --lambda_xy 0.01",
         }
@@ -85,29 +83,23 @@ def test_against_the_release_itself(release, pair_folder, published, tmp_path, m
         assert "max_steps was 5 and is now 6" in fail(*argv, "--max_steps", 6, "--output_dir", f"{folder}-unfinished")
         status, _, notes = hf_dual(*argv, "--output_dir", f"{folder}-unfinished")
         assert status == 0 and "Resuming from" in notes, notes
-        assert_close_pairs(f"{folder}-unfinished", folder)
+        if folder.endswith("agreement"):
+            assert "goes on without it" in notes and "removed" in fail(*argv, "--output_dir", tmp_path / "new")
+        else:
+            assert_close_pairs(f"{folder}-unfinished", folder)
         for finished in (folder, f"{folder}-unfinished"):
             assert "finished already" in hf_dual(*argv, "--output_dir", finished)[2]
 
 
 def test_a_stage_with_a_lambda_or_a_trainer_of_its_own_keeps_the_papers_form():
-    stages = {"dsl": {}, "mine": {"trainer_class": "Huber"}, "half": {"lambda_xy": 0.5}}
+    stages = {"dsl": {}, "dsl-2": {"lambda_yx": 0.5}, "mine": {"trainer_class": "Huber"}, "half": {"lambda_xy": 0.5}}
     old = {"settings": {"preset": "tiny"}, "stages": stages, "phrase_recipe": "small"}
-    paper = {"phrase_share": 0, "attention_agreement": 0, "lambda_xy": 0.01, "lambda_yx": 0.01, "dropout": None}
+    paper = {"phrase_share": 0, "lambda_xy": 0.01, "lambda_yx": 0.01, "dropout": None}
     new = migrated(old | {"overwrites": False, "texts": {}, "text_names": {}})
-    assert new["former"]["stages"] == {"dsl": {}, "mine": paper, "half": paper}
+    assert new["implied"] == {"dsl": {}, "dsl-2": paper, "mine": paper, "half": paper}
 
 
 def test_a_run_of_a_later_release_is_left_alone(corpus, write, tmp_path):
     (tmp_path / "out").mkdir()
     write("out/_run.json", '{"version": 99}')
     assert "a later release" in fail("dsl", *corpus, "--overwrite_output_dir")
-
-
-def test_a_repeated_stage_of_version_1_gets_what_its_own_folder_implied():
-    run = mock.Mock(has_todays_rules=False, methods={})
-    run.state.record.former = {"stages": {"dual": {"lambda_xy": 0.0}, "dual-2": {"lambda_xy": 0.01}}}
-    run.state.stage.return_value, run.compute_metrics = "dual-2", None
-    run.planner.changed = lambda stage, flags: DualFlags(**flags)
-    planned, folder, _ = _begun(run, mock.Mock(), None, "dual", DualSeq2SeqTrainer, {})
-    assert (folder, planned.lambda_xy) == ("dual-2", 0.01)

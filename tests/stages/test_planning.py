@@ -9,11 +9,11 @@ import pytest
 import yaml
 from builders import PAIRS, SHORT, fail, hf_dual, same_pairs, same_weights, succeed, write_aligned
 from children import shrink_models
-from hf_dual.stages.arguments import training_arguments
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, InputError, stages
 from hf_dual.data.grammar import generate_pairs
+from hf_dual.training.batch_size import fitted_to_device
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +39,7 @@ def test_a_dry_run_prints_the_plan_that_a_run_saves_and_takes_back(corpus, tmp_p
         assert "finished already" in hf_dual("dsl", *same_plan)[2]
 
     saved.write_text(edited := printed.replace("hint_share: 0.6", "hint_share: 0.5  # mine"), encoding="utf-8")
-    assert "in the stage dual, hint_share was 0.6 and is now 0.5" in fail("dsl", "--config", saved, *corpus)
+    assert "--dual.hint_share was 0.6 and is now 0.5" in fail("dsl", "--config", saved, *corpus)
     stages.start([*map(str, ["--config", saved, *corpus, "--overwrite_output_dir"])])
     assert (tmp_path / "out/plan.yaml.orig").read_text(encoding="utf-8") == edited
 
@@ -63,7 +63,7 @@ def test_a_trainer_class_does_not_change_the_method_and_no_row_or_log_says_dsl(t
 
 def test_a_large_vocabulary_cuts_the_batch_and_keeps_the_update(corpus):
     run = stages.start([*map(str, corpus), "--r_drop", "0"])
-    arguments = training_arguments(run, run.plan.dual, "dsl", [SimpleNamespace(vocab_size=2**20)])
+    arguments = fitted_to_device(run.plan.dual, SimpleNamespace(vocab_size=2**20))
     assert (arguments.gradient_accumulation_steps, arguments.max_tokens_per_batch) == (3, 250)
 
 

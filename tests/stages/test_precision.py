@@ -3,7 +3,6 @@
 import pytest
 import torch
 from children import shrink_models
-from hf_dual.stages.arguments import training_arguments
 
 from hf_dual import stages
 from hf_dual.stages import precision
@@ -24,7 +23,7 @@ def begin(corpus, monkeypatch):
 
 
 def chosen(run, pair):
-    return training_arguments(run, run.plan.stage("warm_start"), "a").mixed_precision
+    return run.with_precision(run.plan.stages["warm_start"]).mixed_precision
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from transformers import pipeline
 from hf_dual import DualModel, InputError
 from hf_dual.data.words import split_words
 from hf_dual.documents.translation import translated
-from hf_dual.text import aids
+from hf_dual.text import resources
 from hf_dual.text.glossary import Entry, Glossary
 from hf_dual.text.translator import LineTranslator
 
@@ -170,8 +170,8 @@ def test_the_latest_unit_wins_and_a_document_says_which_are_from_the_memory(pair
 
 
 def test_the_pipeline_reads_a_memory_once_and_again_when_it_changes(pair_folder, tmp_path, monkeypatch):
-    pipe, opened, real = pipeline("dual-translation", model=str(pair_folder)), [], aids.open_corpus
-    monkeypatch.setattr(aids, "open_corpus", lambda *args: opened.append(1) or real(*args))
+    pipe, opened, real = pipeline("dual-translation", model=str(pair_folder)), [], resources.open_corpus
+    monkeypatch.setattr(resources, "open_corpus", lambda *args: opened.append(1) or real(*args))
     memory = write_aligned(tmp_path / "m", [("A dog.", "Wau.")])
     for _ in range(2):
         results = pipe(["A dog.", "A cat."], memory=memory)

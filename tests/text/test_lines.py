@@ -17,7 +17,7 @@ from hf_dual.data.spans import SpanFinder
 from hf_dual.data.words import split_words
 from hf_dual.decoding.decoder import translate
 from hf_dual.decoding.word_scores import WordScorer
-from hf_dual.engines.choice import AUTO, EngineOptions
+from hf_dual.engines.choice import EngineOptions
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.layout import lay_out
 from hf_dual.text.loops import loops
@@ -145,7 +145,7 @@ def test_the_model_reads_entities_as_characters_and_its_own_are_escaped():
 
 
 def test_tags_follow_their_words_where_the_order_changes(trained):
-    placer, right = Placer(trained, "de", AUTO), Counter()
+    placer, right = Placer(trained, "de"), Counter()
     for english, german in PAIRS[:120]:
         source, target = split_words(english), split_words(german)
         for word, translation in {" dog": " Hund", " cat": " Katze", " today": " heute", " sees": " sieht"}.items():
@@ -172,7 +172,7 @@ def test_tags_follow_their_words_where_the_order_changes(trained):
 )
 def test_marks_are_put_back_with_fitting_spaces(trained, line, translation, expected):
     (sentence,) = layout(line).sentences
-    assert Placer(trained, "de", AUTO).finished([(sentence, translation)]) == [expected]
+    assert Placer(trained, "de").finished([(sentence, translation)]) == [expected]
 
 
 def test_word_scores_add_up_to_the_sentences(trained, engine):

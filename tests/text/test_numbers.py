@@ -17,7 +17,7 @@ def pair(pair_folder):
 
 
 def into(pair, language):
-    """The same models under another name, for a placeholder token to write that language."""
+    """The same models under another name, for a stand-in to write that language."""
     other = DualModel.from_models(
         *((one.model, one.tokenizer) for one in pair.directions), source_lang="en", target_lang=language
     )

@@ -13,7 +13,6 @@ from hf_dual.check.confidence import checker_for
 from hf_dual.data.conventions import Conventions
 from hf_dual.data.filters import count_words
 from hf_dual.decoding.segments import segments_of
-from hf_dual.engines.choice import AUTO
 from hf_dual.evaluation.metrics import Metric
 from hf_dual.evaluation.rule_check import check_rules
 from hf_dual.phrases.corpus import align_corpus
@@ -170,7 +169,7 @@ def test_a_rule_that_loses_is_turned_off_for_that_direction_alone(trained, tmp_p
     """In this corpus a source in capitals has an ordinary translation, so putting that in capitals is wrong."""
     validation = [(x.upper(), marked(x.upper())[0] + marked(x.upper())[1:].lower()) for x in ENGLISH[:20]]
     with writing(lambda text: marked(text).capitalize()):
-        there, back = check_rules(trained, validation, AUTO, Metric("bleu"))
+        there, back = check_rules(trained, validation, Metric("bleu"))
         trained.save_pretrained(tmp_path)
         assert translated(DualModel.from_pretrained(tmp_path), validation[0][0]).text == validation[0][1]
     assert trained.config.rules_off == {"en-de": ["capitals"]} and "off" not in back

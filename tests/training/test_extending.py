@@ -17,7 +17,16 @@ from transformers import EarlyStoppingCallback, Seq2SeqTrainer, Trainer, Trainer
 from transformers.utils import ModelOutput
 
 import hf_dual
-from hf_dual import DualModel, DualSemiArguments, DualSemiTrainer, DualSeq2SeqTrainer, InputError, stages
+from hf_dual import (
+    DualModel,
+    DualSemiArguments,
+    DualSemiTrainer,
+    DualSeq2SeqTrainer,
+    InputError,
+    LossTerm,
+    Noised,
+    stages,
+)
 from hf_dual.training import base, language_model
 
 pytestmark = pytest.mark.slow
@@ -34,9 +43,35 @@ def test_the_examples_of_the_page_on_extending(beside_a_run, capsys):
     code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S))
     assert not re.search(r"\._", code)
     exec(code, names := {"__name__": "example"})
-    logs = names["run"].logs["r-drop"]
-    assert "| R-Drop" in capsys.readouterr().out and names["RDrop"].weight == 0.5
-    assert any("eval_exact_xy" in row for row in logs) and any(row.get("kl", 0) > 0 for row in logs)
+    logs, report = names["run"].logs["mine"].rows, capsys.readouterr().out
+    assert "differs from the control in own parts (distance + drop_a_word against the usual)." in report
+    assert any("eval_exact_xy" in row for row in logs) and any(row.get("distance", 0) > 0 for row in logs)
+    assert not same_weights(names["usual"], names["mine"])
+
+
+def test_a_term_is_added_to_the_loss_with_its_weight(trained, tmp_path):
+    inputs, args = trained.train().collate(trained.encode(PAIRS[:5])), new_trainer(trained, tmp_path).args
+
+    def loss(*terms):
+        return DualSeq2SeqTrainer(trained, args, terms=terms).compute_loss(trained, inputs).item()
+
+    tokens = LossTerm("tokens", lambda scores, batches: batches["xy"]["attention_mask"].sum(dim=1), weight=3)
+    assert loss(tokens) == pytest.approx(loss() + 3 * inputs["xy"]["attention_mask"].sum().item() / 5)
+    with pytest.raises(InputError, match="one value for each sentence"):
+        loss(LossTerm("mean", lambda scores, batches: scores["xy"].log_p.mean()))
+    with pytest.raises(InputError, match="a name of its own"):
+        loss(tokens, tokens)
+
+
+def test_a_noised_row_changes_what_is_read_and_not_what_is_written(trained, tmp_path):
+    def noise(rows, rng):
+        return [Noised(x, y, ENGLISH[1], y) for x, y in rows]
+
+    args = new_trainer(trained, tmp_path).args
+    trainer = DualSeq2SeqTrainer(trained, args, train_dataset=PAIRS[:1], augmentations=[noise])
+    batch, (x, y) = next(iter(trainer.get_train_dataloader())), PAIRS[0]
+    assert trained.xy.decode(batch["xy"]["input_ids"].tolist()) == [ENGLISH[1]]
+    assert [trained.xy.decode(batch[way]["labels"].tolist()) for way in ("xy", "yx")] == [[y], [x]]
 
 
 def test_every_public_name_has_its_arguments_and_an_example_that_runs(beside_a_run):
@@ -54,7 +89,7 @@ def test_every_public_name_has_its_arguments_and_an_example_that_runs(beside_a_r
     pair.xy.save_pretrained("my-model")
     Path("guide.md").write_text("# The dog")
     names = {name: getattr(hf_dual, name) for name in hf_dual.__all__} | {"stages": stages, "torch": torch}
-    names |= {"pairs": SHORT, "pair": pair, "trainer": new_trainer(pair, "trainer"), "pipeline": pipeline}
+    names |= {"pairs": SHORT, "model": pair, "trainer": new_trainer(pair, "trainer"), "pipeline": pipeline}
     for one in [*public, type(pair.xy), type(pair.xy).__base__]:
         own = [member for member in vars(one).values() if inspect.isclass(one) and inspect.isroutine(member)]
         for example in doctest.DocTestParser().get_examples("\n\n".join(m.__doc__ or "" for m in [one, *own])):
@@ -71,7 +106,7 @@ class Huber(DualSeq2SeqTrainer):
 
 
 def test_a_copied_recipe_trains_and_evaluates_with_a_subclass(corpus, pair_folder, tmp_path):
-    recipe = (ROOT / "recipes/dsl.py").read_text().replace('pair, "dsl")', 'pair, "dsl", trainer_class=Huber)')
+    recipe = (ROOT / "recipes/dsl.py").read_text().replace('model, "dsl")', 'model, "dsl", trainer_class=Huber)')
     exec(HUBER + recipe, names := {"__name__": "copy", "torch": torch, "DualSeq2SeqTrainer": DualSeq2SeqTrainer})
     flags = ["--init_from", pair_folder, "--max_steps", 2, "--lambda_xy", 1, "--lambda_yx", 0.01]
     flags += ["--label_smoothing_factor", 0, "--load_best_model_at_end", "false"]

@@ -5,7 +5,6 @@ from itertools import product
 import pytest
 import torch
 from builders import ENGLISH, PAIRS, new_pair, plain_lm_log_p, plain_log_p, semi_trainer
-from hf_dual.decoding.sampling import sample
 
 from hf_dual import losses
 from hf_dual.training.back_translation import BackTranslator
@@ -43,19 +42,19 @@ def gradient(loss, module):
 def test_samples_follow_the_models_distribution_whatever_their_batch(toy):
     pair, translations = toy
     sources, seeds = pair.xy.encode_sources([SENTENCE] * 3000), [(number,) for number in range(3000)]
-    samples = sample(pair.xy, sources, seeds)
+    samples = pair.xy.engine.sample(sources, seeds, 1.0)
     counts = Counter(map(tuple, samples))
     expected = [log_probability(pair, ids).exp().item() for ids in translations]
     assert sum(expected) == pytest.approx(1)
     assert [counts[tuple(ids)] / 3000 for ids in translations] == pytest.approx(expected, abs=0.025)
-    assert sample(pair.xy, sources[:9], seeds[8::-1]) == samples[8::-1]
+    assert pair.xy.engine.sample(sources[:9], seeds[8::-1], 1.0) == samples[8::-1]
 
 
 def test_long_samples_are_drawn_again_to_their_end():
     direction = new_pair().xy
     direction.model.generation_config.forced_eos_token_id = 0  # as OPUS-MT has
     sources = direction.encode_sources(ENGLISH[:3])
-    samples = sample(direction, sources, [(0,), (1,), (2,)])
+    samples = direction.engine.sample(sources, [(0,), (1,), (2,)], 1.0)
     assert [len(ids) for ids in samples] == [3 * len(ids) + 10 for ids in sources] and {ids[-1] for ids in samples} == {
         0
     }

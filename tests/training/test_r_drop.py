@@ -1,5 +1,7 @@
 """Two passes of each sentence, and the term that makes them agree."""
 
+from unittest import mock
+
 import pytest
 import torch
 from builders import PAIRS, new_pair, new_trainer, semi_trainer
@@ -7,7 +9,6 @@ from builders import PAIRS, new_pair, new_trainer, semi_trainer
 from hf_dual import InputError
 from hf_dual.losses import inconsistency
 from hf_dual.models.dropout import set_dropout
-from hf_dual.runtime.speed import fast_paths
 from hf_dual.training.sampled_softmax import token_weights
 
 PLAIN = {"lambda_xy": 0, "lambda_yx": 0}
@@ -40,9 +41,9 @@ def test_asking_for_the_distribution_changes_no_score_or_gradient(arch, share, i
     pair = dropping(0.0, arch)
     batch, weights = pair.collate(pair.encode(PAIRS[:3]))["xy"], [w for w in pair.xy.parameters() if w.requires_grad]
     batch["token_weights"] = share and token_weights(pair.xy, batch, share)
-    with fast_paths(is_fast):
+    with mock.patch.object(pair.xy, "fast_paths", is_fast):
         detailed = pair.xy(**batch, output_distribution=True)
-    found, expected = torch.cat(detailed[:2]), torch.cat(pair.xy(**batch))
+    found, expected = torch.cat(detailed[:2]), torch.cat(pair.xy(**batch)[:2])
     torch.testing.assert_close(found, expected)
     gradients = (torch.autograd.grad(scores.sum(), weights) for scores in (found, expected))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)

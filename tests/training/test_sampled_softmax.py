@@ -1,11 +1,12 @@
 """Training on a sample of the vocabulary."""
 
+from unittest import mock
+
 import pytest
 import torch
 from builders import PAIRS, new_pair, new_trainer, plain_log_probs, semi_trainer, train
 
 from hf_dual import InputError
-from hf_dual.runtime.speed import fast_paths
 from hf_dual.training.sampled_softmax import token_weights
 
 SAMPLED = {"lambda_xy": 0, "lambda_yx": 0, "vocabulary_share": 0.2}
@@ -37,7 +38,7 @@ def test_scores_and_gradients_are_those_of_the_weighted_softmax(arch, is_fast):
         log_p.append(sampled[range(len(labels)), labels].sum())
         smoothing.append((sampled @ counts).sum() / counts.sum())
     expected = torch.stack(log_p + smoothing)
-    with fast_paths(is_fast):
+    with mock.patch.object(pair.xy, "fast_paths", is_fast):
         found = torch.cat(pair.xy(**batch, token_weights=counts)[:2])
     torch.testing.assert_close(found, expected)
     gradients = (torch.autograd.grad(scores.sum(), weights) for scores in (found, expected))
