@@ -26,6 +26,7 @@ class Usage:
 
     metavar: str | None = None
     action: Any = None  # of argparse. With "append", a list gets one value each time that its flag is given
+    may_be_bare: bool = False  # whether the flag alone means True, as some of transformers' do
     bounds: str = ""  # in words, the values for which `holds` is true
     holds: Callable[[Any], bool] | None = None
 
@@ -84,7 +85,7 @@ def _settings_of(group: Any) -> dict[str, Setting]:
     for field in fields(group):
         parts = _parts(hints[field.name])
         kind = next((kind for kind in (float, int, str, bool) if kind in parts), str)
-        usage = next((part for part in parts if isinstance(part, Usage)), Usage())
+        usage = next((part for part in parts if isinstance(part, Usage)), Usage(may_be_bare="const" in field.metadata))
         choices = tuple(part for part in parts if isinstance(part, str)) or None
         default = field.default if field.default_factory is MISSING else None
         found[field.name] = Setting(field.name, kind, list in parts, choices, usage, default, helps.get(field.name, ""))
@@ -132,6 +133,8 @@ class Parser(ArgumentParser):
                 continue
             if setting.kind is bool:
                 options |= {"type": _truth, "nargs": "?", "const": True}
+            elif setting.usage.may_be_bare:
+                options |= {"nargs": "?", "const": True}
             elif setting.is_list and setting.usage.action != "append":
                 options |= {"nargs": "+", "action": "extend"}
             self.add_argument(*_spellings(name), dest=name, **options)

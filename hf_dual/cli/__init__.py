@@ -6,13 +6,12 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from hf_dual import __version__
+from hf_dual import __version__, settings
 from hf_dual.cli.flags import COMMANDS, RECIPES, help_text, refuse_rivals
 from hf_dual.errors import InputError
 from hf_dual.plan.help import answer_help
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.runtime.terminal import write_utf8
-from hf_dual.settings import Parser, check, settings_of, take
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -28,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     def run(_: object) -> None:
         if name in COMMANDS:
-            check(flags := take(COMMANDS[name], Parser(settings_of(COMMANDS[name])).given(words)))
+            given = settings.Parser(settings.settings_of(COMMANDS[name])).given(words)
+            settings.check(flags := settings.take(COMMANDS[name], given))
             refuse_rivals(flags)
         elif name not in RECIPES:
             raise InputError(f"Give one of the commands {', '.join(RECIPES | COMMANDS)}. See --help.")

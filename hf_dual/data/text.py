@@ -1,4 +1,4 @@
-"""From bytes to lines: decompression, decoding and the limit on a line's length. Only a line feed ends a line."""
+"""From bytes to lines: decompression, decoding and the limit on a line's length."""
 
 import codecs
 import re
@@ -95,19 +95,16 @@ def first_characters(path: Path, encoding: str | None) -> str:
 
 
 def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """A file that starts without any line feed has carriage returns as its line ends, as Excel on a Mac writes them."""
-    first = next(blocks := read_text(path, encoding))
-    line_end = "\r" if "\n" not in first and "\r" in first[:-1] else "\n"
-    for lines in _split((text.replace(line_end, "\n") for text in chain([first], blocks)), path):
-        yield from lines
+    return chain.from_iterable(_split(read_text(path, encoding), path))
 
 
 def _split(blocks: Iterable[str], name: object) -> Iterator[list[str]]:
+    """A carriage return ends a line only in a text whose first lines mostly end so, as Excel on a Mac writes them."""
     count, rest = 0, ""
-    for text in blocks:
-        *lines, rest = (rest + text).split("\n")
-        if not count and len((lines[0] if lines else rest).strip("\r").split("\r")) > 3:  # a stray one is text
-            raise InputError(f"{name}, line 1: its lines end in CR alone. Convert them to LF, with tr '\\r' '\\n'.")
+    first = next(blocks := iter(blocks), "")
+    line_end = re.compile("\r\n?|\n" if len(re.findall("\r[^\n]", first)) > first.count("\n") else "\n")
+    for text in chain([first], blocks):
+        *lines, rest = line_end.split(rest + text)
         if len(lines[0] if lines else rest) > MAX_RECORD:  # any later line lies within one block
             raise too_long(name, count + 1)
         if lines:

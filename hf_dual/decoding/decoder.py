@@ -114,7 +114,8 @@ class Decoder:
 
     def add(self, feature: str, sources: Sequence[str], lists: NBestLists) -> None:
         """Give a model's log-probability to the candidates that lack it. It is −∞ for one that is too long."""
-        lacking = [(x, c) for x, some in zip(sources, lists, strict=True) for c in some if feature not in c.features]
+        distinct = {id(c): (x, c) for x, some in zip(sources, lists, strict=True) for c in some}.values()
+        lacking = [(x, candidate) for x, candidate in distinct if feature not in candidate.features]
         rows = [(x, candidate.text) for x, candidate in lacking]
         for (_, candidate), score in zip(lacking, self.log_probs(feature, rows, self.ranker.uses_lexicon), strict=True):
             candidate.features[feature] = -math.inf if math.isnan(score) else score

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from hf_dual.data.characters import count_characters
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import SentencePair
 from hf_dual.decoding.candidates import FORWARD
-from hf_dual.decoding.decoder import Decoder
+from hf_dual.decoding.decoder import Decoder, warn_of_unknown_characters
 from hf_dual.decoding.ranker import GivenWeights, Ranker
 from hf_dual.evaluation.metrics import Output
 from hf_dual.models.base import BaseDualModel
@@ -77,6 +78,7 @@ def evaluate_model(
                 systems.append(last := replace(plain, name=title, outputs={}, rankers=rankers, adds=part))
 
     for direction, sources, _ in ways:
+        warn_of_unknown_characters(direction, count_characters(sources))
         decoder = Decoder(model, direction.target_lang, num_beams=num_beams, cache={})
         rankers_of_rows = [system.rankers[direction.label] for system in systems]
         work = partial(_translations, decoder, rankers_of_rows, f"evaluating {name}, {direction.label}")

@@ -215,7 +215,7 @@ def flags_of_version_1(flags: Any, first: Settings, former: Settings, statistics
         before = dual_dropout if flags.main_stage == "dual" else usual_dropout
         epochs, own_dropout = _clamp(5 * (1_500_000 / tokens) ** 0.5, 1, 20), before and min(before, dropout(tokens))
         listed["monolingual"] = stage(tokens, epochs, rate, 0.05, dropout=own_dropout, **method)
-        listed["monolingual"]["method"] = former["flags"].get("method", "round-trip")
+        listed["monolingual"]["method"] = former["flags"].get("method") or "round-trip"
         listed["monolingual_control"] = {"dropout": usual_dropout}
 
     sizes = (

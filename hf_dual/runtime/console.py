@@ -45,6 +45,8 @@ def _explanation(error: Exception) -> str:
         return str(error)
     if isinstance(error, ModuleNotFoundError):
         return f"This needs the module {error.name}, which is not installed. Install hf-dual with its dependencies."
+    if isinstance(error, RecursionError):
+        return "The input is nested hundreds of levels deep. Flatten it."
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return (
             f"Out of memory: {first_line(error).partition('. ')[0].rstrip('.')}. Lower --batch_size, or in a recipe "

@@ -66,7 +66,7 @@ class SentenceTrainer(Seq2SeqTrainer):
         args.max_grad_norm = args.max_grad_norm if args.max_grad_norm > 0 else math.inf  # so that norms are logged
         try:
             super().__init__(model=model, args=args, **kwargs)
-        except (RuntimeError, ImportError, AssertionError) as error:  # how a reporter says that it is not installed
+        except (RuntimeError, ImportError, AssertionError, ValueError) as error:  # a reporter that is not installed
             if not args.report_to:
                 raise
             raise InputError(

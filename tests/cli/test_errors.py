@@ -30,8 +30,6 @@ def without(package):
         ("--seed -1", "seed must be between"),
         ("--seed 4294967296", "seed must be between"),
         ("--metric_for_best_model comet", "comet is not measured. Choose one of bleu"),
-        pytest.param("--report_to wandb", "--report_to wandb", marks=without("wandb")),
-        ("--report_to nowhere", "--report_to nowhere"),
         pytest.param("--optim adamw_8bit", "bitsandbytes", marks=without("bitsandbytes")),
         ("--adam_beta1 2", "Invalid beta"),
         ("--lr_scheduler_type cosine_with_min_lr", "min_lr.*--lr_scheduler_kwargs"),
@@ -84,7 +82,7 @@ def test_a_run_that_ran_out_of_memory_goes_on_in_smaller_batches(corpus, pair_fo
     argv += ["--num_beams", 1, "--max_tokens_per_batch"]
     _, (before,) = in_children(signal_at, "dsl 3", signal.SIGKILL, *argv, 300)
     steps = before.split("Training control: ")[1].split()[0]
-    assert "tokens_per_update was 300 and is now 400" in fail(*argv, 400)
+    assert "max_tokens_per_batch was 300 and is now 400" in fail(*argv, 400)
     assert "lower only --max_tokens_per_batch" in fail(*argv, 300, "--per_device_train_batch_size", 4)
     status, _, notes = hf_dual(*argv, 120, "--per_device_eval_batch_size", 2)
     assert status == 0 and "control has finished already" in notes

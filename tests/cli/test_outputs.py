@@ -55,8 +55,8 @@ def test_nor_is_the_file_behind_standard_input(pair_folder, write):
 @pytest.mark.parametrize("name", ["config.json", "README.md", "de-en/model.safetensors", "lm-en/new.txt", "_run.json"])
 def test_no_part_of_the_pair_is_written(name, pair, data):
     before = contents(pair)
-    assert "a part of the pair" in fail("translate", pair, "--to", "de", "--output", pair / name, stdin="A dog.")
-    assert "a part of the pair" in fail("check", pair, "--to", "de", "--data", data, "--html", pair / name)
+    assert "a part of the model" in fail("translate", pair, "--to", "de", "--output", pair / name, stdin="A dog.")
+    assert "a part of the model" in fail("check", pair, "--to", "de", "--data", data, "--html", pair / name)
     assert contents(pair) == before
 
 
@@ -68,7 +68,7 @@ def test_a_file_of_ones_own_beside_the_pair_may_be_written_again(pair):
 
 def test_an_export_into_the_pair_is_refused_without_advice_to_remove_it(pair):
     message = fail("export", pair, "--output_dir", pair)
-    assert "a part of the pair" in message and "emove" not in message
+    assert "a part of the model" in message and "emove" not in message
 
 
 def test_saved_translations_never_replace_a_system(pair_folder, tmp_path):

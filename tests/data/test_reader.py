@@ -210,7 +210,7 @@ def test_tmx_inline_codes_regions_and_missing_sides(write):
 def test_tmx_fetches_no_entity_and_no_dtd(write):
     secret, dtd = write("secret.txt", "secret"), write("own.dtd", '<!ENTITY word "secret">')
     for doctype in (f'[<!ENTITY word SYSTEM "{secret.as_uri()}">]', f'SYSTEM "{dtd.as_uri()}"'):
-        with pytest.raises(InputError, match=r"line 3: an entity .*word.* is defined outside"):
+        with pytest.raises(InputError, match=r"line 3: .*word.*entity from another file"):
             read(write("c.tmx", as_tmx([{"en": "&word;", "de": "Wort"}], start=f"<!DOCTYPE tmx {doctype}>\n")))
     inside = as_tmx([{"en": "&word;", "de": "Wort"}], start='<!DOCTYPE tmx [<!ENTITY word "Word">]>')
     assert read(write("c.tmx", inside)) == [("Word", "Wort")]
@@ -243,7 +243,6 @@ MANY = as_tsv((f"Sentence {n}.", f"Satz {n}.") for n in range(20_000)).encode()
         ("c.tsv", "A dog.\tUn chien.\tEin Hund.\nThe cat.\tLe chat.\tDie Katze.\n", "no known header and 3 columns"),
         ("c.tsv", "Dog\tHund\nEnglish\tDeutsch\nCat\tKatze\n", "line 2: this looks like the header"),
         ("c.txt", "A dog, too.\nA cat, too.\n", "one column.*prefix"),
-        ("c.jsonl", '["a", "b"]\r["c", "d"]\r', "CR alone"),
         ("c.jsonl", '{"en": "a", "de": "b"}\n{"en": "a", \n', "line 2: this is not JSON"),
         (
             "c.jsonl",

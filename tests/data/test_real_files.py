@@ -1,10 +1,12 @@
 """Files as other tools and public corpora write them: each gives its pairs, or one message with the cause."""
 
 import gzip
+import io
 import json
 import re
 import tempfile
 import unicodedata
+from itertools import chain
 from pathlib import Path
 
 import pandas
@@ -15,6 +17,7 @@ from test_reader import CLEAN, as_csv, as_tmx, as_tsv, read
 
 from hf_dual import InputError, stages
 from hf_dual.data import mixing, text
+from hf_dual.data.text import line_blocks
 
 TWO = [("One cat.", "Eine Katze."), ("Two dogs, asleep.", "Zwei Hunde, schlafend.")]
 
@@ -106,11 +109,11 @@ def test_tables_whose_rows_end_in_cr_are_read(write, ending):
     assert "mac_roman" in fail("data", write("c.csv", table.encode("mac_roman")))
 
 
-@pytest.mark.parametrize("lines", ["A.\rB.", "A.\rB.\r", "A.\rB.\rC.\rD.\r\n", "A dog.\r" * 20_000])
+@pytest.mark.parametrize("lines", ["A.\rB.", "A.\rB.\r", "A.\rB.\rC.\rD.\r\n", "A dog.\r" * 20_000], ids=len)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_lines_that_end_in_cr_are_named_wherever_lines_are_read(lines, encoding, write, pair_folder):
-    assert "CR alone" in fail("translate", pair_folder, "--to", "de", stdin=lines.encode(encoding))
-    assert "CR alone" in fail("data", write("m.txt", lines.encode(encoding)), "--monolingual")
+def test_lines_that_end_in_cr_are_lines_in_a_file_and_in_a_stream(lines, encoding, write):
+    assert read(write("m.txt", lines.encode(encoding)), ("en",)) == [(line,) for line in lines.splitlines()]
+    assert [*chain(*line_blocks(io.BytesIO(lines.encode(encoding)), "input", None))] == lines.splitlines()
 
 
 @pytest.mark.parametrize("index", [False, True])

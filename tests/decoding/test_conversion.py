@@ -12,7 +12,7 @@ from pretrained import SIZE, train_pieces
 from hf_dual import DualModel, DualReranker, InputError
 from hf_dual.decoding.decoder import translate
 from hf_dual.engines import conversion
-from hf_dual.engines.choice import EngineOptions, open_engines
+from hf_dual.engines.choice import open_engines
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 
@@ -52,16 +52,16 @@ def test_a_llama_with_its_own_head_size_translates_as_in_transformers(published)
 
 
 def test_an_llm_that_only_scores_is_not_converted(published, monkeypatch):
-    monkeypatch.setattr(conversion, "converted", lambda *args: pytest.fail("it was converted"))
+    monkeypatch.setattr(conversion, "_loaded", lambda *args: pytest.fail("it was converted"))
     assert DualReranker(DualModel.from_model(published("llm"), **LANGUAGES), "de").rerank(["A dog."], [["Ein Hund."]])
 
 
 def test_an_llm_keeps_to_its_bad_words(published):
-    direction = DualModel.from_model(published("llm"), **LANGUAGES).xy
-    engine, sources = EngineOptions("ctranslate2").open(direction), direction.encode_sources(["A dog."])
+    direction = (model := DualModel.from_model(published("llm"), **LANGUAGES)).xy
+    engine, sources = open_engines(model, engine="ctranslate2").xy.engine, direction.encode_sources(["A dog."])
     banned = engine.search(sources, 1)[0][0].ids[0]
     direction.model.generation_config.bad_words_ids = [[banned]]
-    assert banned not in EngineOptions("ctranslate2").open(direction).search(sources, 1)[0][0].ids
+    assert banned not in open_engines(model, engine="ctranslate2").xy.engine.search(sources, 1)[0][0].ids
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_an_exported_marian_never_writes_its_start_token(is_moved, published, tm
     succeed("export", tmp_path / "pair", "--ctranslate2", "--output_dir", tmp_path / "plain")
     assert "<pad>" not in (tmp_path / "plain/ct2-en-de/shared_vocabulary.json").read_text()
     (source,) = pair.xy.encode_sources([SHORT[0][0]])
-    exported = conversion.load_folder(tmp_path / "plain/ct2-en-de", ctranslate2.Translator)
+    exported = ctranslate2.Translator(str(tmp_path / "plain/ct2-en-de"))
     (result,) = exported.translate_batch(
         [pair.xy.tokenizer.convert_ids_to_tokens(source)], beam_size=1, max_decoding_length=4
     )

@@ -105,7 +105,7 @@ def test_what_counts_as_an_untranslated_copy(trained):
 
 def test_a_short_copy_is_wrong_where_the_pair_has_a_wording_that_returns(trained, monkeypatch):
     knows = {"Munich": "München", "München": "Munich", "Berlin": "Berlin", "Merkel": "Marke", "Marke": "Brand"}
-    monkeypatch.setattr("hf_dual.decoding.copies._greedy", lambda _, texts, choice: [knows[text] for text in texts])
+    monkeypatch.setattr("hf_dual.decoding.copies._greedy", lambda _, texts: [knows[text] for text in texts])
     rows = [(name, name) for name in ("Munich", "Berlin", "Merkel")]
     assert untranslated(trained.xy, trained.yx, rows) == [True, False, False]
 

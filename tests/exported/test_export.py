@@ -12,7 +12,8 @@ from builders import ENGLISH, PAIRS, ROOT, fail, python, size, succeed, write_al
 
 from hf_dual import DualModel, InputError, translate_document
 from hf_dual.dual_model.ctranslate2_export import PACKAGES, SERVER_PACKAGES
-from hf_dual.engines.choice import open_engines
+from hf_dual.engines.choice import EngineOptions
+from hf_dual.engines.conversion import best_engine
 from hf_dual.engines.exported import ExportedModel
 from hf_dual.training.augmentations import learn_lexicons
 
@@ -101,12 +102,13 @@ def test_a_pretrained_family_reads_scores_and_searches_alike(family, published, 
     pair.save_pretrained(tmp_path / "pair")
     succeed("export", tmp_path / "pair", "--ctranslate2", "--output_dir", tmp_path / "export")
     exported, rows = ExportedModel(tmp_path / "export"), sorted(PAIRS, key=lambda row: len(row[0]))[:3]
-    for ours, theirs in zip(open_engines(pair).directions, exported.directions, strict=True):
+    for ours, theirs in zip(pair.directions, exported.directions, strict=True):
         assert theirs.encode(rows) == ours.encode(rows)
         assert theirs.score(rows) == pytest.approx(ours.score(rows), abs=0.02)
         ours.max_new_tokens = theirs.max_new_tokens = 6
         sources = ours.encode_sources([x for x, _ in rows])
-        found = [[beam[0].ids for beam in one.engine.search(sources, 1)] for one in (ours, theirs)]
+        engines = best_engine(ours, EngineOptions()), theirs.engine
+        found = [[beam[0].ids for beam in engine.search(sources, 1)] for engine in engines]
         assert found[0] == found[1]
     assert succeed("translate", tmp_path / "export", "--to", "de", "--num_beams", 2, stdin="Dogs run.").strip()
 
@@ -123,7 +125,7 @@ def test_mistakes_are_named_and_nothing_is_lost(folders, write, tmp_path):
         DualModel.from_pretrained(export)
     assert "Leave out --engine" in fail("translate", export, "--to", "de", "--engine", "transformers")
     assert "not on mps" in fail("translate", export, "--to", "de", "--device", "mps")
-    assert "a part of the pair" in fail("translate", export, "--to", "de", "--output", export / "lexicon.json")
+    assert "a part of the model" in fail("translate", export, "--to", "de", "--output", export / "lexicon.json")
     readme = write("README.md", "mine")
     assert "exists already" in fail("export", pair, "--ctranslate2", "--output_dir", tmp_path)
     assert readme.read_text() == "mine"

@@ -21,7 +21,7 @@ LONG = [(" ".join(x for x, _ in PAIRS[:12]), " ".join(y for _, y in PAIRS[:12]))
 
 
 def plain(direction, labels, **inputs):
-    """From the model's own `forward`; with a cache, the GRU decoder takes its step-by-step loop."""
+    """From the model's own `forward`."""
     log_probs = direction.model(**inputs, use_cache=True).logits[..., : direction.columns].log_softmax(-1)
     real = labels != -100
     picked = log_probs.gather(2, labels.clamp(min=0)[..., None])[..., 0]
@@ -32,7 +32,7 @@ def assert_same_as_plain(direction, pairs=PAIRS[:6]):
     batch = direction.train().collate(direction.encode(pairs))
     scales = torch.randn(2, len(pairs), generator=torch.Generator().manual_seed(0))
     trained = [parameter for parameter in direction.parameters() if parameter.requires_grad]
-    fast, slow = torch.stack(direction(**batch)), torch.stack(plain(direction, **batch))
+    fast, slow = torch.stack(direction(**batch)[:2]), torch.stack(plain(direction, **batch))
     torch.testing.assert_close(fast, slow)
     gradients = [torch.autograd.grad(outputs, trained, scales) for outputs in (fast, slow)]
     torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-4)
@@ -86,7 +86,7 @@ def test_the_branches_for_a_gpu_read_no_value_on_the_host(arch, request):
     def waiting_operations():
         pair = new_pair(arch, dropout=0.1).train()
         with torch.profiler.profile() as profile:
-            sum(pair.xy(**pair.xy.collate(pair.xy.encode(PAIRS[:6])))).sum().backward()
+            sum(pair.xy(**pair.xy.collate(pair.xy.encode(PAIRS[:6])))[:2]).sum().backward()
         return {event.name for event in profile.events()} & {"aten::item", "aten::nonzero", "aten::masked_select"}
 
     assert waiting_operations()
@@ -136,7 +136,7 @@ def test_marian_drops_out_where_its_own_forward_does():
     batch, outputs = direction.collate(direction.encode(PAIRS[:6])), []
     for path in (direction, lambda **batch: plain(direction, **batch)):
         torch.manual_seed(0)
-        outputs.append(torch.stack(path(**batch)))
+        outputs.append(torch.stack(path(**batch)[:2]))
     torch.testing.assert_close(*outputs)
 
 

@@ -47,7 +47,7 @@ def test_one_model_gives_all_four_terms_of_the_sentences_alone(family, there, ba
         "log_p_y": stock_log_p(folder, "<s>", f"<s>{y}</s>"),
     }
     assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=2e-3)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "config.json", "en-de"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "_manifest.json", "config.json", "en-de"]
 
 
 def test_a_sentence_cannot_end_the_turn_or_fill_the_prompt(published):
@@ -100,7 +100,7 @@ def test_every_command_works_on_an_assembled_pair(published, tmp_path):
     assert "gap" in json.loads(succeed("score", pair, "--data", data, "--dtype", "bfloat16").splitlines()[0])
     assert "BLEU en-de" in succeed("evaluate", pair, "--data", data, "--device_map", "auto")
     succeed("tune", pair, "--data", data)
-    assert "already holds a pair" in fail("assemble", "--model", published("t5"), "--output_dir", pair)
+    assert "already holds a model" in fail("assemble", "--model", published("t5"), "--output_dir", pair)
 
 
 @pytest.mark.parametrize(

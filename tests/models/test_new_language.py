@@ -107,7 +107,7 @@ def test_the_documented_example_runs(published, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my-nllb").symlink_to(published("nllb"))
     exec(re.search("```python\n(.*?)```", (ROOT / "docs/pretrained.md").read_text(), re.S)[1], {})
-    assert DualModel.from_pretrained("my-pair/checkpoint-2").xy.tags == ["deu_Latn", "hsb_Latn"]
+    assert DualModel.from_pretrained("my-model/checkpoint-2").xy.tags == ["deu_Latn", "hsb_Latn"]
 
 
 @pytest.mark.parametrize(("config", "family"), [("nllb-lora", "nllb"), ("llm-lora", "llm")])

@@ -182,5 +182,5 @@ def test_the_readme_reranks_with_two_checkpoints(opus):
         code = code.replace(f"Helsinki-NLP/opus-mt-{name}", str(folder))
     *setup, last = code.strip().splitlines()
     exec("\n".join(setup), names := {})
-    (best,) = LineTranslator.open(names["pair"], "de", alpha=0.6).translate(["The dog sleeps."])
+    (best,) = LineTranslator.open(names["model"], "de", alpha=0.6).translate(["The dog sleeps."])
     assert eval(last, names) == [{"translation_text": best.text}]

@@ -126,7 +126,7 @@ def test_sampling_settings_are_dropped_and_every_eos_is_kept(changed, tmp_path):
     succeed("export", tmp_path / "pair", "--output_dir", tmp_path / "plain")
     assert GenerationConfig.from_pretrained(tmp_path / "plain/en-de").eos_token_id == [1, 2, 3]
     pair.forward_model.lm_head.register_forward_hook(lambda _, __, logits: logits.index_fill(-1, torch.tensor(2), 99))
-    (beam,) = pair.xy.search(pair.xy.encode_sources(["A dog."]), 1)
+    (beam,) = pair.xy.engine.search(pair.xy.encode_sources(["A dog."]), 1)
     assert len(beam[0].ids) == 2
 
 

@@ -139,7 +139,7 @@ def test_a_killed_run_ends_in_the_same_weights_and_says_what_it_did(small, tmp_p
     flags = ["dsl", *small, "--lm_steps", 1, "--warm_start_steps", 2, "--max_steps", 6, "--save_steps", 2]
     flags += ["--num_beams", 2, "--control", "--load_best_model_at_end", "false"]
     status, table, _ = hf_dual(*flags, "--output_dir", tmp_path / "unbroken")
-    assert status == 0 and "In the stage phrases + hints, 80% of the pairs were made from phrases" in table
+    assert status == 0 and "In the stage phrases + hints, 80% of the sentence pairs were made from phrases" in table
     assert "stage control" not in table and not same_pairs(tmp_path / "unbroken", tmp_path / "unbroken/_stages/control")
     in_children(signal_at, "dsl 3", signal.SIGKILL, *flags)
     assert not json.loads((tmp_path / "out/_run.json").read_text()).get("finished")

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from builders import ENGLISH, GERMAN, PAIRS, fail, hf_dual, python, succeed, write_aligned
@@ -14,6 +15,7 @@ from matplotlib.image import imread
 from hf_dual import DualModel
 from hf_dual.decoding.ranker import Ranker
 from hf_dual.evaluation import significance
+from hf_dual.evaluation.metrics import BLEU
 from hf_dual.evaluation.systems import Output, System
 from hf_dual.evaluation.tuning import tune
 from hf_dual.reporting import figures, report
@@ -35,7 +37,10 @@ def test_intervals_and_p_values_are_those_of_the_sacrebleu_command(tmp_path):
         (tmp_path / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     options = ["-m", "bleu", "chrf", "--paired-bs", "-f", "text", "-w", "4", "-l", "en-de"]
     table = python("-m", "sacrebleu", "ref", "-i", "b", "a", "c", *options, cwd=tmp_path, encoding="utf-8")
-    a, b, c = (one.uncertainty["en-de"] for one in significance.compare(systems, baseline=systems[1]).systems)
+    a, b, c = (
+        SimpleNamespace(**one["uncertainty"]["en-de"])
+        for one in significance.compare(systems, systems[1]).as_json()["systems"]
+    )
     intervals = [value for row in (b, a, c) for value in (row.bleu_ci, row.chrf_ci)]
     assert intervals == pytest.approx([float(value) for value in re.findall(r"± ([\d.]+)\)", table)], abs=1e-3)
     p_values = [float(value) for value in re.findall(r"\(p = ([\d.]+)\)", table)]
@@ -45,13 +50,17 @@ def test_intervals_and_p_values_are_those_of_the_sacrebleu_command(tmp_path):
 
 def test_equal_outputs_do_not_differ_significantly():
     systems = [system("a", range(40)), system("b", range(40))]
-    uncertainty = significance.compare(systems, systems[0]).systems[1].uncertainty["en-de"]
-    assert (uncertainty.bleu_p, uncertainty.chrf_p) == (1, 1)
+    figures = significance.compare(systems, systems[0]).figures[1]["en-de"]
+    assert (figures["bleu"].p, figures["chrf"].p) == (1, 1)
 
 
 def test_the_verdict_gives_each_step_its_own_change_and_test():
-    control, dsl, dual = system("control", range(40)), system("DSL", range(41)), system("", range(9), weights={"a": 1})
-    bleu = [one.scores["en-de"].bleu for one in (control, dsl, dual)]
+    control, dsl, dual = (
+        system("control", range(40)),
+        system("DSL", range(41)),
+        system("", range(9), weights={"alpha": 1}),
+    )
+    bleu = [BLEU.score(one.outputs["en-de"]) for one in (control, dsl, dual)]
     (sentence,) = significance.verdicts(control, [dsl, replace(dual, adds="dual inference")])
     assert re.fullmatch(
         rf"en-de: DSL lost {bleu[0] - bleu[1]:.2f} BLEU against the control \(not significant, p = 0\.\d+\), "

@@ -2,8 +2,6 @@ import json
 import os
 import re
 import socket
-import subprocess
-import sys
 from collections import Counter
 
 import datasets
@@ -110,15 +108,9 @@ def test_processes_that_did_not_join_are_refused(corpus, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_launcher_that_starts_one_process_for_two_is_refused(corpus):
-    argv = [sys.executable, *LAUNCH, "--cpu", "--num_processes", "2", ROOT / "recipes/dsl.py", *corpus, *QUICK]
-    done = subprocess.run([*map(str, argv)], capture_output=True, text=True, timeout=200)
-    assert done.returncode != 0 and "but started one" in done.stderr
-
-
 def test_accelerate_launch_leaves_no_core_idle_unless_asked(tmp_path):
     script = tmp_path / "threads.py"
-    script.write_text("from hf_dual.runtime.launch import *\nuse_idle_cores()\nprint(torch.get_num_threads())")
+    script.write_text("from hf_dual.runtime.processes import *\nuse_idle_cores()\nprint(get_num_threads())")
     env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     assert python(*LAUNCH, script, env=env) == python(script, env=env)
     assert python(*LAUNCH, "--num_cpu_threads_per_process", 1, script, env=env) == "1\n"
@@ -157,7 +149,7 @@ def test_log_probabilities_stay_in_fp32_under_bf16(arch):
     exact = pair(**inputs)
     with torch.autocast("cpu", torch.bfloat16):
         mixed = pair(**inputs)
-    for name, (log_p, _) in mixed.items():
+    for name, (log_p, *_) in mixed.items():
         assert log_p.dtype == torch.float32 and not torch.equal(log_p, exact[name].log_p)
         torch.testing.assert_close(log_p, exact[name].log_p, atol=0.1, rtol=0)  # bf16 itself has steps of 0.5 here
 

@@ -113,7 +113,7 @@ def test_assembling_over_a_run_is_as_a_recipe(run, published):
     assert not {"results.json", "report.md", "report-figures", "_run.json", "plan.yaml"} & {
         path.name for path in out.iterdir()
     }
-    assert "already holds a finished pair" in fail(*run)
+    assert "already holds a finished model" in fail(*run)
 
 
 def test_saving_other_weights_drops_the_old_scores_and_keeps_an_edited_card(run):

@@ -55,6 +55,7 @@ def test_a_marian_direction_works_without_hf_dual(pair_folder, trained):
 def test_the_layout_of_a_pair(tmp_path):
     new_pair().save_pretrained(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {
+        "_manifest.json",
         "config.json",
         "README.md",
         "en-de",
@@ -117,7 +118,7 @@ def an_index_of_pickles(folder):
         (an_index_of_pickles, "safetensors alone"),
         (lambda folder: (folder / "en-de/tokenizer.json").write_text('{"model": 1}'), "Cannot load the tokenizer"),
         (lambda folder: shutil.rmtree(folder / "lm-de"), "lm-de/ is missing"),
-        (lambda folder: (folder / "config.json").unlink(), "no finished pair"),
+        (lambda folder: (folder / "config.json").unlink(), "no finished model"),
         (lambda folder: (folder / "config.json").write_text("{"), "damaged"),
         (lambda folder: (folder / "en-de/model.safetensors").write_bytes(b"cut"), "Cannot load the model"),
         (lambda folder: (folder / "en-de/tokenizer.json").unlink(), "Cannot load the tokenizer"),

@@ -174,5 +174,5 @@ def test_several_pairs_each_get_their_own_glossary_and_memory(exported, trained,
         assert "fr" in [one["language"] for one in found] and "en" not in [one["language"] for one in found]
     with pytest.raises(InputError, match="must name the two languages"):
         serving(exported, other, glossary=write("bare.tsv", "dog\tKöter\n")).__enter__()
-    with pytest.raises(InputError, match="second pair that translates en-de"):
+    with pytest.raises(InputError, match="second model that translates en-de"):
         serving(exported, trained).__enter__()

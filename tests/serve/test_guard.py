@@ -20,14 +20,14 @@ def status(url, headers=None, **fields):
 def held(server, monkeypatch):
     """Searches wait for the event that this gives, after they have put their sentences into the list."""
     translator = server.service.routes.route("en", "de").translator
-    release, seen, choices = threading.Event(), [], translator.choices
+    release, seen, choices = threading.Event(), [], translator.translate_sentences
 
     def waiting(sentences):
         seen.extend(one.raw for one in sentences)
         assert release.wait(30)
         return choices(sentences)
 
-    monkeypatch.setattr(translator, "choices", waiting)
+    monkeypatch.setattr(translator, "translate_sentences", waiting)
     return release, seen
 
 
@@ -77,7 +77,7 @@ def test_a_failure_is_logged_without_its_text(exported, monkeypatch, caplog):
         raise KeyError(sentences[0].raw)
 
     with serving(exported) as server:
-        monkeypatch.setattr(server.service.routes.route("en", "de").translator, "choices", failing)
+        monkeypatch.setattr(server.service.routes.route("en", "de").translator, "translate_sentences", failing)
         reply = requests.post(f"{server.url}/translate", FIELDS)
     assert reply.status_code == 500 and "error" in reply.json()
     assert "KeyError" in caplog.text and ENGLISH[0] not in caplog.text + reply.text

@@ -44,7 +44,7 @@ def test_an_update_that_does_harm_hands_back_the_starting_weights(flags, update,
     table = succeed(*update, *flags.split())
     assert same_weights(DualModel.from_pretrained(tmp_path / "out"), trained)
     assert shipped_bleu(tmp_path / "out", tmp_path) >= shipped_bleu(pair_folder, tmp_path) > 0
-    assert ("The starting pair was saved in place" if flags else "none that were kept") in table
+    assert ("The starting model was saved in place" if flags else "none that were kept") in table
 
 
 def test_the_last_weights_can_still_be_asked_for(update, pair_folder, tmp_path):
@@ -66,7 +66,7 @@ def test_pretrained_models_get_a_duality_term_only_on_request(flags, lambdas, ha
     pair = stages.with_language_models(run, stages.initial_pair(run))
     stages.train_dual(run, pair, "dsl")
     assert (
-        "λ {:g} and {:g}".format(*lambdas) in run.schedules["dsl" if any(lambdas) else "plain training"]
+        "λ {:g} and {:g}".format(*lambdas) in run.logs["dsl" if any(lambdas) else "plain training"].schedule
         and bool(pair.lms) == has_lms
     )
 

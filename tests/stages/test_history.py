@@ -58,7 +58,7 @@ def test_its_own_corpus_is_no_update(first, tmp_path, lacks):
 
 def test_the_number_of_new_pairs_does_not_decide_the_method(first, tmp_path):
     fewer, more = (started(first[0], NEW[:size], tmp_path / f"{size}").plan.dual for size in (900, 1200))
-    assert (fewer.learning_rate, fewer.optimizer, fewer.rehearsal_share) == (more.learning_rate, more.optimizer, 0.5)
+    assert (fewer.learning_rate, fewer.muon, fewer.rehearsal_share) == (more.learning_rate, more.muon, 0.5)
 
 
 @pytest.mark.parametrize("rows", [OLD + NEW[:200], NEW[:200] + OLD, OLD], ids=["old first", "new first", "old alone"])

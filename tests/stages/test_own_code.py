@@ -104,5 +104,6 @@ def test_in_python_only_a_wish_that_is_not_met_is_refused():
 
 
 @pytest.mark.skipif(find_spec("mlflow") is not None, reason="mlflow is installed")
-def test_a_missing_reporter_is_named(corpus):
-    assert "--report_to mlflow" in fail("dsl", *corpus, "--report_to", "mlflow")
+@pytest.mark.parametrize("reporter", ["mlflow", "nowhere"])
+def test_a_missing_reporter_is_named(reporter, corpus):
+    assert f"--report_to {reporter}" in fail("dsl", *corpus, "--report_to", reporter)

@@ -136,8 +136,8 @@ def test_a_finished_run_is_shown_again_and_a_conflict_names_its_setting(recipe, 
     written = (out / "config.json").stat().st_mtime_ns
     status, table, notes = hf_dual(*argv, "--seed", 42, "--logging_steps", 1)
     assert status == 0 and "| phrases + hints" in table and "finished already" in notes
-    assert "dual, hint_share was 0.6 and is now 0.5" in fail(*argv, "--hint_share", 0.5)
-    assert "learning_rate was 0.004 and is now 0.1" in fail(*argv, "--learning_rate", 0.1)
+    assert "hint_share was not set and is now 0.5" in fail(*argv, "--hint_share", 0.5)
+    assert "learning_rate was not set and is now 0.1" in fail(*argv, "--learning_rate", 0.1)
     assert "--max_words was 50 and is now 9" in fail(*argv, "--max_words", 9)
     assert "--test was not given" in fail(*argv, "--test", moved)
     write_aligned(moved, [*PAIRS[:39], PAIRS[50]])

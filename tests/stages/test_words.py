@@ -99,8 +99,8 @@ def test_each_gain_has_a_row_of_its_own(finished, tmp_path):
     assert whole.name == "p + lexicon + dual inference + phrase table" and substituted.name == "p + lexicon"
     assert [row.adds for row in (plain, substituted, reranked)] == [None, "lexicon", "dual inference"]
     expected = pair.xy.generate(pair.xy.substituted([x for x, _ in TEST]), num_beams=2)
-    assert substituted.outputs["en-de"].translations == expected and substituted.alpha == {"en-de": None}
-    assert "| beam 2, hints " in format_table(compare([plain, substituted], plain))
+    assert substituted.outputs["en-de"].translations == expected and substituted.as_json()["alpha"] == {"en-de": None}
+    assert "| beam 2, lexicon " in format_table(compare([plain, substituted], plain))
 
 
 @pytest.mark.parametrize("how", [["push"], ["push", "--public", "--with_phrases"], ["export"]], ids=" ".join)
@@ -119,10 +119,10 @@ def test_a_copy_without_the_table_says_so_with_both_scores(finished, push, tmp_p
     *_, without, whole = bleu_by_row(json.loads((finished / "results.json").read_text())["systems"]).values()
     exported = hf_dual("export", finished, "--ctranslate2", "--output_dir", tmp_path / "export")[2]
     for said in (push(finished, "--public"), exported):
-        assert f"has {without:.2f} BLEU and the whole pair {whole:.2f}" in said and "--with_phrases" in said
+        assert f"has {without:.2f} BLEU and the whole model {whole:.2f}" in said and "--with_phrases" in said
     copy = shutil.copytree(finished, tmp_path / "copy", ignore=shutil.ignore_patterns("_phrases"))
     for folder in (copy, tmp_path / "hub"):
-        assert ("table of this pair is missing" in hf_dual("translate", folder, "--to", "de", stdin="A dog.")[2]) is (
+        assert ("phrase table is missing" in hf_dual("translate", folder, "--to", "de", stdin="A dog.")[2]) is (
             folder == copy
         )
 

@@ -17,7 +17,7 @@ from hf_dual.data.spans import SpanFinder
 from hf_dual.data.words import split_words
 from hf_dual.decoding.decoder import translate
 from hf_dual.decoding.word_scores import WordScorer
-from hf_dual.engines.choice import EngineOptions
+from hf_dual.engines.choice import open_engines
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.layout import lay_out
 from hf_dual.text.loops import loops
@@ -95,9 +95,9 @@ def test_a_line_is_its_sentences_with_its_own_spacing_and_bullets(pipe):
     assert pipe([shape.format(*ENGLISH[:3]) for shape in shapes]) == [s.format(*pipe(ENGLISH[:3])) for s in shapes]
 
 
-def test_clean_lines_and_no_split_give_what_the_search_gives(pipe, trained):
+def test_clean_lines_and_no_split_give_what_the_search_gives(pipe, trained, engine):
     lines = [*ENGLISH[:20], " ".join(ENGLISH[:2])]
-    expected = [best.text for (best,) in translate(trained, lines, "de")]
+    expected = [best.text for (best,) in translate(trained, lines, "de", engine=engine)]
     assert pipe(lines, no_split=True) == expected and pipe(lines)[:-1] == expected[:-1] != []
     assert pipe(lines)[-1] != expected[-1]
 
@@ -177,7 +177,7 @@ def test_marks_are_put_back_with_fitting_spaces(trained, line, translation, expe
 
 def test_word_scores_add_up_to_the_sentences(trained, engine):
     rows = [(x, split_words(y)) for x, y in [*PAIRS[:3], ("", "猫が。"), ("Dog", ""), ("dog " * 600, "Hund")]]
-    scores = WordScorer(trained.xy, EngineOptions(engine)).score(rows)
+    scores = WordScorer(open_engines(trained, engine=engine).xy).score(rows)
     assert [len(row) for row in scores] == [len(words) + 1 for _, words in rows]
     expected = trained.xy.score([(x, "".join(words)) for x, words in rows])
     assert [row.sum() for row in scores] == pytest.approx(expected, abs=1e-3, nan_ok=True)

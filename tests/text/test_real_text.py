@@ -143,9 +143,9 @@ def test_the_model_adds_no_markup(translator, invented):
         assert texts(translator, "The dog.", "<p>The dog.</p>")[0].replace(" b ", " ") == "Der Hund."
 
 
-def test_a_sentence_in_the_target_language_is_kept(translator):
+def test_a_sentence_in_the_target_language_is_kept(trained):
     """This pair has no language models, so py3langid judges."""
-    bare = LineTranslator.open(translator.drafter.pair.with_language_models([]), "de")
+    bare = LineTranslator.open(trained.with_language_models([]), "de")
     german = "Die Katze schläft im Garten."
     mixed, named = bare.translate([f"{ENGLISH[0]} {german}", "Müller visited Düsseldorf."])
     assert mixed.text == f"{texts(bare, ENGLISH[0])[0]} {german}" and mixed.doubts == {Doubt.TRANSLATED}

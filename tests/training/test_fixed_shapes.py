@@ -2,14 +2,12 @@
 
 import pytest
 import torch
-from builders import ENGLISH, GERMAN, PAIRS, new_pair, new_trainer, semi_trainer, train, weights
-from torch._dynamo.utils import counters
+from builders import ENGLISH, GERMAN, PAIRS, new_pair, new_trainer, semi_trainer, weights
 
 from hf_dual.models.fast.packing import PackedRows, PackedStep
 from hf_dual.runtime.hardware import tokens_within
 
 LONG = [(" ".join(ENGLISH[start : start + 9]), " ".join(GERMAN[start : start + 9])) for start in (0, 9)]
-COMPILED = {"torch_compile_backend": "aot_eager"}
 
 
 def loss_and_gradients(trainer, inputs):
@@ -20,12 +18,12 @@ def loss_and_gradients(trainer, inputs):
 
 
 @pytest.mark.parametrize("rows", [PAIRS[:1], PAIRS[:37], LONG], ids=["one", "several rows", "wide rows"])
-@pytest.mark.parametrize("terms", [{}, {"copy_attention": 0.3}, {"attention_agreement": 0.3}], ids=str)
+@pytest.mark.parametrize("terms", [{}, {"copy_attention": 0.3}], ids=str)
 def test_a_packed_step_equals_the_plain_one(rows, terms, tmp_path):
     trainer = new_trainer(pair := new_pair(), tmp_path, label_smoothing_factor=0.1, **terms)
     inputs = pair.collate(pair.encode(rows))
     expected = loss_and_gradients(trainer, inputs)
-    pair.packed_step = PackedStep(pair.directions, 1500, None)
+    pair.packed_step = PackedStep(pair.directions, 1500)
     torch.testing.assert_close(loss_and_gradients(trainer, inputs), expected, rtol=1e-3, atol=2e-3)
     assert [key[0] for key in pair.packed_step._rows] == [1024 if rows is LONG else 256]
 
@@ -34,7 +32,7 @@ def test_every_batch_within_the_budget_has_the_same_shape(monkeypatch):
     pair, shapes = new_pair().train(), set()
     forward = PackedRows.forward
     monkeypatch.setattr(PackedRows, "forward", lambda *given: shapes.add(given[1].shape) or forward(*given))
-    pair.packed_step = PackedStep(pair.directions, 700, None)
+    pair.packed_step = PackedStep(pair.directions, 700)
     for length in range(1, 65, 3):
         ids = torch.full((700 // length, length), 7)
         batch = {"input_ids": ids, "attention_mask": ids, "decoder_input_ids": ids, "labels": ids}
@@ -43,22 +41,12 @@ def test_every_batch_within_the_budget_has_the_same_shape(monkeypatch):
     assert len(shapes) == 1
 
 
-@pytest.mark.slow
-def test_a_training_compiles_once_and_ends_as_the_plain_one(tmp_path):
-    settings = {"pairs": PAIRS[:200], "max_steps": 12, "copy_attention": 0.3, "learning_rate": 1e-3}
-    plain = train(new_pair(), tmp_path, **settings)
-    torch._dynamo.reset()
-    counters.clear()
-    compiled = train(new_pair(), tmp_path, **settings, **COMPILED)
-    assert counters["stats"]["unique_graphs"] == 1 and not counters["graph_break"]
-    torch.testing.assert_close(weights(compiled.model), weights(plain.model), rtol=1e-3, atol=1e-4)
-    assert compiled.model.packed_step is None
-
-
 def test_the_round_trip_packs_one_direction_alone(trained, tmp_path):
     pairs = trained.trainable_copy(), trained
-    for pair, options in zip(pairs, ({}, {"torch_compile_backend": "eager"}), strict=True):
-        semi_trainer(pair, tmp_path, monolingual=(ENGLISH[200:220], None), real_share=0, **options).train()
+    trained.packed_step = step = PackedStep(trained.directions, 400)
+    for pair in pairs:
+        semi_trainer(pair, tmp_path, monolingual=(ENGLISH[200:220], None), real_share=0).train()
+    assert step._rows
     torch.testing.assert_close(*map(weights, pairs), rtol=1e-3, atol=1e-4)
 
 

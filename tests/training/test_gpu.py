@@ -49,7 +49,7 @@ def test_recorded_steps_that_accumulate_match_plain_ones(muon, tmp_path, monkeyp
 
 def test_each_replay_has_its_own_dropout_and_a_second_pass_does_not_spoil_the_first():
     pair = new_pair(dropout=0.3).to("cuda").train()
-    pair.packed_step = PackedStep(pair.directions, 400, None)
+    pair.packed_step = PackedStep(pair.directions, 400)
     first, second = (send_to_device(pair.collate(pair.encode(rows)), "cuda") for rows in (PAIRS[:5], PAIRS[5:9]))
     weight = pair.forward_model.lm_head.weight
 
@@ -72,9 +72,9 @@ def test_a_search_does_not_wait_for_each_token(trained):
         warnings.filterwarnings("always", "called a synchronizing")
         torch.cuda.set_sync_debug_mode("warn")
         try:
-            direction.search(source, 4)
+            direction.engine.search(source, 4)
             few, direction.max_new_tokens = len(waits), 2
-            direction.search(source, 4)
+            direction.engine.search(source, 4)
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert 0 < few == len(waits) - few

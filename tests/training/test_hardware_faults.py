@@ -57,7 +57,7 @@ def test_the_packed_step_has_a_deterministic_form():
     batches = pair.collate(pair.encode(SHORT))
     torch.use_deterministic_algorithms(True)
     try:
-        packed = PackedStep(pair.directions, 400, None)(batches)["xy"].log_p
+        packed = PackedStep(pair.directions, 400)(batches)["xy"].log_p
     finally:
         torch.use_deterministic_algorithms(False)
     torch.testing.assert_close(packed, pair(**batches)["xy"].log_p)
@@ -108,7 +108,7 @@ def test_resuming_at_an_epochs_end_prepares_the_augmentation_before_any_fork():
         return [(made_in[0], row) for row in rows]
 
     batcher = Batcher(list(range(4)), list, lambda example: [1], 2)
-    batcher.augment, batcher.works_ahead, batcher.batches_in_pools = augment, True, [[2]]
+    batcher.augmentations, batcher.works_ahead, batcher.batches_in_pools = [augment], True, [[2]]
     with workers.allowed(2):
         batches = batcher.after(2)
         assert {pid for _ in range(6) for pid, _ in next(batches)} == {os.getpid()}

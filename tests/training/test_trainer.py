@@ -158,4 +158,4 @@ def test_the_documented_example_runs(pair_folder, tmp_path, monkeypatch):
     for name, part in {"my-en-de": "en-de", "my-de-en": "de-en", "my-lm-en": "lm-en", "my-lm-de": "lm-de"}.items():
         (tmp_path / name).symlink_to(pair_folder / part)
     exec("".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)), {})
-    assert not same_weights(DualModel.from_pretrained("my-pair"), DualModel.from_pretrained(pair_folder))
+    assert not same_weights(DualModel.from_pretrained("my-model"), DualModel.from_pretrained(pair_folder))
