@@ -2,7 +2,8 @@
 
     python benchmarks/decode_speed.py MODEL --data DATA [--to LANG] [--online] [--eole PYTHON --train DATA] [--json]
 
-A time is from text to text, with the models loaded and converted, and is the best of `--repeats`. The model should be
+A time is from text to text, with the models loaded and converted, and is the best of `--repeats`. Only the
+default has the phrase table and the rules of `translate`. The model should be
 tuned, and not on DATA. Eole cannot read a Marian, so it first trains a model of the same size and vocabulary.
 """
 
@@ -25,12 +26,13 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.mixing import chunks
 from hf_dual.data.request import Request
-from hf_dual.decoding.decoder import translate
+from hf_dual.decoding import decoder as decoding
 from hf_dual.decoding.ranker import GivenWeights
 from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.models.backbones import MarianSize
 from hf_dual.models.direction import Direction
 from hf_dual.runtime.console import command
+from hf_dual.text.translator import LineTranslator
 
 Decoder = Callable[[list[str]], list[str]]
 STOCK, REFERENCE = "stock generate, sorted batches", "dual inference, transformers"
@@ -86,16 +88,22 @@ def with_eole(model: DualModel, direction: Direction, sources: list[str], flags:
 
 def decoders(model: DualModel, lang: str, arguments: argparse.Namespace) -> dict[str, Decoder]:
     def ours(**options: Any) -> Decoder:
-        return lambda sources: [
-            best.text for (best,) in translate(model, sources, lang, arguments.num_beams, **options)
-        ]
+        decoder = decoding.Decoder.open(model, lang, arguments.num_beams, **options)
+        if options.get("dual", True):
+            decoder.ranker = GivenWeights().for_beams(model, lang, has_table=False)
+        return lambda sources: [best.text for (best,) in decoder.translate(sources)]
 
+    def default(sources: list[str]) -> list[str]:
+        return [line.text for line in translator.translate(sources)]
+
+    translator = LineTranslator.open(model, lang, num_beams=arguments.num_beams)
     direction, _ = model.translators(lang)
     stock = partial(stock_generate, model, lang, arguments.num_beams, arguments.batch_size)
     rows: dict[str, Decoder] = {
         STOCK: partial(stock, False),
         "plain, transformers": ours(engine="transformers", dual=False),
         REFERENCE: ours(engine="transformers"),
+        "translate, by default": default,
     }
     if arguments.online:
         del rows["plain, transformers"]
@@ -123,7 +131,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--num_beams", type=int, default=12)
     rows_at_once = 256 if torch.cuda.is_available() else 16
     parser.add_argument("--batch_size", type=int, default=rows_at_once, help="Sentences in a batch of a peer.")
-    parser.add_argument("--table", action="store_true", help="Let the phrase table take part, if the model has one.")
     parser.add_argument("--eole", metavar="PYTHON", help="Of an environment that has Eole.")
     parser.add_argument("--train", metavar="DATA", help="What Eole learns from.")
     parser.add_argument("--eole_steps", type=int, default=2000)
@@ -134,15 +141,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
 
     model = DualModel.from_pretrained(arguments.model).to("cuda" if torch.cuda.is_available() else "cpu")
-    model.config.table_weights = model.config.table_weights if arguments.table else {}
     torch.backends.cuda.enable_cudnn_sdp(False)  # its planning for each new shape would slow the stock search alone
     pairs = evaluation_pairs(open_corpus(arguments.data, Request(model.config.languages), "test"))[
         : arguments.sentences
     ]
     direction, _ = model.translators(lang := arguments.to or model.config.target_lang)
     sources, references = map(list, zip(*direction.oriented(pairs), strict=True))
-    if not (weights := GivenWeights().for_beams(model, lang)).weights:
-        parser.error(f"the dual model has no weights into {lang}. Run `hf-dual tune` first.")
+    weights = GivenWeights().for_beams(model, lang)
 
     seconds: dict[str, float] = {}
     outputs = {}

@@ -1,6 +1,6 @@
 """Sentence pairs a second when training both directions: by this trainer, and by two stock ones.
 
-    python benchmarks/train_speed.py --train DATA [--arch gru] [--preset base] [--bf16] [--eole PYTHON] [--json]
+    python benchmarks/train_speed.py --train DATA [--arch gru] [--preset base] [--no-bf16] [--eole PYTHON] [--json]
 
 All train the same new models on the same text, with the same precision and mean number of pairs in an update. Each has
 a process of its own, for its peak memory. They take turns of a few steps, so that a machine whose speed drifts treats
@@ -42,6 +42,7 @@ from hf_dual.models.loading import load_tokenizer
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.plan import presets
 from hf_dual.runtime.console import command
+from hf_dual.runtime.hardware import computes_in_bf16
 
 # A stock length-grouped sampler sorts 50 batches at a time, so only a multiple of 50 steps is a fair sample.
 GROUP = 50
@@ -241,12 +242,15 @@ def race(setup: Setup, names: list[str]) -> Iterator[tuple[str, float, int, floa
 
 
 def peak_flops(bf16: bool) -> float:
-    """The best of several large matrix products."""
+    """The best of several large matrix products. On a CPU, oneDNN competes with MKL, which is slow on some."""
     device, size = ("cuda", 8192) if torch.cuda.is_available() else ("cpu", 2048)
     matrix, times = torch.randn(size, size, device=device, dtype=torch.bfloat16 if bf16 else torch.float32), []
-    for _ in range(10):
+    products: list[Any] = [torch.nn.functional.linear]
+    if device == "cpu" and torch.backends.mkldnn.is_available():
+        products.append(lambda x, weight: torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], ""))
+    for product in products * 10:
         started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
+        product(matrix, matrix)[0, 0].item()
         times.append(time.perf_counter() - started)
     return 2 * size**3 / min(times)
 
@@ -319,7 +323,10 @@ def read_flags(argv: Sequence[str] | None, description: str | None) -> argparse.
     parser.add_argument("--preset", choices=list(presets.PRESETS), default="tiny")
     parser.add_argument("--arch", choices=["marian", "gru"], help="By default the preset's.")
     parser.add_argument("--vocab_size", type=int, help="By default the recipe's for this text.")
-    parser.add_argument("--bf16", action="store_true")
+    has_bf16 = computes_in_bf16(torch.device("cuda" if on_gpu else "cpu"))
+    parser.add_argument(
+        "--bf16", action=argparse.BooleanOptionalAction, default=has_bf16, help="For all; on where the hardware has it."
+    )
     parser.add_argument("--steps", type=int, default=GROUP * (2 if on_gpu else 1), help="That are timed.")
     parser.add_argument("--warm_up_steps", type=int, default=20 if on_gpu else 3, help="That come first, untimed.")
     parser.add_argument("--only", nargs="+", choices=list(CONTENDERS), help="Whom to time; by default all.")

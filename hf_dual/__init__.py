@@ -1,5 +1,6 @@
 """Dual learning for machine translation. Importing it registers the "dual-translation" pipeline and the GRU."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from hf_dual.training.terms import LossTerm
 
 __version__ = "0.6.0"
+
+# Idle threads of torch would spin for milliseconds, on cores that other programs need. It reads this as it is imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 __all__ = [
     "DualChecker",

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from hf_dual.data.characters import count_characters, listed
@@ -72,7 +73,8 @@ class Decoder:
         distinct = sorted(dict.fromkeys(segment for some in cut for segment in some), key=len)
         lists: dict[str, list[Candidate]] = {}
         for texts in chunks(distinct, _CHUNK):
-            lists |= zip(texts, self._generated(texts, self.ranker.generators, no_repeat), strict=True)
+            generated = self._generated(texts, self.ranker.generators, no_repeat)
+            lists |= zip(texts, map(self.ranker.shortlisted, generated), strict=True)
         pieces = [segment for some in cut if len(some) > 1 for segment in some]
         best = dict(zip(pieces, self.best(pieces, [lists[piece] for piece in pieces]), strict=True))
         return [
@@ -153,7 +155,7 @@ class Decoder:
         beams = self._generated(texts, ("beam",), no_repeat) if "beam" in names else [[] for _ in texts]
         table, lists = self.forward.phrases(), []
         rows = [(text, [candidate.text for candidate in beam]) for text, beam in zip(texts, beams, strict=True)]
-        for beam, found in zip(beams, spread(lambda row: generators.from_table(table, *row), rows), strict=True):
+        for beam, found in zip(beams, spread(partial(generators.from_table, table), rows), strict=True):
             for candidate in beam:
                 candidate.features.update(found.pop(candidate.text))
             lists.append(beam + [Candidate(text, features) for text, features in found.items()])

@@ -16,11 +16,12 @@ from hf_dual.errors import InputError
 from hf_dual.models.base import BaseDualModel
 from hf_dual.settings import Finite, Share, Weight, check
 
-# The gravest comes first. `text.constraints` checks all but the last two.
+# The gravest comes first. `text.constraints` checks all but the last three.
 CONSTRAINTS = ("empty", "lost_placeholder", "too_short", "repetition", "lost_figure", "changed_number")
-CONSTRAINTS += ("unknown_character", "invented_markup", "copy", "fragment")  # type: ignore[assignment]
+CONSTRAINTS += ("unknown_character", "invented_markup", "copy", "fragment", "outsider")  # type: ignore[assignment]
 _TERMS = {FORWARD: "forward_term", REVERSE: "reverse_term", LM: "lm_term", LENGTH: "length_term"}
 _STORED = {"alpha": FORWARD, "lm_weight": LM, "length_bonus": LENGTH} | {name: name for name in TABLE_FEATURES}
+_SHORTLIST = 4  # candidates of a sentence; with all 28, validation BLEU is no more than 0.1 higher
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,21 @@ class Ranker:
     uses_lexicon: bool = False  # whether each direction reads its source with lexicon substitution
     generators: tuple[str, ...] = ("beam",)  # whose candidates it ranks: "beam", "table" or both
     ignored: frozenset[str] = frozenset()  # constraints
+    first_pass: Mapping[str, float] = field(default_factory=dict)  # weights of the features that cost nothing
+
+    def shortlisted(self, candidates: list[Candidate]) -> list[Candidate]:
+        """All but the best few of the first pass are marked as outsiders, which the models then need not score."""
+        if not self.first_pass:
+            return candidates
+        first = Ranker(self.first_pass)
+        best = sorted(candidates, key=lambda own: (bool(own.violations), -first.score(own)))[:_SHORTLIST]
+        texts = {candidate.text for candidate in best}
+        return [
+            own
+            if own.text in texts
+            else Candidate(own.text, own.features, own.beam_rank, own.violations | {"outsider"})
+            for own in candidates
+        ]
 
     def score(self, candidate: Candidate) -> float:
         """A feature without weight adds 0, even at −∞. So does one not yet computed, which gives an upper bound."""
@@ -42,7 +58,7 @@ class Ranker:
     def violations(self, candidate: Candidate) -> tuple[bool, ...]:
         """For each constraint, whether the candidate breaks it and that counts."""
         broken = candidate.violations - self.ignored - (frozenset() if self.weights else {"copy"})
-        return tuple(name in broken for name in CONSTRAINTS)
+        return tuple(map(broken.__contains__, CONSTRAINTS))
 
     def ranked(self, scored: Iterable[Candidate]) -> list[Candidate]:
         """Best first. Equals keep their order."""
@@ -63,6 +79,7 @@ class Ranker:
     def stored(self) -> dict[str, float]:
         """As a config and a table of results have it."""
         stored = {name: float(self.weights[feature]) for name, feature in _STORED.items() if feature in self.weights}
+        stored |= {f"first_{name}": float(weight) for name, weight in self.first_pass.items()}
         stored |= {"hints": float(self.uses_lexicon), "table_alone": float("beam" not in self.generators)}
         return {name: value for name, value in stored.items() if value or name in ("alpha", *TABLE_FEATURES)}
 
@@ -71,7 +88,8 @@ class Ranker:
         weights = {feature: stored[name] for name, feature in _STORED.items() if name in stored}
         weights |= {REVERSE: 1 - stored["alpha"]} if "alpha" in stored else {}
         generators = ("beam",) * ("table_alone" not in stored) + ("table",) * ("table_lag" in stored)
-        return cls(weights, bool(stored.get("hints")), generators)
+        first_pass = {name.removeprefix("first_"): stored[name] for name in stored if name.startswith("first_")}
+        return cls(weights, bool(stored.get("hints")), generators, first_pass=first_pass)
 
     def __str__(self) -> str:
         if "beam" not in self.generators:

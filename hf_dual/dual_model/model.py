@@ -377,8 +377,7 @@ class DualModel(PreTrainedModel, BaseDualModel[Direction, LanguageModel]):
         halves = [partial(self._run_half, direction, batches, wanted) for direction in self.directions]
         is_usual = self.xy.fast_paths and wanted.keys() <= {"output_attention", "output_distribution"}
         is_step = self.xy.training and self.yx.training and torch.is_grad_enabled()
-        can_pack = is_usual and is_step and "output_distribution" not in wanted
-        if self.packed_step and can_pack and (packed := self.packed_step(batches, **wanted)):
+        if self.packed_step and is_usual and is_step and (packed := self.packed_step(batches, **wanted)):
             batches |= dict.fromkeys(packed)
             return packed | halves[0]() | halves[1]()  # the language models' scores
         if not (xy and yx and all(draws_only_dropout(direction.model) for direction in self.directions)):

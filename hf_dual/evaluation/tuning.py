@@ -31,8 +31,12 @@ _ALPHAS = [tenths / 10 for tenths in range(10, -1, -1)]
 # The features of each kind of ranker, with the weights that tuning starts from.
 _TWO_TERMS = {FORWARD: 0.5, REVERSE: 0.5}
 _NOISY_CHANNEL = {FORWARD: 0.7, REVERSE: 0.3, LM: 0.2, LENGTH: 0.2}
-_WITH_TABLE = {FORWARD: 0.2, REVERSE: 0.2, LM: 0.0, LENGTH: 0.0} | dict.fromkeys(TABLE_FEATURES, 0.0)
-_WITH_TABLE |= {"table_lag": 0.5, "table_words": 0.2, "table_bigrams": 0.2}
+_FIRST_PASS = dict.fromkeys((LENGTH, *TABLE_FEATURES), 0.0) | {
+    "table_lag": 0.5,
+    "table_words": 0.2,
+    "table_bigrams": 0.2,
+}
+_WITH_TABLE = {FORWARD: 0.2, REVERSE: 0.2} | _FIRST_PASS  # beside the n-gram models, the neural one adds nothing
 _SEARCH_ROUNDS, _SHARPNESS = 2, 3.0  # the second makes logits of a table's scores
 
 
@@ -64,16 +68,13 @@ def tune(
             plain = Ranker(
                 uses_lexicon=bool(direction.lexicon) and not two_term and _lexicon_helps(decoder, texts, metric)
             )
-            tuner = _tuner(replace(decoder, ranker=plain), texts, metric, with_lm=not two_term)
+            tuner = _tuner(replace(decoder, ranker=plain), texts, metric, [FORWARD, REVERSE, *[LM] * (not two_term)])
             starts = [_TWO_TERMS, *[_NOISY_CHANNEL] * (not two_term)]
             found = [(plain, tuner.score({})), *(_fitted(tuner, plain, start) for start in starts)]
             ranker, score = _keep_best(rankers, decoder, texts, metric, found)
             curves[label] = _curves(tuner, ranker)
             if direction.phrases and not two_term:
-                both = replace(plain, generators=("beam", "table"))
-                tuner = _tuner(replace(decoder, ranker=both), texts, metric, with_lm=True)
-                alone = TABLE_ALONE, tuner.score({"table_lag": 1.0, "not_in_table": -1e3})
-                found = [(ranker, score), alone, _fitted(tuner, both, _WITH_TABLE, FEWEST_SENTENCES)]
+                found = [(ranker, score), *_with_table(replace(decoder, ranker=plain), texts, metric)]
                 if "table" not in _keep_best(with_table, decoder, texts, metric, found)[0].generators:
                     with_table.pop(label, None)
     config.inference_weights, config.table_weights = rankers, with_table
@@ -101,11 +102,11 @@ def tune_search(table: PhraseDecoder, texts: Output, metric: Metric) -> None:
         for pool, found in zip(
             pools, spread(partial(table.translate, most=TABLE_CANDIDATES), texts.sources), strict=True
         ):
-            pool |= {text: Candidate(text, dict(zip(names, values, strict=True))) for text, _, values in found}
+            pool |= {text: Candidate(text, dict(zip(names, values, strict=True))) for text, *_, values in found}
         start = {name: _SHARPNESS * weight for name, weight in zip(names, table.weights, strict=True)}
         fitted = Tuner([[*pool.values()] for pool in pools], texts, metric).fit(start, positive=models)
         scale = sum(map(start.__getitem__, models)) / sum(map(fitted.__getitem__, models)) / _SHARPNESS
-        table.set_weights(np.round([scale * weight for weight in fitted.values()], 4).tolist())
+        table.weights = np.round([scale * weight for weight in fitted.values()], 4).tolist()
 
 
 def _lexicon_helps(decoder: Decoder, texts: Output, metric: Metric) -> bool:
@@ -118,10 +119,23 @@ def _lexicon_helps(decoder: Decoder, texts: Output, metric: Metric) -> bool:
     return metric.sign * with_it > metric.sign * without
 
 
-def _tuner(decoder: Decoder, texts: Output, metric: Metric, with_lm: bool) -> Tuner:
+def _with_table(decoder: Decoder, texts: Output, metric: Metric) -> list[tuple[Ranker, float]]:
+    """The table alone, and the ranker of both kinds of candidate, each with its score."""
+    both = replace(decoder.ranker, generators=("beam", "table"))
+    tuner = _tuner(replace(decoder, ranker=both), texts, metric, [])
+    first_pass = tuner.fit(_FIRST_PASS, []) if len(tuner.lists) >= FEWEST_SENTENCES else _FIRST_PASS
+    both = replace(both, first_pass={name: round(weight, 4) for name, weight in first_pass.items()})
+    alone = TABLE_ALONE, tuner.score({"table_lag": 1.0, "not_in_table": -1e3})
+    tuner = _tuner(replace(decoder, ranker=both), texts, metric, [FORWARD, REVERSE])
+    return [alone, _fitted(tuner, both, _WITH_TABLE, FEWEST_SENTENCES)]
+
+
+def _tuner(decoder: Decoder, texts: Output, metric: Metric, features: list[str]) -> Tuner:
+    """On the decoder's lists without their outsiders, and with these further `features`."""
+
     def complete(sources: Sequence[str]) -> NBestLists:
-        lists = decoder.candidates(sources)
-        for feature in (FORWARD, REVERSE, *[LM] * with_lm):
+        lists = [[own for own in some if "outsider" not in own.violations] for some in decoder.candidates(sources)]
+        for feature in features:
             decoder.add(feature, sources, lists)
         return lists
 

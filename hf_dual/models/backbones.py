@@ -133,9 +133,9 @@ def is_hooked(part: torch.nn.Module) -> bool:
 
 
 def draws_only_dropout(model: PreTrainedModel) -> bool:
-    """Whether this is an fp32 training step on a CPU, whose only random numbers are masks of `functional.dropout`."""
+    """Whether this is a training step on a CPU, whose only random numbers are masks of `functional.dropout`."""
     is_step = model.training and torch.is_grad_enabled() and model.device.type == "cpu"
-    if not is_step or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
+    if not is_step or torch.compiler.is_compiling():
         return False
     if is_gru(model):
         adapted = any(type(part) is torch.nn.Dropout for part in model.modules())

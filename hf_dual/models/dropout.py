@@ -26,12 +26,16 @@ def own_generator(seed: int) -> Iterator[None]:
         _generator.reset(before)
 
 
-def dropout(features: Tensor, rate: float) -> Tensor:
+def dropout(features: Tensor, rate: float, residual: Tensor | None = None) -> Tensor:
+    """A `residual` is added in the same pass."""
     if torch.compiler.is_compiling() or (generator := _generator.get()) is None or rate in (0, 1):
-        return nn.functional.dropout(features, rate)
+        dropped = nn.functional.dropout(features, rate)
+        return dropped if residual is None else residual + dropped
     draws = generator.random_raw(features.numel() // 4 + 1).view(np.uint16)[: features.numel()]
-    keep = torch.from_numpy((draws >= int(rate * 2**16)).astype(np.float32)).mul_(1 / (1 - rate))
-    return features * keep.view_as(features).to(features.dtype)
+    keep = torch.from_numpy((draws >= int(rate * 2**16)).astype(np.float32)).view_as(features)
+    if residual is None:
+        return features * keep.mul_(1 / (1 - rate)).to(features.dtype)
+    return torch.addcmul(residual, features, keep, value=1 / (1 - rate))
 
 
 def with_own_masks(seed: int, work: Callable[[], Any]) -> Any:

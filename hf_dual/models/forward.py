@@ -29,9 +29,7 @@ def forward(
         features = decoder.features(inputs["decoder_input_ids"])
         weight, bias = model.lm_head.weight, model.final_logits_bias[0]
         if "distribution" in wanted:
-            tokens = _scored_tokens(columns, token_weights)
-            logits = torch.nn.functional.linear(features, weight[tokens], bias[tokens])
-            scores = _from_logits(logits, labels, token_weights)._replace(token_log_p=None)
+            scores = with_distribution(scorer, features, labels, token_weights)
         else:
             scores = output_layer.log_probs(labels, features, weight, bias, columns, token_weights)
         if "attention" in wanted:
@@ -40,6 +38,12 @@ def forward(
     if scorer.fast_paths and not wanted and output_layer.is_known(model):
         return output_layer.log_probs(labels, *output_layer.operands(model, inputs), columns, token_weights)
     return _plain_forward(scorer, labels, inputs, wanted, token_weights)
+
+
+def with_distribution(marian: "Scorer", features: Tensor, labels: Tensor, token_weights: Tensor | None) -> LogProbs:
+    tokens, model = _scored_tokens(marian.columns, token_weights), marian.model
+    logits = torch.nn.functional.linear(features, model.lm_head.weight[tokens], model.final_logits_bias[0][tokens])
+    return _from_logits(logits, labels, token_weights)._replace(token_log_p=None)
 
 
 def _plain_forward(

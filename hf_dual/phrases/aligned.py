@@ -1,20 +1,14 @@
-"""A corpus with the links between its words, which the phrases, the lexicon and the table all start from."""
+"""A corpus with its word alignment, which phrase-pair augmentation, the lexicon and the table all start from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence, Sized
+from itertools import chain, count, product
 from typing import NamedTuple
+
+import numpy as np
 
 from hf_dual.data.words import Words
 
 Link = tuple[int, int]  # the positions of a word of x and of a word of y
-
-
-class Span(NamedTuple):
-    """A phrase pair, as slices of the words of x and y."""
-
-    x_start: int
-    x_end: int
-    y_start: int
-    y_end: int
 
 
 class AlignedCorpus(NamedTuple):
@@ -26,23 +20,53 @@ class AlignedCorpus(NamedTuple):
         return AlignedCorpus([(y, x) for x, y in self.pairs], [[(j, i) for i, j in some] for some in self.links])
 
 
-def consistent_spans(links: Sequence[Link], longest: int = 10**6) -> Iterator[Span]:
-    """Phrase extraction (Koehn et al. 2003): the spans that start and end on a link, and that no link leaves."""
-    y_of, x_of = _reach(links), _reach([(j, i) for i, j in links])
-    linked = list(y_of)
-    for number, first in enumerate(linked):
-        low, high, furthest = y_of[first][0], y_of[first][0] - 1, first
-        for last in linked[number:]:
-            start, end = y_of[last]
-            back = [i for j in (*range(start, low), *range(high + 1, end + 1)) for i in x_of.get(j, ())] or [first]
-            if min(back) < first or last - first >= longest:
-                break
-            low, high, furthest = min(low, start), max(high, end), max(furthest, *back)
-            if furthest <= last and high - low < longest:
-                yield Span(first, last + 1, low, high + 1)
+def phrase_pairs(
+    pairs: Sequence[tuple[Sized, Sized]], links: Sequence[Sequence[Link]], longest: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Phrase extraction (Koehn et al. 2003): the spans that have a link, and that no link leaves.
+
+    Gives the row of each, and its slices as (x start, x end, y start, y end). Without a limit, a span starts and ends
+    on a link. Spans of at most `longest` words also come with the unaligned words beside them.
+    """
+    lengths = np.array([(len(x), len(y)) for x, y in pairs], np.int64).reshape(-1, 2)
+    ends = lengths.cumsum(axis=0)  # from here on, positions are those in the whole corpus
+    firsts, sizes = ends - lengths, lengths.sum(axis=0)
+    flat = np.fromiter(chain.from_iterable(chain.from_iterable(links)), np.int64).reshape(-1, 2)
+    xs, ys = (flat + np.repeat(firsts, [*map(len, links)], axis=0)).T
+    x_before, y_before = (
+        np.bincount(own + 1, minlength=size + 1).cumsum() for own, size in zip((xs, ys), sizes, strict=True)
+    )
+    lowest, highest = np.full(sizes[0], sizes[1]), np.full(sizes[0], -1)
+    np.minimum.at(lowest, xs, ys)
+    np.maximum.at(highest, xs, ys)
+
+    rows, found = np.repeat(np.arange(len(lengths)), lengths[:, 0]), [np.empty((4, 0), np.int64)]
+    starts = np.arange(sizes[0]) if longest else np.flatnonzero(highest >= 0)
+    low, high = lowest[starts], highest[starts]
+    for length in count(1):
+        fits = starts + length <= ends[rows[starts], 0]
+        if not fits.any() or length > (longest or length):
+            break
+        lasts = (starts := starts[fits]) + length - 1
+        low, high = np.minimum(low[fits], lowest[lasts]), np.maximum(high[fits], highest[lasts])
+        # No link leaves a span if its two sides have as many.
+        is_closed = x_before[lasts + 1] - x_before[starts] == y_before[high + 1] - y_before[low]
+        found.append(
+            np.stack([starts, lasts + 1, low, high + 1])[:, is_closed & ((high if longest else highest[lasts]) >= 0)]
+        )
+    spans = np.concatenate(found, axis=1)
+    if longest:
+        spans = _widened(spans, y_before, firsts[rows[spans[0]], 1], ends[rows[spans[0]], 1], longest)
+    spans = spans[:, np.lexsort((spans[3], -spans[2], spans[1], spans[0]))]
+    return rows[spans[0]], (spans.T - firsts[rows[spans[0]]].repeat(2, axis=1)).astype(np.int16)
 
 
-def _reach(links: Sequence[Link]) -> dict[int, tuple[int, int]]:
-    """For each linked word of the first side, in order, the first and the last word that it is linked to."""
-    firsts = dict(sorted(links, reverse=True))
-    return {i: (firsts[i], j) for i, j in sorted(links)}
+def _widened(spans: np.ndarray, before: np.ndarray, firsts: np.ndarray, ends: np.ndarray, longest: int) -> np.ndarray:
+    """Each with any unaligned words beside its second side. `before` counts the links before each position there."""
+    wider, links = [], before[spans[3]] - before[spans[2]]
+    for left, right in product(range(longest), repeat=2):
+        start, end = spans[2] - left, spans[3] + right
+        fits = (start >= firsts) & (end <= ends) & (end - start <= longest)
+        fits[fits] = before[end[fits]] - before[start[fits]] == links[fits]
+        wider.append(np.stack([spans[0], spans[1], start, end])[:, fits])
+    return np.concatenate(wider, axis=1)

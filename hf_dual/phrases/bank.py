@@ -3,9 +3,9 @@
 import logging
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.mixing import Rows
 from hf_dual.data.request import SentencePair
 from hf_dual.data.words import Words
-from hf_dual.phrases.aligned import Link, Span, consistent_spans
+from hf_dual.phrases.aligned import Link, phrase_pairs
 from hf_dual.phrases.corpus import align_corpus
 from hf_dual.runtime.memory import return_freed_memory
 from hf_dual.runtime.speed import gc_disabled
@@ -23,14 +23,6 @@ logger = logging.getLogger(__name__)
 _MOST_PAIRS = 30_000  # whose phrases are held
 _CUT_SHARE = 1 / 3  # of the new pairs that are no chains; the others are swaps
 _CHAINED, _CHAINED_WORDS, _NAME_SHARE = 5, 3, 0.3  # the most phrases of a chain, their words, and how many are names
-
-
-def phrase_spans(links: Sequence[Link]) -> Iterator[Span]:
-    """The phrase pairs whose sides have similar lengths."""
-    for span in consistent_spans(links):
-        x_length, y_length = span.x_end - span.x_start, span.y_end - span.y_start
-        if abs(x_length - y_length) <= 2 + (x_length - 1) // 3:
-            yield span
 
 
 class PhraseBank:
@@ -44,11 +36,12 @@ class PhraseBank:
     """
 
     def __init__(self, pairs: Sequence[tuple[Words, Words]], links: Sequence[Sequence[Link]]) -> None:
-        spans = [np.fromiter(chain.from_iterable(phrase_spans(some)), np.int16).reshape(-1, 4) for some in links]
+        rows, spans = phrase_pairs(pairs, links)
+        x_lengths, y_lengths = spans[:, 1] - spans[:, 0], spans[:, 3] - spans[:, 2]
+        are_alike = abs(x_lengths - y_lengths) <= 2 + (x_lengths - 1) // 3
         # A phrase is an index of `spans` and of `rows`.
-        self.pairs, self.spans = pairs, np.concatenate([np.empty((0, 4), np.int16), *spans])
-        self.rows = np.repeat(np.arange(len(spans), dtype=np.int32), [*map(len, spans)])
-        ends = accumulate(map(len, spans), initial=0)
+        self.pairs, self.spans, self.rows = pairs, spans[are_alike], rows[are_alike].astype(np.int32)
+        ends = accumulate(np.bincount(self.rows).tolist(), initial=0)
         self.cuttable = [range(start, end) for start, end in pairwise(ends) if start < end]
         self.places = self._places()
         swappable = np.concatenate([np.empty(0, int), *self.places])
@@ -152,7 +145,8 @@ class PhraseAugmenter:
     @cached_property
     def bank(self) -> PhraseBank:
         """Made at its first use, so only in the process that reads the corpus."""
-        pairs, links = align_corpus(self.corpus, _MOST_PAIRS)
+        aligned = align_corpus(self.corpus)
+        pairs, links = aligned.pairs[:_MOST_PAIRS], aligned.links[:_MOST_PAIRS]
         with gc_disabled():
             bank = PhraseBank(pairs, links)
         return_freed_memory()

@@ -1,4 +1,4 @@
-"""Linking the words of a corpus, once for all that needs the links."""
+"""The word alignment of a corpus, which is computed once for all that needs it."""
 
 import sys
 from collections.abc import Sequence
@@ -17,18 +17,18 @@ MOST_PAIRS = 100_000
 _MOST_WORDS = 80  # time and memory grow with the square of a sentence's length
 
 
-def align_corpus(rows: Rows, most: int = MOST_PAIRS, known: Sequence[SentencePair] = ()) -> AlignedCorpus:
-    """Of up to `most` of the rows, chosen at random. The `known` translations of words only help to align them."""
-    return _linked(_sample(rows, most), tuple(known))
+def align_corpus(rows: Rows, known: Sequence[SentencePair] = ()) -> AlignedCorpus:
+    """Of up to `MOST_PAIRS` of the rows, chosen at random. The `known` translations of words only help to align."""
+    return _linked(_sample(rows), tuple(known))
 
 
 def source_words(rows: Rows) -> set[str]:
     """Those that `align_corpus` would link."""
-    return {word.lstrip() for source, _ in _split(_sample(rows, MOST_PAIRS)) for word in source}
+    return {word.lstrip() for source, _ in _split(_sample(rows)) for word in source}
 
 
-def _sample(rows: Rows, most: int) -> tuple[SentencePair, ...]:
-    return tuple(map(tuple, islice(shuffled(rows, "phrases"), most)))
+def _sample(rows: Rows) -> tuple[SentencePair, ...]:
+    return tuple(map(tuple, islice(shuffled(rows, "phrases"), MOST_PAIRS)))
 
 
 @lru_cache(maxsize=2)

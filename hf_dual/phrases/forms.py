@@ -1,10 +1,11 @@
 """Finding other forms of a word among the known ones, by spelling alone."""
 
 import math
-from bisect import bisect
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import takewhile
+from typing import Any
 
 LEAST_STEM, _LONGEST_ENDING = 4, 3  # in letters
 _NEIGHBOURS = 10  # on either side in the alphabet
@@ -12,13 +13,19 @@ _NEIGHBOURS = 10  # on either side in the alphabet
 
 class Forms:
     def __init__(self, counts: Mapping[str, int]) -> None:
-        self.counts, self._sorted = counts, sorted((word.lower(), word) for word in counts)
+        self.counts, self._sorted = counts, sorted(sorted(counts), key=str.lower)
+        self._lowered = [word if word.islower() else word.lower() for word in self._sorted]
 
     def of(self, word: str) -> list[str]:
         """The known words that differ from it only in case or in their endings, the closest first."""
-        small, found = word.lower(), []
-        place = bisect(self._sorted, (small, ""))
-        for other, form in self._sorted[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]:
+        small, lowered, found = word.lower(), self._lowered, []
+        place, start = bisect_left(lowered, small), small[: max(LEAST_STEM, len(small) - _LONGEST_ENDING)]
+        first = bisect_left(lowered, start, max(0, place - _NEIGHBOURS), place)
+        for other, form in zip(
+            lowered[first : place + _NEIGHBOURS], self._sorted[first : place + _NEIGHBOURS], strict=True
+        ):
+            if not other.startswith(start):
+                break
             stem = sum(takewhile(bool, map(str.__eq__, small, other)))
             endings = len(small) - stem, len(other) - stem
             is_inflected = stem >= LEAST_STEM and max(endings) <= min(_LONGEST_ENDING, stem - 2)
@@ -42,14 +49,22 @@ class Forms:
 class Endings:
     """Which endings go together in a word and its translation, as those of a plural do."""
 
-    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
-        self.both = Counter((word[-2:], translation[-2:]) for word, translation in pairs)
-        self.sources = Counter(source for source, _ in self.both.elements())
-        self.targets = Counter(target for _, target in self.both.elements())
-        self.total = self.both.total() + 1
+    def __init__(self, counts: dict[str, dict[str, int]]) -> None:
+        self.counts, self.targets = counts, Counter[str]()
+        self.sources = {source: sum(own.values()) for source, own in counts.items()}
+        for own in counts.values():
+            self.targets.update(own)
+        self.total = self.targets.total() + 1
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[str, str]]) -> "Endings":
+        counts = defaultdict[str, Any](Counter)
+        for word, translation in pairs:
+            counts[word[-2:]][translation[-2:]] += 1
+        return cls(dict(counts))
 
     def affinity(self, word: str, translation: str) -> float:
         """Their pointwise mutual information, which is near 0 where the counts are too small to say."""
         source, target = word[-2:], translation[-2:]
-        by_chance = self.sources[source] * self.targets[target] / self.total
-        return math.log((self.both[source, target] + 1) / (by_chance + 1))
+        by_chance = self.sources.get(source, 0) * self.targets[target] / self.total
+        return math.log((self.counts.get(source, {}).get(target, 0) + 1) / (by_chance + 1))

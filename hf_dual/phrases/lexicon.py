@@ -19,6 +19,7 @@ _LONG_NUMBER = re.compile(r"\d(?:\W?\d){3}")
 _RARE = 10  # a word that has been seen more often is the model's to translate
 _LONGEST = 3  # words of a translation
 _KEPT = 5  # translations of a word
+_MOST_GUESSES = 50_000  # for unknown words, that are remembered
 _TRUE_SHARE = 0.3  # of the substitutions in training, which are right whatever the other sentences say
 
 
@@ -92,11 +93,12 @@ class Lexicon:
         return "".join(words)
 
     def _of_another_form(self, word: str) -> str | None:
-        if word in self._guesses:
-            return self._guesses[word]
+        if (known := self._guesses.get(word, "")) != "":
+            return known
         guess = next((next(iter(self.translations[form])) for form in self.forms.of(word)), None)
-        if word in self.counts:  # others are without number
-            self._guesses[word] = guess
+        if len(self._guesses) > len(self.counts) + _MOST_GUESSES:
+            self._guesses.clear()
+        self._guesses[word] = guess
         return guess
 
     @cached_property

@@ -1,16 +1,15 @@
 """One direction's phrase table (Koehn et al. 2003), with guesses for the words that it lacks."""
 
+import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from functools import cached_property
-from itertools import takewhile
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hf_dual.data.filters import UNSPACED_LETTER
-from hf_dual.data.mixing import chunks
-from hf_dual.phrases.aligned import Link, Span, consistent_spans
+from hf_dual.phrases.aligned import Link, phrase_pairs
 from hf_dual.phrases.forms import Endings, Forms
+from hf_dual.phrases.text_map import TextMap
 from hf_dual.phrases.tokens import GLUE, Tokens
 
 LONGEST = 4  # words on either side of a phrase
@@ -38,61 +37,74 @@ Option = tuple[Tokens, Features]
 
 
 def count_phrases(
-    pairs: Sequence[tuple[Tokens, Tokens]], links: Sequence[Sequence[Link]], earlier: dict[str, str] | None = None
+    pairs: Sequence[tuple[Tokens, Tokens]], links: Sequence[Sequence[Link]], earlier: Mapping[str, str] | None = None
 ) -> dict[str, str]:
-    """For each source phrase one line of tab-separated cells, which loads many times faster than nested lists would.
+    """For each source phrase one line of tab-separated cells.
 
     They are its count, and then for each translation its text, its count here and its count in all.
     """
-    counts, target_counts = defaultdict[str, Counter[str]](Counter), Counter[str]()
-    for (source, target), own in zip(pairs, links, strict=True):
-        for span in _spans(own, len(source), len(target)):
-            phrase = " ".join(target[span.y_start : span.y_end])
-            counts[" ".join(source[span.x_start : span.x_end])][phrase] += 1
-            target_counts[phrase] += 1
-
-    entries = dict(earlier or {})
-    for phrase, targets in counts.items():
-        total, old = _parsed(entries.get(phrase, "0"))
-        total, before = total + targets.total(), {text: in_all for text, _, in_all in old}
-        targets.update({text: count for text, count, _ in old})
-        cells = (
-            f"{text}\t{count}\t{target_counts[text] + before.get(text, 0)}"
-            for text, count in targets.most_common(_KEPT)
-        )
+    rows, spans = phrase_pairs(pairs, links, LONGEST)
+    sources, targets = (
+        [" ".join(pairs[row][side][start:end]) for row, start, end in zip(rows.tolist(), *own.T.tolist(), strict=True)]
+        for side, own in enumerate((spans[:, :2], spans[:, 2:]))
+    )
+    found, in_all, entries = defaultdict[str, dict[str, int]](dict), Counter(targets), dict(earlier or {})
+    for source, target in zip(sources, targets, strict=True):
+        counts = found[source]
+        counts[target] = counts.get(target, 0) + 1
+    for phrase, counts in found.items():
+        total, old = _parsed(entries[phrase]) if phrase in entries else (0, [])
+        total, before = total + sum(counts.values()), {text: count for text, _, count in old}
+        for text, count, _ in old:
+            counts[text] = counts.get(text, 0) + count
+        best = sorted(counts, key=counts.__getitem__, reverse=True)[:_KEPT]
+        cells = [f"{text}\t{counts[text]}\t{in_all.get(text, 0) + before.get(text, 0)}" for text in best]
         entries[phrase] = "\t".join([str(total), *cells])
     return entries
 
 
 class PhraseTable:
-    def __init__(self, entries: dict[str, str], targets: dict[str, int]) -> None:
-        """`targets` are the counts of all known words of the target language, also those of monolingual text."""
-        self.entries, self.target_forms = entries, Forms(targets)
-        self.is_spaced = not any(UNSPACED_LETTER.match(word) for word, _ in Counter(targets).most_common(20))
-        self.forms = Forms({word: int(line.partition("\t")[0]) for word, line in entries.items() if " " not in word})
+    def __init__(self, entries: TextMap, sources: dict[str, int], targets: dict[str, int], endings: Endings) -> None:
+        """`sources` and `targets` are the counts of all known words. Those of monolingual text are among the latter."""
+        self.entries, self.sources, self.targets, self.endings = entries, sources, targets, endings
+        self.forms, self.target_forms = Forms(sources), Forms(targets)
+        self.is_spaced = not any(map(UNSPACED_LETTER.match, heapq.nlargest(20, targets, key=targets.__getitem__)))
+
+    @classmethod
+    def of(cls, entries: dict[str, str], targets: dict[str, int]) -> "PhraseTable":
+        """Its words are kept in order, so that opening it need not sort them."""
+        words = {word: _parsed(entries[word]) for word in sorted((w for w in entries if " " not in w), key=str.lower)}
+        endings = Endings.of((word, own[0][0]) for word, (count, own) in words.items() if count <= _RARE)
+        sources = {word: count for word, (count, _) in words.items()}
+        return cls(TextMap.of(entries), sources, {w: targets[w] for w in sorted(targets, key=str.lower)}, endings)
 
     def options(self, source: Tokens) -> list[Option]:
         """A single word always has one."""
-        word = " ".join(source)
+        if len(source) > 1:
+            return self._known(" ".join(source))
+        (word,) = source
         copy = (word.lstrip(GLUE),) if self.is_spaced and word.lstrip(GLUE)[:1].isalnum() else source
-        if len(source) == 1 and any(map(str.isdigit, word)) and not self._is_spelt_with_digits(word):
+        if any(map(str.isdigit, word)) and not self._is_spelt_with_digits(word):
             return [(copy, Features(words=1))]
         known = self._known(word)
         count = self.forms.counts.get(word, 0)
-        if len(source) > 1 or count > _RARE:
+        if count > _RARE:
             return known
         guesses = [option for form in self.forms.of(word)[:3] if count <= 3 for option in self._guessed(form, 4)]
         options = known + guesses
         if not known:
             options = [(copy, Features(words=1, copies=1)), *(guesses or self._as_compound(word))]
         return [
-            (target, features._replace(endings=self._endings.affinity(word, target[-1])))
+            (
+                target,
+                Features(*features[:-1], self.endings.affinity(word, target[-1])),
+            )
             for target, features in options + self._inflected(options)
         ]
 
     def _is_spelt_with_digits(self, word: str) -> bool:
         """As in a language that writes a sound with 7, where the corpus mostly translates it without any."""
-        _, translations = _parsed(self.entries.get(word, "0"))
+        _, translations = _parsed(self.entries.get(word) or "0")
         return any(map(str.islower, word)) and bool(translations) and not any(map(str.isdigit, translations[0][0]))
 
     def _inflected(self, options: list[Option]) -> list[Option]:
@@ -105,18 +117,14 @@ class PhraseTable:
                     inflected.append((changed, features._replace(inflections=1)))
         return inflected
 
-    @cached_property
-    def _endings(self) -> Endings:
-        rare = (word for word, count in self.forms.counts.items() if count <= _RARE)
-        return Endings((word, text) for word in rare for text, _, _ in _parsed(self.entries[word])[1][:1])
-
     def _known(self, phrase: str) -> list[Option]:
-        total, translations = _parsed(self.entries.get(phrase, "0"))
-        options = []
+        if not (line := self.entries.get(phrase)):
+            return []
+        (total, translations), options = _parsed(line), []
         for text, count, in_all in translations:
             target, discounted = tuple(text.split(" ")), count - _DISCOUNTS[min(count, 3)]
             scores = math.log(discounted / total), math.log(discounted / in_all)
-            options.append((target, Features(*scores, once=count == 1, words=len(target))))
+            options.append((target, Features(*scores, count == 1, 1, len(target))))
         return options
 
     def _guessed(self, form: str, most: int) -> list[Option]:
@@ -136,22 +144,4 @@ class PhraseTable:
 
 def _parsed(line: str) -> tuple[int, list[tuple[str, int, int]]]:
     total, *cells = line.split("\t")
-    return int(total), [(text, int(count), int(in_all)) for text, count, in_all in chunks(cells, 3)]
-
-
-def _spans(links: Sequence[Link], x_length: int, y_length: int) -> list[Span]:
-    """The short phrase pairs, each also with the unaligned words beside it."""
-    aligned_x, aligned_y = {i for i, _ in links}, {j for _, j in links}
-    spans = [
-        Span(*x, *y)
-        for span in consistent_spans(links, LONGEST)
-        for x in _widened(span.x_start, span.x_end, aligned_x, x_length)
-        for y in _widened(span.y_start, span.y_end, aligned_y, y_length)
-    ]
-    return sorted(spans, key=lambda span: (*span[:2], -span.y_start, span.y_end))
-
-
-def _widened(start: int, end: int, aligned: set[int], length: int) -> list[tuple[int, int]]:
-    starts = [start, *takewhile(lambda word: word not in aligned, range(start - 1, max(end - LONGEST, 0) - 1, -1))]
-    ends = [end, *takewhile(lambda stop: stop - 1 not in aligned, range(end + 1, min(start + LONGEST, length) + 1))]
-    return [(first, stop) for first in starts for stop in ends if stop - first <= LONGEST]
+    return int(total), [*zip(cells[::3], map(int, cells[1::3]), map(int, cells[2::3]), strict=True)]

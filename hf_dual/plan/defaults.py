@@ -98,7 +98,9 @@ class Defaults:
         epochs = presets.GENERATED_LM_EPOCHS if is_generated else presets.lm_epochs(text.tokens)
         self._length(stage, text, self.budget * epochs)
         stages = [self.flags.main_stage, *["monolingual"] * bool(self.recipe().round_trip)]
-        if not (has_own_length or any(map(self.needs_language_models, stages))):
+        are_in_a_loss = any(map(self.needs_language_models, stages))
+        _fill(stage, vocabulary_share=1.0 if are_in_a_loss else self.method.vocabulary_share)
+        if not (has_own_length or are_in_a_loss):
             most = min(self.budget, presets.MOST_LM_BUDGET) * self.method.most_lm_steps
             stage["max_steps"] = math.ceil(min(stage["max_steps"], most))
 

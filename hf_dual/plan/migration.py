@@ -103,6 +103,7 @@ def _plan(plan: Settings, facts: Settings, is_version_1: bool, flags: Settings) 
             old = old | {_AGREEMENT: 0.0}
         stages.append(stage := stage_entries(old))
         stage["warmup_share"] = stage["warmup_share"] or None
+        stage.setdefault("vocabulary_share", 1.0)
         if "generation_steps" in old:
             sizes, tokens = zip(*facts["monolingual"], strict=True)
             examples = old["num_samples"] * (len(sizes) if old["method"] == "game" else 1)
@@ -186,7 +187,7 @@ def flags_of_version_1(flags: Any, first: Settings, former: Settings, statistics
         epochs = 2 if statistics.is_generated else _clamp(3 * (470_000 / tokens) ** 0.4, 1, 12)
         rate = 0.1 if statistics.is_generated else dropout(statistics.lm_pair_tokens, is_gru=False)
         listed[f"lm-{language}"] = stage(
-            tokens, epochs, rates[2], 0.2, dropout=rate, width=lm[0], heads=lm[1], layers=lm[2]
+            tokens, epochs, rates[2], 0.2, dropout=rate, width=lm[0], heads=lm[1], layers=lm[2], vocabulary_share=1.0
         )
 
     epochs = _clamp(usual_epochs * (0.4 if arch == "gru" else 1) * (470_000 / text.tokens) ** 0.5, fewest_epochs, 100)

@@ -22,7 +22,7 @@ from hf_dual.training.validation import metric_names
 # The arguments that a plan lists under each stage that has them.
 _OF_ANY_STAGE = ("max_steps", "tokens_per_update", "batches_per_update", "muon", "learning_rate", "warmup_share")
 _OF_ANY_STAGE += ("adam_beta2", "weight_decay", "dropout")  # type: ignore[assignment]
-_OF_AN_LM = (*_OF_ANY_STAGE, "width", "heads", "layers")
+_OF_AN_LM = (*_OF_ANY_STAGE, "vocabulary_share", "width", "heads", "layers")
 LISTED = (*_OF_ANY_STAGE, *settings_of(MethodSettings), *settings_of(SemiSettings))
 # Flags that those arguments replace, and flags that say where the results go. A plan lists neither.
 _CONSUMED = (

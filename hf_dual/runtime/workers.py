@@ -42,14 +42,14 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Res
     return _forked(work, items, _workers.get()) if _workers.get() else map(work, items)
 
 
-def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """The result of each of many small items."""
+def spread(work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+    """`work(items)`, which gives one result for each item, with every worker doing its share."""
 
     def share(first: int) -> list[Result]:
-        return [work(item) for item in items[first::count]]
+        return work(items[first::count])
 
     if (count := min(_workers.get(), len(items) // _LEAST_SHARE)) < 2:
-        return [work(item) for item in items]
+        return work(items)
     shares = list(_forked(share, range(count), count))
     return [shares[index % count][index // count] for index in range(len(items))]
 

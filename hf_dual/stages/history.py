@@ -32,7 +32,7 @@ class History:
     def of(cls, config: DualConfig, folder: Path) -> Self:
         path = folder / FINGERPRINTS_FILE
         if config.has_fingerprints and path.exists():
-            return cls(read_file(path, Fingerprints.from_bytes))
+            return cls(read_file(path, lambda own: Fingerprints.from_bytes(own.read_bytes())))
         return cls(lexicon=read_lexicons(config, folder)[0] if config.has_lexicon else None)
 
     @property

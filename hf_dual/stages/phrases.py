@@ -52,7 +52,7 @@ def phrase_tables(run: Run, model: DualModel) -> list[PhraseDecoder]:
         for (direction, sources, references), old, text in zip(ways, earlier, run.corpora.texts[::-1], strict=True):
             sentences = islice(mixing.shuffled(text, "n-grams"), _MOST_SENTENCES)
             with gc_disabled():
-                tables.append(PhraseDecoder(train_phrases(corpus, sentences, old().data if old else None)))
+                tables.append(train_phrases(corpus, sentences, old() if old else None))
                 if not old:
                     tune_search(tables[-1], Output(direction.target_lang, sources, references, []), metric)
             corpus = corpus.turned()

@@ -2,8 +2,6 @@
 
 import logging
 
-import torch
-
 from hf_dual.dual_model.model import DualModel
 from hf_dual.runtime.hardware import computes_in_bf16
 from hf_dual.runtime.processes import on_main_process
@@ -11,8 +9,7 @@ from hf_dual.stages.run import Run
 
 logger = logging.getLogger(__name__)
 
-# Of a direction, for bf16. A CPU gains only on large matrices, since it has to convert every operand.
-_LEAST_PARAMETERS = {"cuda": 10**6, "cpu": 2 * 10**7}
+_LEAST_PARAMETERS = 10**6  # of a direction; a smaller one loses as much in converting its operands as bf16 gains
 
 
 def choose_precision(run: Run, model: DualModel) -> None:
@@ -20,7 +17,7 @@ def choose_precision(run: Run, model: DualModel) -> None:
     is_chosen = run.plan.entries.keys() & {"bf16", "fp16"} or run.arguments.mixed_precision != "no"
     if is_chosen or run.state.continues:
         return
-    is_large = model.forward_model.num_parameters() >= _LEAST_PARAMETERS.get(model.device.type, torch.inf)
+    is_large = model.forward_model.num_parameters() >= _LEAST_PARAMETERS
     if is_large and on_main_process(lambda: computes_in_bf16(model.device)):
         logger.info("Training in bf16, which this hardware computes in. For fp32, give --bf16 false.")
         run.state.update(bf16=True)

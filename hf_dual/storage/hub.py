@@ -27,8 +27,8 @@ from hf_dual.storage.names import (
     LEXICON_FILE,
     PHRASES_FOLDER,
     RESULTS_FILE,
-    TABLE_FILES,
 )
+from hf_dual.storage.phrases import table_files
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ class Destination:
         """
         config, api = read_config(folder), HfApi(token=self.token)
         card, figures = read_card(folder)
-        tables = [f"{PHRASES_FOLDER}/{name}" for name in TABLE_FILES]
+        tables = table_files(folder)
         has_table = config.has_phrase_table and all((folder / name).is_file() for name in tables)
         ships_table = has_table and self.has_phrases
         ships_record = config.has_fingerprints and self.has_phrases and (folder / FINGERPRINTS_FILE).is_file()

@@ -13,10 +13,10 @@ from typing import Any
 
 from hf_dual.errors import InputError
 from hf_dual.models.base import BaseDirection
-from hf_dual.phrases.decoder import PhraseDecoder
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.storage.names import LEXICON_FILE, PHRASES_FOLDER, TABLE_FILES
+from hf_dual.storage.table_files import read_table, write_table
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def write_lexicons_and_tables(config: Any, directions: Sequence[BaseDirection], 
 def write_tables(directions: Sequence[Any], folder: Path) -> None:
     (folder / PHRASES_FOLDER).mkdir()
     for name, direction in zip(TABLE_FILES, directions, strict=True):
-        _write(folder / PHRASES_FOLDER / name, direction.phrases().data)
+        write_table(direction.phrases(), folder / PHRASES_FOLDER / name)
 
 
 def write_lexicons(directions: Sequence[BaseDirection], folder: Path) -> bool:
@@ -46,12 +46,12 @@ def write_lexicons(directions: Sequence[BaseDirection], folder: Path) -> bool:
 
 
 def read_lexicons_and_tables(config: Any, directions: Sequence[BaseDirection], folder: Path) -> None:
-    """A table takes seconds, so it is read when it is first used."""
+    """A table is opened when it is first used."""
     for direction, lexicon in zip(directions, read_lexicons(config, folder), strict=False):
         direction.lexicon = lexicon
     if config.has_phrase_table and (folder / PHRASES_FOLDER).is_dir():
-        for direction, name in zip(directions, TABLE_FILES, strict=True):
-            direction.phrases = cache(partial(read_file, (folder / PHRASES_FOLDER / name).absolute(), _table))
+        for direction, name in zip(directions, table_files(folder), strict=True):
+            direction.phrases = cache(partial(read_file, (folder / name).absolute(), read_table))
     elif config.has_phrase_table and config.table_weights:
         logger.warning(
             f"This model's phrase table is missing, since {folder} has no {PHRASES_FOLDER}/. It translates without "
@@ -62,24 +62,27 @@ def read_lexicons_and_tables(config: Any, directions: Sequence[BaseDirection], f
 def read_lexicons(config: Any, folder: Path) -> list[Lexicon]:
     """One for each direction, or none."""
 
-    def lexicons(content: bytes) -> list[Lexicon]:
-        stored = json.loads(content)["hf_dual lexicons"]
+    def lexicons(path: Path) -> list[Lexicon]:
+        stored = json.loads(path.read_bytes())["hf_dual lexicons"]
         return [Lexicon(**stored[label]) for label in config.directions]
 
     return read_file(folder / LEXICON_FILE, lexicons) if config.has_lexicon else []
 
 
-def _table(content: bytes) -> PhraseDecoder:
-    return PhraseDecoder(json.loads(content))
+def table_files(folder: Path) -> list[str]:
+    """Their paths within the folder of a model. Release 0.5 wrote them as JSON."""
+    names = [f"{PHRASES_FOLDER}/{name}" for name in TABLE_FILES]
+    released = [name.replace(".npy", ".json") for name in names]
+    return released if (folder / released[0]).exists() and not (folder / names[0]).exists() else names
 
 
 def _write(path: Path, content: Any) -> None:
     path.write_bytes(json.dumps(content, ensure_ascii=False, separators=(",", ":")).encode())
 
 
-def read_file(path: Path, build: Callable[[bytes], Any]) -> Any:
+def read_file(path: Path, read: Callable[[Path], Any]) -> Any:
     try:
         with gc_disabled():
-            return build(path.read_bytes())
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            return read(path)
+    except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"The dual model is damaged: cannot read {path}: {error!r}") from error

@@ -22,7 +22,7 @@ from hf_dual.data.mixing import Rows
 from hf_dual.dual_model.model import DualModel
 from hf_dual.errors import AbandonedError, InputError, first_line
 from hf_dual.runtime import workers
-from hf_dual.runtime.hardware import without_cudnn_attention
+from hf_dual.runtime.hardware import computes_in_bf16, without_cudnn_attention
 from hf_dual.runtime.memory import reuse_freed_memory
 from hf_dual.runtime.processes import check_joined, map_shared, on_main_process, spare_cores
 from hf_dual.training import callbacks
@@ -75,7 +75,8 @@ class SentenceTrainer(Seq2SeqTrainer):
         if args.muon:
             adam = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
             fused = args.optim == "adamw_torch_fused" and not args.is_fp16  # fp16's scaler skips no step of a fused one
-            self.optimizer_cls_and_kwargs = MuonAdamW, adam | {"network": model, "fused": fused}
+            in_bf16 = computes_in_bf16(args.device) and (args.device.type == "cuda" or args.mixed_precision == "bf16")
+            self.optimizer_cls_and_kwargs = MuonAdamW, adam | {"network": model, "fused": fused, "in_bf16": in_bf16}
         self.checkpoints, self.guard = Checkpoints(self), callbacks.FiniteGuard(self)
         self.signals, self.progress = callbacks.Interruption(), callbacks.ProgressReporter()
         for callback in (PrinterCallback, DEFAULT_PROGRESS_CALLBACK):

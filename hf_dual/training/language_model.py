@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 from hf_dual.models.base import Example
 from hf_dual.models.loading import load_model
 from hf_dual.training.base import SentenceTrainer
+from hf_dual.training.sampled_softmax import with_sampled_vocabulary
 
 
 class LanguageModelTrainer(SentenceTrainer):
@@ -17,6 +18,7 @@ class LanguageModelTrainer(SentenceTrainer):
     def compute_loss(
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
+        inputs = with_sampled_vocabulary(inputs, self.model, self.args)
         loss = self.mean_loss(terms := {"loss": -model(**inputs["text"]).log_p}, num_items_in_batch)
         return (loss, terms) if return_outputs else loss
 

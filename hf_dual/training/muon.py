@@ -7,8 +7,6 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from hf_dual.runtime.hardware import computes_in_bf16
-
 _MOMENTUM = 0.95
 _POLYNOMIAL = 3.4445, -4.775, 2.0315  # five applications bring every singular value near 1
 
@@ -20,8 +18,9 @@ class MuonAdamW(torch.optim.AdamW):
     only matrices, and computes in bfloat16, which many CPUs lack.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], network: nn.Module, **options: Any) -> None:
+    def __init__(self, groups: list[dict[str, Any]], network: nn.Module, in_bf16: bool = False, **options: Any) -> None:
         super().__init__(groups, **options)
+        self.dtype = torch.bfloat16 if in_bf16 else torch.float32  # the result is only about orthogonal anyway
         heads = [part.get_output_embeddings() for part in network.modules() if isinstance(part, PreTrainedModel)]
         self.matrices = {part.weight for part in network.modules() if isinstance(part, nn.Linear) and part not in heads}
 
@@ -33,7 +32,9 @@ class MuonAdamW(torch.optim.AdamW):
                 if weight in self.matrices and weight.grad is not None:
                     by_shape[weight.shape].append(weight)
             for shape, weights in by_shape.items():
-                updates = orthogonalised(torch.stack(self._look_ahead(weights))).to(weights[0].dtype).contiguous()
+                updates = (
+                    orthogonalised(torch.stack(self._look_ahead(weights)), self.dtype).to(weights[0].dtype).contiguous()
+                )
                 torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
                 torch._foreach_add_(weights, updates.unbind(), alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
         super().step()
@@ -50,14 +51,12 @@ class MuonAdamW(torch.optim.AdamW):
         return list(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
+def orthogonalised(matrices: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """Each of a stack of matrices with its singular vectors, and singular values of about 1 (Newton–Schulz)."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalised(matrices.mT).mT
+        return orthogonalised(matrices.mT, dtype).mT
     a, b, c = _POLYNOMIAL
-    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
-    if matrices.is_cuda and computes_in_bf16(matrices.device):
-        matrices = matrices.bfloat16()  # which is exact enough, as the result is only about orthogonal
+    matrices = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(dtype)
     for _ in range(5):
         gram = matrices @ matrices.mT
         matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), matrices, beta=a)

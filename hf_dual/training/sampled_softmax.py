@@ -11,24 +11,27 @@ from torch import Tensor
 
 from hf_dual.dual_model.model import DualModel
 from hf_dual.models.batches import Batch
-from hf_dual.models.direction import Direction
+from hf_dual.models.scorers import LanguageModel, Scorer
 from hf_dual.training.arguments import DualTrainingArguments
 
 
-def with_sampled_vocabulary(batches: dict[str, Any], model: DualModel, args: DualTrainingArguments) -> dict[str, Any]:
+def with_sampled_vocabulary(
+    batches: dict[str, Any], model: DualModel | LanguageModel, args: DualTrainingArguments
+) -> dict[str, Any]:
     """The inputs of one training step. A GPU or a compiled step scores every token, to keep its fixed shapes."""
     if args.vocabulary_share == 1 or not model.training or args.device.type != "cpu" or args.torch_compile:
         return batches
+    scorers: Any = {"xy": model.xy, "yx": model.yx} if isinstance(model, DualModel) else {"text": model}
     return batches | {
-        direction.name: batch | {"token_weights": token_weights(direction, batch, args.vocabulary_share)}
-        for direction in model.directions
-        if (batch := batches.get(direction.name))
+        name: batch | {"token_weights": token_weights(scorer, batch, args.vocabulary_share)}
+        for name, scorer in scorers.items()
+        if (batch := batches.get(name))
     }
 
 
-def token_weights(direction: Direction, batch: Batch, share: float) -> Tensor:
+def token_weights(scorer: Scorer, batch: Batch, share: float) -> Tensor:
     """For each token of the output layer, how many it stands for: 1 in the batch, or else 0 or 1 / `share`."""
-    weights = (torch.rand(direction.model.config.get_text_config(decoder=True).vocab_size) < share) / share
+    weights = (torch.rand(scorer.model.config.get_text_config(decoder=True).vocab_size) < share) / share
     for ids in (batch["input_ids"], batch["labels"]):
         weights[ids[(ids >= 0) & (ids < len(weights))]] = 1
-    return weights[: direction.columns]
+    return weights[: scorer.columns]

@@ -30,8 +30,11 @@ class TableTeacher:
             self.known.clear()
         new = [source for source in dict.fromkeys(sources) if source not in self.known]
         with gc_disabled():
-            self.known.update(zip(new, spread(lambda source: self.table.translate(source)[0].text, new), strict=True))
+            self.known.update(zip(new, spread(self._translate, new), strict=True))
         return [self.known[source] for source in sources]
+
+    def _translate(self, sources: Sequence[str]) -> list[str]:
+        return [best.text for (best,) in self.table.translate(sources)]
 
 
 class Teachers(TrainerCallback):

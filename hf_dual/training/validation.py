@@ -16,7 +16,8 @@ from hf_dual.data.corpus import open_corpus
 from hf_dual.data.loading import evaluation_pairs
 from hf_dual.data.mixing import evenly_spaced
 from hf_dual.data.request import Request, SentencePair
-from hf_dual.decoding.decoder import translate
+from hf_dual.decoding.decoder import Decoder
+from hf_dual.engines.choice import open_engines
 from hf_dual.errors import InputError
 from hf_dual.evaluation.metrics import BLEU, CHRF, Output
 from hf_dual.models.direction import Direction
@@ -103,10 +104,11 @@ class Validator:
         """Not with CTranslate2, which would convert the weights anew for each evaluation."""
         args, options = self.trainer.args, {"max_length": self.trainer.args.generation_max_length} | options
         beams = options.pop("num_beams") or args.generation_num_beams or 1
-        plain = {"dual": False, "engine": "transformers", "batch_size": args.per_device_eval_batch_size}
-        work = partial(translate, self.trainer.model, tgt_lang=direction.target_lang, num_beams=beams, **plain)
+        model = open_engines(self.trainer.model, engine="transformers", batch_size=args.per_device_eval_batch_size)
+        poll = self.trainer.signals.poll if self.trainer.is_in_train else int
         with direction.generating(**options):
-            return [beam[0].text for beam in map_shared(work, sources)]
+            decoder = Decoder(model, direction.target_lang, num_beams=beams, on_batch=poll)
+            return [beam[0].text for beam in map_shared(decoder.translate, sources)]
 
     def _measure(self, pairs: Sequence[SentencePair]) -> list[dict[str, float]]:
         """Each sentence pair's outputs of `compute_loss` with its batch's loss; nothing for one that is too long."""

@@ -47,7 +47,10 @@ def test_the_papers_form_by_hand():
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("--lambda_xy 0.01", {"dual.lambda_xy": 0.01, "dual.vocabulary_share": 1}),
+        (
+            "--lambda_xy 0.01",
+            {"dual.lambda_xy": 0.01, **{f"{own}.vocabulary_share": 1 for own in ("dual", "lm-en", "lm-de")}},
+        ),
         ("--lambda_yx 0", {}),
         ("--phrase_share 0", {"dual.phrase_share": 0}),
         ("--hint_share 0", {"dual.hint_share": 0}),

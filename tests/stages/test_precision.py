@@ -15,7 +15,7 @@ def begin(corpus, monkeypatch):
 
     def begin(has_bf16, is_large, *flags):
         monkeypatch.setattr(precision, "computes_in_bf16", lambda device: has_bf16)
-        monkeypatch.setitem(precision._LEAST_PARAMETERS, "cpu", 1 if is_large else 10**6)
+        monkeypatch.setattr(precision, "_LEAST_PARAMETERS", 1 if is_large else 10**6)
         run = stages.start([*map(str, corpus), "--warm_start_steps", "2", "--eval_strategy", "no", *flags])
         return run, stages.initial_pair(run)
 

@@ -18,12 +18,12 @@ def loss_and_gradients(trainer, inputs):
 
 
 @pytest.mark.parametrize("rows", [PAIRS[:1], PAIRS[:37], LONG], ids=["one", "several rows", "wide rows"])
-@pytest.mark.parametrize("terms", [{}, {"copy_attention": 0.3}], ids=str)
+@pytest.mark.parametrize("terms", [{}, {"copy_attention": 0.3}, {"copy_attention": 0.3, "r_drop": 1}], ids=str)
 def test_a_packed_step_equals_the_plain_one(rows, terms, tmp_path):
     trainer = new_trainer(pair := new_pair(), tmp_path, label_smoothing_factor=0.1, **terms)
     inputs = pair.collate(pair.encode(rows))
     expected = loss_and_gradients(trainer, inputs)
-    pair.packed_step = PackedStep(pair.directions, 1500)
+    pair.packed_step = PackedStep(pair.directions, 1500 * (1 + len(terms) // 2))
     torch.testing.assert_close(loss_and_gradients(trainer, inputs), expected, rtol=1e-3, atol=2e-3)
     assert [key[0] for key in pair.packed_step._rows] == [1024 if rows is LONG else 256]
 

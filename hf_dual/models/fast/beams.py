@@ -14,7 +14,6 @@ from torch.nn import functional
 
 from hf_dual.models.base import BeamHypothesis
 from hf_dual.models.fast.marian import Decoder
-from hf_dual.models.fast.softmax import log_sum_exp
 
 if TYPE_CHECKING:
     from hf_dual.models.direction import Direction
@@ -39,8 +38,10 @@ def search_marian(direction: "Direction", sources: list[list[int]], size: int) -
     history = found = numbers.new_full((len(sources), size, 1), direction.prompt[0])
     for length in count(1):
         features = decoder.branch(history[..., -1], length - 1, sees)
-        scores = functional.linear(features, model.lm_head.weight, model.final_logits_bias[0]).float()
-        scores += (totals - log_sum_exp(scores))[..., None]
+        scores = functional.linear(features, model.lm_head.weight, model.final_logits_bias[0]).log_softmax(
+            2, torch.float32
+        )
+        scores += totals[..., None]
         if length in lasts:
             scores.masked_fill_((limits == length)[:, None, None] & is_not_eos, -torch.inf)
         totals, parents, tokens = _best(scores, 2 * size)

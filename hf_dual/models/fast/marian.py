@@ -28,7 +28,7 @@ class Decoder:
         source = _embed(encoder, input_ids, slice(input_ids.shape[1]) if positions is None else positions)
         for layer in encoder.layers:
             attended = _attend(layer.self_attn, _project(layer.self_attn, "qkv", source), self.real)
-            source = _feed_forward(layer, layer.self_attn_layer_norm(source + _drop(layer, attended)))
+            source = _feed_forward(layer, layer.self_attn_layer_norm(_added(layer, source, attended)))
         # Each decoder layer's keys and values: of the source, and of the target so far.
         self.sources = [_project(layer.encoder_attn, "kv", source) for layer in self.decoder.layers]
         self.targets: list[list[Tensor]] = []
@@ -54,10 +54,10 @@ class Decoder:
                 own = [torch.cat(parts, dim=2) for parts in zip(earlier[number], own, strict=True)]
             self.targets.append(own)
             attended = _attend(layer.self_attn, [query, *own], sees)
-            target = layer.self_attn_layer_norm(target + _drop(layer, attended))
+            target = layer.self_attn_layer_norm(_added(layer, target, attended))
             self.last_cross = _project(layer.encoder_attn, "q", target) + source
             attended = _attend(layer.encoder_attn, self.last_cross, self.real)
-            target = _feed_forward(layer, layer.encoder_attn_layer_norm(target + _drop(layer, attended)))
+            target = _feed_forward(layer, layer.encoder_attn_layer_norm(_added(layer, target, attended)))
         return target
 
     def keep(self, rows: Tensor) -> None:
@@ -88,14 +88,19 @@ def _drop(part: Any, states: Tensor, rate: str = "dropout") -> Tensor:
     return dropout(states, getattr(part, rate)) if part.training and getattr(part, rate) else states
 
 
+def _added(layer: Any, residual: Tensor, branch: Tensor) -> Tensor:
+    return dropout(branch, layer.dropout, residual) if layer.training and layer.dropout else residual + branch
+
+
 def _embed(half: Any, ids: Tensor, positions: slice | Tensor) -> Tensor:
     embedded = torch.add(half.embed_positions.weight[positions], half.embed_tokens(ids), alpha=half.embed_scale)
     return _drop(half, embedded)
 
 
 def _feed_forward(layer: Any, states: Tensor) -> Tensor:
-    hidden = _drop(layer, layer.activation_fn(layer.fc1(states)), "activation_dropout")
-    return layer.final_layer_norm(states + _drop(layer, layer.fc2(hidden)))
+    activation = torch.relu_ if type(layer.activation_fn) is torch.nn.ReLU else layer.activation_fn
+    hidden = _drop(layer, activation(layer.fc1(states.flatten(0, 1))), "activation_dropout")
+    return layer.final_layer_norm(_added(layer, states, layer.fc2(hidden).view(states.shape)))
 
 
 def _project(attention: Any, names: str, states: Tensor) -> list[Tensor]:

@@ -14,7 +14,6 @@ from transformers import GPT2LMHeadModel, MarianMTModel, PreTrainedModel
 
 from hf_dual.models.backbones import is_dispatched
 from hf_dual.models.batches import IGNORED, LogProbs
-from hf_dual.models.fast.softmax import softmax
 from hf_dual.models.gru import is_gru
 
 # On a CPU, and elsewhere. A CPU's chunk stays in its cache. Probabilities that are not kept are computed twice.
@@ -99,6 +98,13 @@ def _logits(features: Tensor, weight: Tensor, bias: Tensor | None, targets: Tens
         return _Logits.apply(*operands, targets, torch.is_grad_enabled())
 
 
+def softmax(features: Tensor, weight: Tensor, bias: Tensor | None, picked: Any) -> tuple[Tensor, ...]:
+    """Without gradients: the logits at the index `picked`, each row's log Σ exp, and the probabilities."""
+    logits = functional.linear(features, weight, bias)
+    terms = logits.softmax(dim=1, dtype=torch.float32)
+    return logits[picked].float(), logits.amax(dim=1).float() - terms.amax(dim=1).log(), terms
+
+
 class _Logits(torch.autograd.Function):
     """`_logits` in chunks. The gradient of a row's log Σ exp is its softmax.
 
@@ -112,10 +118,11 @@ class _Logits(torch.autograd.Function):
         ctx.rows = max(_LEAST_CHUNK_ROWS, _CHUNK_LOGITS[features.is_cpu] // len(weight))
         chunks, kept, room = [], list[Tensor](), _KEPT_LOGITS[features.is_cpu] if training else 0
         for some_features, some_targets in zip(features.split(ctx.rows), targets.split(ctx.rows), strict=True):
-            chunk = softmax(some_features, weight, bias, some_targets)
-            chunks.append((chunk.picked, chunk.log_sums))
-            if (room := room - chunk.terms.numel()) >= 0:
-                kept += chunk.terms.to(weight.dtype), chunk.sums
+            index = torch.arange(len(some_targets), device=targets.device), some_targets
+            *chunk, terms = softmax(some_features, weight, bias, index)
+            chunks.append(chunk)
+            if (room := room - terms.numel()) >= 0:
+                kept.append(terms.to(weight.dtype))
         picked, log_sums = map(torch.cat, zip(*chunks, strict=True))
         ctx.save_for_backward(features, weight, bias, targets, picked - log_sums, *kept)
         return picked, log_sums
@@ -133,9 +140,8 @@ class _Logits(torch.autograd.Function):
         for number, start in enumerate(range(0, len(features), ctx.rows)):
             rows = slice(start, start + ctx.rows)
             some, scale = features[rows], of_log_sums[rows, None]
-            if 2 * number < len(kept):
-                terms, sums = kept[2 * number : 2 * number + 2]
-                scale = scale / sums[:, None]
+            if number < len(kept):
+                terms = kept[number]
             else:
                 terms = functional.linear(some, weight, bias).softmax(1, torch.float32).to(weight.dtype)
             if is_half:

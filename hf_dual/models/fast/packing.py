@@ -18,6 +18,7 @@ from hf_dual.models.direction import Direction
 from hf_dual.models.fast.graphs import Replay
 from hf_dual.models.fast.marian import Decoder, head_attention
 from hf_dual.models.fast.output_layer import token_log_probs
+from hf_dual.models.forward import with_distribution
 
 _WIDTHS = 256, 1024
 _SLOTS = 4  # at least, in a row, so that at most a fifth of it is left over
@@ -26,13 +27,14 @@ _SLOTS = 4  # at least, in a row, so that at most a fifth of it is left over
 class PackedRows(nn.Module):
     """All that is computed on the rows. Its `tokens` are (directions, source or input or label, rows, width)."""
 
-    def __init__(self, directions: list[Direction], gives_attention: bool) -> None:
+    def __init__(self, directions: list[Direction], gives_attention: bool, gives_features: bool) -> None:
         super().__init__()
         self.models: Any = nn.ModuleList(direction.model for direction in directions)
         self.columns, self.gives_attention = [direction.columns for direction in directions], gives_attention
+        self.gives_features = gives_features
 
     def forward(self, tokens: Tensor, slot: Tensor) -> Tensor:
-        """(directions, rows × width, values): a token's two log-probabilities, and then its query and its key."""
+        """(directions, rows × width, values): a token's log-probabilities or features, then its query and key."""
         columns = torch.arange(tokens.shape[-1], device=tokens.device)
         positions, is_same = columns % slot, (columns // slot)[:, None] == columns // slot
         is_earlier, results = is_same.tril()[None, None], []
@@ -41,9 +43,10 @@ class PackedRows(nn.Module):
             is_source = (own[0] != IGNORED) | (positions == 0)  # an empty slot needs something to attend to as well
             decoder = Decoder(model, sources, is_same & is_source[:, None], positions)
             features = decoder.packed(inputs, positions, is_earlier).flatten(0, 1)
-            head = model.lm_head.weight, model.final_logits_bias[0]
-            log_probs = torch.stack(token_log_probs(features, *head, labels.flatten(), vocabulary), dim=1)
-            values = [log_probs.where(own[2].view(-1, 1) != IGNORED, 0)]
+            values, head = [features], (model.lm_head.weight, model.final_logits_bias[0])
+            if not self.gives_features:
+                log_probs = torch.stack(token_log_probs(features, *head, labels.flatten(), vocabulary), dim=1)
+                values = [log_probs.where(own[2].view(-1, 1) != IGNORED, 0)]
             if self.gives_attention:
                 values += [heads.transpose(1, 2).flatten(2).flatten(0, 1) for heads in decoder.last_cross[:2]]
             results.append(torch.cat(values, dim=1))
@@ -67,7 +70,9 @@ class PackedStep:
         )
         return [part for model in models for part in model.modules()] if suit else []
 
-    def __call__(self, batches: Mapping[str, Batch | None], output_attention: bool = False) -> dict[str, Any]:
+    def __call__(
+        self, batches: Mapping[str, Batch | None], output_attention: bool = False, output_distribution: bool = False
+    ) -> dict[str, Any]:
         """What the directions would give, by their names; nothing for batches that fit no shape."""
         given = {direction: batch for direction in self.directions if (batch := batches[direction.name])}
         shapes: list[Any] = [batch[name].shape for batch in given.values() for name in ("input_ids", "labels")]
@@ -83,19 +88,19 @@ class PackedStep:
             sources = batch["input_ids"].where(batch["attention_mask"].bool(), IGNORED)
             for part, ids in zip(own, (sources, batch["decoder_input_ids"], batch["labels"]), strict=True):
                 part.index_copy_(0, places[: len(ids), : ids.shape[1]].flatten(), ids.flatten())
-        run = self._function(list(given), width, output_attention, device)
+        run = self._function(list(given), width, (output_attention, output_distribution), device)
         values = run(tokens.unflatten(2, (rows, width)), torch.full((), slot, device=device))
         return {
-            direction.name: _unpacked(own, places, batch, direction)
+            direction.name: _unpacked(own, places, batch, direction, output_distribution)
             for (direction, batch), own in zip(given.items(), values, strict=True)
         }
 
-    def _function(self, directions: list[Direction], width: int, attends: bool, device: torch.device) -> Any:
+    def _function(self, directions: list[Direction], width: int, gives: tuple[bool, bool], device: torch.device) -> Any:
         """A replay has the precision and the dropout with which it was recorded."""
         precision = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
-        key = width, attends, precision, *((direction.name, direction.model.config.dropout) for direction in directions)
+        key = width, gives, precision, *((direction.name, direction.model.config.dropout) for direction in directions)
         if key not in self._rows:
-            rows = PackedRows(directions, attends)
+            rows = PackedRows(directions, *gives)
             self._rows[key] = Replay(rows) if device.type == "cuda" else rows
         return self._rows[key]
 
@@ -113,11 +118,15 @@ def _places(rows: int, width: int, slot: int, device: torch.device) -> Tensor:
     return torch.arange(rows * width, device=device).view(rows, width)[:, : width - width % slot].reshape(-1, slot)
 
 
-def _unpacked(values: Tensor, places: Tensor, batch: Batch, direction: Direction) -> LogProbs:
+def _unpacked(values: Tensor, places: Tensor, batch: Batch, direction: Direction, has_features: bool) -> LogProbs:
     (sentences, length), mask = batch["labels"].shape, batch["attention_mask"]
     values = values.index_select(0, places[:sentences].flatten()).unflatten(0, (sentences, -1))
-    scores, attention = values.split([2, values.shape[2] - 2], dim=2)
-    totals = LogProbs(*scores.sum(dim=1).unbind(dim=1))
+    first = direction.model.config.d_model if has_features else 2
+    scores, attention = values.split([first, values.shape[2] - first], dim=2)
+    if has_features:
+        totals = with_distribution(direction, scores[:, :length], batch["labels"], None)
+    else:
+        totals = LogProbs(*scores.sum(dim=1).unbind(dim=1))
     if not attention.numel():
         return totals
     heads = direction.model.config.decoder_attention_heads

@@ -10,7 +10,6 @@ import torch
 from transformers import GPT2LMHeadModel, PreTrainedModel
 
 from hf_dual.models.backbones import is_dispatched
-from hf_dual.models.fast.softmax import softmax
 
 _TREE_NODES = 64  # attention within a tree is quadratic
 
@@ -71,7 +70,6 @@ def score_trees(model: PreTrainedModel, trees: Sequence[Tree]) -> list[dict[tupl
     sees = (leaves_subtree.cumsum(dim=1) == 0) & (index[:, None] >= index)
     mask = torch.zeros(sees.shape, dtype=model.dtype, device=device).masked_fill(~sees, torch.finfo(model.dtype).min)
     hidden = model.base_model(tokens, attention_mask=mask[:, None], position_ids=depths, use_cache=False)
-    output = softmax(hidden.last_hidden_state.flatten(0, 1), model.lm_head.weight, None, targets, nodes)
-    picked = (output.picked - output.log_sums[nodes]).cpu().double()
+    picked = model.lm_head(hidden.last_hidden_state.flatten(0, 1)).log_softmax(dim=1)[nodes, targets].cpu().double()
     sums = iter(torch.zeros(len(paths), dtype=torch.double).index_add(0, owners, picked).tolist())
     return [{sentence: next(sums) for sentence in tree.sentences} for tree in trees]

@@ -50,9 +50,10 @@ def side_by_side(
 ) -> dict[str, Any]:
     """What two forward passes give, which is named tuples of tensors. Each has a module and a seed for dropout."""
     outputs: list[dict[str, Any]] = [{}, {}]
+    precision = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")  # which is of this thread alone
 
     def job(side: int) -> list[Tensor]:
-        with torch.enable_grad(), own_generator(seeds[side]):
+        with torch.enable_grad(), own_generator(seeds[side]), torch.autocast("cpu", *precision, cache_enabled=False):
             outputs[side] = halves[side]()
         return [value for output in outputs[side].values() for value in output if value is not None]
 

@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from torch import nn
-from transformers import PreTrainedModel
-
+from hf_dual.dual_model.model import DualModel
 from hf_dual.errors import AbandonedError
+from hf_dual.models.backbones import is_stock_marian
 from hf_dual.runtime.processes import on_every_process
 from hf_dual.runtime.terminal import exit_on_signal
 
@@ -66,19 +65,22 @@ class Interruption:
         raise KeyboardInterrupt if self.received == signal.SIGINT else SystemExit(128 + self.received)
 
     @contextmanager
-    def abandoning(self, model: nn.Module) -> Iterator[None]:
-        """Inside, the first forward pass after a signal raises, since a launcher waits only seconds before it kills."""
+    def abandoning(self, model: DualModel) -> Iterator[None]:
+        """Inside, the first forward pass after a signal raises, since a launcher waits only seconds before it kills.
 
-        def check(*args: Any) -> None:
-            if self.received:
-                raise AbandonedError
-
-        hooks = [part.register_forward_pre_hook(check) for part in model.modules() if isinstance(part, PreTrainedModel)]
+        A hook would turn a Marian's faster search off, so the caller must `poll` between the batches of that.
+        """
+        slow = [scorer.model for scorer in model.scorers if not is_stock_marian(scorer.model)]
+        hooks = [part.register_forward_pre_hook(self.poll) for part in (model, *slow)]
         try:
             yield
         finally:
             for hook in hooks:
                 hook.remove()
+
+    def poll(self, *ignored: Any) -> None:
+        if self.received:
+            raise AbandonedError
 
     def _note(self, number: int, frame: Any) -> None:
         if not self.received:
