@@ -43,7 +43,7 @@ def _words(text: str) -> tuple[list[str], Counter[str]]:
 def _is_same(source: str, text: str) -> bool:
     """In a list of names only the small words between them change, so those are counted by themselves too."""
     start = source[:1000]
-    if len(source) > 40 and sum(word in text for word in start.split()) < 0.3 * start.count(" "):
+    if len(source) > 40 and sum(map(text.__contains__, start.split())) < 0.3 * start.count(" "):
         return source.casefold() == text.casefold()  # the quick answer for nearly every real translation
     (words, ours), (_, theirs) = _words(source), _words(text)
     small = [word.casefold() in theirs for word in words if word.islower()]

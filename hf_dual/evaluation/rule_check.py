@@ -9,6 +9,7 @@ import numpy as np
 from hf_dual.data.mixing import evenly_spaced
 from hf_dual.data.request import SentencePair
 from hf_dual.decoding.decoder import Decoder
+from hf_dual.evaluation import tuning
 from hf_dual.evaluation.metrics import CHRF, Metric, Output
 from hf_dual.models.base import BaseDualModel
 from hf_dual.runtime.processes import map_shared
@@ -34,7 +35,7 @@ def check_rules(
 
     Gives a sentence about each direction.
     """
-    findings, stored = [], {}
+    findings, stored, validation = [], {}, evenly_spaced(validation, tuning.MOST_SENTENCES)  # which are in the cache
     for direction, sources, references in model.by_direction(evenly_spaced(validation, _MOST_SENTENCES)):
         # A rule changes few sentences, and the cache spares the others a second search.
         decoder, off = (

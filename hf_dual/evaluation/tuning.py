@@ -26,7 +26,7 @@ from hf_dual.runtime.workers import spread
 
 logger = logging.getLogger(__name__)
 FEWEST_SENTENCES = 100  # for the many weights of a phrase table to be more than chance
-_MOST_SENTENCES = 1200  # more would cost more time than they gain
+MOST_SENTENCES = 1200  # more would cost more time than they gain
 _ALPHAS = [tenths / 10 for tenths in range(10, -1, -1)]
 # The features of each kind of ranker, with the weights that tuning starts from.
 _TWO_TERMS = {FORWARD: 0.5, REVERSE: 0.5}
@@ -61,7 +61,7 @@ def tune(
     """Put each direction's best rankers into the model's config: one without its phrase table, and one with it."""
     config, curves = model.config, {}
     rankers, with_table = dict(config.inference_weights), dict(config.table_weights)
-    for direction, sources, references in model.by_direction(evenly_spaced(validation, _MOST_SENTENCES)):
+    for direction, sources, references in model.by_direction(evenly_spaced(validation, MOST_SENTENCES)):
         label, texts = direction.label, Output(direction.target_lang, sources, references, [])
         with progress_bar(f"tuning, {label}" if is_main_process() else None, unit="sentence", leave=False) as bar:
             decoder = Decoder(model, texts.lang, cache={} if cache is None else cache, on_batch=bar.update)

@@ -53,7 +53,7 @@ class PhraseDecoder:
 
     def __post_init__(self) -> None:
         self._has_capitals = any(word != word.lower() for word in self.table.targets)
-        self._options = lru_cache(maxsize=2**14)(self.table.options)
+        self._options = lru_cache(maxsize=2**13)(self.table.options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PhraseDecoder, tuple(getattr(self, name) for name in self.__dataclass_fields__)

@@ -89,7 +89,7 @@ def tune(run: Run, pair: DualModel) -> None:
     chosen = run.state.record.tunings[step]
     pair.config.inference_weights, pair.config.table_weights = chosen["weights"], chosen.get("table", {})
     store_thresholds(opened, run.corpora.validation)
-    for finding in check_rules(opened, run.corpora.validation, measure, cache):
+    for finding in check_rules(opened, validation, measure, cache):
         logger.info(finding)
         run.state.note(finding)
 

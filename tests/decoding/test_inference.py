@@ -34,6 +34,12 @@ def test_dual_score_by_hand():
     assert ranker(0.0).score(candidate("", -math.inf, -2.0)) == -2.0
 
 
+def test_only_the_shortlist_of_the_first_pass_can_win():
+    own = Ranker.from_stored({"alpha": 1.0, "first_length": -1.0})
+    candidates = own.shortlisted([candidate("a" * length, float(length - 9)) for length in range(1, 8)])
+    assert own.ranked(map(own.scored, candidates))[0].text == "aaaa" and Ranker.from_stored(own.stored()) == own
+
+
 def test_a_constraint_comes_before_the_score_unless_it_is_ignored():
     looping, plain = candidate("a a a", -1.0, violations=frozenset({"repetition"})), candidate("a", -9.0)
     for own, winner in ((ranker(1.0), "a"), (replace(ranker(1.0), ignored=frozenset({"repetition"})), "a a a")):

@@ -26,8 +26,9 @@ from hypothesis import strategies as st
 from hf_dual import DualSeq2SeqTrainer, DualTrainingArguments
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.data.words import split_words
+from hf_dual.phrases.aligned import phrase_pairs
 from hf_dual.phrases.alignment import align
-from hf_dual.phrases.bank import PhraseAugmenter, PhraseBank, phrase_spans
+from hf_dual.phrases.bank import PhraseAugmenter, PhraseBank
 
 pytestmark = pytest.mark.slow
 
@@ -66,6 +67,9 @@ def test_the_links_of_a_known_cipher_are_found_the_same_from_either_side():
 
 
 def test_a_phrase_is_what_no_link_leaves():
+    def phrase_spans(links):
+        return map(tuple, phrase_pairs([("abc", "abc")], [links])[1].tolist())
+
     # "has seen it" and "hat es gesehen": the first two words are no phrase, since "es" lies between theirs.
     spans = set(phrase_spans([(0, 0), (1, 2), (2, 1)]))
     assert spans == {(0, 1, 0, 1), (1, 2, 2, 3), (2, 3, 1, 2), (1, 3, 1, 3), (0, 3, 0, 3)}

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="there are worke
 
 
 def test_work_is_spread_in_order_and_only_where_it_is_allowed():
-    def work(number):
-        return number**2, os.getpid()
+    def work(numbers):
+        return [(number**2, os.getpid()) for number in numbers]
 
     with workers.allowed(3):
         squares, processes = zip(*workers.spread(work, range(301)), strict=True)
@@ -27,8 +27,8 @@ def test_work_is_spread_in_order_and_only_where_it_is_allowed():
 
 
 def test_an_error_reaches_the_caller():
-    def work(number):
-        raise InputError(f"Row {number} is wrong.")
+    def work(numbers):
+        raise InputError(f"Row {numbers[0]} is wrong.")
 
     with workers.allowed(2), pytest.raises(InputError, match="Row 0 is wrong"):
         workers.spread(work, range(200))

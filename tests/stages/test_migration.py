@@ -34,7 +34,10 @@ Trainer.training_step = copying
 scores = {}
 for folder, (recipe, *flags) in json.loads(sys.argv[1]).items():
     getattr(recipes, recipe).main([*flags, "--output_dir", folder])
-    scores[folder] = hf_dual.DualModel.from_pretrained(folder).score(json.loads(sys.argv[2]))
+    model, rows = hf_dual.DualModel.from_pretrained(folder), json.loads(sys.argv[2])
+    table = getattr(model.xy, "phrases", None)
+    best = [table().translate(x)[0].score for x, _ in rows] if table else []
+    scores[folder] = model.score(rows), best
 print(json.dumps(scores))
 """
 
@@ -77,9 +80,12 @@ def test_against_the_release_itself(release, pair_folder, published, tmp_path, m
 
     shrink_models(monkeypatch.setitem)
     renamed = {"--sentences_per_round": "--generation_batch_size", "--teacher_decay": "--ema_decay"}
-    for folder, scores in json.loads(output.splitlines()[-1]).items():
+    for folder, (scores, of_table) in json.loads(output.splitlines()[-1]).items():
         argv = [renamed.get(word, word) for word in runs[folder]]
-        assert DualModel.from_pretrained(folder).score(PAIRS[:4]) == [pytest.approx(row, abs=1e-3) for row in scores]
+        model = DualModel.from_pretrained(folder)
+        assert model.score(PAIRS[:4]) == [pytest.approx(row, abs=1e-3) for row in scores]
+        found = model.xy.phrases().translate(ENGLISH[:4]) if of_table or folder.endswith("many") else []
+        assert [best.score for (best,) in found] == pytest.approx(of_table, abs=1e-3)
         assert "max_steps was 5 and is now 6" in fail(*argv, "--max_steps", 6, "--output_dir", f"{folder}-unfinished")
         status, _, notes = hf_dual(*argv, "--output_dir", f"{folder}-unfinished")
         assert status == 0 and "Resuming from" in notes, notes

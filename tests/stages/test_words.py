@@ -143,7 +143,7 @@ def test_what_is_public_or_exported_has_no_phrase_and_its_card_has_its_own_score
         for words in [y[:-1].split()]
         for n in range(1, len(words) - 3)
     }
-    assert any(run in (finished / "_phrases/xy-table.json").read_bytes() for run in runs)
+    assert any(run in (finished / "_phrases/xy-table.npy").read_bytes() for run in runs)
     assert not [path for path, content in contents(tmp_path).items() if any(run in content for run in runs)]
 
     shipped = json.loads((tmp_path / "hub/results.json").read_text())["systems"]
@@ -154,9 +154,9 @@ def test_what_is_public_or_exported_has_no_phrase_and_its_card_has_its_own_score
 
 def test_a_copy_is_whole_a_damaged_one_is_named_and_another_pair_inherits_nothing(finished, tmp_path):
     DualModel.from_pretrained(finished).save_pretrained(tmp_path)
-    for name in ("lexicon.json", "_phrases/yx-table.json"):
+    for name in ("lexicon.json", "_phrases/yx-table.npy"):
         assert (tmp_path / name).read_bytes() == (finished / name).read_bytes()
-    (tmp_path / "_phrases/xy-table.json").write_text("{")
+    (tmp_path / "_phrases/xy-table.npy").write_text("{")
     assert "damaged: cannot read" in fail("translate", tmp_path, "--to", "de", stdin="The dog.")
     new_pair().save_pretrained(tmp_path)
     assert not (tmp_path / "_phrases").exists() and not (tmp_path / "lexicon.json").exists()

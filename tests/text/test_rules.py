@@ -16,7 +16,7 @@ from hf_dual.decoding.segments import segments_of
 from hf_dual.evaluation.metrics import Metric
 from hf_dual.evaluation.rule_check import check_rules
 from hf_dual.phrases.corpus import align_corpus
-from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
+from hf_dual.phrases.decoder import train_phrases
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.translator import LineTranslator
 from hf_dual.training.augmentations import learn_lexicons
@@ -55,8 +55,8 @@ def test_the_case_of_a_language_is_that_of_its_training_text(trained):
     ],
 )
 def test_the_phrase_table_writes_the_target_as_its_text_does(rows, source, expected):
-    decoder = PhraseDecoder(train_phrases(align_corpus(rows * 5), [y for _, y in rows * 5]))
-    assert decoder.translate(source)[0].text == expected
+    decoder = train_phrases(align_corpus(rows * 5), [y for _, y in rows * 5])
+    assert decoder.translate([source])[0][0].text == expected
 
 
 def test_the_model_reads_the_letters_and_names_that_it_has_learnt(trained):

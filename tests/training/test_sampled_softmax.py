@@ -4,9 +4,10 @@ from unittest import mock
 
 import pytest
 import torch
-from builders import PAIRS, new_pair, new_trainer, plain_log_probs, semi_trainer, train
+from builders import ONE_SGD_STEP, PAIRS, new_pair, new_trainer, plain_log_probs, semi_trainer, train
 
-from hf_dual import InputError
+from hf_dual import DualTrainingArguments, InputError
+from hf_dual.training.language_model import LanguageModelTrainer
 from hf_dual.training.sampled_softmax import token_weights
 
 SAMPLED = {"lambda_xy": 0, "lambda_yx": 0, "vocabulary_share": 0.2}
@@ -43,6 +44,17 @@ def test_scores_and_gradients_are_those_of_the_weighted_softmax(arch, is_fast):
     torch.testing.assert_close(found, expected)
     gradients = (torch.autograd.grad(scores.sum(), weights) for scores in (found, expected))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_a_language_model_is_sampled_too(tmp_path):
+    def unmoved(share):
+        lm = new_pair().lms[0].requires_grad_()
+        before, args = lm.model.lm_head.weight.detach().clone(), ONE_SGD_STEP | {"lambda_xy": 0, "lambda_yx": 0}
+        arguments = DualTrainingArguments(tmp_path, vocabulary_share=share, **args)
+        LanguageModelTrainer(lm, arguments, train_dataset=[x for x, _ in PAIRS[:3]]).train()
+        return (lm.model.lm_head.weight == before).all(dim=1).float().mean()
+
+    assert unmoved(1) == 0 and 0.6 < unmoved(0.2) < 0.9
 
 
 @pytest.mark.parametrize("is_monolingual", [False, True])

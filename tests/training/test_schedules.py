@@ -6,7 +6,7 @@ from transformers import TrainerCallback
 
 from hf_dual import DualSemiArguments, DualSemiTrainer
 from hf_dual.phrases.corpus import align_corpus
-from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
+from hf_dual.phrases.decoder import train_phrases
 
 
 class Rates(TrainerCallback):
@@ -35,8 +35,8 @@ def test_a_plateau_of_both_score_and_loss_cools_the_training_down_and_ends_it(sc
 
 
 def test_the_better_of_a_direction_and_its_table_translates(trained, tmp_path):
-    good = PhraseDecoder(train_phrases(align_corpus(PAIRS), GERMAN))
-    useless = PhraseDecoder(train_phrases(align_corpus([("Ja.", "Yes.")]), ["Yes."]))
+    good = train_phrases(align_corpus(PAIRS), GERMAN)
+    useless = train_phrases(align_corpus([("Ja.", "Yes.")]), ["Yes."])
     args = DualSemiArguments(tmp_path, **ONE_SGD_STEP, generation_batch_size=1, real_share=0, eval_strategy="steps")
     texts = {"monolingual": (ENGLISH[:1], GERMAN[1:2]), "train_dataset": PAIRS[:8], "eval_dataset": PAIRS[:20]}
     trainer = DualSemiTrainer(trained, args, phrase_tables=[good, useless], **texts)

@@ -4,6 +4,7 @@ The output layer is the largest matrix product of a small model, and its logits 
 architectures named here it works through the tokens in chunks; any other model goes through its own `forward`.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -101,8 +102,13 @@ def _logits(features: Tensor, weight: Tensor, bias: Tensor | None, targets: Tens
 def softmax(features: Tensor, weight: Tensor, bias: Tensor | None, picked: Any) -> tuple[Tensor, ...]:
     """Without gradients: the logits at the index `picked`, each row's log Σ exp, and the probabilities."""
     logits = functional.linear(features, weight, bias)
-    terms = logits.softmax(dim=1, dtype=torch.float32)
-    return logits[picked].float(), logits.amax(dim=1).float() - terms.amax(dim=1).log(), terms
+    chosen, highest = logits[picked].float(), logits.amax(dim=1, keepdim=True).float()
+    if not logits.is_cpu:
+        terms = logits.softmax(dim=1, dtype=torch.float32)
+        return chosen, highest[:, 0] - terms.amax(dim=1).log(), terms
+    terms = logits.float().sub_(highest).mul_(math.log2(math.e)).exp2_()  # in half the time of torch's softmax
+    sums = terms.sum(dim=1, keepdim=True)
+    return chosen, (highest + sums.log())[:, 0], terms.div_(sums)
 
 
 class _Logits(torch.autograd.Function):
