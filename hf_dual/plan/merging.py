@@ -80,7 +80,7 @@ def given_to(stage: str, flags: Flags) -> Settings:
     if kind != flags.main_stage:
         skipped.update(_OF_THE_MAIN_STAGE)
     if kind == "lm":
-        skipped.update(settings_of(MethodSettings), settings_of(SemiSettings))
+        skipped.update(settings_of(MethodSettings).keys() - {"vocabulary_share"}, settings_of(SemiSettings))
     if kind == "warm_start":
         skipped.update(turned_off(stage, _WARM_START_LACKS))
     if flags.main_stage == "monolingual" and stage in ("warm_start", "monolingual_control"):

@@ -9,7 +9,7 @@ from hf_dual.stages.run import Run
 
 logger = logging.getLogger(__name__)
 
-_LEAST_PARAMETERS = 10**6  # of a direction; a smaller one loses as much in converting its operands as bf16 gains
+_LEAST_PARAMETERS = 1_500_000  # of a direction; a small one loses in converting its operands what bf16 gains
 
 
 def choose_precision(run: Run, model: DualModel) -> None:

@@ -274,7 +274,9 @@ def test_a_looping_candidate_loses_and_if_all_loop_repetition_is_blocked(trained
             break
     assert outcomes == {"none", "first", "later"}
     trained.save_pretrained(tmp_path)
-    _, _, err = hf_dual("translate", tmp_path, "--to", "de", "--no_dual", stdin="\n".join(ENGLISH[:30]))
+    _, _, err = hf_dual(
+        "translate", tmp_path, "--to", "de", "--no_dual", "--engine", engine, stdin="\n".join(ENGLISH[:30])
+    )
     assert f" {', '.join(stuck)}: every candidate repeated itself" in err
 
 

@@ -40,7 +40,7 @@ def test_recording_leaves_the_weights_in_place_and_gives_their_gradients(without
     directions = [pair.xy, pair.xy if kind == "one model" else pair.yx]
     if kind == "unused embeddings":
         pair.forward_model.model.shared = copy.deepcopy(pair.forward_model.model.shared)
-    rows, inputs = PackedRows(directions, False), (torch.randint(3, 200, (2, 3, 1, 8)), torch.tensor(8))
+    rows, inputs = PackedRows(directions, False, False), (torch.randint(3, 200, (2, 3, 1, 8)), torch.tensor(8))
     weights = [weight for weight in rows.parameters() if weight.requires_grad]
     expected = torch.autograd.grad(rows(*inputs).sum(), weights, allow_unused=True)
 

@@ -44,5 +44,5 @@ def test_the_better_of_a_direction_and_its_table_translates(trained, tmp_path):
     first = trainer.state.log_history[0]
     assert first["eval_table_bleu_xy"] > first["eval_teaching_bleu_xy"]
     sources = {way: batch["input_ids"].tolist() for way, batch in trainer.guard.last_inputs["batches"].items()}
-    assert trained.yx.decode(sources["yx"]) == [good.translate(ENGLISH[0])[0].text]
-    assert trained.xy.decode(sources["xy"]) != [useless.translate(GERMAN[1])[0].text]
+    assert trained.yx.decode(sources["yx"]) == [good.translate(ENGLISH[:1])[0][0].text]
+    assert trained.xy.decode(sources["xy"]) != [useless.translate(GERMAN[1:2])[0][0].text]
