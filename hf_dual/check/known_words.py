@@ -38,7 +38,7 @@ def word_notes(source: Side, translation: Side, there: Lexicon | None, back: Lex
 
 
 def _is_known(word: str, lexicon: Lexicon) -> bool:
-    return any(form in lexicon.counts for form in (word, word.lower(), word.capitalize()))
+    return any(form in lexicon.units for form in (word, word.lower(), word.capitalize()))
 
 
 def _translations(word: str, lexicon: Lexicon) -> list[str]:

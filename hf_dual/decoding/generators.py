@@ -35,7 +35,7 @@ def from_table(table: PhraseDecoder, rows: Sequence[tuple[str, list[str]]]) -> l
         proposed = {translation.text: translation for translation in found}
         for text in dict.fromkeys([*beam, *proposed]):
             texts.append((number, text))
-            tokens.append(proposed[text].tokens if text in proposed else to_tokens(text))
+            tokens.append(proposed[text].tokens if text in proposed else to_tokens(text, table.segmenters[1]))
             lags.append(proposed[text].score - found[0].score if text in proposed else -math.inf)
             is_in_beam.append(text in beam)
     is_absent, owners = np.isinf(lags), np.array([number for number, _ in texts], np.int64)

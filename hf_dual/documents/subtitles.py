@@ -10,6 +10,7 @@ import regex
 from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.sentences import sentence_starts
 from hf_dual.data.whole import Source
+from hf_dual.data.word_boundaries import are_word_edges
 from hf_dual.documents.job import Job, Splice
 from hf_dual.text.passages import Passage
 
@@ -142,7 +143,8 @@ def _spread(text: str, shares: list[int], is_across_cues: bool = True) -> list[s
     Across cues, an element that is cut is closed and opened again, and a word that is too few stays on the screen.
     """
     words: list[str] = _WORD.findall(text)
-    ends = [0, *accumulate(len(re.sub(_TAG, "", word)) for word in words)]
+    shown = [re.sub(_TAG, "", word) for word in words]
+    ends, is_edge = [0, *accumulate(map(len, shown))], are_word_edges(shown)
     opened: list[list[str]] = [[]]  # before each word
     for word in words:
         opened.append(list(opened[-1]))
@@ -153,7 +155,9 @@ def _spread(text: str, shares: list[int], is_across_cues: bool = True) -> list[s
     for number, reached in enumerate(accumulate(shares[:-1])):
         free = range(cuts[-1] + 1, max(len(words) - (len(shares) - number - 2), min(cuts[-1] + 2, len(words))))
         costs = {at: abs(ends[at] - ends[-1] * reached / total) - 8 * (not words[at - 1][-1].isalnum()) for at in free}
-        costs = {at: cost + 30 * bool(opened[at] and is_across_cues) for at, cost in costs.items()}
+        costs = {
+            at: cost + 30 * bool(opened[at] and is_across_cues) + 100 * (not is_edge[at]) for at, cost in costs.items()
+        }
         cuts.append(min(costs, key=costs.__getitem__, default=len(words)))
     pieces: list[str] = []
     for first, last in pairwise([*cuts, len(words)]):

@@ -7,9 +7,11 @@ from itertools import islice
 
 from hf_dual.data.mixing import Rows, shuffled
 from hf_dual.data.request import SentencePair
-from hf_dual.data.words import Words, plain, split_words
+from hf_dual.data.words import Words, plain
 from hf_dual.phrases.aligned import AlignedCorpus
 from hf_dual.phrases.alignment import align
+from hf_dual.phrases.lexicon import Lexicon
+from hf_dual.phrases.segmenter import Segmenter
 from hf_dual.runtime.memory import return_freed_memory
 from hf_dual.runtime.speed import gc_disabled
 
@@ -17,14 +19,12 @@ MOST_PAIRS = 100_000
 _MOST_WORDS = 80  # time and memory grow with the square of a sentence's length
 
 
-def align_corpus(rows: Rows, known: Sequence[SentencePair] = ()) -> AlignedCorpus:
-    """Of up to `MOST_PAIRS` of the rows, chosen at random. The `known` translations of words only help to align."""
-    return _linked(_sample(rows), tuple(known))
+def align_corpus(rows: Rows, lexicons: Sequence[Lexicon] = ()) -> AlignedCorpus:
+    """Of up to `MOST_PAIRS` of the rows, chosen at random.
 
-
-def source_words(rows: Rows) -> set[str]:
-    """Those that `align_corpus` would link."""
-    return {word.lstrip() for source, _ in _split(_sample(rows)) for word in source}
+    A few new sentences cannot be aligned by themselves, so an update gives the two `lexicons` that the model has.
+    """
+    return _aligned(_sample(rows), tuple(lexicons))
 
 
 def _sample(rows: Rows) -> tuple[SentencePair, ...]:
@@ -32,14 +32,24 @@ def _sample(rows: Rows) -> tuple[SentencePair, ...]:
 
 
 @lru_cache(maxsize=2)
-def _linked(rows: tuple[SentencePair, ...], known: tuple[SentencePair, ...]) -> AlignedCorpus:
+def _aligned(rows: tuple[SentencePair, ...], lexicons: tuple[Lexicon, ...]) -> AlignedCorpus:
     with gc_disabled():
-        pairs = _split(rows)
-        links = align(pairs + _split(known))[: len(pairs)]
+        segmenters = [own.segmenter for own in lexicons]
+        segmenters = segmenters or [Segmenter.learnt([plain(row[side]) for row in rows]) for side in (0, 1)]
+        pairs = _split(rows, segmenters)
+        words, translations = (
+            {word.lstrip() for x, _ in pairs for word in x},
+            lexicons[0].translations if lexicons else {},
+        )
+        known = [(word, next(iter(found))) for word, found in translations.items() if word in words]
+        links = align(pairs + _split(known, segmenters))[: len(pairs)]
     return_freed_memory()
     return AlignedCorpus(pairs, links)
 
 
-def _split(rows: Sequence[SentencePair]) -> list[tuple[Words, Words]]:
-    split = ([[*map(sys.intern, split_words(plain(text)))] for text in row] for row in rows)  # each word is held once
+def _split(rows: Sequence[SentencePair], segmenters: Sequence[Segmenter]) -> list[tuple[Words, Words]]:
+    """Each word is held once."""
+    split = (
+        [[*map(sys.intern, own.split(plain(text)))] for own, text in zip(segmenters, row, strict=True)] for row in rows
+    )
     return [(x, y) for x, y in split if x and y and max(len(x), len(y)) <= _MOST_WORDS]

@@ -13,6 +13,7 @@ from hf_dual.data.batching import token_batches
 from hf_dual.phrases.aligned import AlignedCorpus
 from hf_dual.phrases.lattice import Lattice, Options
 from hf_dual.phrases.ngrams import EDGE, NgramModel, train_ngrams
+from hf_dual.phrases.segmenter import Segmenter
 from hf_dual.phrases.table import LONGEST, Features, Option, PhraseTable, count_phrases
 from hf_dual.phrases.tokens import (
     Tokens,
@@ -50,6 +51,7 @@ class PhraseDecoder:
     small_sources: set[str]  # the words that lose their capital at the start of a sentence
     small_targets: set[str]
     weights: list[float]
+    segmenters: list[Segmenter]  # the source's and the target's
 
     def __post_init__(self) -> None:
         self._has_capitals = any(word != word.lower() for word in self.table.targets)
@@ -60,7 +62,7 @@ class PhraseDecoder:
 
     def translate(self, texts: Sequence[str], most: int = 1) -> list[list[TableTranslation]]:
         """For each text different translations, best first."""
-        sources, found = list(map(to_tokens, texts)), dict[int, list[TableTranslation]]()
+        sources, found = [to_tokens(text, self.segmenters[0]) for text in texts], dict[int, list[TableTranslation]]()
         for batch in token_batches([len(source) + 1 for source in sources], _BATCH_WORDS):
             found |= zip(batch, self._translate_batch([sources[index] for index in batch], most), strict=True)
         return [found[index] for index in range(len(sources))]
@@ -130,7 +132,8 @@ def train_phrases(
 ) -> PhraseDecoder:
     """With an `earlier` decoder, the corpus only adds to its table."""
     sources, targets = ([tokens_of(pair[side]) for pair in corpus.pairs] for side in (0, 1))
-    decoder = earlier or _without_phrases(list(map(to_tokens, target_text)), set(small_words(sources)))
+    segmenters = [Segmenter.of(pair[side] for pair in corpus.pairs) for side in (0, 1)]
+    decoder = earlier or _without_phrases(target_text, set(small_words(sources)), segmenters)
     pairs = [
         (truecased(x, decoder.small_sources), truecased(y, decoder.small_targets))
         for x, y in zip(sources, targets, strict=True)
@@ -139,14 +142,15 @@ def train_phrases(
     return replace(decoder, table=PhraseTable.of(entries, decoder.table.targets))
 
 
-def _without_phrases(text: list[Tokens], small_sources: set[str]) -> PhraseDecoder:
+def _without_phrases(sentences: Iterable[str], small_sources: set[str], segmenters: list[Segmenter]) -> PhraseDecoder:
+    text = [to_tokens(sentence, segmenters[1]) for sentence in sentences]
     small_targets = set(small_words(text))
     text = [truecased(tokens, small_targets) for tokens in text]
     counts = Counter(chain.from_iterable(text))
     common = {word for word, _ in counts.most_common(_OWN_CLASSES)}
     table = PhraseTable.of({}, {word: count for word, count in counts.items() if word.isalpha()})
     models = train_ngrams(text, order=4), train_ngrams(_classes(text, common), order=3)
-    return PhraseDecoder(table, *models, common, small_sources, small_targets, WEIGHTS)
+    return PhraseDecoder(table, *models, common, small_sources, small_targets, WEIGHTS, segmenters)
 
 
 def _classes(sentences: Sequence[Tokens], common: Container[str]) -> list[Tokens]:

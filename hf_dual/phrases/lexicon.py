@@ -11,9 +11,11 @@ from collections import Counter, defaultdict
 from functools import cached_property
 from typing import Any, Self
 
+from hf_dual.data.filters import UNSPACED_LETTER
 from hf_dual.data.words import Words, is_mark, plain, split_words
 from hf_dual.phrases.aligned import AlignedCorpus
 from hf_dual.phrases.forms import Forms
+from hf_dual.phrases.segmenter import Segmenter
 
 _LONG_NUMBER = re.compile(r"\d(?:\W?\d){3}")
 _RARE = 10  # a word that has been seen more often is the model's to translate
@@ -85,21 +87,43 @@ class Lexicon:
         return next(iter(self.translations.get(word, ())), None) or self._of_another_form(word) or word
 
     def _replaced(self, source: str, translate: Any) -> str:
-        words = split_words(plain(source))
+        words = self.segmenter.split(plain(source))
         for index, spaced in enumerate(words):
             word = spaced.lstrip()
             if self.counts.get(word, 0) <= _RARE and _is_word(word):
-                words[index] = spaced[: -len(word)] + translate(word)
+                space, translation = spaced[: -len(word)], translate(word)
+                # Or it would run into the word before it, which may be a translation too.
+                if (
+                    self.segmenter.has_words
+                    and index
+                    and translation != word
+                    and not UNSPACED_LETTER.match(translation)
+                ):
+                    space = " "
+                words[index] = space + translation
         return "".join(words)
 
     def _of_another_form(self, word: str) -> str | None:
         if (known := self._guesses.get(word, "")) != "":
             return known
-        guess = next((next(iter(self.translations[form])) for form in self.forms.of(word)), None)
+        forms = [] if any(map(str.isdigit, word)) else self.forms.of(word)  # h264 is no form of h265
+        guess = next((next(iter(self.translations[form])) for form in forms), None)
         if len(self._guesses) > len(self.counts) + _MOST_GUESSES:
             self._guesses.clear()
         self._guesses[word] = guess
         return guess
+
+    @cached_property
+    def segmenter(self) -> Segmenter:
+        return Segmenter(self.counts)
+
+    @cached_property
+    def units(self) -> dict[str, int]:
+        """The counts of what `split_words` gives, which in a script without spaces is letters."""
+        letters = Counter(
+            letter for word, count in self.segmenter.counts.items() for letter in split_words(word) * count
+        )
+        return {word: count for word, count in self.counts.items() if word not in self.segmenter.counts} | letters
 
     @cached_property
     def forms(self) -> Forms:
@@ -107,8 +131,10 @@ class Lexicon:
 
 
 def _is_word(word: str) -> bool:
-    """Not a mark, a number or a placeholder such as X1."""
-    return word.isalpha() or (word[:1].isalpha() and not any(map(str.isdigit, word)))
+    """Not a mark, a number or a placeholder such as X1. A single digit may spell a sound, as in "Ti7"."""
+    if word.isalpha() or not any(map(str.isdigit, word)):
+        return word[:1].isalpha()
+    return word[0].isalpha() and any(map(str.islower, word)) and not re.search(r"\d\d", word)
 
 
 def _word_count(words: Words) -> int:

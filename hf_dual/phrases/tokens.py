@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
 from hf_dual.data.words import Words, is_mark, split_words, tidy
+from hf_dual.phrases.segmenter import Segmenter
 
 Tokens = tuple[str, ...]
 
 GLUE = "\x1f"  # in place of a space that is not there; in a text it counts as one, so no word has it
 
 
-def to_tokens(text: str) -> Tokens:
-    return tokens_of(split_words(tidy(text)))
+def to_tokens(text: str, segmenter: Segmenter | None = None) -> Tokens:
+    return tokens_of((segmenter.split if segmenter else split_words)(tidy(text)))
 
 
 def tokens_of(words: Words) -> Tokens:

@@ -60,7 +60,7 @@ class History:
     def _is_new(self, row: SentencePair) -> bool:
         if self.fingerprints:
             return self.fingerprints.is_new(row)
-        return bool(self.lexicon and any(word not in self.lexicon.counts for word in _words(row[0])))
+        return bool(self.lexicon and any(word not in self.lexicon.units for word in _words(row[0])))
 
     def is_lacked_by(self, rows: Rows, model: DualModel) -> bool:
         """Whether the rows lack the text that the model has learnt from, which makes training on them an update."""
@@ -69,7 +69,7 @@ class History:
             return self.fingerprints.share_in(every) < _OLD_TEXT
         some = list(islice(every, MOST_PAIRS))
         if self.lexicon:
-            known = self.lexicon.counts.keys()
+            known = self.lexicon.units.keys()
             return len(known & {word for source, _ in some for word in _words(source)}) < _OLD_TEXT * len(known)
         used, learnt = (
             set(chain.from_iterable(chain.from_iterable(model.xy.encode(some)))),

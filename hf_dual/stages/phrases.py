@@ -9,11 +9,12 @@ from hf_dual.data.request import SentencePair
 from hf_dual.dual_model.model import DualModel
 from hf_dual.evaluation.metrics import Output, load_metrics
 from hf_dual.evaluation.tuning import FEWEST_SENTENCES, tune_search
+from hf_dual.phrases.corpus import align_corpus
 from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.stages.run import Run
-from hf_dual.training.augmentations import align_with_lexicon, learn_lexicons
+from hf_dual.training.augmentations import learn_lexicons
 from hf_dual.training.replay import own_translations
 
 logger = logging.getLogger(__name__)
@@ -46,7 +47,8 @@ def phrase_tables(run: Run, model: DualModel) -> list[PhraseDecoder]:
 
     def build() -> list[PhraseDecoder]:
         logger.info("Making the phrase tables.")
-        corpus, tables = align_with_lexicon(run.corpora.train, start.xy.lexicon if start else None), []
+        lexicons = [direction.lexicon for direction in start.directions if direction.lexicon] if start else []
+        corpus, tables = align_corpus(run.corpora.train, lexicons), []
         ways = model.by_direction(validation_parts(run)[0])
         metric = load_metrics(run.arguments.metrics)[0]
         for (direction, sources, references), old, text in zip(ways, earlier, run.corpora.texts[::-1], strict=True):

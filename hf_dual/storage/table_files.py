@@ -9,6 +9,7 @@ import numpy as np
 from hf_dual.phrases.decoder import PhraseDecoder
 from hf_dual.phrases.forms import Endings
 from hf_dual.phrases.ngrams import BITS, START, NgramModel, numbered
+from hf_dual.phrases.segmenter import Segmenter
 from hf_dual.phrases.table import PhraseTable
 from hf_dual.phrases.text_map import TextMap
 
@@ -22,6 +23,7 @@ def write_table(decoder: PhraseDecoder, path: Path) -> None:
     arrays = {"lines": table.entries.lines, "starts": table.entries.starts}
     others: dict[str, Any] = {"version": _VERSION, "weights": decoder.weights, "endings": table.endings.counts}
     others |= {"sources": table.sources, "targets": table.targets} | {n: sorted(getattr(decoder, n)) for n in _SETS}
+    others["segmenters"] = [segmenter.counts for segmenter in decoder.segmenters]
     for name in _MODELS:
         fields = getattr(decoder, name)._asdict()
         others[name] = list(fields.pop("ids"))
@@ -46,13 +48,19 @@ def read_table(path: Path) -> PhraseDecoder:
         for name in _MODELS
     )
     table = PhraseTable(entries, others["sources"], others["targets"], endings)
-    return PhraseDecoder(table, words, classes, *(set(others[name]) for name in _SETS), others["weights"])  # type: ignore[call-arg,arg-type]
+    return _decoder(table, words, classes, others)
 
 
 def _from_json(data: dict[str, Any]) -> PhraseDecoder:
     words, classes = (_ngrams_from_json(*data[name]) for name in _MODELS)
     table = PhraseTable.of(data["table"], data["targets"])
-    return PhraseDecoder(table, words, classes, *(set(data[name]) for name in _SETS), data["weights"])  # type: ignore[call-arg,arg-type]
+    return _decoder(table, words, classes, data | {"segmenters": [{}, {}]})
+
+
+def _decoder(table: PhraseTable, words: NgramModel, classes: NgramModel, others: dict[str, Any]) -> PhraseDecoder:
+    common, small_sources, small_targets = (set(others[name]) for name in _SETS)
+    segmenters = [Segmenter(counts) for counts in others["segmenters"]]
+    return PhraseDecoder(table, words, classes, common, small_sources, small_targets, others["weights"], segmenters)
 
 
 def _ngrams_from_json(log_probs: dict[str, float], backoffs: dict[str, float]) -> NgramModel:

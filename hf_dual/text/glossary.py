@@ -2,15 +2,13 @@
 
 import logging
 from collections.abc import Callable, Container, Iterable, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
-from hf_dual.data.filters import UNSPACED_LETTER
+from hf_dual.data.word_boundaries import are_word_edges
 from hf_dual.data.words import Words, is_mark, split_words, tidy
 from hf_dual.errors import InputError
 from hf_dual.text.inflection import Inflection
 from hf_dual.text.reading import Range
-from hf_dual.text.word_boundaries import word_boundaries
 
 logger = logging.getLogger(__name__)
 
@@ -139,9 +137,7 @@ class Glossary:
 
 def _word_edges(words: Words) -> set[int]:
     """The places at which a term may start or end: not within "add-on", or within a word of a script without spaces."""
-    text, ends = "".join(words), [0, *accumulate(map(len, words))]
-    boundaries = word_boundaries(text) if UNSPACED_LETTER.search(text) else set(ends)
-    edges = {place for place, end in enumerate(ends) if end in boundaries}
+    edges = {place for place, is_edge in enumerate(are_word_edges(words)) if is_edge}
     for place in range(1, len(words) - 1):
         if words[place] in _JOINERS and not is_mark(words[place - 1]) and words[place + 1][0].isalnum():
             edges -= {place, place + 1}

@@ -49,7 +49,7 @@ class LanguageJudge:
     def _has_the_words(self, text: str) -> bool:
         """Whether more of them are the target's. Both lexicons come from the same sentences, so neither is favoured."""
         words = [word.lstrip() for word in split_words(text)] if self.lexicons else []
-        known = [sum(math.log1p(lexicon.counts.get(word, 0)) for word in words) for lexicon in self.lexicons]
+        known = [sum(math.log1p(lexicon.units.get(word, 0)) for word in words) for lexicon in self.lexicons]
         return len(known) < 2 or known[1] > known[0]
 
     def log_probs(self, texts: Sequence[str]) -> list[tuple[float, float]]:

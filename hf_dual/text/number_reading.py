@@ -9,8 +9,8 @@ from typing import NamedTuple
 import regex
 
 from hf_dual.data.filters import UNSPACED_LETTER
+from hf_dual.data.word_boundaries import word_boundaries
 from hf_dual.text.numerals import Kind, Numeral, Unit, folded, units
-from hf_dual.text.word_boundaries import word_boundaries
 
 _GROUPED = r"\d{1,3}(?:['’٬ \u00a0\u202f]\d{3}(?!\d))+"
 NUMBER = regex.compile(rf"(?P<minus>(?<![^\s(\[=:])[-−–])?(?P<digits>(?:{_GROUPED}|\d+)(?:[.,:٫]\d+)*)")

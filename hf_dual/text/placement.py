@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_dual.data.languages import parse_tag
+from hf_dual.data.word_boundaries import are_word_edges
 from hf_dual.data.words import Words, is_mark, split_words
 from hf_dual.decoding.word_scores import WordScorer
 from hf_dual.models.base import BaseDualModel
@@ -20,6 +21,7 @@ from hf_dual.text.sentence import Mark, Sentence
 _RESCORED, _LISTED = 5, 200  # of the best ranges by the forward model, so many get the reverse model's opinion
 _NATS, _BAR = 3.0, 0.4  # a loss of so many nats counts 63% of the most, and a word must lose more than the bar
 _LENGTH_WEIGHT, _DISTANCE_WEIGHT, _EDGE_WEIGHT, _REVERSE_WEIGHT = 0.5, 0.5, 0.5, 1.0
+_CUT_WORD_COST = 1000.0
 
 
 class Question(NamedTuple):
@@ -135,6 +137,8 @@ def _by_forward(question: Question, loss: np.ndarray) -> dict[Range, float]:
     odd_ends = (marks[first] != is_mark(source[start])).astype(int) + (marks[last] != is_mark(source[end - 1]))
     scores = gains[last + 1] - gains[first] - _EDGE_WEIGHT * odd_ends
     scores -= _LENGTH_WEIGHT * (end - start) ** 0.5 * np.abs(np.log((y[last + 1] - y[first]) / (x[end] - x[start])))
+    is_inside = ~np.array(are_word_edges(target))
+    scores -= _CUT_WORD_COST * (is_inside[first] | is_inside[last + 1])
     scores -= _DISTANCE_WEIGHT * (np.abs(y[first] - x[start]) + np.abs(y[last + 1] - x[end]))
     return {(int(first[at]), int(last[at]) + 1): scores[at] for at in np.argsort(-scores, kind="stable")[:_LISTED]}
 

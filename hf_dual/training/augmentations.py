@@ -9,9 +9,8 @@ from hf_dual.data.mixing import Rows
 from hf_dual.data.request import SentencePair
 from hf_dual.dual_model.model import DualModel
 from hf_dual.models.batches import PairExample
-from hf_dual.phrases.aligned import AlignedCorpus
 from hf_dual.phrases.bank import PhraseAugmenter
-from hf_dual.phrases.corpus import align_corpus, source_words
+from hf_dual.phrases.corpus import align_corpus
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.training.arguments import DualTrainingArguments
@@ -71,21 +70,12 @@ def encode_rows(encode: Callable[[Sequence[SentencePair]], list[PairExample | No
     ]
 
 
-def align_with_lexicon(rows: Rows, lexicon: Lexicon | None) -> AlignedCorpus:
-    """A few new sentences cannot be aligned by themselves."""
-    if not lexicon:
-        return align_corpus(rows)
-    words = source_words(rows)
-    known = [(word, next(iter(found))) for word, found in lexicon.translations.items() if word in words]
-    return align_corpus(rows, known=known)
-
-
 def learn_lexicons(model: DualModel, rows: Rows, adds: bool = False) -> None:
     """With `adds`, on top of those that the dual model has."""
 
     def learn() -> tuple[Lexicon, Lexicon]:
         there, back = (direction.lexicon if adds else None for direction in model.directions)
-        corpus = align_with_lexicon(rows, there)
+        corpus = align_corpus(rows, [there, back] if there and back else [])
         return Lexicon.of(corpus, there), Lexicon.of(corpus.turned(), back)
 
     model.xy.lexicon, model.yx.lexicon = on_main_process(learn)
