@@ -17,6 +17,8 @@ from hf_dual.data.word_boundaries import word_boundaries
 from hf_dual.data.words import Words, split_words
 
 _LETTER = regex.compile(rf"\s*(?=\p{{L}}){UNSPACED_LETTER.pattern}")
+# Elsewhere ICU would take a whole run of letters for one word. In Tibetan a run is one syllable.
+_KNOWN_TO_ICU = regex.compile(r"\s*[\p{Han}\u3040-\u30ff\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
 _LONGEST = 8  # letters of a word, each with its marks
 _ROUNDS, _LEARNT_FROM = 3, 5000  # of EM, and the sentences that it reads
 _COMMON = 0.27  # times the root of the number of sentences: the count that makes a stretch a word
@@ -64,7 +66,7 @@ class Segmenter:
         """The likeliest words of one run. Only its first letter may have a space before it."""
         text, space = "".join(letters), len(letters[0]) - len(letters[0].lstrip())
         edges = [space, *accumulate(map(len, letters))]
-        in_dictionary = set(pairwise(sorted(word_boundaries(text))))
+        in_dictionary = set(pairwise(sorted(word_boundaries(text)))) if _KNOWN_TO_ICU.match(text) else ()
         best = [(0.0, 0)]  # up to each edge: the log-probability, and the edge at which the last word starts
         for end in range(1, len(edges)):
             paths = [(best[-1][0] + 2 * self._unseen, end - 1)]

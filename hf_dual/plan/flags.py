@@ -1,5 +1,6 @@
 """The flags of a recipe, beside the trainers' arguments. None stands for a default that follows from the corpus."""
 
+import re
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -20,6 +21,12 @@ SIZE_FLAGS = ("d_model", "ffn_dim", "attention_heads", "encoder_layers", "decode
 Dtype = Literal["float32", "bfloat16", "float16"]
 DeviceMap = Literal["auto", "balanced", "sequential"]
 Checkpoint = Annotated[str, Usage("ID")]
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_DURATION = re.compile(r"(?=.*[1-9])(?:\d+(?:\.\d+)?[smhd])+")
+Duration = Annotated[
+    str,
+    Usage("TIME", bounds="a time such as 90m, 3h or 1h30m", holds=lambda text: bool(_DURATION.fullmatch(str(text)))),
+]
 Part = Literal["duality", "phrases", "lexicon", "tying", "r_drop", "replay", "monolingual"]
 
 
@@ -30,6 +37,7 @@ class RecipeSettings:
     Args:
         config: A YAML file of flags, such as a plan that --dry_run has printed. The command line comes before it.
         dry_run: Print the plan as YAML, say how long it will take, and train nothing.
+        time: How long the whole run takes, such as 90m or 3h. The steps follow from a trial on this machine.
         budget: A factor for the default steps of every stage, so that 0.5 halves the training.
         control: Also train a control, which has as many steps without the method's parts, and compare the two.
         seeds: Do a whole run with a control for each of these seeds, and report the mean and the standard deviation.
@@ -49,6 +57,7 @@ class RecipeSettings:
 
     config: File | None = None
     dry_run: bool = False
+    time: Duration | None = None
     budget: Positive | None = None
     control: bool = False
     seeds: list[Seed] | None = None
@@ -71,6 +80,13 @@ class RecipeSettings:
             raise InputError("--round_trip_steps goes with --round_trip.")
         if self.seeds and len(set(self.seeds)) < len(self.seeds):
             raise InputError(f"--seeds must differ; they are {self.seeds}.")
+        if self.time and (self.budget or self.seeds):
+            raise InputError("--time chooses the budget of one run. Leave out --budget and --seeds.")
+
+    @property
+    def seconds(self) -> float:
+        """Of `time`, or 0 without one."""
+        return sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)(\w)", self.time or ""))
 
 
 @dataclass

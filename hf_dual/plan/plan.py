@@ -27,7 +27,15 @@ LISTED = (*_OF_ANY_STAGE, *settings_of(MethodSettings), *settings_of(SemiSetting
 # Flags that those arguments replace, and flags that say where the results go. A plan lists neither.
 _CONSUMED = (
     *("max_tokens_per_batch", "gradient_accumulation_steps", "num_train_epochs", "budget", "paper_form", "control"),
-    *("without", "lm_steps", "lm_learning_rate", "warm_start_steps", "warm_start_learning_rate", "round_trip_steps"),
+    *(
+        "time",
+        "without",
+        "lm_steps",
+        "lm_learning_rate",
+        "warm_start_steps",
+        "warm_start_learning_rate",
+        "round_trip_steps",
+    ),
 )
 _UNLISTED = ("output_dir", "overwrite_", "dry_run", "push_to_hub", "hub_", "public", "with_phrases", "local_rank")
 # Flags, by the start of their names, that change no weight, and so may differ when a run goes on.
@@ -66,7 +74,9 @@ class Plan:
 
     def as_yaml(self) -> str:
         method = ", then ".join(stage.label for stage in (self.dual, self.monolingual) if stage)
-        return f"# Method: {method}\n" + yaml.safe_dump(self.entries, sort_keys=False, allow_unicode=True)
+        return "".join(f"# {line}\n" for line in (f"Method: {method}", *summary(self))) + yaml.safe_dump(
+            self.entries, sort_keys=False, allow_unicode=True
+        )
 
     def stage(self, name: str, keywords: Settings) -> Any:
         """The arguments of a stage, even one that is not planned, with a recipe's `keywords` as further flags."""
@@ -81,6 +91,22 @@ class Plan:
                 given[stage] = {key: value for key, value in given[stage].items() if key not in stale}
             given[stage] = merged(stage, given[stage], keywords if stage == name else length)
         return _arguments(name, Defaults(flags, statistics, given).stage(name), self.model)
+
+
+def summary(plan: Plan) -> list[str]:
+    """What will be done, and why, in a few plain lines."""
+    statistics, model, main = plan.defaults.statistics, plan.model, plan.dual or plan.monolingual
+    made = f"new {model.arch} models of the size {model.preset}" if model.from_scratch else "the existing models"
+    epochs = main.max_steps * (main.tokens_per_update or 0) / max(1, statistics.train.tokens)
+    lines = {
+        f"{statistics.pairs:,} sentence pairs train {made}, in {main.max_steps:,} steps or {epochs:,.1f} epochs.": True,
+        f"Since they are few, {main.phrase_share:.0%} of the rows are made anew from their phrases.": main.phrase_share,
+        "A lexicon translates the rare words, which a small model forgets.": main.hint_share,
+        "R-Drop regularises the models, since the same text comes many times.": main.r_drop,
+        "The models learn from the monolingual text, by translating it there and back.": plan.monolingual,
+        "A phrase table adds candidates to the beam's, if that helps in validation.": plan.recipe.phrase_table,
+    }
+    return [line for line, applies in lines.items() if applies]
 
 
 def make_plan(flags: Flags, statistics: Statistics, stored: Settings | None = None) -> Plan:

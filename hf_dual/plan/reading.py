@@ -73,6 +73,8 @@ def read_flags(argv: Sequence[str] | None, command: str = "dsl", own: Any = None
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
 
+    if given.get("time") and given.keys() & {"max_steps", "num_train_epochs", "dual.max_steps"}:
+        raise InputError("--time chooses the steps. Leave out --max_steps and --num_train_epochs.")
     specific: dict[str, Settings] = {}
     for flag, value in list(given.items()):
         stage, _, name = flag.rpartition(".")
@@ -142,7 +144,7 @@ def _words(name: str, value: Any) -> list[str]:
 
 def _implied_by(listed: dict[str, Settings], configured: Settings, given: Settings, command: str) -> Settings:
     """The flags that give a run the stages which its config lists."""
-    overruled = [name for name in ("budget", "paper_form") if (configured | given).get(name)]
+    overruled = [name for name in ("time", "budget", "paper_form") if (configured | given).get(name)]
     overruled += [name for name in ("preset", "arch") if given.get(name, configured.get(name)) != configured.get(name)]
     if listed and overruled:
         raise InputError(f"it lists the stages, so --{overruled[0]} would not change them. Edit them, or remove them.")

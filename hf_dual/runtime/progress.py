@@ -1,21 +1,18 @@
-"""Progress bars, which go to standard error so that standard output holds results alone."""
+"""Progress bars, which go to standard error so that standard output holds results alone; and times in words."""
 
 import sys
+from datetime import timedelta
 from typing import Any
 
+from babel.dates import format_timedelta
 from tqdm import tqdm
 
 
 def progress_bar(description: str | None, **options: Any) -> tqdm:
-    """A bar with the time left; hidden without a description, and redrawn seldom when it goes to a log file."""
-    interval = 0.2 if sys.stderr.isatty() else 15
-    return tqdm(
-        desc=description,
-        disable=description is None,
-        file=sys.stderr,
-        dynamic_ncols=True,
-        mininterval=interval,
-        maxinterval=2 * interval,
-        smoothing=0.02,
-        **options,
-    )
+    """A bar with the time left. It is hidden without a description, and where standard error is no terminal."""
+    is_hidden = description is None or not sys.stderr.isatty()
+    return tqdm(desc=description, disable=is_hidden, file=sys.stderr, dynamic_ncols=True, smoothing=0.02, **options)
+
+
+def in_words(seconds: float) -> str:
+    return format_timedelta(timedelta(seconds=max(1, seconds)), threshold=3, locale="en")

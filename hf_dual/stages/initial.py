@@ -11,9 +11,7 @@ from hf_dual.data import mixing
 from hf_dual.data.conventions import Conventions
 from hf_dual.dual_model.model import DualModel
 from hf_dual.evaluation.swapped import refuse_swapped_sides
-from hf_dual.models.backbones import GruSize, MarianSize
 from hf_dual.models.priming import prime
-from hf_dual.plan.flags import SIZE_FLAGS
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.stages.inputs import some_sentences
 from hf_dual.stages.precision import choose_precision
@@ -76,11 +74,8 @@ def check_sides(run: Run, model: DualModel) -> None:
 
 def _new_model(run: Run) -> DualModel:
     tokenizer, settings, dropout = run.saved_tokenizer(), run.plan.model, run.plan.stages[WARM_START].dropout or 0.0
-    sizes = settings.gru_sizes or [getattr(settings, name) for name in SIZE_FLAGS]
-    size = GruSize(*sizes) if settings.arch == "gru" else MarianSize(*sizes)
     set_seed(run.arguments.seed)
-    forward, backward = ((size.build(tokenizer, dropout), tokenizer) for _ in run.languages)
-    model = DualModel.from_models(forward, backward, source_lang=run.languages[0], target_lang=run.languages[1])
+    model = run.inputs.untrained_model(settings, tokenizer, dropout)
     model.config.preset = settings.preset
     if any(planned.tie_directions for planned in run.plan.stages.values()):
         model.backward_model.load_state_dict(model.forward_model.state_dict())

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,13 @@ from hf_dual.data.mixing import Rows
 from hf_dual.dual_model.assembly import Text
 from hf_dual.dual_model.model import DualModel
 from hf_dual.errors import InputError
+from hf_dual.models.backbones import GruSize, MarianSize
 from hf_dual.models.dropout import dropout_of
 from hf_dual.models.gru import is_gru
 from hf_dual.models.loading import find_model, load_tokenizer
 from hf_dual.models.tokenizer import adopt_tokenizer, sentence_lengths, train_tokenizer
 from hf_dual.plan.defaults import Defaults
-from hf_dual.plan.flags import ModelSettings
+from hf_dual.plan.flags import SIZE_FLAGS, ModelSettings
 from hf_dual.plan.reading import Flags
 from hf_dual.plan.statistics import Statistics, TextSize
 from hf_dual.runtime.files import checkpoints_in
@@ -28,6 +29,7 @@ from hf_dual.stages import pretrained
 from hf_dual.stages.corpora import Corpora
 from hf_dual.stages.history import History
 from hf_dual.stages.state import RunState
+from hf_dual.stages.timing import Speed
 from hf_dual.storage.names import CHECKPOINTS_FOLDER, STAGES_FOLDER, WARM_START
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.preparation import can_tie, copy_attention_obstacle
@@ -43,8 +45,10 @@ class Inputs:
     corpora: Corpora
     history: History  # of the model that the run starts from
     state: RunState
+    started: float  # by the monotonic clock
+    speed: Speed | None = None  # if planning has measured it
     _model: DualModel | None = None
-    _tokenizer: PreTrainedTokenizerBase | None = None
+    _tokenizers: dict[int | None, PreTrainedTokenizerBase] = field(default_factory=dict)  # by the size asked for
 
     def take_existing_model(self) -> DualModel:
         """The one that planning has opened, if it has. A second call opens another."""
@@ -63,9 +67,20 @@ class Inputs:
             sentences = (some_sentences(text, _TOKENIZER_SENTENCES) for text in self.corpora.texts)
             return train_tokenizer(chain.from_iterable(sentences), vocab_size or 0)
 
-        if self._tokenizer is None:
-            self._tokenizer = on_main_process(make)
-        return self._tokenizer
+        if vocab_size not in self._tokenizers:
+            self._tokenizers[vocab_size] = on_main_process(make)
+        return self._tokenizers[vocab_size]
+
+    def untrained_model(self, settings: ModelSettings, tokenizer: PreTrainedTokenizerBase, dropout: float) -> DualModel:
+        sizes = settings.gru_sizes or [getattr(settings, name) for name in SIZE_FLAGS]
+        size, (source, target) = GruSize(*sizes) if settings.arch == "gru" else MarianSize(*sizes), self.languages
+        forward, backward = ((size.build(tokenizer, dropout), tokenizer) for _ in self.languages)
+        return DualModel.from_models(forward, backward, source_lang=source, target_lang=target)
+
+    def trial_model(self, settings: ModelSettings) -> DualModel:
+        """One that is as fast as the run's will be, on its device. `statistics` must have been called."""
+        model = self._model or self.untrained_model(settings, self.tokenizer(settings.vocab_size), dropout=0.1)
+        return model if hasattr(model, "hf_device_map") else model.to(self.arguments.device)
 
     def statistics(self, flags: Flags) -> Statistics:
         corpora = self.corpora

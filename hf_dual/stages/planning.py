@@ -12,6 +12,7 @@ from hf_dual.plan.reading import Flags, Settings
 from hf_dual.plan.statistics import Statistics
 from hf_dual.stages.inputs import Inputs
 from hf_dual.stages.state import ALTERNATIVES, RunState
+from hf_dual.stages.time_limit import plan_within
 
 logger = logging.getLogger(__name__)
 _TOKENS, _BATCHES = "max_tokens_per_batch", "batches_per_update"
@@ -22,8 +23,9 @@ class OtherRunError(InputError):
 
 
 def new_plan(flags: Flags, inputs: Inputs) -> Plan:
-    plan = make_plan(flags, statistics := inputs.statistics(flags))
-    main = [*plan.stages.values()][-1]
+    seconds = flags.recipe.seconds
+    plan = plan_within(seconds, flags, inputs) if seconds else make_plan(flags, inputs.statistics(flags))
+    main, statistics = [*plan.stages.values()][-1], plan.defaults.statistics
     usual = plan.defaults.preset.tokens_per_batch(
         max(text.tokens for text in (statistics.train, *statistics.monolingual))
     )
@@ -46,7 +48,7 @@ def stored_plan(flags: Flags, inputs: Inputs) -> Plan:
         now = {name: value for name, value in now.items() if name != _TOKENS}
         now |= {name: first[name] for name in (_TOKENS, _BATCHES) if name in first}
     changes = differences(first, now)
-    if changes and record.plan:
+    if changes and record.plan and not flags.recipe.time:  # a new measurement would give another plan anyway
         changes = min(changes, differences(deciding(record.plan), deciding(new_plan(flags, inputs).entries)), key=len)
     if changes:
         hint = f" (to use less memory, lower only --{_TOKENS})" if "batch_size" in "".join(changes) else ""

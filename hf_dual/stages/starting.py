@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -117,6 +118,7 @@ def _open(
     folder: Path,
 ) -> Run:
     """The run that goes on in `folder`, or else a new one that has taken it."""
+    started = time.monotonic()
     config = DualConfig(source_lang=languages[0], target_lang=languages[1])
     models = {flag: name for flag in MODEL_FLAGS if (name := getattr(flags.model, flag))}
     inputs = [(flag, name) for flag in TEXT_FLAGS for name in flags.data.names(flag)] + list(models.items())
@@ -133,7 +135,7 @@ def _open(
         request = Request(languages, flags.data, arguments.hub_token, has_language_flags=True)
         rules = ReadingRules(**state.record.reading)
         corpora = read_once(flags.data, request, rules, languages if state.continues else known, history)
-        given = Inputs(flags.model, arguments, languages, corpora, history, state)
+        given = Inputs(flags.model, arguments, languages, corpora, history, state, started)
         without_removed(flags.removed, state.continues)
         try:
             plan = stored_plan(flags, given) if state.continues else new_plan(flags, given)

@@ -175,6 +175,7 @@ class SentenceTrainer(Seq2SeqTrainer):
             batches = recursively_apply(Tensor.pin_memory, batches)
         batches = send_to_device(batches, device, non_blocking=is_cuda)
         self.guard.last_inputs = batches[-1]
+        self.progress.count(batches)
         sentences = torch.full((), sum(map(self.count_sentences, batches)), device=device)
         return batches, self.accelerator.reduce(sentences, "sum")
 

@@ -145,7 +145,7 @@ def test_wrong_flags_stop_the_run_before_anything_is_written(corpus, flags, mess
 def test_a_run_says_at_its_start_how_many_steps_it_will_take(corpus, data):
     mono = ["--source_mono", f"{data}.en", "--round_trip", "--round_trip_steps", 1]
     status, _, notes = hf_dual("dsl", *corpus, *QUICK, *mono, "--control")
-    assert status == 0 and notes.index("Expect 15 steps of training, in about 00:") < notes.index("Training lm-en")
+    assert status == 0 and notes.index("Expect 15 steps of training in about ") < notes.index("Training lm-en")
 
 
 def test_the_forecast_changes_neither_the_pair_nor_the_random_numbers(corpus):

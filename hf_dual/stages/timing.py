@@ -1,0 +1,101 @@
+"""How long a plan takes on this machine, from the time of one trial batch.
+
+The costs below were fitted to runs on two cores. Those without a unit are multiples of the trial's two passes.
+"""
+
+import time
+from statistics import median
+from typing import NamedTuple
+
+import torch
+from accelerate.utils import send_to_device
+
+from hf_dual.data import mixing
+from hf_dual.data.batching import token_batches
+from hf_dual.dual_model.model import DualModel
+from hf_dual.evaluation.tuning import MOST_SENTENCES
+from hf_dual.models.engine import evaluating
+from hf_dual.phrases.corpus import MOST_PAIRS
+from hf_dual.plan.plan import Plan
+from hf_dual.runtime.memory import reuse_freed_memory
+from hf_dual.stages.corpora import Corpora
+from hf_dual.training.arguments import DualTrainingArguments
+from hf_dual.training.batch_size import fitted_to_device
+from hf_dual.training.fixed_shapes import fixed_shapes
+from hf_dual.training.sampled_softmax import with_sampled_vocabulary
+
+_STEP_COST = 1.25  # with the optimiser, the batcher and validation
+_LM_SHARE, _SEMI_SHARE, _R_DROP_SHARE = 0.3, 1.5, 1.7  # against a plain step
+_SEARCH_COST, _RERANKING_COST = 0.6, 1.9  # for each beam; the second is of tuning, or of the rows with dual inference
+_SCORING_SECONDS, _TABLE_SECONDS = 0.02, 0.001  # of plain Python: for a scored sentence pair, and for an aligned one
+
+
+class Speed(NamedTuple):
+    """The seconds that a trial took for each token: in the precision of training, and in that of decoding."""
+
+    training: float
+    decoding: float
+
+
+def measure_speed(model: DualModel, corpora: Corpora, arguments: DualTrainingArguments, in_bf16: bool) -> Speed:
+    arguments, model = fitted_to_device(arguments, model), model.with_language_models([])
+    dtype = (
+        torch.bfloat16 if in_bf16 else {"bf16": torch.bfloat16, "fp16": torch.float16}.get(arguments.mixed_precision)
+    )
+    training = _seconds_per_token(model, corpora, arguments, dtype)
+    is_other = dtype and model.device.type == "cpu"
+    return Speed(training, _seconds_per_token(model, corpora, arguments, None) if is_other else training)
+
+
+def training_seconds(plan: Plan, speed: Speed) -> float:
+    tokens = sum(_share(name, own) * own.max_steps * (own.tokens_per_update or 0) for name, own in plan.stages.items())
+    return _STEP_COST * tokens * speed.training / plan.defaults.statistics.processes
+
+
+def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
+    """Of the word alignment, the phrase tables, tuning and the final scores."""
+    statistics, scored = plan.defaults.statistics, len(corpora.test or corpora.validation)
+    tuned = min(MOST_SENTENCES, len(corpora.validation))
+    models = sum(not name.startswith(("lm-", "warm_start")) for name in plan.stages) + plan.scores_warm_start
+    cost = (plan.model.num_beams or 12) * statistics.train.tokens / max(1, statistics.train.rows) * speed.decoding
+    each = cost * (_SEARCH_COST + _RERANKING_COST) + _SCORING_SECONDS
+    decoding = (tuned + scored) * each + (models - 1) * scored * cost * _SEARCH_COST
+    rows = min(MOST_PAIRS, statistics.pairs) + sum(text.rows for text in statistics.monolingual)
+    return decoding / statistics.processes + bool(plan.recipe.phrase_table) * _TABLE_SECONDS * rows
+
+
+def _share(name: str, planned: DualTrainingArguments) -> float:
+    if name.startswith("lm-"):
+        return _LM_SHARE
+    return (_R_DROP_SHARE if planned.r_drop else 1) * (_SEMI_SHARE if getattr(planned, "real_share", 1) < 1 else 1)
+
+
+def _seconds_per_token(
+    model: DualModel, corpora: Corpora, arguments: DualTrainingArguments, dtype: torch.dtype | None
+) -> float:
+    """Under the mixed precision `dtype`. The weights, their gradients and the random numbers stay as they were."""
+    examples = [example for example in model.encode(mixing.sample(corpora.train)) if example]
+    if not examples:
+        return 0
+    model.use_fast_paths(arguments.fast_paths)
+    if arguments.fast_paths:
+        reuse_freed_memory(model.device)  # as training will
+    lengths = [max(map(len, example[:4])) for example in examples]
+    # Training may keep fewer activations than this does, so a run that saves memory gets a small batch.
+    tokens = min(arguments.batch_tokens, 256 if arguments.activation_checkpointing else 8192)
+    rows = (batches := token_batches(lengths, tokens, arguments.per_device_train_batch_size))[len(batches) // 2]
+    inputs, times = send_to_device(model.collate([examples[row] for row in rows]), model.device), list[float]()
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    mixed = torch.autocast(model.device.type, dtype, enabled=dtype is not None)
+    own_numbers = torch.random.fork_rng([model.device] * (model.device.type == "cuda"))
+    with evaluating(model), torch.enable_grad(), own_numbers, fixed_shapes(model, arguments):
+        model.train()
+        while len(times) < 2 or (len(times) < 9 and sum(times) < 2):  # the first pass is slow
+            started = time.perf_counter()
+            with mixed:
+                output = model(**with_sampled_vocabulary(inputs, model, arguments))
+                loss = torch.cat([scores.log_p for scores in output.values()]).sum()
+            torch.autograd.grad(loss, weights, allow_unused=True)
+            loss.item()  # which waits for a GPU
+            times.append(time.perf_counter() - started)
+    return median(times[1:]) / (len(rows) * lengths[rows[-1]])

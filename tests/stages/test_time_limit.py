@@ -1,0 +1,73 @@
+"""`--time`, on a machine whose speed the test decides."""
+
+import pytest
+from builders import fail, hf_dual, succeed
+from children import shrink_models
+
+from hf_dual import stages
+from hf_dual.plan import presets
+from hf_dual.plan.flags import RecipeSettings
+from hf_dual.stages import time_limit
+from hf_dual.stages.timing import Speed, other_seconds, training_seconds
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    shrink_models(monkeypatch.setitem)
+    return lambda seconds: monkeypatch.setattr(time_limit, "measure_speed", lambda *given: Speed(seconds, 1e-6))
+
+
+def start(corpus, *flags):
+    return stages.start([*map(str, corpus), *flags])
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90m", 5400), ("3h", 10_800), ("1h30m", 5400), ("0.5d", 43_200)])
+def test_a_time_is_read_in_its_units(text, seconds):
+    assert RecipeSettings(time=text).seconds == seconds
+
+
+@pytest.mark.parametrize("limit", ["5m", "8m", "12m", "3h"])
+def test_the_plan_fills_the_time(limit, machine, corpus):
+    machine(1e-3)
+    run = start(corpus, "--time", limit, "--control")
+    needed = training_seconds(run.plan, run.inputs.speed) + other_seconds(run.plan, run.corpora, run.inputs.speed)
+    assert 0.9 < needed / RecipeSettings(time=limit).seconds <= 1
+
+
+def test_a_wider_model_is_taken_where_the_budget_allows_it(machine, corpus, monkeypatch):
+    machine(1e-3)
+    monkeypatch.setattr(presets, "suitable", lambda pairs, budget: "small" if budget > 2 else "tiny")
+    assert start(corpus, "--time", "1d").plan.model.d_model == 256
+
+
+def test_a_run_keeps_its_plan_on_a_machine_of_another_speed(machine, corpus, tmp_path):
+    machine(2e-2)
+    flags = ["dsl", *corpus, "--time", "2m", "--num_beams", 1]
+    succeed(*flags)
+    plan = (tmp_path / "out/plan.yaml").read_text()
+    machine(1e-9)
+    assert "finished already" in hf_dual(*flags)[2] and (tmp_path / "out/plan.yaml").read_text() == plan
+    assert "finished already" in hf_dual("dsl", *corpus, "--config", tmp_path / "out/plan.yaml")[2]
+    assert '--time was "2m" and is now "3m"' in fail(*flags, "--time", "3m")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--time 3", "such as 90m"),
+        ("--time 0h", "such as 90m"),
+        ("--time 3h --budget 2", "Leave out --budget"),
+        ("--time 3h --max_steps 2", "Leave out --max_steps"),
+        ("--time 0.01s", "too short"),
+    ],
+)
+def test_a_time_that_cannot_be_kept_is_named(flags, message, corpus, tmp_path):
+    assert message in fail("dsl", *corpus, *flags.split()) and not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_begins_in_plain_words_and_a_log_has_no_bars(machine, corpus):
+    assert succeed("dsl", *corpus, "--dry_run").splitlines()[1].startswith("# 100 sentence pairs train new marian")
+    _, _, notes = hf_dual("dsl", *corpus, "--budget", 0.01, "--num_beams", 1)
+    assert "\r" not in notes and "loss_per_token" in notes
