@@ -56,6 +56,8 @@ def stored_plan(flags: Flags, inputs: Inputs) -> Plan:
         raise OtherRunError(
             f"{inputs.state.folder} holds {'a finished' if record.finished else 'an unfinished'} run in which "
             f"{listed}. To go on with that run, give its settings{hint}; or else {ALTERNATIVES}."
+            + " To train its model further, give that as --init_from to a new run."
+            * record.finished
         )
     if record.plan and record.statistics:
         statistics = replace(Statistics.from_json(record.statistics), processes=inputs.arguments.world_size)
