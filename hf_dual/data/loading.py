@@ -14,6 +14,7 @@ from hf_dual.data.request import Request, Row, SentencePair
 from hf_dual.data.shifts import first_shift
 from hf_dual.errors import InputError
 from hf_dual.runtime.processes import is_main_process
+from hf_dual.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 
@@ -69,13 +70,15 @@ def filtered(corpora: Sequence[Corpus], row_filter: RowFilter, quiet: bool = Fal
     seen: set[int] = set()
     for corpus in corpora:
         rows = corpus.without_slips() if row_filter.drops_slips else corpus
+        rows = progress_bar(f"reading {corpus.name}", iterable=iter(rows), unit="row", leave=False, delay=3)
         yield from _Screen(corpus.name, row_filter.fitted(corpus), quiet).apply(rows, seen=seen)
 
 
 def _streamed(corpus: Corpus, row_filter: RowFilter, quiet: bool) -> Rows:
     read_mixed = corpus.read_mixed
     assert read_mixed
-    first = list(islice(read_mixed("sample"), WINDOW))
+    sampled = islice(read_mixed("sample"), WINDOW)
+    first = list(progress_bar(f"sampling {corpus.name}", iterable=sampled, total=WINDOW, unit="row", leave=False))
     screen = _Screen(corpus.name, row_filter.fitted(first), quiet)
     sample = list(screen.apply(first, is_sample=True))
     if screen.finished:  # the sample is the whole stream, so fetching it again for each epoch would gain nothing

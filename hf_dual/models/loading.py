@@ -71,6 +71,7 @@ def load_model(
             options["use_safetensors"] = True
         # Or the process would die of SIGBUS when somebody copies another model over the mapped file.
         options["disable_mmap"] = Path(name).is_dir() and not options.get("device_map")
+        options["use_kernels"] = False  # transformers would fetch them from the Hub, or fail where it cannot
         model, report = auto_class.from_pretrained(name, output_loading_info=True, trust_remote_code=False, **options)
     except Exception as error:  # a damaged file fails in whichever library parses it
         raise InputError(f"Cannot load the model {name}: {first_line(error)}") from error

@@ -1,11 +1,12 @@
 """The word alignment of a corpus, which is computed once for all that needs it."""
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 
-from hf_dual.data.mixing import Rows, shuffled
+from hf_dual.data.mixing import Rows, chunks, shuffled, size
 from hf_dual.data.request import SentencePair
 from hf_dual.data.words import Words, plain
 from hf_dual.phrases.aligned import AlignedCorpus
@@ -13,9 +14,12 @@ from hf_dual.phrases.alignment import align
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.phrases.segmenter import Segmenter
 from hf_dual.runtime.memory import return_freed_memory
+from hf_dual.runtime.progress import progress_bar
 from hf_dual.runtime.speed import gc_disabled
+from hf_dual.runtime.workers import ahead
 
 MOST_PAIRS = 100_000
+_MOST_COUNTED, _COUNTED_AT_ONCE = 300_000, 5000  # different words of a language, and rows
 _MOST_WORDS = 80  # time and memory grow with the square of a sentence's length
 
 
@@ -25,6 +29,32 @@ def align_corpus(rows: Rows, lexicons: Sequence[Lexicon] = ()) -> AlignedCorpus:
     A few new sentences cannot be aligned by themselves, so an update gives the two `lexicons` that the model has.
     """
     return _aligned(_sample(rows), tuple(lexicons))
+
+
+def count_other_words(rows: Rows, corpus: AlignedCorpus) -> tuple[Counter[str], Counter[str]]:
+    """For each side, those of the rows beyond the aligned `corpus`, in which a common word may seem rare."""
+    totals = Counter[str](), Counter[str]()
+    if size(rows) <= MOST_PAIRS:
+        return totals
+    segmenters = [Segmenter.of(pair[side] for pair in corpus.pairs) for side in (0, 1)]
+
+    def count(some: list[SentencePair]) -> tuple[int, list[Counter[str]]]:
+        sides = zip(segmenters, zip(*some, strict=True), strict=True)
+        return len(some), [
+            Counter(w.lstrip() for text in texts for w in own.split(plain(text))) for own, texts in sides
+        ]
+
+    others = chunks(islice(shuffled(rows, "phrases"), MOST_PAIRS, None), _COUNTED_AT_ONCE)
+    with progress_bar("counting words", total=size(rows) - MOST_PAIRS, unit="row", leave=False) as bar:
+        for number, counts in ahead(count, others):
+            bar.update(number)
+            for total, own in zip(totals, counts, strict=True):
+                total.update(own)
+                if len(total) > 2 * _MOST_COUNTED:  # the rarest words go, which count as rare anyway
+                    common = total.most_common(_MOST_COUNTED)
+                    total.clear()
+                    total.update(dict(common))
+    return totals
 
 
 def _sample(rows: Rows) -> tuple[SentencePair, ...]:

@@ -34,8 +34,10 @@ class Lexicon:
         return self
 
     @classmethod
-    def of(cls, corpus: AlignedCorpus, earlier: "Lexicon | None" = None) -> Self:
+    def of(cls, corpus: AlignedCorpus, earlier: "Lexicon | None" = None, others: Counter[str] | None = None) -> Self:
+        """`others` are the counts of the words in the sentences that were not aligned."""
         counts, found = Counter[str](earlier.counts if earlier else {}), defaultdict[str, Counter[str]](Counter)
+        counts.update({word: count for word, count in (others or {}).items() if _is_word(word)})
         for word, translations in earlier.translations.items() if earlier else ():
             found[word].update(translations)
         for (source, target), links in zip(*corpus, strict=True):

@@ -10,13 +10,17 @@ from dataclasses import asdict, astuple, replace
 from typing import Any
 
 from hf_dual.errors import InputError
-from hf_dual.phrases.corpus import MOST_PAIRS
 from hf_dual.plan import presets
 from hf_dual.plan.flags import SIZE_FLAGS, ModelSettings, RecipeSettings
 from hf_dual.plan.merging import CONTROL_LACKS, CONTROLS, turned_off
 from hf_dual.plan.reading import Flags, Settings
+from hf_dual.plan.scaling import BYTES_PER_TOKEN, Scale, along, useful_width
 from hf_dual.plan.statistics import Statistics, TextSize
 from hf_dual.training.settings import SemiSettings, TrainingSettings, method_defaults
+
+_TINY = presets.PRESETS["tiny"]
+_LM_SHARE = 0.05  # of the directions' tokens, which a language model may always have
+_MONOLINGUAL_WORTH = 0.5  # of a token, beside one of the parallel corpus, to the size of a model
 
 
 def choose_method(flags: Flags, statistics: Statistics) -> presets.Method:
@@ -24,9 +28,16 @@ def choose_method(flags: Flags, statistics: Statistics) -> presets.Method:
         return presets.PAPER
     if statistics.origin == "pretrained":
         return presets.FINE_TUNING
-    method = presets.FEW_PAIRS if statistics.pairs <= 15_000 else presets.MORE_PAIRS
-    if statistics.pairs > MOST_PAIRS:
-        method = presets.MANY_PAIRS
+    full, tokens = presets.FROM_SCRATCH, statistics.train.tokens
+    phrases, lexicon = along(tokens, presets.PHRASE_FADE), along(tokens, presets.LEXICON_FADE)
+    method = replace(
+        full,
+        phrase_share=round(phrases * full.phrase_share, 2),
+        hint_share=round(lexicon * full.hint_share, 2),
+        copy_attention=round(lexicon * full.copy_attention, 3),
+        has_phrase_table=lexicon > 0,
+        validation_sentences=round(along(tokens, {1e6: full.validation_sentences or 0, 1e8: 3000})),
+    )
     # A lexicon of the new sentences alone would take most words for rare ones.
     return presets.without_alignment(method) if statistics.is_update and not statistics.has_lexicon else method
 
@@ -37,9 +48,28 @@ class Defaults:
     def __init__(self, flags: Flags, statistics: Statistics, given: Mapping[str, Settings] | None = None) -> None:
         self.flags, self.statistics, self.given = flags, statistics, given or {}
         self.method, self.budget = choose_method(flags, statistics), flags.recipe.budget or 1
-        self.preset_name = flags.model.preset or statistics.preset or presets.suitable(statistics.pairs, self.budget)
-        self.preset = presets.PRESETS[self.preset_name]
-        self.arch = statistics.arch or flags.model.arch or self.preset.default_arch
+        self.preset_name = flags.model.preset or statistics.preset or "auto"
+        self.arch = statistics.arch or flags.model.arch or presets.PRESETS.get(self.preset_name, _TINY).default_arch
+        self.preset, self.length = self._sized(
+            statistics.train.tokens, [text.tokens for text in statistics.monolingual]
+        )
+
+    def _sized(self, tokens: float, monolingual: list[float]) -> tuple[presets.Preset, float]:
+        """The preset, and the factor of the usual epochs. The compute decides both for new models of no set size."""
+        if self.preset_name != "auto":
+            return presets.PRESETS[self.preset_name], self.budget
+        tokens, alone = max(1, tokens), max(monolingual, default=0)
+        usual = tokens * self.method.usual_epochs(self.arch, tokens, _TINY.min_epochs)
+        usual += alone and alone * presets.monolingual_epochs(alone)
+        is_new = self.statistics.origin == "new" and not self.statistics.is_generated
+        scale = Scale(tokens + _MONOLINGUAL_WORTH * alone, usual, self.budget, self.statistics.is_on_gpu and is_new)
+        preset = scale.preset
+        if width := self.flags.model.d_model or self.statistics.width:  # whose learning rates then apply
+            own = presets.preset_of_width(width)
+            preset = replace(
+                preset, marian_learning_rate=own.marian_learning_rate, gru_learning_rate=own.gru_learning_rate
+            )
+        return preset, scale.length if is_new else self.budget
 
     def recipe(self) -> RecipeSettings:
         recipe = self.flags.recipe
@@ -52,7 +82,9 @@ class Defaults:
 
     def vocab_size(self) -> int:
         """Of a new tokenizer. It needs none of the statistics that count tokens."""
-        usual = self.preset.vocab_size(self.statistics.text_bytes, self.statistics.languages)
+        text, alone = self.statistics.text_bytes, self.statistics.monolingual_bytes
+        preset, _ = self._sized(text / BYTES_PER_TOKEN, [alone / BYTES_PER_TOKEN])
+        usual = preset.vocab_size(text + alone, self.statistics.languages)
         given = self.flags.model.vocab_size
         return max(usual, self.method.min_vocab_size) if given is None else given
 
@@ -102,6 +134,7 @@ class Defaults:
         _fill(stage, vocabulary_share=1.0 if are_in_a_loss else self.method.vocabulary_share)
         if not (has_own_length or are_in_a_loss):
             most = min(self.budget, presets.MOST_LM_BUDGET) * self.method.most_lm_steps
+            most = max(most, _LM_SHARE * self._epochs() * self.statistics.train.tokens / stage["tokens_per_update"])
             stage["max_steps"] = math.ceil(min(stage["max_steps"], most))
 
     def _warm_start(self, stage: Settings) -> None:
@@ -130,8 +163,10 @@ class Defaults:
             epochs /= 2
         self._length(stage, statistics.train, epochs)
         _fill(stage, dropout=self._dropout(stage, method.dual_dropout))
-        is_long = stage["dropout"] and self.arch == "marian" and self._epochs_of(stage) > presets.R_DROP_EPOCHS
-        _fill(stage, r_drop=method.r_drop if is_long else 0.0)
+        can_drop = stage["dropout"] and self.arch == "marian" and method.r_drop
+        share = round(along(self._epochs_of(stage), presets.R_DROP_RISE), 2) if can_drop else 0
+        _fill(stage, r_drop_share=share if share and "r_drop" not in stage else 1.0)
+        _fill(stage, r_drop=method.r_drop if share else 0.0)
 
     def _monolingual(self, stage: Settings) -> None:
         """Every method gets the same steps, so that they compare."""
@@ -142,7 +177,7 @@ class Defaults:
         _fill(stage, **method_defaults(stage["method"], stage["paper_update"], stage.get("real_share")))
         _fill(stage, table_teaches=bool(self.recipe().phrase_table) and not self.statistics.is_update)
         self._directions(stage, rate_share=1, warmup_share=0.05)
-        self._length(stage, TextSize(0, tokens), self.budget * presets.monolingual_epochs(tokens))
+        self._length(stage, TextSize(0, tokens), self.length * presets.monolingual_epochs(tokens))
         # The rate that suited a few sentence pairs would only slow the learning from much more text.
         before = dual["dropout"] if self.flags.main_stage == "dual" else self._first_dropout()
         _fill(stage, dropout=before and min(before, presets.dropout(self.arch, tokens)))
@@ -164,6 +199,7 @@ class Defaults:
             rate = rate_share * self.preset.learning_rate(self.arch)
         _fill(stage, learning_rate=rate, label_smoothing_factor=0.1)
         _warm_up(stage, warmup_share)
+        _fill(stage, decay_share=1.0 if "lr_scheduler_type" in stage else method.decay_share)
         can_tie = statistics.can_tie and self.arch == "marian" and not statistics.is_sharded
         _fill(stage, tie_directions=method.tie_directions and can_tie)
         is_exact = stage.get("lambda_xy") or stage.get("lambda_yx") or stage.get("method") == "game"
@@ -184,7 +220,8 @@ class Defaults:
         """Of the warm start and the dual stage together."""
         if self.statistics.is_generated:
             return self.budget * presets.GENERATED_EPOCHS
-        return self.budget * (self.method.length * self.preset.epochs(self.arch, self.statistics.train.tokens))
+        fewest = presets.PRESETS.get(self.preset_name, _TINY).min_epochs
+        return self.length * self.method.usual_epochs(self.arch, self.statistics.train.tokens, fewest)
 
     def _epochs_of(self, stage: Settings) -> float:
         return stage["max_steps"] / math.ceil(_steps_per_epoch(stage, self.statistics.train))
@@ -198,11 +235,14 @@ class Defaults:
         return min(rate, self.method.max_dropout) if self.arch == "marian" else rate
 
     def _dropout(self, stage: Settings, own: float | None) -> float | None:
-        """The rate that suits the length of a stage on the parallel corpus."""
-        rate = own or self._first_dropout()
+        """The rate that suits the length of a stage on the parallel corpus. A wider model needs it sooner."""
+        rate, width = own or self._first_dropout(), self.flags.model.d_model or self.preset.marian.d_model
+        if own:  # and more of it, if it is too wide for its text
+            rate = round(own * presets.clamp(width / useful_width(self.statistics.train.tokens), 1, 2), 2)
         if rate and self.statistics.origin == "new" and self.arch == "marian":
-            rate = round(rate * self.method.dropout_share(self._epochs_of(stage)), 2)
-        return max(rate, self.preset.least_dropout) if own and rate is not None else rate
+            epochs = self._epochs_of(stage) * max(1, width / presets.TINY_WIDTH)
+            rate = round(rate * self.method.dropout_share(epochs), 2)
+        return rate
 
     def _generation_batch_size(self, stage: Settings) -> int:
         """Enough for 40 steps. The game's gradient is that of the policy which drew the samples, so there it is 20."""

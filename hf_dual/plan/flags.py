@@ -38,7 +38,7 @@ class RecipeSettings:
         config: A YAML file of flags, such as a plan that --dry_run has printed. The command line comes before it.
         dry_run: Print the plan as YAML, say how long it will take, and train nothing.
         time: How long the whole run takes, such as 90m or 3h. The steps follow from a trial on this machine.
-        budget: A factor for the default steps of every stage, so that 0.5 halves the training.
+        budget: A factor for the default compute, so that 0.5 halves the training. With much more, the model grows too.
         control: Also train a control, which has as many steps without the method's parts, and compare the two.
         seeds: Do a whole run with a control for each of these seeds, and report the mean and the standard deviation.
         without: The parts of the method that are turned off. --dual.without turns them off for the dual stage alone.
@@ -229,7 +229,7 @@ class ModelSettings(PretrainedSettings):
         init_from: A saved dual model that the run starts from, in place of new models.
         init_revision: The branch, tag or commit of --init_from on the Hub.
         arch: The architecture of new directions: a Marian transformer, or the GRU that --preset paper has by default.
-        preset: The sizes and learning rates of new models. By default the corpus and --budget choose them.
+        preset: The sizes and learning rates of new models. By default, auto, they follow the corpus and the compute.
         d_model: The width of a new Marian model.
         ffn_dim: The width of a new Marian model's feed-forward layers.
         attention_heads: The number of attention heads in each layer of a new Marian model.
@@ -244,7 +244,7 @@ class ModelSettings(PretrainedSettings):
     init_from: Annotated[str, Usage("MODEL")] | None = None
     init_revision: str | None = None
     arch: Literal["marian", "gru"] | None = None
-    preset: Literal["tiny", "small", "base", "paper"] | None = None
+    preset: Literal["auto", "tiny", "small", "base", "paper"] | None = None
     d_model: Size | None = None
     ffn_dim: Size | None = None
     attention_heads: Size | None = None

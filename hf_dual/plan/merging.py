@@ -36,6 +36,8 @@ _COMPUTED_FROM = {
     "max_tokens_per_batch": ("tokens_per_update",),
     "warmup_steps": ("warmup_share",),
     "optim": ("muon",),
+    "lr_scheduler_type": ("decay_share",),
+    "r_drop": ("r_drop_share",),
     "real_share": ("final_real_share",),
     **dict.fromkeys(("lambda_xy", "lambda_yx"), ("vocabulary_share",)),
     **dict.fromkeys(("method", "paper_update"), (*_OF_A_METHOD, "vocabulary_share", "generation_batch_size")),

@@ -44,6 +44,7 @@ _SCHEDULES = {
 _PHRASE_RECIPES = {True: (1.0, 0.9), "small": (2.0, 0.9), "medium": (1.5, 0.5)}
 _LATER_PARTS = dict.fromkeys(("chain_share", "hint_share", "copy_attention", "r_drop", "rehearsal_share"), 0.0)
 _LATER_PARTS |= {"tie_directions": False, "vocabulary_share": 1.0, "plateau_patience": 0}
+_LATER_PARTS |= {"decay_share": 1.0, "r_drop_share": 1.0}
 
 
 @dataclass
@@ -103,7 +104,8 @@ def _plan(plan: Settings, facts: Settings, is_version_1: bool, flags: Settings) 
             old = old | {_AGREEMENT: 0.0}
         stages.append(stage := stage_entries(old))
         stage["warmup_share"] = stage["warmup_share"] or None
-        stage.setdefault("vocabulary_share", 1.0)
+        stage |= {"vocabulary_share": old.get("vocabulary_share", 1.0), "decay_share": 1.0}
+        stage |= {"r_drop_share": 1.0} if "r_drop" in old else {}
         if "generation_steps" in old:
             sizes, tokens = zip(*facts["monolingual"], strict=True)
             examples = old["num_samples"] * (len(sizes) if old["method"] == "game" else 1)

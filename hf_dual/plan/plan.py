@@ -21,7 +21,7 @@ from hf_dual.training.validation import metric_names
 
 # The arguments that a plan lists under each stage that has them.
 _OF_ANY_STAGE = ("max_steps", "tokens_per_update", "batches_per_update", "muon", "learning_rate", "warmup_share")
-_OF_ANY_STAGE += ("adam_beta2", "weight_decay", "dropout")  # type: ignore[assignment]
+_OF_ANY_STAGE += ("decay_share", "adam_beta2", "weight_decay", "dropout")  # type: ignore[assignment]
 _OF_AN_LM = (*_OF_ANY_STAGE, "vocabulary_share", "width", "heads", "layers")
 LISTED = (*_OF_ANY_STAGE, *settings_of(MethodSettings), *settings_of(SemiSettings))
 # Flags that those arguments replace, and flags that say where the results go. A plan lists neither.
@@ -87,7 +87,7 @@ class Plan:
         length = {key: keywords[key] for key in keywords.keys() & {"max_steps", "num_train_epochs"}}
         for stage in dict.fromkeys([CONTROLS.get(name, name), name]):
             if length and stage in ("dual", "control"):  # how much a stage is regularised follows from its length
-                stale = {"dropout", "r_drop"} - given_to(stage, flags).keys()
+                stale = {"dropout", "r_drop", "r_drop_share"} - given_to(stage, flags).keys()
                 given[stage] = {key: value for key, value in given[stage].items() if key not in stale}
             given[stage] = merged(stage, given[stage], keywords if stage == name else length)
         return _arguments(name, Defaults(flags, statistics, given).stage(name), self.model)
@@ -96,10 +96,14 @@ class Plan:
 def summary(plan: Plan) -> list[str]:
     """What will be done, and why, in a few plain lines."""
     statistics, model, main = plan.defaults.statistics, plan.model, plan.dual or plan.monolingual
-    made = f"new {model.arch} models of the size {model.preset}" if model.from_scratch else "the existing models"
+    width = model.d_model or (model.gru_sizes or [0])[0]
+    made = f"new {model.arch} models of width {width}" if model.from_scratch else "the existing models"
+    device = "a GPU" if statistics.is_on_gpu else "a CPU"
+    is_sized = model.from_scratch and model.preset == "auto" and not statistics.is_generated
     epochs = main.max_steps * (main.tokens_per_update or 0) / max(1, statistics.train.tokens)
     lines = {
         f"{statistics.pairs:,} sentence pairs train {made}, in {main.max_steps:,} steps or {epochs:,.1f} epochs.": True,
+        f"That size suits so much text on {device}. --time or --budget gives the run more or less.": is_sized,
         f"Since they are few, {main.phrase_share:.0%} of the rows are made anew from their phrases.": main.phrase_share,
         "A lexicon translates the rare words, which a small model forgets.": main.hint_share,
         "R-Drop regularises the models, since the same text comes many times.": main.r_drop,

@@ -1,7 +1,8 @@
 """The numbers that a plan starts from: those of each method, and the presets of model sizes and rates."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
 
 from hf_dual.models.backbones import GruSize, LanguageModelSize, MarianSize
 
@@ -10,7 +11,7 @@ _REFERENCE_TOKENS = 470_000
 
 FINE_TUNING_LEARNING_RATE, ADAPTER_LEARNING_RATE = 5e-5, 5e-4
 MUON_RATE_FACTOR = 2  # against AdamW's rate for a Marian
-R_DROP_EPOCHS = 32  # it has only been measured beyond these, where a model starts to learn its text by heart
+TINY_WIDTH, WIDEST = 128, 512
 MOST_LM_BUDGET = 2  # with more, they would only learn a small corpus by heart
 # The generated corpus is learnt long before the number of epochs that real text of its size needs.
 GENERATED_EPOCHS, GENERATED_LM_EPOCHS = 9, 2
@@ -20,10 +21,12 @@ GENERATED_EPOCHS, GENERATED_LM_EPOCHS = 9, 2
 class Method:
     """These defaults are dual supervised learning as it was published."""
 
-    length: float = 1.0  # a factor of the preset's epochs
+    epochs: float = 14  # of the warm start and the dual stage together, on a corpus of the reference's size
+    epochs_exponent: float = 0.5  # by which a larger corpus gets fewer
     dual_share: float = 0.2  # of the translators' steps; the warm start has the rest
     dual_rate_share: float = 0.3  # of the warm start's learning rate
     dual_warmup: float = 0.2
+    decay_share: float = 1.0
     muon: bool = False
     primes_marians: bool = False
     vocabulary_share: float = 1.0
@@ -32,7 +35,7 @@ class Method:
     max_dropout: float = 1.0  # of a Marian
     dual_dropout: float | None = None
     fresh_epochs: float = 0  # up to which a stage has no dropout; at twice as many it has all
-    r_drop: float = 0.0  # of a dual stage that has more than `R_DROP_EPOCHS`
+    r_drop: float = 0.0
     lambda_xy: float = 0.01
     lambda_yx: float = 0.01
     phrase_share: float = 0.0
@@ -46,18 +49,26 @@ class Method:
     most_lm_steps: float = math.inf  # of each, at a budget of 1
     has_lms: bool = True  # even where nothing needs them but dual inference
 
+    def usual_epochs(self, arch: str, tokens: float, fewest: float) -> float:
+        """The GRU needs far fewer than a transformer."""
+        reference = 0.4 * self.epochs if arch == "gru" else self.epochs
+        return clamp(reference * (_REFERENCE_TOKENS / tokens) ** self.epochs_exponent, fewest, 100)
+
     def dropout_share(self, epochs: float) -> float:
         """Dropout slows a small model so much that it pays only once the same text has come many times."""
-        return _clamp(epochs / self.fresh_epochs - 1, 0, 1) if self.fresh_epochs else 1
+        return clamp(epochs / self.fresh_epochs - 1, 0, 1) if self.fresh_epochs else 1
 
 
 PAPER = Method()
 # The duality term has only ever harmed pretrained models.
 FINE_TUNING = Method(lambda_xy=0.0, lambda_yx=0.0, has_lms=False, has_round_trip=True)
-FEW_PAIRS = Method(
+FROM_SCRATCH = Method(
+    epochs=25,
+    epochs_exponent=0.27,
     dual_share=0.96,  # the warm start is short, since a few pairs are soon learnt by heart
     dual_rate_share=1.0,
     dual_warmup=0.05,
+    decay_share=0.4,  # worth 0.7 BLEU after 700 steps on Sorbian
     muon=True,
     primes_marians=True,  # worth 3 BLEU after 700 steps on Sorbian
     vocabulary_share=0.15,  # as good as the whole vocabulary in less time, which also gains nothing at the end
@@ -79,7 +90,11 @@ FEW_PAIRS = Method(
     has_round_trip=True,
     most_lm_steps=800,  # only dual inference needs them, and the table has n-gram models of its own
 )
-MORE_PAIRS = replace(FEW_PAIRS, length=1.5, phrase_share=0.5)
+# By the tokens of the corpus, the part that is left of what helps only a small one.
+PHRASE_FADE = {3e5: 1.0, 1.2e6: 0.625, 1e7: 0.0}
+LEXICON_FADE = {1e7: 1.0, 6e7: 0.0}
+# By a stage's epochs, the share of its steps that have R-Drop. Before, a model learns little by heart.
+R_DROP_RISE = {34.0: 0.0, 46.0: 1.0}
 
 
 def without_alignment(method: Method) -> Method:
@@ -88,9 +103,6 @@ def without_alignment(method: Method) -> Method:
         method, phrase_share=0.0, chain_share=0.0, hint_share=0.0, copy_attention=0.0, has_phrase_table=False
     )
 
-
-# Words are aligned on a sample of such a corpus, in which a rare word need not be rare.
-MANY_PAIRS = replace(without_alignment(FEW_PAIRS), dual_dropout=None, validation_sentences=None, most_lm_steps=math.inf)
 
 # An update: its epochs over the new pairs, its share of the usual learning rate, and the share of replay.
 # Five or ten times that rate gains 0.7 BLEU at most on the new text, and loses up to 2.3 on the old.
@@ -108,10 +120,8 @@ class Preset:
     marian_learning_rate: float
     gru_learning_rate: float
     lm_learning_rate: float
-    reference_epochs: float
     min_epochs: float
     fixed_vocab: bool = False
-    least_dropout: float = 0.2  # on phrases, which are too few for a larger model not to learn them by heart
 
     def learning_rate(self, arch: str) -> float:
         return self.gru_learning_rate if arch == "gru" else self.marian_learning_rate
@@ -120,23 +130,33 @@ class Preset:
         if self.fixed_vocab:  # the paper has 50K for English–German and 30K for its other languages
             codes = {lang.lower().replace("_", "-").partition("-")[0] for lang in languages}
             return self.max_vocab_size if codes == {"en", "de"} else 30_000
-        return int(_clamp(round(2.5 * math.sqrt(text_bytes), -2), 500, self.max_vocab_size))
+        return int(clamp(round(2.5 * math.sqrt(text_bytes), -2), 500, self.max_vocab_size))
 
     def tokens_per_batch(self, tokens: float) -> int:
         """A small corpus gets small batches, and so more updates."""
-        return int(_clamp(round(tokens / 60, -1), 750, self.max_tokens_per_batch))
-
-    def epochs(self, arch: str, tokens: float) -> float:
-        """For the warm start and the dual stage together. The GRU needs far fewer than a transformer."""
-        reference = 0.4 * self.reference_epochs if arch == "gru" else self.reference_epochs
-        return _clamp(reference * (_REFERENCE_TOKENS / tokens) ** 0.5, self.min_epochs, 100)
+        return int(clamp(round(tokens / 60, -1), 750, self.max_tokens_per_batch))
 
 
-def suitable(pairs: int, budget: float) -> str:
-    """A wider model pays only where there is both the text and the time to train it."""
-    if pairs > 1_000_000:
-        return "base"
-    return "small" if pairs >= 20_000 and pairs * budget >= 200_000 else "tiny"
+def preset_of_width(width: float) -> Preset:
+    """Each number is a geometric mean of those of the two named presets around it."""
+    steps = math.log2(clamp(width, TINY_WIDTH, WIDEST) / TINY_WIDTH)
+    low, high = (PRESETS[("tiny", "small", "base")[index]] for index in (math.floor(steps), math.ceil(steps)))
+    return _between(low, high, steps % 1)
+
+
+def _between(low: Any, high: Any, share: float, name: str = "") -> Any:
+    if low == high or not share:
+        return low
+    if is_dataclass(low):
+        own = {f.name: _between(getattr(low, f.name), getattr(high, f.name), share, f.name) for f in fields(low)}
+        return replace(low, **own)  # type: ignore[type-var]
+    value = low ** (1 - share) * high**share
+    if isinstance(low, float):
+        return float(f"{value:.3g}")
+    if name.endswith("heads"):  # both numbers divide every width
+        return low if share < 0.5 else high
+    unit = 32 if high > 32 else 1  # a width, and not a count
+    return unit * round(value / unit)
 
 
 def rate_from_scratch(width: int) -> float:
@@ -146,21 +166,21 @@ def rate_from_scratch(width: int) -> float:
 
 def lm_epochs(tokens: float) -> float:
     """Few, since a language model that knows the training set by heart is a poor estimate of P(x)."""
-    return _clamp(3 * (_REFERENCE_TOKENS / tokens) ** 0.4, 1, 12)
+    return clamp(3 * (_REFERENCE_TOKENS / tokens) ** 0.4, 1, 12)
 
 
 def monolingual_epochs(tokens: float) -> float:
     """The steps of the round trip or the game, in passes over the larger monolingual text."""
-    return _clamp(5 * (1_500_000 / tokens) ** 0.5, 1, 20)
+    return clamp(5 * (1_500_000 / tokens) ** 0.5, 1, 20)
 
 
 def dropout(arch: str, tokens: float) -> float:
     """More for a small corpus, and more for the GRU, which applies it in fewer places."""
-    rate = _clamp(0.1 + 0.2 * math.log10(_REFERENCE_TOKENS / tokens), 0.1, 0.3)
+    rate = clamp(0.1 + 0.2 * math.log10(_REFERENCE_TOKENS / tokens), 0.1, 0.3)
     return round(rate + 0.1 if arch == "gru" else rate, 2)
 
 
-def _clamp(value: float, lowest: float, highest: float) -> float:
+def clamp(value: float, lowest: float, highest: float) -> float:
     return min(max(value, lowest), highest)
 
 
@@ -178,9 +198,7 @@ PRESETS = {
         marian_learning_rate=2e-3,
         gru_learning_rate=4e-3,
         lm_learning_rate=3e-3,
-        reference_epochs=14,
         min_epochs=2,
-        least_dropout=0.0,
     ),
     "small": Preset(
         default_arch="marian",
@@ -192,7 +210,6 @@ PRESETS = {
         marian_learning_rate=1e-3,
         gru_learning_rate=2e-3,
         lm_learning_rate=1.5e-3,
-        reference_epochs=14,
         min_epochs=4,
     ),
     "base": Preset(
@@ -205,7 +222,6 @@ PRESETS = {
         marian_learning_rate=5e-4,
         gru_learning_rate=1e-3,
         lm_learning_rate=6e-4,
-        reference_epochs=40,
         min_epochs=12,
     ),
     "paper": Preset(
@@ -218,7 +234,6 @@ PRESETS = {
         marian_learning_rate=5e-4,
         gru_learning_rate=5e-4,
         lm_learning_rate=6e-4,
-        reference_epochs=20,
         min_epochs=6,
         fixed_vocab=True,
     ),

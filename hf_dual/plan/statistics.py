@@ -15,11 +15,13 @@ class Statistics:
     pairs: int  # for training, with those that were held out as a test set
     text_bytes: float  # of the training pairs
     is_generated: bool = False
+    monolingual_bytes: float = 0
 
     # Models that a recipe "built" earlier are trained on like "new" ones, and "pretrained" ones are fine-tuned.
     origin: Literal["new", "built", "pretrained"] = "new"
     preset: str | None = None
     arch: str | None = None
+    width: int | None = None  # of "built" models
     dropout: float | None = None
     untrained_width: int | None = None  # of "pretrained" models that still have their random weights
     has_adapters: bool = False
@@ -30,6 +32,7 @@ class Statistics:
     can_copy: bool = True  # whether `copy_attention` can train them
 
     processes: int = 1
+    is_on_gpu: bool = False
     is_sharded: bool = False
 
     # These need a tokenizer, whose size follows from the others.

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from transformers import TrainerState
 from transformers.integrations import TensorBoardCallback
-from transformers.trainer import OPTIMIZER_NAME
+from transformers.trainer import OPTIMIZER_NAME, TRAINER_STATE_NAME
 
 from hf_dual.dual_model.model import DualModel
-from hf_dual.runtime.files import checkpoints_in, creating
+from hf_dual.runtime.files import checkpoints_in, creating, discard
 from hf_dual.runtime.memory import parked
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.stages.digests import code_digest
@@ -82,7 +83,7 @@ def fit(run: Run, trainer: SentenceTrainer, first_step: int = 0) -> str:
     folder = Path(arguments.output_dir)
     name = title(arguments, folder.name)
     run.logs[name] = log = TrainingLog(_schedule(arguments), first_step, [])
-    finished, checkpoints = on_main_process(lambda: ((folder / "result").exists(), checkpoints_in(folder)))
+    finished, checkpoints = on_main_process(lambda: (_has_result(folder, arguments.max_steps), checkpoints_in(folder)))
     if finished:
         logger.info(f"{arguments.run_name} has finished already.")
         trainer.load_weights(str(folder / "result"))
@@ -112,6 +113,14 @@ def fit(run: Run, trainer: SentenceTrainer, first_step: int = 0) -> str:
     return name
 
 
+def _has_result(folder: Path, steps: int) -> bool:
+    """A stage that has been given more steps loses its own, and goes on from its last checkpoint."""
+    for last in checkpoints_in(folder)[-1:]:
+        if TrainerState.load_from_json(str(last / TRAINER_STATE_NAME)).max_steps < steps:
+            discard(folder / "result")
+    return (folder / "result").exists()
+
+
 def _schedule(args: Any) -> str:
     batches = args.world_size * args.gradient_accumulation_steps
     tokens = f"{batches} × " * (batches > 1) + f"{args.batch_tokens:,}"
@@ -120,7 +129,7 @@ def _schedule(args: Any) -> str:
         f"{args.phrase_share:.0%} phrase-pair augmentation": args.phrase_share,
         f"{args.hint_share:.0%} lexicon substitution": args.hint_share,
         "tied directions": args.tie_directions,
-        f"R-Drop {args.r_drop:g}": args.r_drop,
+        f"R-Drop {args.r_drop:g} in {args.r_drop_share:.0%} of the steps": args.r_drop,
         f"{args.rehearsal_share:.0%} replay": args.rehearsal_share,
     }
     if hasattr(args, "method"):

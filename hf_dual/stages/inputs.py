@@ -1,7 +1,7 @@
 """What a run is given, its text and its models, and the statistics of both that its plan follows from."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -34,7 +34,7 @@ from hf_dual.storage.names import CHECKPOINTS_FOLDER, STAGES_FOLDER, WARM_START
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.preparation import can_tie, copy_attention_obstacle
 
-_TOKENIZER_SENTENCES = 500_000  # of each language, at most
+_SENTENCES_PER_TOKEN, _FEWEST_SENTENCES = 10, 100_000  # of each language, from which a vocabulary is learnt
 
 
 @dataclass
@@ -64,7 +64,8 @@ class Inputs:
                 return load_tokenizer(folder)
             if name := self.settings.tokenizer:
                 return adopt_tokenizer(load_tokenizer(name, self.arguments.hub_token))
-            sentences = (some_sentences(text, _TOKENIZER_SENTENCES) for text in self.corpora.texts)
+            most = max(_FEWEST_SENTENCES, _SENTENCES_PER_TOKEN * (vocab_size or 0))
+            sentences = (some_sentences(text, most) for text in self.corpora.texts)
             return train_tokenizer(chain.from_iterable(sentences), vocab_size or 0)
 
         if vocab_size not in self._tokenizers:
@@ -87,9 +88,11 @@ class Inputs:
         statistics = Statistics(
             self.languages,
             pairs=mixing.size(corpora.train) + (len(corpora.test or ()) if "test" in corpora.held_out else 0),
-            text_bytes=_size(corpora.train, lambda rows: [len((x + y).encode()) for x, y in rows]).tokens,
+            text_bytes=_size(corpora.train, lambda rows: _byte_lengths(map("".join, rows))).tokens,
+            monolingual_bytes=sum(_size(rows, _byte_lengths).tokens for rows in corpora.monolingual if rows),
             is_generated=not flags.data.corpora("train"),
             processes=self.arguments.world_size,
+            is_on_gpu=self.arguments.device.type == "cuda",
             is_sharded=self.arguments.is_sharded,
         )
         if not self.settings.from_scratch:
@@ -123,6 +126,7 @@ class Inputs:
             origin="built" if is_built else "pretrained",
             preset=model.config.preset,
             arch="gru" if is_gru(model.forward_model) else "marian",
+            width=model.forward_model.get_input_embeddings().embedding_dim if is_built else None,
             dropout=dropout_of(model.forward_model) if is_built else None,
             has_adapters=all(direction.adapter is not None for direction in model.directions),
             untrained_width=None if is_built else _untrained_width(model),
@@ -171,6 +175,10 @@ def _untrained_width(model: DualModel) -> int | None:
     gains = [gain for name, gain in model.named_parameters() if re.search(r"(?i)norm\w*\.weight$", name)]
     is_untrained = gains and all(not gain.is_meta and bool((gain == 1).all()) for gain in gains)
     return max(map(len, gains)) if is_untrained and model.xy.adapter is None else None
+
+
+def _byte_lengths(texts: Iterable[str]) -> list[int]:
+    return [len(text.encode()) for text in texts]
 
 
 def _size(rows: Rows, lengths: Callable[[Sequence[Any]], list[int]]) -> TextSize:

@@ -9,8 +9,8 @@ from hf_dual.plan.flags import TEXT_FLAGS
 from hf_dual.plan.migration import flags_of_version_1
 from hf_dual.plan.plan import Plan, deciding, differences, make_plan
 from hf_dual.plan.reading import Flags, Settings
-from hf_dual.plan.statistics import Statistics
 from hf_dual.stages.inputs import Inputs
+from hf_dual.stages.lengthening import longer_plan, plan_of_record
 from hf_dual.stages.state import ALTERNATIVES, RunState
 from hf_dual.stages.time_limit import plan_within
 
@@ -48,6 +48,8 @@ def stored_plan(flags: Flags, inputs: Inputs) -> Plan:
         now = {name: value for name, value in now.items() if name != _TOKENS}
         now |= {name: first[name] for name in (_TOKENS, _BATCHES) if name in first}
     changes = differences(first, now)
+    if changes and record.finished and (longer := longer_plan(flags, inputs, first, now)):
+        return longer
     if changes and record.plan and not flags.recipe.time:  # a new measurement would give another plan anyway
         changes = min(changes, differences(deciding(record.plan), deciding(new_plan(flags, inputs).entries)), key=len)
     if changes:
@@ -56,12 +58,11 @@ def stored_plan(flags: Flags, inputs: Inputs) -> Plan:
         raise OtherRunError(
             f"{inputs.state.folder} holds {'a finished' if record.finished else 'an unfinished'} run in which "
             f"{listed}. To go on with that run, give its settings{hint}; or else {ALTERNATIVES}."
-            + " To train its model further, give that as --init_from to a new run."
+            + " To train it further, give its settings with a longer --time or a larger --budget."
             * record.finished
         )
     if record.plan and record.statistics:
-        statistics = replace(Statistics.from_json(record.statistics), processes=inputs.arguments.world_size)
-        return make_plan(flags, statistics, record.plan)
+        return plan_of_record(flags, inputs, record.plan)
     statistics = replace(inputs.statistics(flags), is_update=False)  # version 1 stored no plan, and knew no updates
     former = make_plan(flags_of_version_1(flags, first, record.former or {}, statistics), statistics)
     return make_plan(flags, statistics, former.entries)

@@ -25,4 +25,5 @@ def choose_precision(run: Run, model: DualModel) -> None:
     if not run.state.continues and suits_bf16(model, run.plan.entries, run.arguments):
         logger.info("Training in bf16, which this hardware computes in. For fp32, give --bf16 false.")
         run.state.update(bf16=True)
+    if run.state.record.bf16:
         run.state.note("The run chose bf16 mixed precision, as --bf16 does.")

@@ -30,6 +30,7 @@ from hf_dual.stages.forecast import forecast
 from hf_dual.stages.history import History
 from hf_dual.stages.initial import initial_pair
 from hf_dual.stages.inputs import Inputs, initial_folder
+from hf_dual.stages.lengthening import reopen
 from hf_dual.stages.planning import OtherRunError, check_same_text, deciding_flags, new_plan, stored_plan
 from hf_dual.stages.run import Run
 from hf_dual.stages.seeds import next_seed
@@ -146,6 +147,8 @@ def _open(
             if not flags.recipe.overwrite_output_dir:
                 raise
             state.forget()
+    if state.record.finished and state.record.plan not in (None, plan.entries):
+        reopen(state, config, deciding_flags(flags, given), plan)
     run = Run(plan, given)
     if flags.model.init_from and "test" in corpora.held_out and (corpora.is_remote or not history.is_known):
         corpora.notes.append(

@@ -25,7 +25,7 @@ from hf_dual.training.fixed_shapes import fixed_shapes
 from hf_dual.training.sampled_softmax import with_sampled_vocabulary
 
 _STEP_COST = 1.25  # with the optimiser, the batcher and validation
-_LM_SHARE, _SEMI_SHARE, _R_DROP_SHARE = 0.3, 1.5, 1.7  # against a plain step
+_LM_SHARE, _SEMI_SHARE, _R_DROP_EXTRA = 0.3, 1.5, 0.7  # against a plain step
 _SEARCH_COST, _RERANKING_COST = 0.6, 1.9  # for each beam; the second is of tuning, or of the rows with dual inference
 _SCORING_SECONDS, _TABLE_SECONDS = 0.02, 0.001  # of plain Python: for a scored sentence pair, and for an aligned one
 
@@ -67,7 +67,9 @@ def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
 def _share(name: str, planned: DualTrainingArguments) -> float:
     if name.startswith("lm-"):
         return _LM_SHARE
-    return (_R_DROP_SHARE if planned.r_drop else 1) * (_SEMI_SHARE if getattr(planned, "real_share", 1) < 1 else 1)
+    return (1 + _R_DROP_EXTRA * bool(planned.r_drop) * planned.r_drop_share) * (
+        _SEMI_SHARE if getattr(planned, "real_share", 1) < 1 else 1
+    )
 
 
 def _seconds_per_token(

@@ -85,6 +85,8 @@ class DualTrainingArguments(MethodSettings, TrainingSettings, Seq2SeqTrainingArg
             self.max_tokens_per_batch: int | None = self.batch_tokens
         if not self.vocabulary_share:
             raise InputError("vocabulary_share must be above 0.")
+        if self.decay_share < 1 and self.lr_scheduler_type != "linear":
+            raise InputError("decay_share belongs to the linear schedule. Leave out lr_scheduler_type, or decay_share.")
         if self.vocabulary_share < 1 and self.has_duality_term:
             raise InputError("The duality term needs exact log-probabilities. Set vocabulary_share to 1.")
         for name in ("deepspeed", "auto_find_batch_size"):
@@ -117,6 +119,10 @@ class DualTrainingArguments(MethodSettings, TrainingSettings, Seq2SeqTrainingArg
         if self.warmup_steps or not self.warmup_share:
             return super().get_warmup_steps(num_training_steps)
         return min(math.floor(self.warmup_share * num_training_steps + 1e-9), _MOST_WARMUP_STEPS)
+
+    def has_r_drop_in(self, step: int) -> bool:
+        """Its steps are evenly spaced."""
+        return bool(self.r_drop) and math.floor((step + 1) * self.r_drop_share) > math.floor(step * self.r_drop_share)
 
     @property
     def batch_tokens(self) -> int:

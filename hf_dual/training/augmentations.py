@@ -10,7 +10,7 @@ from hf_dual.data.request import SentencePair
 from hf_dual.dual_model.model import DualModel
 from hf_dual.models.batches import PairExample
 from hf_dual.phrases.bank import PhraseAugmenter
-from hf_dual.phrases.corpus import align_corpus
+from hf_dual.phrases.corpus import align_corpus, count_other_words
 from hf_dual.phrases.lexicon import Lexicon
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.training.arguments import DualTrainingArguments
@@ -76,6 +76,7 @@ def learn_lexicons(model: DualModel, rows: Rows, adds: bool = False) -> None:
     def learn() -> tuple[Lexicon, Lexicon]:
         there, back = (direction.lexicon if adds else None for direction in model.directions)
         corpus = align_corpus(rows, [there, back] if there and back else [])
-        return Lexicon.of(corpus, there), Lexicon.of(corpus.turned(), back)
+        x_counts, y_counts = count_other_words(rows, corpus)
+        return Lexicon.of(corpus, there, x_counts), Lexicon.of(corpus.turned(), back, y_counts)
 
     model.xy.lexicon, model.yx.lexicon = on_main_process(learn)

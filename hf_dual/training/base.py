@@ -14,7 +14,7 @@ import torch
 from accelerate.utils import recursively_apply, send_to_device
 from torch import Tensor, nn
 from torch.nn.utils import clip_grad_norm_
-from transformers import PrinterCallback, Seq2SeqTrainer
+from transformers import PrinterCallback, Seq2SeqTrainer, get_wsd_schedule
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 
 from hf_dual.data.batching import Batcher
@@ -157,6 +157,18 @@ class SentenceTrainer(Seq2SeqTrainer):
         self.model_wrapped = self.accelerator.prepare_model(shards.twin, device_placement=False, evaluation_mode=True)
         shards.adopt(optimizer := super().create_optimizer(shards.twin))
         return optimizer
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        """With a `decay_share`, the schedule is warmup-stable-decay (Hu et al. 2024)."""
+        if self.args.decay_share == 1 or self.lr_scheduler is not None:
+            return super().create_scheduler(num_training_steps, optimizer)
+        warmup = self.args.get_warmup_steps(num_training_steps)
+        decay = min(math.ceil(self.args.decay_share * num_training_steps), max(0, num_training_steps - warmup))
+        self.lr_scheduler: Any = get_wsd_schedule(
+            optimizer or self.optimizer, warmup, decay, num_training_steps, decay_type="linear"
+        )
+        self._created_lr_scheduler = True
+        return self.lr_scheduler
 
     def get_train_dataloader(self) -> Any:
         """Not passed through `accelerate`, whose dispatch cannot split batches of varying shape."""

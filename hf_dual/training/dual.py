@@ -32,7 +32,7 @@ from hf_dual.training.callbacks import PlateauGuard, Publisher
 from hf_dual.training.fixed_shapes import fixed_shapes
 from hf_dual.training.lm_scores import batcher_with_scores
 from hf_dual.training.replay import own_translations, with_replay
-from hf_dual.training.terms import DIRECTIONS, LossTerm, built_in_terms, forward_pass
+from hf_dual.training.terms import DIRECTIONS, LossTerm, built_in_terms, forward_pass, r_drop
 from hf_dual.training.validation import Validator
 
 
@@ -172,7 +172,7 @@ class DualSeq2SeqTrainer(SentenceTrainer):
         Example:
             >>> loss, outputs = trainer.compute_loss(model, model.collate(model.encode(pairs)), return_outputs=True)
         """
-        args, terms = self.args, self.terms if self.model.training else []
+        args, terms = self.args, self.terms_of_step()
         scores = forward_pass(model, inputs, self.model, args, {need for term in terms for need in term.needs})
         log_p_y_given_x, log_p_x_given_y = scores["xy"].log_p, scores["yx"].log_p
         loss_xy = smoothed_nll(log_p_y_given_x, scores["xy"].smoothing_term, args.label_smoothing_factor)
@@ -211,6 +211,10 @@ class DualSeq2SeqTrainer(SentenceTrainer):
             >>> trainer.duality_term(torch.tensor([-3.0]))
         """
         return gap**2
+
+    def terms_of_step(self) -> list[LossTerm]:
+        has_r_drop = self.args.has_r_drop_in(self.state.global_step)
+        return [term for term in self.terms if self.model.training and (has_r_drop or term.function is not r_drop)]
 
     def encode(self, rows: Sequence[SentencePair]) -> list[PairExample | None]:
         return self.model.encode(rows)

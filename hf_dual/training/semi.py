@@ -101,7 +101,7 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
         if "weights" not in inputs:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         loss = reconstruction = torch.zeros(inputs["sentences"], device=self.model.device)
-        batches, has_r_drop = inputs["batches"], bool(self.args.r_drop and self.model.training)
+        batches, has_r_drop = inputs["batches"], self.model.training and self.args.has_r_drop_in(self.state.global_step)
         for name, scores in forward_pass(model, batches, self.model, self.args, ["distribution"] * has_r_drop).items():
             owners, likelihoods, rewards = inputs["weights"][name].unbind(dim=1)
             nll = smoothed_nll(scores.log_p, scores.smoothing_term, self.args.label_smoothing_factor)

@@ -17,6 +17,7 @@ class TrainingSettings:
         max_steps: The training steps. A recipe gives them to its main stage, which is the dual stage in `dsl`.
         learning_rate: The peak learning rate. A recipe gives it to its main stage.
         warmup_share: The share of the steps in which the learning rate rises, up to 4,000. `warmup_steps` comes first.
+        decay_share: The last share of the steps, in which the learning rate falls to 0. Before, it stays at its peak.
         muon: Train the layers' matrices with the optimiser Muon and all other weights with AdamW, in place of `optim`.
         dropout: The dropout rate of the models that train. Without it or a plan, they keep their own.
         seed: The random seed of new weights, of the order of the batches and of dropout.
@@ -43,6 +44,7 @@ class TrainingSettings:
     max_steps: int = -1
     learning_rate: Weight = 5e-5
     warmup_share: Rate | None = None
+    decay_share: Share = 1.0
     muon: bool = False
     dropout: Rate | None = None
     seed: Seed = 42
@@ -80,6 +82,7 @@ class MethodSettings:
         tie_directions: Let the two directions train one set of weight matrices, which must be equal at the start.
         vocabulary_share: Sampled softmax on a CPU: the share of the vocabulary drawn as negatives. 1 is the full one.
         r_drop: The weight of R-Drop, the loss term that makes two passes with different dropout predict alike.
+        r_drop_share: The share of the steps that have R-Drop, which makes a step take about 1.7 times as long.
         rehearsal_share: Replay: the share of the training text that the starting model has written and translated.
         validation_sentences: The most validation sentences that an evaluation during training uses.
         plateau_patience: After this many evaluations with no better score or loss, decay the learning rate and end.
@@ -96,6 +99,7 @@ class MethodSettings:
     tie_directions: bool = False
     vocabulary_share: Share = 1.0
     r_drop: Weight = 0.0
+    r_drop_share: Share = 1.0
     rehearsal_share: Rate = 0.0
     validation_sentences: Size | None = None
     plateau_patience: Count = 0

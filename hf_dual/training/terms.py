@@ -51,7 +51,7 @@ class LossTerm:
 
 def built_in_terms(args: DualTrainingArguments) -> list[LossTerm]:
     terms = [
-        LossTerm("r_drop", _r_drop, args.r_drop, needs=("distribution",)),
+        LossTerm("r_drop", r_drop, args.r_drop, needs=("distribution",)),
         LossTerm("copy_attention", _copy_attention, args.copy_attention, needs=("attention",)),
     ]
     return [term for term in terms if term.weight]
@@ -63,7 +63,7 @@ def r_drop_of(scores: LogProbs, batch: Batch) -> Tensor:
     return inconsistency(first, second, batch["labels"] != IGNORED)
 
 
-def _r_drop(scores: Scores, batches: dict[str, Batch]) -> Tensor:
+def r_drop(scores: Scores, batches: dict[str, Batch]) -> Tensor:
     return r_drop_of(scores["xy"], batches["xy"]) + r_drop_of(scores["yx"], batches["yx"])
 
 

@@ -25,10 +25,13 @@ from hypothesis import strategies as st
 
 from hf_dual import DualSeq2SeqTrainer, DualTrainingArguments
 from hf_dual.data.grammar import generate_pairs
+from hf_dual.data.mixing import spool
 from hf_dual.data.words import split_words
+from hf_dual.phrases import corpus as aligning
 from hf_dual.phrases.aligned import phrase_pairs
 from hf_dual.phrases.alignment import align
 from hf_dual.phrases.bank import PhraseAugmenter, PhraseBank
+from hf_dual.training.augmentations import learn_lexicons
 
 pytestmark = pytest.mark.slow
 
@@ -148,3 +151,20 @@ def test_a_killed_run_ends_in_the_same_weights_and_says_what_it_did(small, tmp_p
     in_children(signal_at, "dsl 3", signal.SIGKILL, *flags)
     assert not json.loads((tmp_path / "out/_run.json").read_text()).get("finished")
     assert "dsl/checkpoint-2." in hf_dual(*flags)[2] and same_pairs(tmp_path / "out", tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize("kind", [list, spool])
+def test_words_are_counted_in_the_whole_corpus_though_only_a_sample_is_aligned(kind, monkeypatch):
+    learn_lexicons(whole := new_pair(), PAIRS)
+    monkeypatch.setattr(aligning, "MOST_PAIRS", 40)
+    learn_lexicons(sampled := new_pair(), kind(PAIRS))
+    assert (sampled.xy.lexicon.counts, sampled.yx.lexicon.counts) == (whole.xy.lexicon.counts, whole.yx.lexicon.counts)
+    assert len(sampled.xy.lexicon.translations) < len(whole.xy.lexicon.translations)
+
+
+def test_the_count_of_a_large_corpus_keeps_its_common_words_in_bounded_memory(monkeypatch):
+    for name, value in {"MOST_PAIRS": 10, "_MOST_COUNTED": 20, "_COUNTED_AT_ONCE": 10}.items():
+        monkeypatch.setattr(aligning, name, value)
+    rows = [(f"the w{number}", f"der w{number}") for number in range(500)]
+    counts, _ = aligning.count_other_words(rows, aligning.align_corpus(rows))
+    assert counts["the"] == 490 and len(counts) <= 40

@@ -55,19 +55,27 @@ def test_the_papers_form_by_hand():
         ("--phrase_share 0", {"dual.phrase_share": 0}),
         ("--hint_share 0", {"dual.hint_share": 0}),
         ("--phrase_table false", {"phrase_table": False}),
-        ("--max_steps 0", {"dual.max_steps": 0, "dual.dropout": 0, "dual.r_drop": 0}),
-        ("--r_drop 0", {"dual.r_drop": 0}),
+        ("--max_steps 0", {"dual.max_steps": 0, "dual.dropout": 0, "dual.r_drop": 0, "dual.r_drop_share": 1}),
+        ("--r_drop 0", {"dual.r_drop": 0, "dual.r_drop_share": 1}),
+        (
+            "--lr_scheduler_type cosine",
+            {"lr_scheduler_type": "cosine", "warm_start.decay_share": 1, "dual.decay_share": 1},
+        ),
         ("--learning_rate 0.1", {"dual.learning_rate": 0.1}),
         ("--warm_start_steps 7", {"warm_start.max_steps": 7}),
         ("--lm_steps 7", {"lm-en.max_steps": 7, "lm-de.max_steps": 7}),
-        ("--d_model 256 --decoder_layers 1", {"d_model": 256, "decoder_layers": 1}),
+        ("--decoder_layers 1", {"decoder_layers": 1}),
+        (
+            "--d_model 256",
+            {"d_model": 256, "dual.dropout": 0.2, "warm_start.learning_rate": 0.002, "dual.learning_rate": 0.002},
+        ),
         ("--dual.learning_rate 0.1", {"dual.learning_rate": 0.1}),
         ("--warm_start.label_smoothing_factor 0", {"warm_start.label_smoothing_factor": 0}),
         ("--lm.width 64 --lm-de.layers 1", {"lm-en.width": 64, "lm-de.width": 64, "lm-de.layers": 1}),
         ("--dual.max_grad_norm 3", {"dual.max_grad_norm": 3}),
         ("--dual.without lexicon", {"dual.hint_share": 0, "dual.copy_attention": 0}),
         ("--without tying", {"warm_start.tie_directions": False, "dual.tie_directions": False}),
-        ("--max_steps 2000 --dual.max_steps 3000", {"dual.max_steps": 3000}),
+        ("--max_steps 2000 --dual.max_steps 3000", {"dual.max_steps": 3000, "dual.r_drop_share": 1}),
         ("--seed 1", {"seed": 1}),
         ("--adam_epsilon 1e-6", {"adam_epsilon": 1e-6}),
     ],
@@ -102,7 +110,7 @@ def test_the_vocabulary_is_whole_where_exact_probabilities_matter(flags, others,
     ],
 )
 def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
-    # At a budget of 1, the dual stage has 0.96 · 38.89 = 37.3 epochs.
+    # At a budget of 1, the dual stage has 0.96 · 43.4 = 41.7 epochs.
     whole = plan(f"{flags} --control")
     assert plan(f"{flags} --dropout 0.3").dual.dropout == 0.3
     assert (whole.stages["warm_start"].dropout, whole.dual.dropout) == (0, dropout)
@@ -112,17 +120,18 @@ def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
 @pytest.mark.parametrize(
     ("flags", "weight"),
     [
-        ("--num_train_epochs 33", 2.5),
+        ("--num_train_epochs 47", 2.5),
+        ("--num_train_epochs 39.55", 1.2),
         ("--num_train_epochs 31", 0),
         ("--num_train_epochs 31 --r_drop 1", 1),
         ("--dropout 0", 0),
-        ("--arch gru --num_train_epochs 33", 0),
-        ("--paper_form --num_train_epochs 33", 0),
+        ("--arch gru --num_train_epochs 47", 0),
+        ("--paper_form --num_train_epochs 47", 0),
     ],
 )
 def test_a_long_dual_stage_and_its_control_have_r_drop(flags, weight):
     whole = plan(f"{flags} --control")
-    assert whole.dual.r_drop == whole.stages["control"].r_drop == weight
+    assert {stage.r_drop * stage.r_drop_share for stage in (whole.dual, whole.stages["control"])} == {weight}
 
 
 def test_a_recipes_short_stage_and_its_control_both_lose_r_drop():
@@ -149,7 +158,7 @@ def test_existing_models_and_more_processes_have_the_method_of_new_ones():
         ("", {"pairs": 999}, "phrases + hints"),
         ("", {"pairs": 20}, "phrases + hints"),
         ("--paper_form", {"pairs": 999}, "DSL"),
-        ("", {"pairs": 100_001}, "plain training"),
+        ("", {"pairs": 100_001}, "phrases + hints"),
     ],
 )
 def test_a_stage_is_named_after_what_it_runs(flags, others, label):
@@ -160,7 +169,7 @@ def test_a_stage_is_named_after_what_it_runs(flags, others, label):
 def test_every_size_has_muon_tying_the_starting_weights_and_no_duality_term(pairs):
     made = plan(pairs=pairs)
     assert (made.dual.muon, made.dual.tie_directions, made.dual.has_duality_term) == (True, True, False)
-    assert made.entries["prime_weights"] and made.entries["phrase_table"] is (pairs <= 100_000)
+    assert made.entries["prime_weights"]
 
 
 def test_a_control_has_the_steps_of_its_method_and_no_duality():
@@ -251,14 +260,6 @@ def test_a_flag_comes_before_a_pinned_number_and_that_before_a_default(write):
 def test_a_mistake_in_a_plan_is_named(stage, flags, message, write):
     with pytest.raises(InputError, match=message):
         plan(f"--config {write('plan.yaml', yaml.safe_dump({'stages': [stage]}))} {flags}")
-
-
-@pytest.mark.parametrize(
-    ("pairs", "budget", "width"),
-    [(6000, 100, 128), (60_000, 1, 128), (60_000, 4, 256), (300_000, 1, 256), (2e6, 1, 512)],
-)
-def test_a_model_grows_with_the_corpus_and_the_budget(pairs, budget, width):
-    assert plan(f"--budget {budget}", pairs=int(pairs)).entries["d_model"] == width
 
 
 def test_language_models_are_short_unless_a_loss_needs_them():

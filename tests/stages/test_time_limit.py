@@ -5,12 +5,13 @@ from builders import fail, hf_dual, succeed
 from children import shrink_models
 
 from hf_dual import stages
-from hf_dual.plan import presets
+from hf_dual.plan import presets, scaling
 from hf_dual.plan.flags import RecipeSettings
 from hf_dual.stages import time_limit
 from hf_dual.stages.timing import Speed, other_seconds, training_seconds
 
 pytestmark = pytest.mark.slow
+TINY = presets.PRESETS["tiny"]
 
 
 @pytest.fixture
@@ -38,8 +39,11 @@ def test_the_plan_fills_the_time(limit, machine, corpus):
 
 def test_a_wider_model_is_taken_where_the_budget_allows_it(machine, corpus, monkeypatch):
     machine(1e-3)
-    monkeypatch.setattr(presets, "suitable", lambda pairs, budget: "small" if budget > 2 else "tiny")
-    assert start(corpus, "--time", "1d").plan.model.d_model == 256
+    monkeypatch.setitem(presets.PRESETS, "tiny", TINY)
+    monkeypatch.setattr(scaling, "useful_width", lambda text: 256)
+    monkeypatch.setattr(scaling, "_WIDER_FROM", 1e5)
+    run = start(corpus, "--time", "1d")
+    assert run.plan.model.d_model == 256 and 0.9 < training_seconds(run.plan, run.inputs.speed) / 86_400 <= 1
 
 
 def test_a_run_keeps_its_plan_on_a_machine_of_another_speed(machine, corpus, tmp_path):
@@ -50,7 +54,7 @@ def test_a_run_keeps_its_plan_on_a_machine_of_another_speed(machine, corpus, tmp
     machine(1e-9)
     assert "finished already" in hf_dual(*flags)[2] and (tmp_path / "out/plan.yaml").read_text() == plan
     assert "finished already" in hf_dual("dsl", *corpus, "--config", tmp_path / "out/plan.yaml")[2]
-    assert '--time was "2m" and is now "3m"' in fail(*flags, "--time", "3m")
+    assert '--time was "2m" and is now "1m"' in fail(*flags, "--time", "1m")
 
 
 @pytest.mark.parametrize(

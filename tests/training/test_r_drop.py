@@ -76,6 +76,12 @@ def test_details_have_one_row_for_each_sentence(tmp_path):
     assert {len(one) for one in (found.log_p, found.logits, found.token_log_p, *found.hidden_states)} == {3}
 
 
+def test_a_share_of_the_steps_has_the_term(tmp_path):
+    trainer = new_trainer(dropping(0.3), tmp_path, r_drop=1, r_drop_share=0.4, max_steps=5, logging_steps=1, **PLAIN)
+    trainer.train()
+    assert [logs["step"] for logs in trainer.state.log_history if "r_drop" in logs] == [3, 5]
+
+
 def test_validation_has_one_pass(tmp_path):
     trainers = (new_trainer(dropping(0.3), tmp_path, eval_dataset=PAIRS[:1], r_drop=weight) for weight in (0, 2))
     plain, with_term = (trainer.evaluate()["eval_loss"] for trainer in trainers)

@@ -2,11 +2,12 @@
 
 import pytest
 from builders import ENGLISH, GERMAN, ONE_SGD_STEP, PAIRS, SHORT, new_pair, new_trainer
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState
 
-from hf_dual import DualSemiArguments, DualSemiTrainer
+from hf_dual import DualSemiArguments, DualSemiTrainer, DualTrainingArguments
 from hf_dual.phrases.corpus import align_corpus
 from hf_dual.phrases.decoder import train_phrases
+from hf_dual.training.callbacks import PlateauGuard
 
 
 class Rates(TrainerCallback):
@@ -32,6 +33,21 @@ def test_a_plateau_of_both_score_and_loss_cools_the_training_down_and_ends_it(sc
     trainer.validator.evaluate = lambda *_: dict(zip(("eval_bleu", "eval_loss"), next(results), strict=True))
     trainer.train()
     assert used.seen == pytest.approx([0.01 * share for share in rates])
+
+
+def test_the_rate_stays_at_its_peak_until_its_last_share(tmp_path):
+    settings = {"max_steps": 10, "warmup_steps": 2, "decay_share": 0.4, "lr_scheduler_type": "linear"}
+    new_trainer(new_pair(), tmp_path, callbacks=[used := Rates()], **settings).train()
+    assert used.seen == pytest.approx([0.01 * share for share in (0, 0.5, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25)])
+
+
+@pytest.mark.parametrize(("rates", "cooling"), [([3, 2, 2, 2], (30, 42)), ([3, 1, 3, 3], None)])
+def test_a_plateau_is_judged_from_where_the_rate_last_rose_and_gets_a_whole_decay(rates, cooling, tmp_path):
+    state, guard = TrainerState(), PlateauGuard()
+    for step, rate, score in zip((10, 20, 30, 40), rates, (9, 5, 6, 7), strict=True):
+        state.log_history += [{"step": step, "learning_rate": rate}, {"step": step, "eval_bleu": score}]
+    guard.on_evaluate(DualTrainingArguments(tmp_path, plateau_patience=2, decay_share=0.4), state, TrainerControl())
+    assert guard.cooling == cooling
 
 
 def test_the_better_of_a_direction_and_its_table_translates(trained, tmp_path):

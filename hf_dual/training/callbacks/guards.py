@@ -87,7 +87,8 @@ class PlateauGuard(TrainerCallback):
 
     `early_stopping_patience` ends a training at once. But much of a training's gain comes as its rate falls, and one
     evaluation's BLEU is noisy. So `plateau_patience` waits until neither that nor the loss improves, and then lowers
-    the rate to 0 over one more interval.
+    the rate to 0. Evaluations do not compete with those from before the rate last rose, as it does in a finished
+    training that is given more steps.
     """
 
     cooling: tuple[float, float] | None = None  # its first step and its last
@@ -101,18 +102,26 @@ class PlateauGuard(TrainerCallback):
 
     def on_evaluate(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
         metric = f"eval_{(args.metric_for_best_model or 'bleu').removeprefix('eval_')}"
-        by_step, sign = (
-            {logs["step"]: logs for logs in state.log_history if metric in logs},
-            -1 if args.greater_is_better is False else 1,
-        )
-        best_score, best_loss, since_score, since_either, self.cooling = -math.inf, math.inf, 0, 0, None
-        for before, step in pairwise([0, *by_step]):
-            score, loss = sign * by_step[step][metric], by_step[step].get("eval_loss", math.inf)
+        sign, self.cooling = -1 if args.greater_is_better is False else 1, None
+        best_score, recent_score, recent_loss = -math.inf, -math.inf, math.inf
+        since_score = since_either = before = 0
+        rates = {logs["step"]: logs["learning_rate"] for logs in state.log_history if "learning_rate" in logs}
+        rises = [step for earlier, step in pairwise(rates) if rates[step] > rates[earlier]]
+        for step, logs in {logs["step"]: logs for logs in state.log_history if metric in logs}.items():
+            score, loss = sign * logs[metric], logs.get("eval_loss", math.inf)
+            if any(before < rise <= step for rise in rises):
+                recent_score, recent_loss = -math.inf, math.inf
             since_score = 0 if score > best_score else since_score + 1
-            since_either = 0 if score > best_score or loss < best_loss else since_either + 1
-            best_score, best_loss = max(best_score, score), min(best_loss, loss)
+            since_either = 0 if score > recent_score or loss < recent_loss else since_either + 1
+            best_score, recent_score, recent_loss = (
+                max(best_score, score),
+                max(recent_score, score),
+                min(recent_loss, loss),
+            )
             if since_either == (args.plateau_patience or None) and not self.cooling:
-                self.cooling = step, 2 * step - before
+                # A rate that has stayed at its peak has all of that gain still to give.
+                self.cooling = step, step + max(step - before, math.ceil(args.decay_share % 1 * step))
+            before = step
         control.should_training_stop |= since_score >= (args.early_stopping_patience or math.inf)
         control.should_training_stop |= bool(self.cooling and state.global_step >= self.cooling[1])
 
