@@ -1,10 +1,11 @@
-"""All that should be known of a GPU, in under nine minutes: its tests, a whole default run, and both speed benchmarks.
+"""All that should be known of a GPU, in under nine minutes: its tests, a whole run, and both speed benchmarks.
 
     python benchmarks/gpu_checkup.py --corpus FOLDER --output_dir runs/checkup
 
 FOLDER has `train`, `val` and `test`, such as those of `sorbian`. Each step's output goes to a log as it comes, and
-`checkup.json` is written again after each step. The tests run beside the recipe, and each benchmark runs alone. Without
-a GPU, or with --small, everything is cut to a few steps and sentences. The exit status is 1 if a step fails.
+`checkup.json` is written again after each step. The recipe gets 60% of the time, and the tests run beside it. Each
+benchmark runs alone. Without a GPU, or with --small, everything is cut to a few steps and sentences. The exit status
+is 1 if a step fails.
 """
 
 import argparse
@@ -81,7 +82,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     corpus = ["--train", data["train"], "--source_lang", flags.source_lang, "--target_lang", flags.target_lang]
     recipe = [*corpus, "--validation", data["val"], "--test", data["test"], "--output_dir", model]
-    recipe += ["--overwrite_output_dir", "--disable_tqdm", *["--budget", 0.01, "--num_beams", 2] * flags.small]
+    recipe += [
+        "--overwrite_output_dir",
+        "--disable_tqdm",
+        *(["--budget", 0.01, "--num_beams", 2] if flags.small else ["--time", f"{0.6 * flags.minutes:.1f}m"]),
+    ]
     training = [*corpus, "--only", "default", "stock_grouped", "--json"]
     training += ["--steps", 2, "--warm_up_steps", 1] if flags.small else ["--steps", 50]
     decoding = [model, "--data", data["test"], "--json", *["--sentences", 4, "--num_beams", 2] * flags.small]

@@ -94,19 +94,29 @@ def tune_for_lists(
 
 
 def tune_search(table: PhraseDecoder, texts: Output, metric: Metric) -> None:
-    """Each round adds the candidates of the weights before it."""
+    """Each round adds the candidates of the weights before it.
+
+    Weights that rank those well may still lead the search to much worse ones, so the best that were searched with stay.
+    """
+    if len(texts.sources) < FEWEST_SENTENCES:
+        return
     pools: list[dict[str, Candidate]] = [{} for _ in texts.sources]
     names = [f"weight {number}" for number in range(len(table.weights))]
     models = [*names[:2], *names[-2:]]  # the two translation probabilities and the two n-gram models
-    for _ in range(_SEARCH_ROUNDS if len(pools) >= FEWEST_SENTENCES else 0):
-        for pool, found in zip(
-            pools, spread(partial(table.translate, most=TABLE_CANDIDATES), texts.sources), strict=True
-        ):
+    tried: list[tuple[float, list[float]]] = []
+    while True:
+        lists = spread(partial(table.translate, most=TABLE_CANDIDATES), texts.sources)
+        score = metric.score(replace(texts, translations=[found[0].text for found in lists]))
+        tried.append((metric.sign * score, table.weights))
+        if len(tried) > _SEARCH_ROUNDS:
+            break
+        for pool, found in zip(pools, lists, strict=True):
             pool |= {text: Candidate(text, dict(zip(names, values, strict=True))) for text, *_, values in found}
         start = {name: _SHARPNESS * weight for name, weight in zip(names, table.weights, strict=True)}
         fitted = Tuner([[*pool.values()] for pool in pools], texts, metric).fit(start, positive=models)
         scale = sum(map(start.__getitem__, models)) / sum(map(fitted.__getitem__, models)) / _SHARPNESS
         table.weights = np.round([scale * weight for weight in fitted.values()], 4).tolist()
+    table.weights = max(tried)[1]
 
 
 def _lexicon_helps(decoder: Decoder, texts: Output, metric: Metric) -> bool:

@@ -8,6 +8,7 @@ from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
 from hf_dual.data.words import plain
 from hf_dual.errors import InputError
+from hf_dual.runtime.memory import return_freed_memory
 
 EOS, UNK, PAD = "</s>", "<unk>", "<pad>"
 MAX_POSITIONS = 512
@@ -34,6 +35,7 @@ def train_tokenizer(sentences: Iterable[str], vocab_size: int) -> TokenizersBack
         show_progress=False,
     )
     tokenizer.train_from_iterator(map(plain, sentences), trainer)
+    return_freed_memory()  # in a script without spaces, it has held every clause
     learned = json.loads(tokenizer.to_str())["model"]
     vocab = {**learned["vocab"], PAD: len(learned["vocab"])}
     tokenizer.model = models.BPE(vocab, [tuple(merge) for merge in learned["merges"]])

@@ -19,6 +19,7 @@ from hf_dual.plan.statistics import Statistics, TextSize
 from hf_dual.training.settings import SemiSettings, TrainingSettings, method_defaults
 
 _TINY = presets.PRESETS["tiny"]
+_LM_BATCH = 2000  # tokens at the tiny width. A language model's training is short, so it needs many small steps
 _LM_SHARE = 0.05  # of the directions' tokens, which a language model may always have
 _MONOLINGUAL_WORTH = 0.5  # of a token, beside one of the parallel corpus, to the size of a model
 
@@ -128,7 +129,7 @@ class Defaults:
         _fill(stage, dropout=0.1 if is_generated else presets.dropout("gpt2", self.statistics.lm_pair_tokens))
         _warm_up(stage, 0.2)
         epochs = presets.GENERATED_LM_EPOCHS if is_generated else presets.lm_epochs(text.tokens)
-        self._length(stage, text, self.budget * epochs)
+        self._length(stage, text, self.budget * epochs, most_tokens=_LM_BATCH * self.preset.lm.width / _TINY.lm.width)
         stages = [self.flags.main_stage, *["monolingual"] * bool(self.recipe().round_trip)]
         are_in_a_loss = any(map(self.needs_language_models, stages))
         _fill(stage, vocabulary_share=1.0 if are_in_a_loss else self.method.vocabulary_share)
@@ -206,12 +207,14 @@ class Defaults:
         _fill(stage, vocabulary_share=1.0 if is_exact or statistics.is_update else method.vocabulary_share)
         _fill(stage, validation_sentences=method.validation_sentences, plateau_patience=method.plateau_patience)
 
-    def _length(self, stage: Settings, text: TextSize, epochs: float) -> None:
+    def _length(self, stage: Settings, text: TextSize, epochs: float, most_tokens: float = math.inf) -> None:
         """The size of an update, and the steps. The processes share an update, so more of them add no tokens."""
         processes = self.statistics.processes
         batches = stage.pop("gradient_accumulation_steps", 0) * processes or stage.get("batches_per_update", 1)
         stage["batches_per_update"] = batches = processes if batches % processes else batches
-        usual = stage.get("max_tokens_per_batch", 0) * batches or self.preset.tokens_per_batch(text.tokens)
+        usual = stage.get("max_tokens_per_batch", 0) * batches or min(
+            self.preset.tokens_per_batch(text.tokens), most_tokens
+        )
         stage["tokens_per_update"] = math.ceil((stage.get("tokens_per_update") or usual) / batches) * batches
         epochs = stage.pop("num_train_epochs", epochs)
         _fill(stage, max_steps=math.ceil(epochs * _steps_per_epoch(stage, text)))

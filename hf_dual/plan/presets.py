@@ -23,6 +23,7 @@ class Method:
 
     epochs: float = 14  # of the warm start and the dual stage together, on a corpus of the reference's size
     epochs_exponent: float = 0.5  # by which a larger corpus gets fewer
+    most_epochs: float = 100
     dual_share: float = 0.2  # of the translators' steps; the warm start has the rest
     dual_rate_share: float = 0.3  # of the warm start's learning rate
     dual_warmup: float = 0.2
@@ -52,7 +53,7 @@ class Method:
     def usual_epochs(self, arch: str, tokens: float, fewest: float) -> float:
         """The GRU needs far fewer than a transformer."""
         reference = 0.4 * self.epochs if arch == "gru" else self.epochs
-        return clamp(reference * (_REFERENCE_TOKENS / tokens) ** self.epochs_exponent, fewest, 100)
+        return clamp(reference * (_REFERENCE_TOKENS / tokens) ** self.epochs_exponent, fewest, self.most_epochs)
 
     def dropout_share(self, epochs: float) -> float:
         """Dropout slows a small model so much that it pays only once the same text has come many times."""
@@ -63,8 +64,9 @@ PAPER = Method()
 # The duality term has only ever harmed pretrained models.
 FINE_TUNING = Method(lambda_xy=0.0, lambda_yx=0.0, has_lms=False, has_round_trip=True)
 FROM_SCRATCH = Method(
-    epochs=25,
+    epochs=24,
     epochs_exponent=0.27,
+    most_epochs=70,
     dual_share=0.96,  # the warm start is short, since a few pairs are soon learnt by heart
     dual_rate_share=1.0,
     dual_warmup=0.05,
@@ -94,7 +96,7 @@ FROM_SCRATCH = Method(
 PHRASE_FADE = {3e5: 1.0, 1.2e6: 0.625, 1e7: 0.0}
 LEXICON_FADE = {1e7: 1.0, 6e7: 0.0}
 # By a stage's epochs, the share of its steps that have R-Drop. Before, a model learns little by heart.
-R_DROP_RISE = {34.0: 0.0, 46.0: 1.0}
+R_DROP_RISE = {34.0: 0.0, 43.0: 1.0}
 
 
 def without_alignment(method: Method) -> Method:

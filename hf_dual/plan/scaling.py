@@ -14,11 +14,12 @@ from hf_dual.plan.presets import TINY_WIDTH, WIDEST, Preset, clamp, preset_of_wi
 
 BYTES_PER_TOKEN = 9  # of both sides of a sentence pair, for an estimate before there is a tokenizer
 
-_MOST_ON_A_CPU = 25e6  # about 75 minutes of two cores
+_MOST_ON_A_CPU = 22e6  # about 75 minutes of two cores
 _MOST_ON_A_GPU = 5e10  # two billion tokens at the width of the base preset
 _GPU_EPOCHS = 2.5  # times those of a CPU
+_GPU_BATCH = 2  # likewise, since the step of a small model takes a GPU no longer with more tokens
 _COST_EXPONENT = 2.3  # of the width, with the layers that go with it
-_WIDER_FROM = 25e6  # units of compute. Of any further ones, a larger model and more steps get the same factor
+_WIDER_FROM = 22e6  # units of compute. Of any further ones, a larger model and more steps get the same factor
 _FILLED_BY = 150_000  # tokens of text, from which a wider model has something to learn
 
 
@@ -66,4 +67,5 @@ class Scale:
     def preset(self) -> Preset:
         """A longer training is held back more by the noise of its gradients, and less by the number of its steps."""
         batch = 1500 * max(1, self.length * self.usual / 5e6) ** 0.4
+        batch *= _GPU_BATCH if self.is_on_gpu else 1
         return replace(preset_of_width(self.width), max_tokens_per_batch=int(round(batch, -1)))

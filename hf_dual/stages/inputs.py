@@ -34,7 +34,7 @@ from hf_dual.storage.names import CHECKPOINTS_FOLDER, STAGES_FOLDER, WARM_START
 from hf_dual.training.arguments import DualTrainingArguments
 from hf_dual.training.preparation import can_tie, copy_attention_obstacle
 
-_SENTENCES_PER_TOKEN, _FEWEST_SENTENCES = 10, 100_000  # of each language, from which a vocabulary is learnt
+_SENTENCES_PER_TOKEN, _FEWEST_SENTENCES = 5, 100_000  # of each language, from which a vocabulary is learnt
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """How long a plan takes on this machine, from the time of one trial batch.
 
-The costs below were fitted to runs on two cores. Those without a unit are multiples of the trial's two passes.
+The costs below were fitted to runs on two cores, and one on a GPU.
+Those without a unit are multiples of the trial's two passes.
 """
 
 import time
@@ -27,7 +28,10 @@ from hf_dual.training.sampled_softmax import with_sampled_vocabulary
 _STEP_COST = 1.25  # with the optimiser, the batcher and validation
 _LM_SHARE, _SEMI_SHARE, _R_DROP_EXTRA = 0.3, 1.5, 0.7  # against a plain step
 _SEARCH_COST, _RERANKING_COST = 0.6, 1.9  # for each beam; the second is of tuning, or of the rows with dual inference
-_SCORING_SECONDS, _TABLE_SECONDS = 0.02, 0.001  # of plain Python: for a scored sentence pair, and for an aligned one
+_GPU_STEP_SECONDS = 0.017  # of the host, which the optimiser and the trainer keep busy
+_SCORING_SECONDS = 0.02  # of plain Python, for a scored sentence pair
+_LINK_SECONDS = 1e-6  # for two tokens of a sentence pair that may be aligned
+_PHRASE_SECONDS, _WORD_SECONDS = 3e-5, 4e-6  # for a token whose phrases are extracted, and one that is only counted
 
 
 class Speed(NamedTuple):
@@ -49,7 +53,10 @@ def measure_speed(model: DualModel, corpora: Corpora, arguments: DualTrainingArg
 
 def training_seconds(plan: Plan, speed: Speed) -> float:
     tokens = sum(_share(name, own) * own.max_steps * (own.tokens_per_update or 0) for name, own in plan.stages.items())
-    return _STEP_COST * tokens * speed.training / plan.defaults.statistics.processes
+    statistics, steps = plan.defaults.statistics, sum(own.max_steps for own in plan.stages.values())
+    return (
+        _STEP_COST * tokens * speed.training / statistics.processes + statistics.is_on_gpu * _GPU_STEP_SECONDS * steps
+    )
 
 
 def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
@@ -57,11 +64,19 @@ def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
     statistics, scored = plan.defaults.statistics, len(corpora.test or corpora.validation)
     tuned = min(MOST_SENTENCES, len(corpora.validation))
     models = sum(not name.startswith(("lm-", "warm_start")) for name in plan.stages) + plan.scores_warm_start
-    cost = (plan.model.num_beams or 12) * statistics.train.tokens / max(1, statistics.train.rows) * speed.decoding
+    length = statistics.train.tokens / max(1, statistics.train.rows)
+    cost = (plan.model.num_beams or 12) * length * speed.decoding
     each = cost * (_SEARCH_COST + _RERANKING_COST) + _SCORING_SECONDS
     decoding = (tuned + scored) * each + (models - 1) * scored * cost * _SEARCH_COST
-    rows = min(MOST_PAIRS, statistics.pairs) + sum(text.rows for text in statistics.monolingual)
-    return decoding / statistics.processes + bool(plan.recipe.phrase_table) * _TABLE_SECONDS * rows
+    aligned, main = length * min(MOST_PAIRS, statistics.pairs), plan.dual or plan.monolingual
+    preparation = {
+        "alignment": (plan.recipe.phrase_table or main.hint_share or main.phrase_share)
+        and _LINK_SECONDS * length * aligned,
+        "word counts": main.hint_share and _WORD_SECONDS * statistics.train.tokens,
+        "phrases": plan.recipe.phrase_table and _PHRASE_SECONDS * aligned,
+        "n-grams": plan.recipe.phrase_table and _PHRASE_SECONDS * sum(text.tokens for text in statistics.monolingual),
+    }
+    return decoding / statistics.processes + sum(filter(None, preparation.values()))
 
 
 def _share(name: str, planned: DualTrainingArguments) -> float:

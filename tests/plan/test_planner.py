@@ -110,7 +110,7 @@ def test_the_vocabulary_is_whole_where_exact_probabilities_matter(flags, others,
     ],
 )
 def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
-    # At a budget of 1, the dual stage has 0.96 · 43.4 = 41.7 epochs.
+    # At a budget of 1, the dual stage has 0.96 · 41.7 = 40 epochs.
     whole = plan(f"{flags} --control")
     assert plan(f"{flags} --dropout 0.3").dual.dropout == 0.3
     assert (whole.stages["warm_start"].dropout, whole.dual.dropout) == (0, dropout)
@@ -121,7 +121,7 @@ def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
     ("flags", "weight"),
     [
         ("--num_train_epochs 47", 2.5),
-        ("--num_train_epochs 39.55", 1.2),
+        ("--num_train_epochs 38.5", 1.3),
         ("--num_train_epochs 31", 0),
         ("--num_train_epochs 31 --r_drop 1", 1),
         ("--dropout 0", 0),

@@ -76,7 +76,7 @@ def test_a_cpu_has_a_limit_that_a_named_preset_lifts():
             if not name.startswith("lm-")
         )
 
-    assert tokens("", 400_000) == pytest.approx(tokens("", 4_000_000), rel=0.01) == pytest.approx(25e6, rel=0.02)
+    assert tokens("", 400_000) == pytest.approx(tokens("", 4_000_000), rel=0.01) == pytest.approx(22e6, rel=0.02)
     assert tokens("--preset base", 4_000_000) > 10 * 21 * 4_000_000
 
 
