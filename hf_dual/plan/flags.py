@@ -38,7 +38,7 @@ class RecipeSettings:
         config: A YAML file of flags, such as a plan that --dry_run has printed. The command line comes before it.
         dry_run: Print the plan as YAML, say how long it will take, and train nothing.
         time: How long the whole run takes, such as 90m or 3h. The steps follow from a trial on this machine.
-        budget: A factor for the default compute, so that 0.5 halves the training. With much more, the model grows too.
+        budget: A factor for the default compute, so that 0.5 halves the training.
         control: Also train a control, which has as many steps without the method's parts, and compare the two.
         seeds: Do a whole run with a control for each of these seeds, and report the mean and the standard deviation.
         without: The parts of the method that are turned off. --dual.without turns them off for the dual stage alone.

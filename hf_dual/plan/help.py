@@ -13,7 +13,7 @@ _COMMON = {
     *("config", "output_dir", "max_steps", "learning_rate", "seed", "push_to_hub", "hub_model_id", "public"),
     *("train", "validation", "test", "source_lang", "target_lang", "source_mono", "target_mono", "streaming"),
     *("init_from", "model", "forward_model", "backward_model", "source_lm", "target_lm", "use_peft", "preset", "arch"),
-    *("d_model", "ffn_dim", "attention_heads", "encoder_layers", "decoder_layers", "tokenizer", "num_beams"),
+    *("d_model", "encoder_layers", "decoder_layers", "tokenizer", "num_beams"),
     *("dry_run", "time", "budget", "control", "seeds", "paper_form", "round_trip", "overwrite_output_dir"),
     *("lambda_xy", "lambda_yx", "max_tokens_per_batch", "metrics", "method", "real_share"),
 }

@@ -121,7 +121,7 @@ def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
     ("flags", "weight"),
     [
         ("--num_train_epochs 47", 2.5),
-        ("--num_train_epochs 38.5", 1.3),
+        ("--num_train_epochs 38.5", 1.275),
         ("--num_train_epochs 31", 0),
         ("--num_train_epochs 31 --r_drop 1", 1),
         ("--dropout 0", 0),

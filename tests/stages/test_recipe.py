@@ -24,7 +24,7 @@ def test_the_recipe_end_to_end(arch, corpus, data, tmp_path):
     assert status == 0, notes
     assert [line.split("|")[1].strip() for line in table.splitlines()[2:5]] == ["warm start", "control", "DSL"]
     assert "tok:13a" in table and "20 test pairs" in table and "generated" not in table
-    assert "warm_start: 100%" in notes and "step " not in table
+    assert "Training warm_start" in notes and "step 1 of" in notes and "step " not in table
     out = tmp_path / "out"
     final, warm, control = load(out), load(out / "_stages/warm_start"), load(out / "_stages/control")
     assert not (same_weights(final, warm) or same_weights(final, control) or same_weights(warm, control))

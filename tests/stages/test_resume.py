@@ -85,9 +85,9 @@ def test_sigterm_and_ctrl_c_save_first(recipe, unbroken, tmp_path):
     ]:
         codes, (notes,) = in_children(signal_at, place, number, *argv)
         assert codes == [128 + number] and f"{tmp_path}/_checkpoints/{saved}" in notes and "Traceback" not in notes
-    assert "step 4: eval_" not in notes.partition("Training dsl")[2]  # it did not wait for the evaluation
+    assert "step 4 of 7: eval_" not in notes.rpartition("Training ")[2]  # it did not wait for the evaluation
     _, _, notes = hf_dual(*argv)
-    assert "step 4: eval_" in notes
+    assert "step 4 of 7: eval_" in notes
     for name in (".", "_checkpoints/dsl/checkpoint-7"):
         assert same_pairs(tmp_path / name, unbroken / name)
 

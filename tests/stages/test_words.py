@@ -36,6 +36,7 @@ def finished(tmp_path_factory):
         for name, rows in (("train", TRAIN), ("validation", VALIDATION), ("test", TEST))
     ]
     steps = ["--lm_steps", 60, "--warm_start_steps", 1, "--max_steps", 120, "--learning_rate", 0.02, "--d_model", 32]
+    steps += ["--decay_share", 1]  # which leaves the directions weak
     with pytest.MonkeyPatch.context() as patch:
         shrink_models(patch.setitem)
         flags = [word for text in texts for word in text] + steps + ["--num_beams", 2, "--eval_strategy", "no"]

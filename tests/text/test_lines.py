@@ -3,6 +3,7 @@
 import gzip
 import json
 from collections import Counter
+from unittest import mock
 from xml.etree import ElementTree
 
 import pytest
@@ -288,4 +289,7 @@ def test_files_in_and_out(pair_folder, write):
     assert "nowhere" in fail(*command, "--input", output.with_name("nowhere"), "--output", output)
     assert output.read_text() == "old\n" and len(list(output.parent.iterdir())) == 3
     status, out, err = hf_dual(*command, "--input", source, "--output", output)
-    assert (status, out, output.read_text()) == (0, "", succeed(*command, stdin=text)) and "5/5" in err
+    assert (status, out, output.read_text()) == (0, "", succeed(*command, stdin=text)) and "\r" not in err
+    with mock.patch("hf_dual.runtime.progress.sys") as system:  # whose standard error claims to be a terminal
+        succeed(*command, "--input", source, "--output", output)
+    assert "5/5" in str(system.stderr.write.call_args_list)
