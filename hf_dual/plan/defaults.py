@@ -51,15 +51,13 @@ class Defaults:
         self.method, self.budget = choose_method(flags, statistics), flags.recipe.budget or 1
         self.preset_name = flags.model.preset or statistics.preset or "auto"
         self.arch = statistics.arch or flags.model.arch or presets.PRESETS.get(self.preset_name, _TINY).default_arch
-        self.preset, self.length = self._sized(
-            statistics.train.tokens, [text.tokens for text in statistics.monolingual]
-        )
+        alone = max((text.tokens for text in statistics.monolingual), default=0)
+        self.preset, self.length = self._sized(max(1, statistics.train.tokens), alone)
 
-    def _sized(self, tokens: float, monolingual: list[float]) -> tuple[presets.Preset, float]:
-        """The preset, and the factor of the usual epochs. The compute decides both for new models of no set size."""
+    def _sized(self, tokens: float, alone: float) -> tuple[presets.Preset, float]:
+        """The preset and the factor of the usual epochs, for so many tokens in pairs and `alone`."""
         if self.preset_name != "auto":
             return presets.PRESETS[self.preset_name], self.budget
-        tokens, alone = max(1, tokens), max(monolingual, default=0)
         usual = tokens * self.method.usual_epochs(self.arch, tokens, _TINY.min_epochs)
         usual += alone and alone * presets.monolingual_epochs(alone)
         is_new = self.statistics.origin == "new" and not self.statistics.is_generated
@@ -84,7 +82,7 @@ class Defaults:
     def vocab_size(self) -> int:
         """Of a new tokenizer. It needs none of the statistics that count tokens."""
         text, alone = self.statistics.text_bytes, self.statistics.monolingual_bytes
-        preset, _ = self._sized(text / BYTES_PER_TOKEN, [alone / BYTES_PER_TOKEN])
+        preset, _ = self._sized(max(1, text) / BYTES_PER_TOKEN, alone / BYTES_PER_TOKEN)
         usual = preset.vocab_size(text + alone, self.statistics.languages)
         given = self.flags.model.vocab_size
         return max(usual, self.method.min_vocab_size) if given is None else given

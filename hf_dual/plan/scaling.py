@@ -20,6 +20,7 @@ _GPU_EPOCHS = 2.5  # times those of a CPU
 _GPU_BATCH = 2  # likewise, since the step of a small model takes a GPU no longer with more tokens
 _COST_EXPONENT = 2.3  # of the width, with the layers that go with it
 _WIDER_FROM = 22e6  # units of compute. Of any further ones, a larger model and more steps get the same factor
+_AFFORDABLE_VOCABULARY = 16_000  # at any width, for a text that is large enough to want it
 _FILLED_BY = 150_000  # tokens of text, from which a wider model has something to learn
 
 
@@ -68,4 +69,6 @@ class Scale:
         """A longer training is held back more by the noise of its gradients, and less by the number of its steps."""
         batch = 1500 * max(1, self.length * self.usual / 5e6) ** 0.4
         batch *= _GPU_BATCH if self.is_on_gpu else 1
-        return replace(preset_of_width(self.width), max_tokens_per_batch=int(round(batch, -1)))
+        preset = preset_of_width(self.width)
+        vocabulary = max(preset.max_vocab_size, _AFFORDABLE_VOCABULARY)
+        return replace(preset, max_tokens_per_batch=int(round(batch, -1)), max_vocab_size=vocabulary)

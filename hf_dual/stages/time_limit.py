@@ -28,19 +28,15 @@ def plan_within(seconds: float, flags: Flags, inputs: Inputs) -> Plan:
 
     def estimate(plan: Plan) -> Speed:
         is_free = flags.model.from_scratch and not (flags.model.d_model or flags.model.gru_sizes)
-        return (
-            Speed(*(own * cost(plan.defaults.preset.marian.d_model) / cost(width) for own in speed))
-            if is_free
-            else speed
-        )
+        factor = cost(plan.defaults.preset.marian.d_model) / cost(width) if is_free else 1
+        return Speed(factor * speed.training, factor * speed.decoding)
 
     plan = _largest(seconds, flags, statistics, inputs, estimate)
     tokens, usual_tokens = (own.stages[flags.main_stage].tokens_per_update or 1 for own in (plan, usual))
     if plan.model != usual.model or max(tokens / usual_tokens, usual_tokens / tokens) > _OTHER_BATCH:
         flags = replace(flags, model=plan.model)
-        speed = measured(
-            make_plan(_with_budget(flags, plan.defaults.budget), statistics := inputs.statistics(flags)), inputs
-        )
+        statistics = inputs.statistics(flags)
+        speed = measured(make_plan(_with_budget(flags, plan.defaults.budget), statistics), inputs)
         plan = _largest(seconds, flags, statistics, inputs, lambda _: speed)
     return plan
 
