@@ -4,7 +4,9 @@ A sentence's length follows that of its translation (Gale and Church 1993). So w
 of rows fits the rows a few places further on much better than it fits itself.
 """
 
+import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 import numpy as np
 
@@ -17,6 +19,7 @@ _FEWEST_ROWS = 40
 _EVIDENCE = 25.0  # nats, which about thirty shifted rows give, and chance practically never
 _ODD_SHARE = 0.1  # of right translations, whose lengths say nothing
 _LEAST_SPREAD = 0.05
+_NUMBER = re.compile(r"\d+")
 
 
 def with_shifts(rows: Iterable[Row]) -> Iterator[tuple[Row, int]]:
@@ -24,7 +27,16 @@ def with_shifts(rows: Iterable[Row]) -> Iterator[tuple[Row, int]]:
     for block in chunks(rows, _BLOCK):
         lengths = np.array([list(map(len, row)) for row in block])
         offsets = shifts(*lengths.T).tolist() if lengths.shape[1] == 2 else [0] * len(block)
-        yield from zip(block, offsets, strict=True)
+        for offset, stretch in groupby(range(len(block)), offsets.__getitem__):
+            places = list(stretch)
+            # In a list of dates, say, the lengths can mislead, but the numbers do not.
+            is_shifted = offset and _shared_numbers(block, places, offset) >= _shared_numbers(block, places, 0)
+            yield from ((block[place], offset if is_shifted else 0) for place in places)
+
+
+def _shared_numbers(rows: list[Row], places: list[int], offset: int) -> int:
+    sides = ((rows[place][0], rows[(place + offset) % len(rows)][1]) for place in places)
+    return sum(len({*_NUMBER.findall(x)} & {*_NUMBER.findall(y)}) for x, y in sides)
 
 
 def first_shift(rows: Iterable[Row], name: str, unit: str = "line") -> str | None:

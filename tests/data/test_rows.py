@@ -113,6 +113,17 @@ def test_a_shift_is_named_in_training_in_evaluation_and_in_a_system(pair_folder,
         stages.start(train=shifted, output_dir=tmp_path / "out")
 
 
+def test_rows_whose_numbers_agree_are_not_shifted_whatever_their_lengths(tmp_path):
+    misleading = [*zip(ENGLISH[:90], GERMAN[:30] + GERMAN[31:91], strict=True)]
+    assert shift_line("data", write_aligned(tmp_path / "d", misleading))
+    dated = [(f"{1100 + year}: {x}", f"{1100 + year}: {y}") for year, (x, y) in enumerate(misleading)]
+    assert not shift_line("data", write_aligned(tmp_path / "d", dated))
+    english, german = ([f"{1100 + year}: {text}" for year, text in enumerate(side)] for side in (ENGLISH, GERMAN))
+    assert shift_line(
+        "data", write_aligned(tmp_path / "d", [*zip(english[:90], german[:30] + german[31:91], strict=True)])
+    )
+
+
 def test_noise_and_sorting_are_no_shift(tmp_path):
     pairs, rng = generate_pairs(3000), random.Random(0)
     noisy = [(x, rng.choice(pairs)[1] if rng.random() < 0.3 else y) for x, y in pairs]
