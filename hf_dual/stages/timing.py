@@ -30,8 +30,8 @@ _LM_SHARE, _SEMI_SHARE, _R_DROP_EXTRA = 0.3, 1.5, 0.7  # against a plain step
 _SEARCH_COST, _RERANKING_COST = 0.6, 1.9  # for each beam; the second is of tuning, or of the rows with dual inference
 _GPU_STEP_SECONDS = 0.017  # of the host, which the optimiser and the trainer keep busy
 _SCORING_SECONDS = 0.02  # of plain Python, for a scored sentence pair
-_LINK_SECONDS = 1e-6  # for two tokens of a sentence pair that may be aligned
-_PHRASE_SECONDS, _WORD_SECONDS = 3e-5, 4e-6  # for a token whose phrases are extracted, and one that is only counted
+_LINK_SECONDS = 2.8e-6  # of one core, as are the next ones: for two tokens of a sentence pair that may be aligned
+_PHRASE_SECONDS, _WORD_SECONDS = 5e-5, 1.3e-5  # for a token whose phrases are extracted, and one that is only counted
 
 
 class Speed(NamedTuple):
@@ -76,7 +76,8 @@ def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
         "phrases": plan.recipe.phrase_table and _PHRASE_SECONDS * aligned,
         "n-grams": plan.recipe.phrase_table and _PHRASE_SECONDS * sum(text.tokens for text in statistics.monolingual),
     }
-    return decoding / statistics.processes + sum(filter(None, preparation.values()))
+    cores = min(torch.get_num_threads(), 4) ** 0.7  # not all of that work is shared
+    return decoding / statistics.processes + sum(filter(None, preparation.values())) / cores
 
 
 def _share(name: str, planned: DualTrainingArguments) -> float:
