@@ -15,6 +15,7 @@ import hypothesis
 import pytest
 import torch
 from builders import PAIRS, SHORT, WHOLE_REPORT, new_pair, train, write_aligned
+from children import shrink_models
 from pretrained import checkpoint
 
 torch.set_num_threads(1)  # test files run two at a time
@@ -79,6 +80,11 @@ def trained(pair_folder):
     from hf_dual import DualModel
 
     return DualModel.from_pretrained(pair_folder)
+
+
+@pytest.fixture
+def small_models(monkeypatch):
+    shrink_models(monkeypatch.setitem)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_dual.data.words import Words
+from hf_dual.phrases.segmenter import Segmenter
 
 Link = tuple[int, int]  # the positions of a word of x and of a word of y
 
@@ -14,6 +15,10 @@ Link = tuple[int, int]  # the positions of a word of x and of a word of y
 class AlignedCorpus(NamedTuple):
     pairs: list[tuple[Words, Words]]
     links: list[list[Link]]
+
+    def segmenters(self) -> list[Segmenter]:
+        """For each side, the one that knows its words."""
+        return [Segmenter.of(pair[side] for pair in self.pairs) for side in (0, 1)]
 
     def turned(self) -> "AlignedCorpus":
         """For the other direction."""

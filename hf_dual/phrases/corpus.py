@@ -36,7 +36,7 @@ def count_other_words(rows: Rows, corpus: AlignedCorpus) -> tuple[Counter[str], 
     totals = Counter[str](), Counter[str]()
     if size(rows) <= MOST_PAIRS:
         return totals
-    segmenters = [Segmenter.of(pair[side] for pair in corpus.pairs) for side in (0, 1)]
+    segmenters = corpus.segmenters()
 
     def count(some: list[SentencePair]) -> tuple[int, list[Counter[str]]]:
         sides = zip(segmenters, zip(*some, strict=True), strict=True)

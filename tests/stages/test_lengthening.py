@@ -7,20 +7,15 @@ import signal
 import pytest
 import yaml
 from builders import ENGLISH, PAIRS, SHORT, contents, fail, hf_dual, same_pairs, succeed, write_aligned
-from children import command, in_children, shrink_models, signal_at, succeed_in_children
+from children import command, in_children, signal_at, succeed_in_children
 
 from hf_dual.stages import time_limit
 from hf_dual.stages.timing import Speed
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("small_models")]
 
 FLAGS = ["--lm_steps", 0, "--warm_start_steps", 2, "--num_beams", 1, "--vocab_size", 600, "--phrase_table", "false"]
 FLAGS += ["--max_tokens_per_batch", 120, "--use_cpu", "--load_best_model_at_end", "false", "--logging_steps", 1]
-
-
-@pytest.fixture(autouse=True)
-def small_models(monkeypatch):
-    shrink_models(monkeypatch.setitem)
 
 
 @pytest.fixture(scope="module")

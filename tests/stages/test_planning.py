@@ -8,21 +8,15 @@ from types import SimpleNamespace
 import pytest
 import yaml
 from builders import PAIRS, SHORT, fail, hf_dual, same_pairs, same_weights, succeed, write_aligned
-from children import shrink_models
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, InputError, stages
 from hf_dual.data.grammar import generate_pairs
 from hf_dual.training.batch_size import fitted_to_device
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("small_models")]
 
 QUICK = ["--lm_steps", 1, "--warm_start_steps", 2, "--max_steps", 2, "--num_beams", 1, "--eval_strategy", "no"]
-
-
-@pytest.fixture(autouse=True)
-def small_models(monkeypatch):
-    shrink_models(monkeypatch.setitem)
 
 
 def test_a_dry_run_prints_the_plan_that_a_run_saves_and_takes_back(corpus, tmp_path):

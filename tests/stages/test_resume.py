@@ -19,22 +19,17 @@ from builders import (
     succeed,
     write_aligned,
 )
-from children import command, in_children, shrink_models, signal_at, succeed_in_children
+from children import command, in_children, signal_at, succeed_in_children
 from hypothesis import given, strategies
 
 from hf_dual import DualModel, DualSeq2SeqTrainer, stages
 from hf_dual.data import batching
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("small_models")]
 
 # A pass over the corpus takes about four steps, so every stage wraps around.
 STEPS = ["--lm_steps", 7, "--warm_start_steps", 7, "--max_steps", 7, "--save_steps", 3, "--eval_steps", 4]
 FLAGS = [*STEPS, "--control", "--num_beams", 2, "--vocab_size", 600, "--max_tokens_per_batch", 120, "--use_cpu"]
-
-
-@pytest.fixture(autouse=True)
-def small_models(monkeypatch):
-    shrink_models(monkeypatch.setitem)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,6 @@
 
 import pytest
 from builders import fail, hf_dual, succeed
-from children import shrink_models
 
 from hf_dual import stages
 from hf_dual.plan import presets, scaling
@@ -15,8 +14,7 @@ TINY = presets.PRESETS["tiny"]
 
 
 @pytest.fixture
-def machine(monkeypatch):
-    shrink_models(monkeypatch.setitem)
+def machine(small_models, monkeypatch):
     return lambda seconds: monkeypatch.setattr(time_limit, "measure_speed", lambda *given: Speed(seconds, 1e-6))
 
 
