@@ -79,7 +79,9 @@ class Inputs:
         return DualModel.from_models(forward, backward, source_lang=source, target_lang=target)
 
     def trial_model(self, settings: ModelSettings) -> DualModel:
-        """One that is as fast as the run's will be, on its device. `statistics` must have been called."""
+        """One that is as fast as the run's will be, on its device."""
+        if not settings.from_scratch:
+            self._model = self.take_existing_model()
         model = self._model or self.untrained_model(settings, self.tokenizer(settings.vocab_size), dropout=0.1)
         return model if hasattr(model, "hf_device_map") else model.to(self.arguments.device)
 

@@ -73,3 +73,10 @@ def test_a_dry_run_begins_in_plain_words_and_a_log_has_no_bars(machine, corpus):
     assert succeed("dsl", *corpus, "--dry_run").splitlines()[1].startswith("# 100 sentence pairs train new marian")
     _, _, notes = hf_dual("dsl", *corpus, "--budget", 0.01, "--num_beams", 1)
     assert "\r" not in notes and "loss_per_token" in notes
+
+
+def test_a_finished_run_from_existing_models_can_be_given_more_time(machine, corpus, pair_folder):
+    machine(1e-3)
+    flags = ["--init_from", str(pair_folder), "--num_beams", "1"]
+    succeed("dsl", *corpus, *flags, "--max_steps", 2)
+    assert start(corpus, *flags, "--time", "5m").plan.dual.max_steps > 2
