@@ -3,6 +3,7 @@
 accelerate's `gather_object` and `broadcast_object_list` use the default group, and let no error travel.
 """
 
+import atexit
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -86,7 +87,15 @@ def _patient_group() -> Any:
 
     It is on gloo whatever the devices are, since under NCCL each exchange of objects would wait for the GPU.
     """
+    atexit.register(_close_patient_group)
     return distributed.new_group(timeout=timedelta(days=2), backend="gloo")
+
+
+def _close_patient_group() -> None:
+    """A thread of the group that frees its last tensors while Python shuts down would abort the process."""
+    if distributed.is_initialized():
+        distributed.destroy_process_group(_patient_group())
+    _patient_group.cache_clear()  # with its last reference, the group waits for its threads
 
 
 class _Failure(NamedTuple):
