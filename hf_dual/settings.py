@@ -26,7 +26,7 @@ class Usage:
 
     metavar: str | None = None
     action: Any = None  # of argparse. With "append", a list gets one value each time that its flag is given
-    may_be_bare: bool = False  # whether the flag alone means True, as some of transformers' do
+    may_be_bare: bool = False  # whether the flag alone means True, or an empty list
     bounds: str = ""  # in words, the values for which `holds` is true
     holds: Callable[[Any], bool] | None = None
 
@@ -73,6 +73,7 @@ class Setting:
         """As a command line has it."""
         value = "|".join(self.choices or ()) or self.usage.metavar or {int: "N", float: "X"}.get(self.kind, "TEXT")
         value += " ..." * (self.is_list and self.usage.action != "append")
+        value = f"[{value}]" if self.is_list and self.usage.may_be_bare else value
         return value if self.usage.action == "positional" else f"--{self.name}" + f" {value}" * (self.kind is not bool)
 
 
@@ -133,6 +134,8 @@ class Parser(ArgumentParser):
                 continue
             if setting.kind is bool:
                 options |= {"type": _truth, "nargs": "?", "const": True}
+            elif setting.usage.may_be_bare and setting.is_list:
+                options |= {"nargs": "*", "action": "extend"}
             elif setting.usage.may_be_bare:
                 options |= {"nargs": "?", "const": True}
             elif setting.is_list and setting.usage.action != "append":
@@ -147,7 +150,7 @@ class Parser(ArgumentParser):
         """The values of the flags that `words` have, and of no others."""
         # A switch may be followed by true or false, but must not swallow any other word.
         spelt = [
-            f"{word}=true" if word in self._switches and following.lower() not in _TRUE + _FALSE else word
+            f"{word}=true" if word in self._switches and following.lower() not in TRUE + FALSE else word
             for word, following in zip(words, [*words[1:], ""], strict=False)
         ]
         return vars(self.parse_args(spelt))
@@ -156,13 +159,13 @@ class Parser(ArgumentParser):
         raise InputError(f"{message}. See --help.")
 
 
-_TRUE, _FALSE = ("true", "yes", "t", "y", "1"), ("false", "no", "f", "n", "0")
+TRUE, FALSE = ("true", "yes", "t", "y", "1"), ("false", "no", "f", "n", "0")
 
 
 def _truth(text: str) -> bool:
-    if text.lower() not in _TRUE + _FALSE:
+    if text.lower() not in TRUE + FALSE:
         raise ArgumentTypeError(f"give true or false, not {text!r}")
-    return text.lower() in _TRUE
+    return text.lower() in TRUE
 
 
 def _spellings(name: str) -> list[str]:

@@ -19,8 +19,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     stages.warm_start(run, model)
     stages.save_stage(run, model, "warm_start")
     models = {"warm start": model} if run.plan.scores_warm_start else {}
+    models |= stages.train_controls(run, model)  # one for each part that --control names
 
-    if run.stages.control:  # as many steps on the real pairs alone: without the duality term or any augmentation
+    if (
+        run.stages.has_plain_control
+    ):  # as many steps on the real pairs alone: without the duality term or any augmentation
         models["control"] = stages.train_dual(run, model, "control")
         stages.save_stage(run, models["control"], "control")
 
@@ -29,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     if run.plan.monolingual:
         stages.save_stage(run, models[method], "dsl")
-        if run.stages.control:  # it goes on too, so that it has as many steps as the last row
+        if run.stages.has_plain_control:  # it goes on too, so that it has as many steps as the last row
             models = {"shorter control" if name == "control" else name: own for name, own in models.items()}
             models["control"] = stages.train_semi(run, models["shorter control"], "longer-control")
         models[run.plan.monolingual.label] = stages.train_semi(run, models[method], "round-trip")

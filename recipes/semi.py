@@ -20,9 +20,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     model = stages.with_language_models(run, model)
     stages.warm_start(run, model)  # no steps, unless --warm_start_steps asks for some
     stages.save_stage(run, model, "warm_start")
-    models = {"warm start": model}
+    models = {"warm start": model} | stages.train_controls(run, model)  # one for each part that --control names
 
-    if run.stages.control:
+    if run.stages.has_plain_control:
         models["control"] = stages.train_semi(run, model, "control")
         stages.save_stage(run, models["control"], "control")
 

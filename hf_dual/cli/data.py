@@ -4,9 +4,10 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 
+from hf_dual.bitext.document_corpus import open_text
 from hf_dual.cli import options
 from hf_dual.cli.flags import ShowData
-from hf_dual.data.corpus import Corpus, open_corpus
+from hf_dual.data.corpus import Corpus
 from hf_dual.data.filters import RowFilter, describe_drops
 from hf_dual.data.loading import filtered
 from hf_dual.data.request import DEFAULT_LANGUAGES, Row
@@ -27,7 +28,7 @@ def run(flags: ShowData) -> None:
         raise InputError(f"--{next(iter(limits))} goes with --filter.")
     row_filter = RowFilter(**limits)
     request = options.request(flags, languages, has_language_flags=True)
-    corpora = [open_corpus(name, request, flags.split) for name in flags.data]
+    corpora = [open_text(name, request, flags.split) for name in flags.data]
     sizes = [corpus.check() for corpus in corpora]
     if not flags.monolingual and any(size != 0 for size in sizes):
         next(iter(corpora[0]), None)  # a stream has not been read yet

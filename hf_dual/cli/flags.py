@@ -158,6 +158,29 @@ class Check(_Reading, _Running):
 
 
 @dataclass(kw_only=True)
+class Align(_Running):
+    """Find the sentences that translate each other in two documents or folders, and print them as JSON Lines.
+
+    Args:
+        source: A document in the source language, or a folder of them.
+        target: Its translation, or a folder of them.
+        source_lang: The code of the source language.
+        target_lang: The code of the target language.
+        model: A dual model of the two languages, whose directions then judge the sentences too.
+        no_split: Take each line for one sentence, and do not split it.
+        encoding: The encoding of the input, unless it has a byte-order mark. By default UTF-8.
+    """
+
+    source: Annotated[str, Usage("SOURCE", "positional")]
+    target: Annotated[str, Usage("TARGET", "positional")]
+    source_lang: Language
+    target_lang: Language
+    model: Annotated[str, Usage("MODEL")] | None = None  # type: ignore[assignment]
+    no_split: bool = False
+    encoding: str | None = None
+
+
+@dataclass(kw_only=True)
 class Rerank(_Lines):
     """Choose among the "candidates" for the "source" of each JSON line, with one output line for each."""
 
@@ -310,7 +333,7 @@ class ShowData(_Reading):
 
 
 COMMANDS: dict[str, Any] = {kind.__name__.lower(): kind for kind in (Assemble, Translate, Serve, Check, Rerank, Score)}
-COMMANDS |= {"evaluate": Evaluate, "tune": Tune, "export": Export, "push": Push, "data": ShowData}
+COMMANDS |= {"evaluate": Evaluate, "tune": Tune, "export": Export, "push": Push, "data": ShowData, "align": Align}
 _RIVALS = (("api_key", "no_api_key"), ("private", "public"), ("data", "candidates"), ("device", "device_map"))
 
 

@@ -71,11 +71,13 @@ def column_picker(request: Request, labels: Sequence[str], where: object) -> Cal
     @cache
     def oriented(*languages: str) -> list[int]:
         order = match_languages(request.languages, languages, where)
+        if None in order and request.is_for_terms:  # DeepL keeps several language pairs in one glossary
+            return []
         if None in order:
             raise request.lacking(where, request.languages[order.index(None)], languages, "stated languages")
         return [indices[position] for position in order if position is not None]
 
-    return lambda cells: [cells[index] for index in oriented(*(str(cells[index]) for index in stated))]
+    return lambda cells: [cells[index] for index in oriented(*(str(cells[index]) for index in stated))] or ["", ""]
 
 
 class _Cell(NamedTuple):
@@ -91,7 +93,7 @@ def wide_row(
 ) -> WideRow:
     """With the cells that `pick` leaves. One without a name of its own is called by its number, as "column_3"."""
     numbered = [_Cell(number, value) for number, value in enumerate(cells)]
-    taken, others = {cell.number for cell in pick(numbered)}, dict[str, Any]()
+    taken, others = {cell.number for cell in pick(numbered) if cell}, dict[str, Any]()
     for (number, value), label in zip(numbered, chain(labels, repeat("")), strict=False):
         if number not in taken:
             others |= beside(others, {label if label and label not in others else f"column_{number + 1}": value})

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
-from hf_dual.data.formats import aligned, json, po, records, table, tbx, tmx, wmt, xliff, xml
+from hf_dual.data.formats import aligned, json, po, records, table, tbx, tmx, wmt, workbook, xliff, xml
 from hf_dual.data.formats.verses import joining_ranges
 from hf_dual.data.languages import Tag, is_language_code, parse_tag
 from hf_dual.data.request import Request, Row
@@ -22,10 +22,10 @@ logger = logging.getLogger(__name__)
 
 _ROLES = ("train", "validation", "test")
 _FORMATS = (
-    "line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE, a .tsv, .csv, .jsonl, .json, .parquet, .tmx, "
-    ".po, .xlf or WMT .xml file (also as .gz, .xz or .bz2), or a Hub id"
+    "line-aligned files by their prefix or as SOURCE_FILE::TARGET_FILE, a .tsv, .csv, .xlsx, .jsonl, .json, .parquet, "
+    ".tmx, .po, .xlf or WMT .xml file (also as .gz, .xz or .bz2), or a Hub id"
 )
-_NOT_PLAIN_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".zip", ".tar", ".tgz", ".sgm", ".arrow")
+_NOT_PLAIN_TEXT = (".docx", ".zip", ".tar", ".tgz", ".sgm", ".arrow")
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,8 @@ def _format_reader(path: Path, request: Request) -> Callable[[], Iterator[Row]]:
         return partial(json.read_json, path, request)
     if suffix == ".parquet":
         return partial(records.read_parquet, path, request)
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return partial(workbook.read_workbook, path, request)
     if suffix == ".tbx":
         return partial(tbx.read_tbx, path, request)
     if suffix in (".po", ".pot"):
@@ -126,7 +128,7 @@ def _format_reader(path: Path, request: Request) -> Callable[[], Iterator[Row]]:
         return partial(xliff.read_xliff, path, request)
     if suffix in (".tmx", ".xml"):
         return partial(_read_xml, path, request)
-    if suffix in (".csv", ".tsv", ".tab") or (len(request.languages) == 2 and suffix in (".txt", "")):
+    if suffix in (".csv", ".tsv", ".tab") or (len(request.languages) == 2 and suffix in (".txt", ".utf8", "")):
         return table.open_table(path, request, is_csv=suffix == ".csv")
     unsupported = InputError(f"{path}: the format {suffix} is not supported. Convert it, and give {_FORMATS}.")
     if suffix in _NOT_PLAIN_TEXT:

@@ -14,6 +14,7 @@ from hf_dual.errors import InputError
 
 # Words that a column's name may have beside its language, as in "text_en" or "English sentence".
 _FILLER = {"text", "sentence", "sentences", "string", "segment", "translation", "source", "target", "src", "tgt"}
+_FILLER |= {"term", "terms", "word", "words"}
 # gettext's modifiers, as in de_DE_formal or sr@latin. Some name a script, and the others leave the language as it is.
 _MODIFIER = re.compile(r"@(\w+)$|(?<=[a-zA-Z]{2})[_-](?:in)?formal$")
 _SCRIPTS = {"latin": "Latn", "cyrillic": "Cyrl", "devanagari": "Deva", "ijekavianlatin": "Latn"}

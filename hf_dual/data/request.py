@@ -102,6 +102,7 @@ class Request:
     keeps_columns: bool = False  # whether the rows of a table or of records are `WideRow`s
     is_for_memory: bool = False  # whether a unit keeps its line breaks, and has its `context` and its `languages`
     is_for_review: bool = False  # or else the drafts of a PO or XLIFF file are left out
+    is_for_terms: bool = False  # whether it is a glossary or a dictionary, whose rows may end in comments
     has_language_flags: bool = False  # or else the languages are those of a dual model
     named: set[str] = field(default_factory=set, compare=False)  # the languages that the text read so far has named
 

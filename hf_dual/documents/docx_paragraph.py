@@ -12,7 +12,7 @@ from xml.sax.saxutils import escape
 
 from hf_dual.data.formats.tree import Element
 from hf_dual.data.spans import Role
-from hf_dual.documents.job import Splice
+from hf_dual.documents.job import Splice, without_tags
 from hf_dual.text.passages import Code, Passage
 
 Stretch = tuple[int, int]
@@ -24,6 +24,7 @@ _IN_RUN |= dict.fromkeys(("fldChar", "instrText"), Role.BREAK)  # of a field tha
 _WORDS = {"fldSimple", "oMath", "oMathPara"}
 _COMMENTED = re.compile(r"commentRange(Start|End)")
 _NO_FORMATTING = re.compile(r"<\w+:(?:lang|noProof)\b[^<>]*/>|<\w+:rFonts \w+:hint=\"\w+\"/>|</?\w+:rPr/?>")
+_SHOWN = re.compile(r"<\w+:t[ >][^<]*")
 _FIRST_WORD = re.compile(r"[^\W_]+")
 
 
@@ -65,7 +66,8 @@ def add_paragraph(splice: Splice, paragraph: Element, place: str) -> Passage:
         if look not in (new, usual):
             passage.close("formatting", None)
         for point in waiting:
-            passage.add_code(point.role, point.piece)
+            shown = "".join(_SHOWN.findall(splice.original, *point.piece.stretch))
+            passage.add_code(point.role, point.piece, without_tags(shown))
         if new not in (look, usual):
             passage.open("formatting", spellings[new])
         look, waiting = new, []

@@ -11,7 +11,7 @@ from hf_dual.data.languages import closeness, is_right_to_left
 from hf_dual.data.spans import CODE_TAGS, Role
 from hf_dual.data.text import declared_encoding
 from hf_dual.data.whole import Source
-from hf_dual.documents.job import Job, Splice, quoted
+from hf_dual.documents.job import Job, Splice, quoted, without_tags
 from hf_dual.text.passages import Code, Passage
 
 MAX_DEPTH = 512  # as in Chromium
@@ -193,7 +193,7 @@ class Page:
         last = worded[-1][0] + len(text[slice(*worded[-1])].rstrip())
         for event, stop, role in run:
             if role:
-                passage.add_code(role, (event.start, stop))
+                passage.add_code(role, (event.start, stop), without_tags(text[event.start : stop]))
             elif event.kind == "text":  # the spaces before the first word and after the last keep their lines
                 a, b = max(start, event.start), min(end, stop)
                 words = _SPACES.sub(" ", unescape(text[max(a, first) : min(b, last)]))

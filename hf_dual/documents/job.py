@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from html import unescape
 from operator import itemgetter
 from xml.sax.saxutils import escape
 
@@ -76,6 +77,10 @@ class Splice:
         else:
             at = end - (2 if self.original[end - 2] == "/" else 1)
             self.replace(at, at, f" {text}")
+
+
+def without_tags(markup: str) -> str:
+    return unescape(re.sub(r"<[^<>]*>", "", markup))
 
 
 def quoted(value: str) -> str:

@@ -15,7 +15,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 from hf_dual.data.spans import Kind, Role, SpanFinder, changed_between
 from hf_dual.data.whole import Source
 from hf_dual.documents import html
-from hf_dual.documents.job import Splice
+from hf_dual.documents.job import Splice, without_tags
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.passages import Code, Passage
 
@@ -91,7 +91,7 @@ class Inline:
                 is_own = _OWN_LINE.match(content, end) or _OWN_LINE.match(content, content.rfind("\n", 0, start) + 1)
                 passage.add_code(Role.BREAK, (start, end)) if is_own else passage.add(" ")
             elif token.markup == "autolink":
-                passage.add_code(Role.WORD, (start, end))
+                passage.add_code(Role.WORD, (start, end), tokens[index].content)
                 index += 2
             elif token.type == "link_open":
                 passage.open("link", "[")
@@ -106,7 +106,7 @@ class Inline:
             elif token.type == "html_inline":
                 index = self._add_tag(passage, tokens, index, offset)
             else:
-                passage.add_code(Role.POINT if token.type == "footnote_ref" else Role.WORD, (start, end))
+                passage.add_code(Role.POINT if token.type == "footnote_ref" else Role.WORD, (start, end), token.content)
             starts_line = token.type.endswith("break")
         html.join_raised(passage, self.splice)
         return passage
@@ -138,7 +138,8 @@ class Inline:
             for last in range(index, min(index + 100, len(tokens))):
                 if tokens[last].type == "html_inline" and tokens[last].content.lower() == f"</{tag.value}>":
                     if sum(token.nesting for token in tokens[index:last]) == 0:
-                        passage.add_code(Role.WORD, (start, offset + tokens[last].meta["stretch"][1]))
+                        whole = start, offset + tokens[last].meta["stretch"][1]
+                        passage.add_code(Role.WORD, whole, without_tags(self.splice.original[slice(*whole)]))
                         return last + 1
                     break
         self.passages += html.add_attributes(self.splice, tag, end, self.line)

@@ -115,6 +115,13 @@ def translate_document(
     return doubtful(passages)
 
 
+def passages_of(data: bytes, format: str, name: str, language: str, encoding: str | None) -> list[Passage]:
+    """Those that would be translated."""
+    found: list[Passage] = []
+    _TRANSLATORS[format](data, Job(name, language, language, found.extend, encoding))
+    return [passage for passage in found if any(map(str.isalpha, passage.text))]
+
+
 def doubtful(passages: Iterable[Passage]) -> list[dict[str, Any]]:
     return [
         {"place": passage.place, "doubts": sorted(map(str, passage.doubts))} for passage in passages if passage.doubts

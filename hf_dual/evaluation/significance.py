@@ -67,6 +67,17 @@ def verdicts(control: System, rows: Sequence[System]) -> list[str]:
     return sentences
 
 
+def part_verdicts(part: str, control: Sequence[System], rows: Sequence[System]) -> list[str]:
+    """For each direction one sentence: what a part added to the `control` that lacks it alone."""
+    sentences = []
+    for direction in rows[0].outputs:
+        effects = [_effect(control[0], rows[0], direction, "by plain beam search")]
+        if control[1:] or rows[1:]:
+            effects.append(_effect(control[-1], rows[-1], direction, "with all of decoding"))
+        sentences.append(f"{direction}: the part {part} {', and '.join(effects)}.")
+    return sentences
+
+
 def _effect(before: System, after: System, direction: str, where: str) -> str:
     old, new = BLEU.compare([before.outputs[direction], after.outputs[direction]], _resamples(before))
     change, p = round(new.score - old.score, 2), new.p or 0.0

@@ -1,11 +1,13 @@
 """The word alignment of a corpus, which is computed once for all that needs it."""
 
 import sys
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice
 
+from hf_dual.data.filters import count_words
 from hf_dual.data.mixing import Rows, chunks, shuffled, size
 from hf_dual.data.request import SentencePair
 from hf_dual.data.words import Words, plain
@@ -18,13 +20,13 @@ from hf_dual.runtime.progress import progress_bar
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.runtime.workers import ahead
 
-MOST_PAIRS = 100_000
+MOST_PAIRS, MOST_ALIGNED_WORDS = 100_000, 1_200_000  # of the longer sides. A phrase table of so many takes 2 GB to make
 _MOST_COUNTED, _COUNTED_AT_ONCE = 300_000, 5000  # different words of a language, and rows
 _MOST_WORDS = 80  # time and memory grow with the square of a sentence's length
 
 
 def align_corpus(rows: Rows, lexicons: Sequence[Lexicon] = ()) -> AlignedCorpus:
-    """Of up to `MOST_PAIRS` of the rows, chosen at random.
+    """Of as many rows as the limits allow, chosen at random.
 
     A few new sentences cannot be aligned by themselves, so an update gives the two `lexicons` that the model has.
     """
@@ -34,7 +36,7 @@ def align_corpus(rows: Rows, lexicons: Sequence[Lexicon] = ()) -> AlignedCorpus:
 def count_other_words(rows: Rows, corpus: AlignedCorpus) -> tuple[Counter[str], Counter[str]]:
     """For each side, those of the rows beyond the aligned `corpus`, in which a common word may seem rare."""
     totals = Counter[str](), Counter[str]()
-    if size(rows) <= MOST_PAIRS:
+    if size(rows) <= (aligned := len(_sample(rows))):
         return totals
     segmenters = corpus.segmenters()
 
@@ -44,8 +46,8 @@ def count_other_words(rows: Rows, corpus: AlignedCorpus) -> tuple[Counter[str], 
             Counter(w.lstrip() for text in texts for w in own.split(plain(text))) for own, texts in sides
         ]
 
-    others = chunks(islice(shuffled(rows, "phrases"), MOST_PAIRS, None), _COUNTED_AT_ONCE)
-    with progress_bar("counting words", total=size(rows) - MOST_PAIRS, unit="row", leave=False) as bar:
+    others = chunks(islice(shuffled(rows, "phrases"), aligned, None), _COUNTED_AT_ONCE)
+    with progress_bar("counting words", total=size(rows) - aligned, unit="row", leave=False) as bar:
         for number, counts in ahead(count, others):
             bar.update(number)
             for total, own in zip(totals, counts, strict=True):
@@ -58,7 +60,9 @@ def count_other_words(rows: Rows, corpus: AlignedCorpus) -> tuple[Counter[str], 
 
 
 def _sample(rows: Rows) -> tuple[SentencePair, ...]:
-    return tuple(map(tuple, islice(shuffled(rows, "phrases"), MOST_PAIRS)))
+    some = [(x, y) for x, y in islice(shuffled(rows, "phrases"), MOST_PAIRS)]
+    words = list(accumulate(max(map(count_words, row)) for row in some))
+    return tuple(some[: bisect_right(words, MOST_ALIGNED_WORDS)])
 
 
 @lru_cache(maxsize=2)

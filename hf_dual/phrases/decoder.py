@@ -132,7 +132,7 @@ def train_phrases(
 ) -> PhraseDecoder:
     """With an `earlier` decoder, the corpus only adds to its table."""
     sources, targets = ([tokens_of(pair[side]) for pair in corpus.pairs] for side in (0, 1))
-    decoder = earlier or _without_phrases(target_text, set(small_words(sources)), corpus)
+    decoder = earlier or with_no_phrases(target_text, corpus)
     pairs = [
         (truecased(x, decoder.small_sources), truecased(y, decoder.small_targets))
         for x, y in zip(sources, targets, strict=True)
@@ -141,8 +141,9 @@ def train_phrases(
     return replace(decoder, table=PhraseTable.of(entries, decoder.table.targets))
 
 
-def _without_phrases(sentences: Iterable[str], small_sources: set[str], corpus: AlignedCorpus) -> PhraseDecoder:
-    segmenters = corpus.segmenters()
+def with_no_phrases(sentences: Iterable[str], corpus: AlignedCorpus) -> PhraseDecoder:
+    """It has the n-gram models of the target language's `sentences`, and knows how the `corpus` writes its words."""
+    segmenters, small_sources = corpus.segmenters(), set(small_words(tokens_of(x) for x, _ in corpus.pairs))
     text = [to_tokens(sentence, segmenters[1]) for sentence in sentences]
     small_targets = set(small_words(text))
     text = [truecased(tokens, small_targets) for tokens in text]

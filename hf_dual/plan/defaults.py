@@ -17,6 +17,7 @@ from hf_dual.plan.reading import Flags, Settings
 from hf_dual.plan.scaling import BYTES_PER_TOKEN, Scale, along, useful_width
 from hf_dual.plan.statistics import Statistics, TextSize
 from hf_dual.training.settings import SemiSettings, TrainingSettings, method_defaults
+from hf_dual.training.validation import RECONSTRUCTION
 
 _TINY = presets.PRESETS["tiny"]
 _LM_BATCH = 2000  # tokens at the tiny width. A language model's training is short, so it needs many small steps
@@ -175,6 +176,8 @@ class Defaults:
         _fill(stage, method=SemiSettings.method, paper_update=False)
         _fill(stage, **method_defaults(stage["method"], stage["paper_update"], stage.get("real_share")))
         _fill(stage, table_teaches=bool(self.recipe().phrase_table) and not self.statistics.is_update)
+        if not self.statistics.has_true_validation:
+            _fill(stage, metric_for_best_model=RECONSTRUCTION)
         self._directions(stage, rate_share=1, warmup_share=0.05)
         self._length(stage, TextSize(0, tokens), self.length * presets.monolingual_epochs(tokens))
         # The rate that suited a few sentence pairs would only slow the learning from much more text.

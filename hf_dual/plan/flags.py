@@ -3,18 +3,33 @@
 import re
 from dataclasses import dataclass
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from hf_dual.data.filters import RowFilter
 from hf_dual.data.request import ReaderSettings
 from hf_dual.errors import InputError
-from hf_dual.settings import Count, Data, File, Language, Name, Positive, Rate, Seed, Size, Usage, Weight, check
+from hf_dual.settings import (
+    FALSE,
+    TRUE,
+    Count,
+    Data,
+    File,
+    Language,
+    Name,
+    Positive,
+    Rate,
+    Seed,
+    Size,
+    Usage,
+    Weight,
+    check,
+)
 from hf_dual.training.settings import MethodSettings, SemiSettings, TrainingSettings
 
 if TYPE_CHECKING:
     from hf_dual.models.config import DualConfig
 
-TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono")
+TEXT_FLAGS = ("train", "validation", "test", "source_mono", "target_mono", "related", "dictionary")
 MODEL_FLAGS = ("init_from", "model", "forward_model", "backward_model", "source_lm", "target_lm")
 SIZE_FLAGS = ("d_model", "ffn_dim", "attention_heads", "encoder_layers", "decoder_layers")
 
@@ -27,7 +42,7 @@ Duration = Annotated[
     str,
     Usage("TIME", bounds="a time such as 90m, 3h or 1h30m", holds=lambda text: bool(_DURATION.fullmatch(str(text)))),
 ]
-Part = Literal["duality", "phrases", "lexicon", "tying", "r_drop", "replay", "monolingual"]
+Part = Literal["duality", "phrases", "lexicon", "tying", "r_drop", "replay", "monolingual", "filter"]
 
 
 @dataclass
@@ -39,7 +54,7 @@ class RecipeSettings:
         dry_run: Print the plan as YAML, say how long it will take, and train nothing.
         time: How long the whole run takes, such as 90m or 3h. The steps follow from a trial on this machine.
         budget: A factor for the default compute, so that 0.5 halves the training.
-        control: Also train a control, which has as many steps without the method's parts, and compare the two.
+        control: Also train a control with as many steps, and compare: one without the method, or one without each PART.
         seeds: Do a whole run with a control for each of these seeds, and report the mean and the standard deviation.
         without: The parts of the method that are turned off. --dual.without turns them off for the dual stage alone.
         paper_form: Train by dual supervised learning (DSL) as it was published, in place of the default method.
@@ -59,7 +74,7 @@ class RecipeSettings:
     dry_run: bool = False
     time: Duration | None = None
     budget: Positive | None = None
-    control: bool = False
+    control: Annotated[list[str], Usage("PART", may_be_bare=True)] | Any = False
     seeds: list[Seed] | None = None
     without: list[Part] | None = None
     paper_form: bool | None = None
@@ -76,12 +91,27 @@ class RecipeSettings:
 
     def __post_init__(self) -> None:
         check(self)
+        if not isinstance(self.control, bool | None):
+            words = [self.control] if isinstance(self.control, str) else [*dict.fromkeys(self.control)]
+            is_switch = {word.lower() for word in words} <= {*TRUE, *FALSE}
+            self.control = (words or TRUE[:1])[-1].lower() in TRUE if is_switch else words
+        if unknown := [part for part in self.control_parts if part not in get_args(Part)]:
+            raise InputError(f"--control takes any of the parts {', '.join(get_args(Part))}; not {unknown[0]}.")
         if self.round_trip_steps is not None and self.round_trip is False:
             raise InputError("--round_trip_steps goes with --round_trip.")
         if self.seeds and len(set(self.seeds)) < len(self.seeds):
             raise InputError(f"--seeds must differ; they are {self.seeds}.")
         if self.time and (self.budget or self.seeds):
             raise InputError("--time chooses the budget of one run. Leave out --budget and --seeds.")
+
+    @property
+    def control_parts(self) -> list[str]:
+        return self.control if isinstance(self.control, list) else []
+
+    @property
+    def has_plain_control(self) -> bool:
+        """Whether there is one control that lacks the whole method."""
+        return self.control is True
 
     @property
     def seconds(self) -> float:
@@ -94,7 +124,7 @@ class DataSettings(ReaderSettings):
     """The text of a run.
 
     Args:
-        train: The parallel corpus, or several. Without it, a run trains on a small generated English–German corpus.
+        train: The parallel corpus, or several, or documents as FOLDER::FOLDER. By default a small generated corpus.
         validation: The validation set, which selects checkpoints and tunes decoding. By default it is held out.
         test: The test set, which gives the final scores. By default it is the data set's own, or is held out.
         train_split: The split of a data set that --train reads. By default it is train.
@@ -102,8 +132,11 @@ class DataSettings(ReaderSettings):
         test_split: The split of a data set that is the test set. By default it is test or devtest.
         source_lang: The code of the source language. By default it is en, if --train names that language.
         target_lang: The code of the target language. By default it is de, if --train names that language.
-        source_mono: Monolingual text in the source language, with one sentence on each line.
-        target_mono: Monolingual text in the target language, with one sentence on each line.
+        source_mono: Monolingual text in the source language: a sentence on each line, or a document, or a folder.
+        target_mono: Monolingual text in the target language, likewise.
+        related: A parallel corpus of one of the two languages and a relative of the other. It may be repeated.
+        related_lang: The code of the related language, once for each --related.
+        dictionary: A bilingual dictionary, whose cells may list several senses. It may be repeated.
         max_words: Leave out the training sentences that have more words than this. 0 keeps all.
         max_length_ratio: Leave out the sentence pairs of which one side is this many times longer. 0 keeps all.
         deduplicate: Keep only one copy of each training sentence pair and of each monolingual sentence.
@@ -120,6 +153,9 @@ class DataSettings(ReaderSettings):
     target_lang: Language | None = None
     source_mono: list[Data] | Any = None
     target_mono: list[Data] | Any = None
+    related: list[Data] | Any = None
+    related_lang: list[Language] | Any = None
+    dictionary: list[Data] | Any = None
     max_words: int = 50
     max_length_ratio: float = 3.0
     deduplicate: bool = False
@@ -128,6 +164,11 @@ class DataSettings(ReaderSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.row_filter()
+        self.related_lang = [self.related_lang] if isinstance(self.related_lang, str) else self.related_lang
+        if len(codes := self.related_lang or []) != len(self.corpora("related")):
+            raise InputError("Give one --related_lang for each --related, in the same order.")
+        if codes and not (self.corpora("train") or (self.source_lang and self.target_lang)):
+            raise InputError("Without --train, give both --source_lang and --target_lang.")
 
     def row_filter(self) -> RowFilter:
         return RowFilter(self.max_words, self.max_length_ratio, self.deduplicate)
@@ -136,7 +177,8 @@ class DataSettings(ReaderSettings):
         """Those of one of `TEXT_FLAGS`, whose field holds one corpus or a list of several names."""
         value = getattr(self, flag)
         if isinstance(value, list) and value and all(isinstance(name, str | PathLike) for name in value):
-            return list(dict.fromkeys(map(fspath, value)))
+            names = [*map(fspath, value)]
+            return names if flag == "related" else [*dict.fromkeys(names)]  # one corpus may have several relatives
         return [] if value is None else [value]
 
     def names(self, flag: str) -> list[str]:
@@ -158,7 +200,7 @@ class PretrainedSettings:
         no_chat_template: Give a decoder-only model its prompt as it is, and not as a message in its chat template.
         source_tag: A multilingual model's tag for the source language, if it does not follow from the language's code.
         target_tag: A multilingual model's tag for the target language, such as zho_Hant.
-        related_lang: The language whose tag a new language tag starts as. By default the one that fits the corpus best.
+        related_lang: Without --related, the language whose tag a new tag starts as. By default the one that fits best.
         source_lm: A causal language model for the source language. A decoder-only direction serves as its own.
         target_lm: A causal language model for the target language.
         use_peft: Freeze the models, and train a LoRA adapter for each direction.

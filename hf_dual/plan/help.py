@@ -12,6 +12,7 @@ _EXAMPLES = {
 _COMMON = {
     *("config", "output_dir", "max_steps", "learning_rate", "seed", "push_to_hub", "hub_model_id", "public"),
     *("train", "validation", "test", "source_lang", "target_lang", "source_mono", "target_mono", "streaming"),
+    *("related", "dictionary"),
     *("init_from", "model", "forward_model", "backward_model", "source_lm", "target_lm", "use_peft", "preset", "arch"),
     *("d_model", "encoder_layers", "decoder_layers", "tokenizer", "num_beams"),
     *("dry_run", "time", "budget", "control", "seeds", "paper_form", "round_trip", "overwrite_output_dir"),

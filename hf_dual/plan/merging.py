@@ -17,6 +17,7 @@ PARTS: dict[str, Settings] = {
     "r_drop": {"r_drop": 0.0},
     "replay": {"rehearsal_share": 0.0},
     "monolingual": {"real_share": 1.0, "final_real_share": 1.0, "table_teaches": False},
+    "filter": {},  # which changes the corpus
 }
 CONTROLS = {"control": "dual", "monolingual_control": "monolingual"}  # each with the stage that it is the control of
 CONTROL_LACKS = ("duality", "phrases", "lexicon", "tying", "monolingual")

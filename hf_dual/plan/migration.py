@@ -87,6 +87,7 @@ def migrated(old: Settings) -> Settings:
         state["statistics"] = {name.replace("can_agree", "can_copy"): value for name, value in facts.items()}
         state["plan"] = _plan(state["plan"], facts, is_version_1=bool(former), flags=state["flags"])
     rules = {"drops_shifted_rows": version > 2, "uses_history": version > 2, "excludes_test_sets": not former}
+    rules["drops_mismatches"] = False
     return state | {
         "flags": without_removed(state["flags"]),
         "stages": {name: without_removed(keywords) for name, keywords in state["stages"].items()},

@@ -11,7 +11,7 @@ from hf_dual.errors import InputError
 from hf_dual.evaluation.metrics import load_metrics
 from hf_dual.plan.defaults import Defaults
 from hf_dual.plan.flags import TEXT_FLAGS, DataSettings, ModelSettings, RecipeSettings
-from hf_dual.plan.merging import CONTROLS, arguments_class, given_to, merged
+from hf_dual.plan.merging import CONTROLS, arguments_class, given_to, merged, turned_off
 from hf_dual.plan.reading import Flags, Settings
 from hf_dual.plan.statistics import Statistics
 from hf_dual.settings import settings_of
@@ -133,6 +133,11 @@ def make_plan(flags: Flags, statistics: Statistics, stored: Settings | None = No
         if len(sizes) > 1:
             raise InputError(f"Give the stages {control} and {method} the same max_steps and tokens_per_update.")
 
+    main = {name: stages[name] for name in CONTROLS.values() if name in stages}
+    for part in (part for part in recipe.control_parts if part != "filter"):
+        if all(getattr(own, key) == off for name, own in main.items() for key, off in turned_off(name, [part]).items()):
+            remedy = "give --lambda_xy and --lambda_yx, or --paper_form" if part == "duality" else "see --dry_run"
+            raise InputError(f"This run has no {part} to turn off for --control. Leave that part out, or {remedy}.")
     data = replace(flags.data, source_lang=statistics.languages[0], target_lang=statistics.languages[1])
     has_own_rule = flags.training.get("load_best_model_at_end") is False or "metric_for_best_model" in flags.training
     entries = stored or _entries(replace(flags, data=data, model=model, recipe=recipe), stages, defaults)
@@ -144,7 +149,8 @@ def _with_stored(flags: Flags, stored: Settings, given: dict[str, Settings]) -> 
     for stage in stored["stages"]:
         settings = {key: value for key, value in given[stage["name"]].items() if key not in _CONSUMED[1:]}
         given[stage["name"]] = settings | {key: stage[key] for key in stage if key != "name" and not is_free(key)}
-    sizes = {name: stored[name] for name in settings_of(ModelSettings) if name in stored and not is_free(name)}
+    names = settings_of(ModelSettings).keys() - settings_of(DataSettings).keys()
+    sizes = {name: stored[name] for name in names if name in stored and not is_free(name)}
     has_round_trip = any(stage["name"] == "monolingual" for stage in stored["stages"])
     recipe = replace(flags.recipe, phrase_table=stored["phrase_table"], round_trip=has_round_trip or None)
     return replace(flags, model=replace(flags.model, **sizes), recipe=recipe)
@@ -154,7 +160,7 @@ def _stage_names(defaults: Defaults) -> list[str]:
     flags, statistics, recipe = defaults.flags, defaults.statistics, defaults.recipe()
     names = ["warm_start", *["control", "dual"] * (flags.main_stage == "dual")]
     names += ["monolingual_control", "monolingual"] * bool(recipe.round_trip)
-    names = [name for name in names if recipe.control or name not in CONTROLS]
+    names = [name for name in names if recipe.has_plain_control or name not in CONTROLS]
 
     named = flags.model.source_lm, flags.model.target_lm
     is_asked = recipe.lm_steps or recipe.retrain_lms or any(named)
@@ -210,6 +216,8 @@ def _entries(flags: Flags, stages: dict[str, DualTrainingArguments], defaults: D
     settings = {"seed": 42} | flags.by_name()
     entries = {name: value for name, value in settings.items() if name not in hidden and value != ""}
     entries = {name: value for name, value in entries.items() if not name.startswith(_UNLISTED)}
+    entries |= {"control": parts} if (parts := flags.recipe.control_parts) else {}
+    entries |= {"without": ["filter"]} if "filter" in (flags.recipe.without or ()) else {}
     entries["stages"] = [
         {"name": name}
         | {key: value for key, value in defaults.stage(name).items() if key in by_stage - {*_CONSUMED}}

@@ -19,6 +19,7 @@ from hf_dual.training.arguments import WITHOUT_EFFECT, DualSemiArguments, DualTr
 
 Settings = dict[str, Any]
 _FOR_ONE_STAGE = re.compile(r"--([\w-]+)\.(?:no[_-])?([\w-]+)(=.*)?", re.DOTALL)
+_ONE_OR_SEVERAL = ("train", "source_mono", "target_mono", "related", "related_lang", "dictionary")
 _NULL = ("", "null", "~")
 _NOT_IN_A_RECIPE = {name: reason for reason, names in WITHOUT_EFFECT.items() for name in names} | {
     "resume_from_checkpoint": "the same command goes on by itself, and --init_from starts a run from a checkpoint",
@@ -45,8 +46,8 @@ class Flags:
     def by_name(self) -> Settings:
         """All that have a value, except those for single stages."""
         groups = [self.data, self.model, self.recipe] + ([self.own] if self.own else [])
-        values = {name: value for group in groups for name, value in vars(group).items()} | self.training
-        return {name: value for name, value in values.items() if value is not None and name != "config"}
+        values = [*(entry for group in groups for entry in vars(group).items()), *self.training.items()]
+        return {name: value for name, value in values if value is not None and name != "config"}
 
 
 def read_flags(argv: Sequence[str] | None, command: str = "dsl", own: Any = None, **settings: Any) -> Flags:
@@ -54,7 +55,7 @@ def read_flags(argv: Sequence[str] | None, command: str = "dsl", own: Any = None
     words = list(([] if settings else sys.argv[1:]) if argv is None else argv)
     answer_help(command, words)
     arguments = DualSemiArguments if command == "semi" else DualTrainingArguments
-    groups = DataSettings, ModelSettings, RecipeSettings, migration.RemovedSettings, arguments
+    groups = ModelSettings, DataSettings, RecipeSettings, migration.RemovedSettings, arguments
     known = {name: setting for group in groups for name, setting in settings_of(group).items()}
     if own and (clashes := settings_of(own).keys() & known):
         raise InputError(f"--{min(clashes)} is a flag of every recipe. Give your own flag another name.")
@@ -82,9 +83,19 @@ def read_flags(argv: Sequence[str] | None, command: str = "dsl", own: Any = None
             raise InputError(f"Leave out --{flag}. It would have no effect, since {_NOT_IN_A_RECIPE[name]}.")
         if stage:
             specific.setdefault(stage, {})[name] = given.pop(flag)
-        elif name in ("train", "source_mono", "target_mono") and name not in settings and len(value) == 1:
+        elif name in _ONE_OR_SEVERAL and name not in settings and len(value) == 1:
             given[name] = value[0]
-    data, model, recipe = take(DataSettings, given), take(ModelSettings, given), take(RecipeSettings, given)
+    # Without a relative's corpus, its language is that of a pretrained model's tag.
+    tag = {} if "related" in given or "related_lang" not in given else {"related_lang": given.pop("related_lang")}
+    if tag and (isinstance(tag["related_lang"], list) or given.keys().isdisjoint(("model", "forward_model"))):
+        raise InputError("--related_lang goes with --related, or names one language for --model.")
+    data, model, recipe = (
+        take(DataSettings, given),
+        take(ModelSettings, given := given | tag),
+        take(RecipeSettings, given),
+    )
+    if any("filter" in own.get("without", ()) for own in specific.values()):
+        raise InputError("The filter works before any stage. Give --without filter.")
     removed, own_values = vars(take(migration.RemovedSettings, given)), own and take(own, given)
     _check_text(data, model, recipe, command)
     return Flags(data, model, recipe, listed, given, specific, own_values, removed, _MAIN_STAGES[command])
@@ -162,6 +173,6 @@ def _check_text(data: DataSettings, model: ModelSettings, recipe: RecipeSettings
         raise InputError("Give monolingual text: --source_mono, --target_mono or both.")
     # The generated corpus is for a first look at a run, and nobody's own models or text belong with it.
     own = [flag for flag in ("init_from", "model", "forward_model") if getattr(model, flag)]
-    own += [flag for flag in ("validation", "test", "source_mono", "target_mono") if data.corpora(flag)]
-    if own and not data.corpora("train"):
+    own += [flag for flag in ("validation", "test", "source_mono", "target_mono", "dictionary") if data.corpora(flag)]
+    if own and not (data.corpora("train") or data.corpora("related")):
         raise InputError(f"--{own[0]} needs --train, the parallel corpus to learn from.")

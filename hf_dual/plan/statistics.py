@@ -16,6 +16,7 @@ class Statistics:
     text_bytes: float  # of the training pairs
     is_generated: bool = False
     monolingual_bytes: float = 0
+    has_true_validation: bool = True  # or else it is a relative's respelt text
 
     # Models that a recipe "built" earlier are trained on like "new" ones, and "pretrained" ones are fine-tuned.
     origin: Literal["new", "built", "pretrained"] = "new"

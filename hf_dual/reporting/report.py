@@ -20,25 +20,26 @@ class Report(NamedTuple):
     figures: dict[str, bytes]  # by their paths in the text
 
 
-def run_report(
-    scores: str, by_model: Sequence[Sequence[System]], stages: dict[str, Any], curves: dict[str, Any]
-) -> Report:
-    """It quotes no sentence. `by_model` has each model's row for plain beam search, and those that follow it.
-
-    `stages` has each one's first step and its logs, and `curves` are those of tuning.
-    """
+def draw(stages: dict[str, Any], plain_rows: Sequence[System], curves: dict[str, Any]) -> Report:
+    """The sections with pictures. `stages` has each one's first step and its logs, and `curves` are those of tuning."""
     metric = next((curve.get("metric", "BLEU") for curve in curves.values()), "")
     pictures = {
         ("Learning curves", "learning-curves"): figures.learning_curves(stages),
-        ("The duality gap", "gap"): figures.gap_distributions({plain.name: plain.gaps for plain, *_ in by_model}),
+        ("The duality gap", "gap"): figures.gap_distributions({row.name: row.gaps for row in plain_rows}),
         (f"{metric} against α", "alpha"): figures.bleu_against_alpha(curves),
     }
-    sections, files = ["## Scores", scores], {}
+    sections, files = [], {}
     for (title, name), picture in pictures.items():
         if picture:
             files[path := f"{FIGURES_FOLDER}/{name}.png"] = picture
             sections += [f"## {title}", f"![{title}]({path})"]
-    return Report(with_changes("\n\n".join(sections), by_model[-1], shown=0), files)
+    return Report("\n\n".join(sections), files)
+
+
+def run_report(overview: str, scores: str, rows: Sequence[System], pictures: Report) -> Report:
+    """It quotes no sentence. `rows` are those of the saved model."""
+    text = "\n\n".join([overview, "## Scores", scores, pictures.text])
+    return Report(with_changes(text, rows, shown=0), pictures.figures)
 
 
 def with_changes(report: str, rows: Sequence[System], shown: int) -> str:

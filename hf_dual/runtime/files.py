@@ -18,7 +18,7 @@ from hf_dual.errors import InputError
 
 CONFIG_FILE = "config.json"  # a folder counts as complete once it has this file
 _SCRATCH = "_saving-"
-_DATA_FILE = re.compile(r"\.([ct]sv|jsonl?|parquet|tmx|tbx|po|xlf|xliff|xml|txt|gz|xz|bz2)$")
+_DATA_FILE = re.compile(r"\.([ct]sv|xlsx|jsonl?|parquet|tmx|tbx|po|xlf|xliff|xml|txt|gz|xz|bz2)$")
 
 
 def is_hub_id(name: str) -> bool:

@@ -1,5 +1,6 @@
 """The stages that a recipe calls in order. See recipes/dsl.py and recipes/semi.py."""
 
+from hf_dual.stages.controls import train_controls
 from hf_dual.stages.forecast import forecast
 from hf_dual.stages.initial import initial_pair
 from hf_dual.stages.results import finish, save_stage, tune
@@ -14,6 +15,7 @@ __all__ = [
     "initial_pair",
     "save_stage",
     "start",
+    "train_controls",
     "train_dual",
     "train_semi",
     "tune",

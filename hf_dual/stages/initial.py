@@ -7,7 +7,6 @@ from typing import Any
 
 from transformers import set_seed
 
-from hf_dual.data import mixing
 from hf_dual.data.conventions import Conventions
 from hf_dual.dual_model.model import DualModel
 from hf_dual.evaluation.swapped import refuse_swapped_sides
@@ -58,7 +57,7 @@ def initial_pair(run: Run) -> DualModel:
 def _conventions(run: Run, model: DualModel) -> dict[str, Any]:
     """An update's few sentences say less about a language than the dual model's own did."""
     found = {}
-    for lang, sentences in zip(run.languages, zip(*mixing.sample(run.corpora.train), strict=True), strict=True):
+    for lang, sentences in zip(run.languages, zip(*run.corpora.sample, strict=True), strict=True):
         new, old = Conventions.of(sentences), model.conventions(lang)
         if not run.plan.model.from_scratch:
             new = old.with_lengths_of(new) if run.statistics.is_update else new.with_lengths_of(old)

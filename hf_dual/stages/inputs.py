@@ -65,7 +65,8 @@ class Inputs:
             if name := self.settings.tokenizer:
                 return adopt_tokenizer(load_tokenizer(name, self.arguments.hub_token))
             most = max(_FEWEST_SENTENCES, _SENTENCES_PER_TOKEN * (vocab_size or 0))
-            sentences = (some_sentences(text, most) for text in self.corpora.texts)
+            added = [text for row in self.corpora.added for text in row]
+            sentences = (some_sentences(text, most) for text in (*self.corpora.texts, added))
             return train_tokenizer(chain.from_iterable(sentences), vocab_size or 0)
 
         if vocab_size not in self._tokenizers:
@@ -92,7 +93,8 @@ class Inputs:
             pairs=mixing.size(corpora.train) + (len(corpora.test or ()) if "test" in corpora.held_out else 0),
             text_bytes=_size(corpora.train, lambda rows: _byte_lengths(map("".join, rows))).tokens,
             monolingual_bytes=sum(_size(rows, _byte_lengths).tokens for rows in corpora.monolingual if rows),
-            is_generated=not flags.data.corpora("train"),
+            is_generated=not (flags.data.corpora("train") or flags.data.corpora("related")),
+            has_true_validation=corpora.has_true_validation,
             processes=self.arguments.world_size,
             is_on_gpu=self.arguments.device.type == "cuda",
             is_sharded=self.arguments.is_sharded,

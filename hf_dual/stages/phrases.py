@@ -67,7 +67,7 @@ def phrase_tables(run: Run, model: DualModel) -> list[PhraseDecoder]:
 def validation_parts(run: Run) -> tuple[list[SentencePair], list[SentencePair]]:
     """The pairs that tune a table's search, and the others, which can judge it without flattering it."""
     rows = run.corpora.validation
-    if len(rows) < 3 * FEWEST_SENTENCES:
+    if len(rows) < 3 * FEWEST_SENTENCES or not run.corpora.has_true_validation:  # respelt text would mislead it
         return [], rows
     own = set(mixing.evenly_spaced(range(1, len(rows), 3), _TUNING_SENTENCES))
     return [rows[index] for index in sorted(own)], [row for index, row in enumerate(rows) if index not in own]

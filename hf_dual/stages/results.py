@@ -11,26 +11,29 @@ from hf_dual.engines.choice import open_engines
 from hf_dual.evaluation import tuning
 from hf_dual.evaluation.metrics import load_metrics
 from hf_dual.evaluation.rule_check import check_rules
-from hf_dual.evaluation.significance import Comparison, compare, verdicts
-from hf_dual.evaluation.systems import evaluate_model
+from hf_dual.evaluation.significance import compare, part_verdicts, verdicts
+from hf_dual.evaluation.systems import System, evaluate_model
 from hf_dual.plan.flags import TEXT_FLAGS
 from hf_dual.plan.plan import deciding
 from hf_dual.reporting.card import run_card
-from hf_dual.reporting.report import Report, run_report, with_changes
+from hf_dual.reporting.overview import overview, word_list
+from hf_dual.reporting.report import Report, draw, run_report, with_changes
 from hf_dual.reporting.table import format_table
 from hf_dual.runtime.files import discard
 from hf_dual.runtime.processes import is_main_process, on_main_process
 from hf_dual.stages.corpora import GENERATED_NOTICE
 from hf_dual.stages.fallback import START, better_start
+from hf_dual.stages.findings import words_without_translation
 from hf_dual.stages.phrases import add_phrase_tables, validation_parts
 from hf_dual.stages.run import Run, stage
 from hf_dual.storage.layout import fingerprint, saving
 from hf_dual.storage.manifest import foreign_files
-from hf_dual.storage.names import REPORT_FILE, RESULTS_FILE, STAGES_FOLDER
+from hf_dual.storage.names import REPORT_FILE, RESULTS_FILE, STAGES_FOLDER, UNKNOWN_WORDS_FILE
 
 logger = logging.getLogger(__name__)
 
-CONTROL = "control"
+CONTROL, WITHOUT = "control", "without "  # the name of the plain control, and how that of a part's control starts
+_NO_TRUE_SCORE = "respelt sentences of the related language, which is no true score"
 _TABLE_NOTICE = (
     "The phrase table quotes the training text, so a public push or an export goes without it, unless you give "
     "--with_phrases."
@@ -69,7 +72,14 @@ def tune(run: Run, pair: DualModel) -> None:
     Example:
         >>> stages.tune(run, model)
     """
-    step, weights = run.state.stage("tuning", {}), [fingerprint(scorer.model) for scorer in pair.scorers]
+    for finding in tune_model(run, pair, "tuning"):
+        logger.info(finding)
+        run.state.note(finding)
+
+
+def tune_model(run: Run, pair: DualModel, name: str) -> list[str]:
+    """Gives what the check of the rules has found."""
+    step, weights = run.state.stage(name, {}), [fingerprint(scorer.model) for scorer in pair.scorers]
     measure, start = load_metrics(run.arguments.metrics)[0], run.starting_model
     validation = run.corpora.validation
     if run.plan.recipe.phrase_table:
@@ -79,19 +89,18 @@ def tune(run: Run, pair: DualModel) -> None:
         pair.config.inference_weights = dict(start.config.inference_weights)
         pair.config.table_weights = dict(start.config.table_weights)
     if run.statistics.is_update and (pair.config.inference_weights or pair.config.table_weights):
-        return
+        return []
 
     opened, cache = open_engines(pair, run.engine), dict[Any, Any]()
     if run.state.record.tunings.get(step, {}).get("of") != weights:
         curves = tuning.tune(opened, validation, metric=measure, cache=cache)
         tuned = {step: {"weights": pair.config.inference_weights, "table": pair.config.table_weights, "of": weights}}
-        run.state.update(tunings=run.state.record.tunings | tuned, alpha_curves=curves)
+        shown = {} if WITHOUT.strip() in name else {"alpha_curves": curves}
+        run.state.update(tunings=run.state.record.tunings | tuned, **shown)
     chosen = run.state.record.tunings[step]
     pair.config.inference_weights, pair.config.table_weights = chosen["weights"], chosen.get("table", {})
     store_thresholds(opened, run.corpora.validation)
-    for finding in check_rules(opened, validation, measure, cache):
-        logger.info(finding)
-        run.state.note(finding)
+    return check_rules(opened, validation, measure, cache)
 
 
 @stage
@@ -132,19 +141,29 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
     control = rows[CONTROL][0] if rows.get(CONTROL) in earlier else None
     stages = {name: (log.first_step, log.rows) for name, log in run.logs.items() if not name.startswith("lm-")}
 
+    lacking = {name.removeprefix(WITHOUT): own for name, own in rows.items() if name.startswith(WITHOUT)}
+    unknown, saved = words_without_translation(run, final), [*rows][-1]
+
+    def shown(own: list[System], has_table: bool) -> list[System]:
+        return [row for row in own if has_table or not row.has_phrase_table]
+
     def ending(has_table: bool) -> list[str]:
-        return verdicts(control, [row for row in trained if has_table or not row.has_phrase_table]) if control else []
+        found = verdicts(control, shown(trained, has_table)) if control else []
+        for part, own in lacking.items():
+            found += part_verdicts(part, shown(own, has_table), shown(trained, has_table))
+        return found
 
-    def report_of(table: Comparison, *remarks: str) -> tuple[str, Report]:
-        said = "\n".join([*notes, *differences, *remarks])
-        summary = "\n\n".join([format_table(table), said, *ending(has_table=table is comparison)])
-        by_model = [[system for system in own if not system.has_phrase_table] for own in rows.values()]
-        return summary, run_report(summary, by_model, stages, curves)
+    def report_of(has_table: bool, is_local: bool) -> tuple[str, Report]:
+        said = "\n".join([*notes, *differences, *[_TABLE_NOTICE] * has_table])
+        summary = "\n\n".join([format_table(comparison if has_table else public), said, *ending(has_table)])
+        others = {name: shown(own, has_table)[-1] for name, own in rows.items() if name != saved}
+        kind = f"{split} sentences" if run.corpora.test or run.corpora.has_true_validation else _NO_TRUE_SCORE
+        start = overview(shown(rows[saved], has_table), others, kind, unknown, quotes=is_local)
+        return summary, run_report(start, summary, shown(rows[saved], False), drawn)
 
-    summary, report = report_of(public)
-    card_text = report.text
-    if len(public.systems) < len(systems):
-        summary, report = report_of(comparison, _TABLE_NOTICE)
+    drawn = draw(stages, [own[0] for own in rows.values()], curves)
+    card_text = report_of(has_table=False, is_local=False)[1].text
+    summary, report = report_of(has_table=len(public.systems) < len(systems), is_local=True)
     local_report = with_changes(report.text, [*rows.values()][-1], run.stages.report_sentences)
     texts = {flag: names for flag in TEXT_FLAGS if (names := run.plan.data.names(flag))}
     sizes = {role: mixing.size(some) for role in TEXT_FLAGS[:3] if (some := getattr(run.corpora, role))}
@@ -158,12 +177,15 @@ def finish(run: Run, pairs: dict[str, DualModel]) -> None:
         **comparison.as_json(),
         "verdicts": ending(has_table=True),
         "differences": differences,
+        "has_true_score": bool(run.corpora.test) or run.corpora.has_true_validation,
     }
     # The dual model, its scores and the word that it is finished: all or none.
     with saving(run.output_dir) as folder:
         final.write_parts(folder, run.output_dir)
         (folder / RESULTS_FILE).write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
         (folder / REPORT_FILE).write_text(local_report + "\n", encoding="utf-8")
+        if any(own.commonest for own in unknown):
+            (folder / UNKNOWN_WORDS_FILE).write_text(word_list(run.languages, unknown), encoding="utf-8")
         written = {"report": summary, "report_sentences": run.stages.report_sentences, "script": run.script}
         run.state.write(folder, finished=True, **written)
     run.announce()
@@ -177,17 +199,20 @@ def _describe_training(run: Run, model: DualModel) -> None:
 
 def _differences(run: Run, models: dict[str, DualModel]) -> list[str]:
     """For each model that has had the control's steps, all that differed in its training. A gain is theirs together."""
-    control, sentences = run.methods.get(models[CONTROL], []) if CONTROL in models else [], []
-    for name, model in models.items():
-        if name == CONTROL or not control or len(method := run.methods.get(model, [])) != len(control):
-            continue
-        found = [
-            f"{key} ({ours.get(key, 'the usual')} against {theirs.get(key, 'the usual')})"
-            for ours, theirs in zip(method, control, strict=True)
-            for key in ours | theirs
-            if ours.get(key) != theirs.get(key)
-        ]
-        sentences.append(f"{name} differs from the control in {', '.join(dict.fromkeys(found)) or 'nothing'}.")
+    last, sentences = next(reversed(models)), []
+    compared = [(name, CONTROL, "the control") for name in models if name != CONTROL and CONTROL in models]
+    compared += [(last, name, f"the control {name}") for name in models if name.startswith(WITHOUT)]
+    for name, other, title in compared:
+        method, control = run.methods.get(models[name], []), run.methods.get(models[other], [])
+        if control and len(method) == len(control):
+            found = [
+                f"{key} ({ours.get(key, 'the usual')} against {theirs.get(key, 'the usual')})"
+                for ours, theirs in zip(method, control, strict=True)
+                for key in ours | theirs
+                if ours.get(key) != theirs.get(key)
+            ]
+            found += ["the rows that the filter dropped"] * (other == f"{WITHOUT}filter")
+            sentences.append(f"{name} differs from {title} in {', '.join(dict.fromkeys(found)) or 'nothing'}.")
     return sentences
 
 
@@ -199,11 +224,18 @@ def _notes(run: Run, models: dict[str, DualModel]) -> list[str]:
         f"({run.arguments.seed}). The p-values cover the choice of sentences, and not that of the seed.",
         *run.corpora.notes,
     ]
-    if not test:
+    if not run.corpora.has_true_validation:
+        notes.append(
+            "Without validation pairs, respelt sentences of the related language stood in for them, and any round trip "
+            "chose its checkpoint by how well it gives the monolingual text back."
+            + " So this run has no true score; give --validation or --test."
+            * (not test)
+        )
+    elif not test:
         notes.append("These same pairs chose the checkpoints and the weights, which flatters them; give --test.")
-    if first != last and _same_translators(models[first], models[last]):
+    if first != last and not first.startswith(WITHOUT) and _same_translators(models[first], models[last]):
         notes.append(f"{last} has the weights of the {first}: it had no steps, or none that were kept.")
-    elif CONTROL not in models:
+    elif not any(name == CONTROL or name.startswith(WITHOUT) for name in models):
         notes.append(f"{last} had more steps than the warm start; give --control to see what it adds itself.")
     return notes + run.state.record.notes + ([GENERATED_NOTICE] if run.statistics.is_generated else [])
 

@@ -14,8 +14,11 @@ from hf_dual.evaluation.systems import DUAL_INFERENCE, LEXICON, PHRASE_TABLE
 from hf_dual.reporting.table import aligned
 from hf_dual.runtime import console
 from hf_dual.runtime.processes import is_main_process
+from hf_dual.stages.results import WITHOUT
 from hf_dual.storage.manifest import recording
 from hf_dual.storage.names import RESULTS_FILE
+
+_ADDED = {LEXICON, DUAL_INFERENCE, PHRASE_TABLE}  # what the later rows of a model have in their names
 
 
 @dataclass
@@ -88,14 +91,19 @@ def summary(results: dict[int, dict[str, Any]]) -> list[dict[str, Any]]:
         row = {"name": name, "bleu": _spread(scores)}
         if name != "control" and all("control" in table for table in tables):
             row["gain"] = _spread([score - table["control"] for score, table in zip(scores, tables, strict=True)])
+        elif name.startswith(WITHOUT):  # the same row of the method, which is the last model, has the part
+            added = [part for part in name.split(" + ") if part in _ADDED]
+            method = [part for part in [*tables[0]][-1].split(" + ") if part not in _ADDED]
+            theirs = [table[_nearest(" + ".join(method + added), table) or name] for table in tables]
+            row["gain"] = _spread([score - other for score, other in zip(scores, theirs, strict=True)])
         rows.append(row)
     return rows
 
 
 def _nearest(name: str, table: dict[str, float]) -> str | None:
     """The row of the same model that has the most of this row's parts, and no others."""
-    added, parts = {LEXICON, DUAL_INFERENCE, PHRASE_TABLE}, set(name.split(" + "))
-    fitting = [row for row in table if parts - added <= set(row.split(" + ")) <= parts]
+    parts = set(name.split(" + "))
+    fitting = [row for row in table if parts - _ADDED <= set(row.split(" + ")) <= parts]
     return max(fitting, key=len, default=None)
 
 
@@ -116,7 +124,8 @@ def _report(seeds: list[int], folders: list[Path]) -> None:
             return ""
         return f"{figures['mean']:{sign}.2f}" + ("" if figures["stdev"] is None else f" ± {figures['stdev']:.2f}")
 
-    table = [["", "BLEU", "gain over the control", *(f"seed {seed}" for seed in seeds)]]
+    against = "against the method" if any(row["name"].startswith(WITHOUT) for row in rows) else "gain over the control"
+    table = [["", "BLEU", against, *(f"seed {seed}" for seed in seeds)]]
     for row in rows:
         each = (f"{score:.2f}" for score in row["bleu"]["by_seed"])
         table.append([row["name"], cell(row["bleu"]), cell(row.get("gain"), "+"), *each])

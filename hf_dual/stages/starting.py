@@ -26,6 +26,7 @@ from hf_dual.runtime.processes import check_joined, is_main_process, on_every_pr
 from hf_dual.stages.corpora import ReadingRules, read_once
 from hf_dual.stages.digests import file_digest, weights_digest
 from hf_dual.stages.documents import refresh_documents
+from hf_dual.stages.findings import list_mismatches
 from hf_dual.stages.forecast import forecast
 from hf_dual.stages.history import History
 from hf_dual.stages.initial import initial_pair
@@ -77,7 +78,7 @@ def start(
     if seeds := flags.recipe.seeds:
         if arguments.push_to_hub:
             raise InputError("--seeds makes several models. Leave out --push_to_hub, and give one to hf-dual push.")
-        flags.recipe.control = True
+        flags.recipe.control = flags.recipe.control or True
     if flags.recipe.dry_run:
         with TemporaryDirectory() as scratch:
             run = _open(flags, arguments, languages, known, Path(scratch))
@@ -134,7 +135,8 @@ def _open(
         history = History.of(read_config(start), start)
     while True:
         request = Request(languages, flags.data, arguments.hub_token, has_language_flags=True)
-        rules = ReadingRules(**state.record.reading)
+        is_filtered = not (flags.recipe.paper_form or "filter" in (flags.recipe.without or ()))
+        rules = ReadingRules(**{"drops_mismatches": is_filtered} | state.record.reading)
         corpora = read_once(flags.data, request, rules, languages if state.continues else known, history)
         given = Inputs(flags.model, arguments, languages, corpora, history, state, started)
         without_removed(flags.removed, state.continues)
@@ -164,8 +166,10 @@ def _open(
             text_names=names,
             statistics=as_json(asdict(run.statistics)),
             plan=plan.entries,
+            reading=asdict(rules),
         )
         state.start_afresh(record, run.plan.as_yaml())
+        list_mismatches(run)
     return run
 
 

@@ -36,7 +36,7 @@ class Record:
     text_names: dict[str, str | None] = field(default_factory=dict)
     statistics: dict[str, Any] | None = None
     plan: dict[str, Any] | None = None
-    reading: dict[str, bool] = field(default_factory=dict)  # those of the `ReadingRules` that are not today's
+    reading: dict[str, bool] = field(default_factory=dict)  # its `ReadingRules`
     bf16: bool = False  # whether the run chose it
     former: dict[str, Any] | None = None  # for a run that began in version 1: see `migration`
 

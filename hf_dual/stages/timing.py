@@ -16,7 +16,8 @@ from hf_dual.data.batching import token_batches
 from hf_dual.dual_model.model import DualModel
 from hf_dual.evaluation.tuning import MOST_SENTENCES
 from hf_dual.models.engine import evaluating
-from hf_dual.phrases.corpus import MOST_PAIRS
+from hf_dual.phrases.corpus import MOST_ALIGNED_WORDS, MOST_PAIRS
+from hf_dual.plan.merging import CONTROLS
 from hf_dual.plan.plan import Plan
 from hf_dual.runtime.memory import reuse_freed_memory
 from hf_dual.stages.corpora import Corpora
@@ -25,6 +26,7 @@ from hf_dual.training.batch_size import fitted_to_device
 from hf_dual.training.fixed_shapes import fixed_shapes
 from hf_dual.training.sampled_softmax import with_sampled_vocabulary
 
+_TOKENS_PER_WORD = 1.5
 _STEP_COST = 1.25  # with the optimiser, the batcher and validation
 _LM_SHARE, _SEMI_SHARE, _R_DROP_EXTRA = 0.3, 1.5, 0.7  # against a plain step
 _SEARCH_COST, _RERANKING_COST = 0.6, 1.9  # for each beam; the second is of tuning, or of the rows with dual inference
@@ -52,10 +54,13 @@ def measure_speed(model: DualModel, corpora: Corpora, arguments: DualTrainingArg
 
 
 def training_seconds(plan: Plan, speed: Speed) -> float:
-    tokens = sum(_share(name, own) * own.max_steps * (own.tokens_per_update or 0) for name, own in plan.stages.items())
-    statistics, steps = plan.defaults.statistics, sum(own.max_steps for own in plan.stages.values())
-    return (
-        _STEP_COST * tokens * speed.training / statistics.processes + statistics.is_on_gpu * _GPU_STEP_SECONDS * steps
+    steps = {name: own.max_steps for name, own in plan.stages.items()}
+    for name in steps.keys() & CONTROLS.values():
+        steps[name] *= 1 + len(plan.recipe.control_parts)
+    tokens = sum(_share(name, own) * steps[name] * (own.tokens_per_update or 0) for name, own in plan.stages.items())
+    statistics = plan.defaults.statistics
+    return _STEP_COST * tokens * speed.training / statistics.processes + statistics.is_on_gpu * _GPU_STEP_SECONDS * sum(
+        steps.values()
     )
 
 
@@ -67,8 +72,11 @@ def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
     length = statistics.train.tokens / max(1, statistics.train.rows)
     cost = (plan.model.num_beams or 12) * length * speed.decoding
     each = cost * (_SEARCH_COST + _RERANKING_COST) + _SCORING_SECONDS
-    decoding = (tuned + scored) * each + (models - 1) * scored * cost * _SEARCH_COST
-    aligned, main = length * min(MOST_PAIRS, statistics.pairs), plan.dual or plan.monolingual
+    decoding = (1 + len(plan.recipe.control_parts)) * (tuned + scored) * each + (
+        models - 1
+    ) * scored * cost * _SEARCH_COST
+    aligned = min(length * min(MOST_PAIRS, statistics.pairs), _TOKENS_PER_WORD * MOST_ALIGNED_WORDS)
+    main = plan.dual or plan.monolingual
     preparation = {
         "alignment": (plan.recipe.phrase_table or main.hint_share or main.phrase_share)
         and _LINK_SECONDS * length * aligned,

@@ -3,6 +3,7 @@
 STATE_FILE, MANIFEST_FILE, PLAN_FILE = "_run.json", "_manifest.json", "plan.yaml"
 CARD_FILE, REPORT_FILE, RESULTS_FILE, FIGURES_FOLDER = "README.md", "report.md", "results.json", "report-figures"
 LEXICON_FILE, FINGERPRINTS_FILE, CONVERSIONS_FOLDER = "lexicon.json", "_fingerprints.json", "_ctranslate2"
+MISMATCHES_FILE, UNKNOWN_WORDS_FILE = "_mismatches.jsonl", "_unknown_words.tsv"
 PHRASES_FOLDER, TABLE_FILES = "_phrases", ("xy-table.npy", "yx-table.npy")
 STAGES_FOLDER, CHECKPOINTS_FOLDER, LOGS_FOLDER = "_stages", "_checkpoints", "_logs"
 WARM_START = "warm_start"  # the stage that the others start from

@@ -21,6 +21,7 @@ class Code:
     role: Role
     value: Any  # whatever the format needs to write it
     partner: "Code | None" = None
+    shown: str = ""  # what a reader sees of one that stands for a word
 
 
 @dataclass(eq=False)
@@ -43,8 +44,8 @@ class Passage:
             self.parts.append(text)
         return self
 
-    def add_code(self, role: Role, value: Any) -> Code:
-        self.parts.append(code := Code(role, value))
+    def add_code(self, role: Role, value: Any, shown: str = "") -> Code:
+        self.parts.append(code := Code(role, value, shown=shown if role is Role.WORD else ""))
         return code
 
     def open(self, key: Hashable, value: Any, alone: Role = Role.BREAK) -> None:
@@ -67,6 +68,13 @@ class Passage:
     def text(self) -> str:
         """Without its codes."""
         return "".join(part for part in self.parts if isinstance(part, str))
+
+    @property
+    def prose(self) -> str:
+        """As a reader sees it, with a new line wherever no sentence goes on."""
+        return "".join(
+            part if isinstance(part, str) else "\n" if part.role is Role.BREAK else part.shown for part in self.parts
+        )
 
     @property
     def codes(self) -> list[Code]:

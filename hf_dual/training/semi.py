@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import nn
 from transformers import EvalPrediction
 
 from hf_dual.data.loading import trainable_rows
+from hf_dual.data.mixing import evenly_spaced, sample
 from hf_dual.data.request import Request
 from hf_dual.dual_model.model import DualModel
 from hf_dual.errors import InputError
@@ -18,6 +20,7 @@ from hf_dual.evaluation.metrics import BLEU, Output
 from hf_dual.losses import smoothed_nll
 from hf_dual.models.base import Example
 from hf_dual.phrases.decoder import PhraseDecoder
+from hf_dual.runtime.processes import on_main_process
 from hf_dual.training.arguments import DualSemiArguments
 from hf_dual.training.back_translation import BackTranslator, Synthetic
 from hf_dual.training.callbacks import CollapseGuard, MovingAverage
@@ -26,6 +29,7 @@ from hf_dual.training.loader import BatchLoader
 from hf_dual.training.semi_loader import SemiLoader, real_steps
 from hf_dual.training.teachers import Teachers
 from hf_dual.training.terms import forward_pass, r_drop_of
+from hf_dual.training.validation import RECONSTRUCTION
 
 logger = logging.getLogger(__name__)
 
@@ -85,6 +89,8 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
             if text is not None:
                 rows = trainable_rows(text, Request((direction.source_lang,), token=args.hub_token))
                 self._texts.append((BackTranslator(author, direction, self.args), rows))
+        if (args.metric_for_best_model or "").removeprefix("eval_") == RECONSTRUCTION:
+            self.validator.extra_metrics.append(self._reconstruction)
         if phrase_tables and args.table_teaches and args.method == "round-trip":
             teachers = Teachers(model, [author for author, _ in self._texts], phrase_tables, bool(args.hint_share))
             self.add_callback(teachers)
@@ -135,6 +141,16 @@ class DualSemiTrainer(DualSeq2SeqTrainer):
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         super().log(logs | self.callback_handler.train_dataloader.figures if "loss" in logs else logs, start_time)
+
+    def _reconstruction(self, texts: EvalPrediction, translate: Callable[..., list[str]]) -> dict[str, float]:
+        """It needs no validation pairs (Lample et al. 2018)."""
+        samples = on_main_process(lambda: [evenly_spaced(sample(rows), _ROUND_TRIPS) for _, rows in self._texts])
+        scores = []
+        for (author, _), sentences in zip(self._texts, samples, strict=True):
+            there, back = self.model.translators(author.direction.target_lang)
+            returned = translate(back, translate(there, sentences))
+            scores.append(BLEU.score(Output(there.source_lang, [], sentences, returned)))
+        return {RECONSTRUCTION: fmean(scores)}
 
     def _round_trip_metrics(self, texts: EvalPrediction, translate: Callable[..., list[str]]) -> dict[str, float]:
         """For each direction, the symptoms of a collapse and the BLEU of translating there and back."""

@@ -24,6 +24,8 @@ from hf_dual.models.direction import Direction
 from hf_dual.models.engine import evaluating
 from hf_dual.runtime.processes import map_shared
 
+RECONSTRUCTION = "reconstruction_bleu"  # of monolingual text that is translated there and back
+
 
 def metric_names(has_lms: bool = True, is_semi: bool = False) -> set[str]:
     """What an evaluation measures, besides the metrics that are asked for."""
@@ -40,7 +42,9 @@ def metric_names(has_lms: bool = True, is_semi: bool = False) -> set[str]:
     }
     each_way = ("round_trip_bleu", "length_ratio", "repetition", "distinct", "copied") * is_semi
     return names.union(
-        ("log_p_x", "log_p_y", "gap", "gap_squared") * has_lms, *([f"{own}_xy", f"{own}_yx"] for own in each_way)
+        ("log_p_x", "log_p_y", "gap", "gap_squared") * has_lms,
+        [RECONSTRUCTION] * is_semi,
+        *([f"{own}_xy", f"{own}_yx"] for own in each_way),
     )
 
 

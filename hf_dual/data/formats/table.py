@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -24,14 +23,29 @@ _NOT_A_SENTENCE = re.compile(
     r"^[\W\d_]*$|^\S*\d\S*$|https?://|www\.|\.org\b|\bCC[- ]?(BY|0)|©|attribution", re.IGNORECASE
 )
 _BARS = re.compile(r"(^| )\|{3}( |$)|^[^|]+\|{3}[^|]+$")
+_COMMENT = re.compile(r"^#[^\t,;]*$|^#.*-\*- coding.*")  # of a glossary, as OmegaT writes one
 _NAME_COLUMNS = "Add a header with the language codes, or give --source_column and --target_column as numbers."
 
 
 def open_table(path: Path, request: Request, is_csv: bool) -> Callable[[], Iterator[Row]]:
     """Work out the layout once; the result reads the rows, as often as it is called."""
-    encoding = request.settings.encoding
-    lines = partial(read_lines, path, encoding)
+
+    def lines() -> Iterator[str]:
+        found = read_lines(path, request.settings.encoding)
+        return (_COMMENT.sub("", line) for line in found) if request.is_for_terms else found
+
     dialect, sample = _choose_dialect(path, lines, request, is_csv)
+    return table_reader(lambda: split_cells(lines(), dialect, path), sample, path, request, dialect.delimiter)
+
+
+def table_reader(
+    rows: Callable[[], Iterator[tuple[int, list[str]]]],
+    sample: Sample,
+    path: Path,
+    request: Request,
+    delimiter: str = "",
+) -> Callable[[], Iterator[Row]]:
+    """From numbered rows of cells, of which `sample` has the first."""
     if not sample:
         return lambda: iter(())
     labels = _labels_of_stated_languages(sample, request)
@@ -48,17 +62,22 @@ def open_table(path: Path, request: Request, is_csv: bool) -> Callable[[], Itera
     width = max([width, *(int(column) for column in request.columns if column and column.isdecimal())])
 
     def read() -> Iterator[Row]:
-        rows = split_cells(lines(), dialect, path)
-        for number, cells in islice(rows, start if header is None else start + 1, None):
+        for number, cells in islice(rows(), start if header is None else start + 1, None):
+            if request.is_for_terms and len(cells) > 1 and (delimiter == "\t" or len(cells) < len(first)):
+                cells = (cells + [""] * len(first))[: len(first)]  # OmegaT's comments are optional
             if len(cells) != len(first) and (len(cells) < width or any(cells[width:])):
                 raise InputError(
                     f"{path}, line {number}: the row has {len(cells)} columns but line {line} has {len(first)}, "
-                    f"split at {dialect.delimiter!r}. Repair the row, or check --delimiter and --quoting."
+                    f"split at {delimiter!r}. Repair the row, or check --delimiter and --quoting."
                 )
             row = tuple(pick(cells))
             yield wide_row(row, pick, () if header is None else first, cells) if request.keeps_columns else row
 
     return read
+
+
+def names_its_columns(rows: Sample, request: Request) -> bool:
+    return any(_names_columns(cells, request) for _, cells in rows[:_HEADER_ROWS])
 
 
 def has_bars(lines: Sequence[str]) -> bool:
@@ -173,7 +192,7 @@ def _headerless_picker(sample: Sample, request: Request, path: Path) -> Callable
     ]
     if any(columns[wanted:]):
         prose = [index + 1 for index, cells in enumerate(columns) if _is_prose(cells, index >= wanted)]
-        if prose != list(range(1, wanted + 1)):
+        if (prose[:wanted] if request.is_for_terms else prose) != list(range(1, wanted + 1)):
             raise InputError(
                 f"{path}, line {line}: it has no known header and {len(first)} columns: {first}. {_NAME_COLUMNS}"
             )
