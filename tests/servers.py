@@ -13,6 +13,7 @@ import uvicorn
 
 from hf_dual.cli.serve import _listening
 from hf_dual.serve.api import make_app
+from hf_dual.serve.corrections import Corrections
 from hf_dual.serve.guard import Policy
 from hf_dual.serve.routes import Routes
 from hf_dual.serve.service import Service
@@ -27,12 +28,13 @@ def wait_until(condition, seconds=60):
 
 
 @contextmanager
-def serving(*pairs, glossary=None, memory=(), **policy):
+def serving(*pairs, glossary=None, memory=(), corrections=None, port=0, **policy):
     """In a thread of this process, so that a test can reach into its `service`."""
     named = {f"pair {number}": pair for number, pair in enumerate(pairs, start=1)}
-    service = Service(Routes(named, glossary and str(glossary), list(map(str, memory)), num_beams=None))
+    routes = Routes(named, glossary and str(glossary), list(map(str, memory)), bool(corrections), num_beams=None)
+    service = Service(routes, corrections and Corrections(corrections, pairs[0].config.languages))
     server = uvicorn.Server(uvicorn.Config(make_app(service, Policy(**policy)), log_config=None, access_log=False))
-    with _listening("127.0.0.1", 0) as listener:
+    with _listening("127.0.0.1", port) as listener:
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         port = listener.getsockname()[1]
         try:

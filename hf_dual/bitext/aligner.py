@@ -23,6 +23,7 @@ _ROUNDS = 5
 _BELIEVED = 0.5  # links with more than half of the belief never cross or overlap
 _TRIED = 3  # of the documents that are most like an unpaired one
 _LEAST_NATS = 8.0  # of all links, for two documents to be paired by their content
+_LEAST_LINKED = 0.6  # of the shorter document's sentences
 _LEAST_MEAN = 1.5  # nats of a link, likewise
 
 
@@ -34,10 +35,6 @@ class Alignment(NamedTuple):
     @property
     def nats(self) -> float:
         return sum(link.score for link in self.links)
-
-    @property
-    def is_convincing(self) -> bool:
-        return self.nats > max(_LEAST_NATS, _LEAST_MEAN * len(self.links))
 
 
 def align_documents(
@@ -59,6 +56,13 @@ def align_documents(
             links = lattice.links(scorer.priors)
         return Alignment(x, y, [link for link in links if link.belief > _BELIEVED])
 
+    def is_mostly_linked(own: Alignment) -> bool:
+        return len(own.links) > _LEAST_LINKED * min(len(xs[own.x]), len(ys[own.y]))
+
+    def is_convincing(own: Alignment) -> bool:
+        least = max(_LEAST_MEAN, 0 if is_mostly_linked(own) else 0.75 * usual)
+        return own.nats > max(_LEAST_NATS, least * len(own.links))
+
     def by_content(paired: Sequence[Alignment]) -> Iterator[Alignment]:
         x_free = sorted({*range(len(xs))} - {own.x for own in paired})
         y_free = sorted({*range(len(ys))} - {own.y for own in paired})
@@ -69,17 +73,20 @@ def align_documents(
         likeness -= 0.05 * abs(np.log(np.divide.outer(x_sizes, y_sizes)))
         for row in np.argsort(-likeness.max(axis=1), kind="stable"):
             for column in np.argsort(-likeness[row], kind="stable")[:_TRIED]:
-                if likeness[row, column] > -np.inf and (found := aligned(x_free[row], y_free[column])).is_convincing:
+                if likeness[row, column] > -np.inf and is_convincing(found := aligned(x_free[row], y_free[column])):
                     likeness[:, column] = -np.inf
                     yield found
                     break
 
-    found: list[Alignment] = []
+    found, usual = list[Alignment](), 0.0  # the second is the score of a link
     for number in progress_bar("aligning", iterable=range(_ROUNDS), unit="round", leave=False, delay=3):
         if number:
             links = [_among_all(link, x_rows[x], y_rows[y]) for x, y, own in found for link in own]
             scorer.learn(links, (sum(len(xs[own.x]) for own in found), sum(len(ys[own.y]) for own in found)))
         found = [own for own in (aligned(x, y) for x, y in twins) if own.nats > 0]
+        usual = float(np.median([link.score for own in found for link in own.links] or [0]))
+        # Of two documents that only share a name, a few sentences fit by chance, and less well than translations do.
+        found = [own for own in found if is_mostly_linked(own) or own.nats > 0.75 * usual * len(own.links)]
         found += by_content(found)
     return sorted([aligned(x, y, judge) for x, y, _ in found] if judge else found)
 

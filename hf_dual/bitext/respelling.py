@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -57,6 +58,11 @@ def _is_spelt(word: str) -> bool:
     return word[:1].isalpha() and len(word) <= _LONGEST and not any(map(str.isdigit, word))
 
 
+class _Likeness(NamedTuple):
+    lead: float  # over the words that are used less alike
+    is_mutual: bool
+
+
 class _Matcher:
     def __init__(self, theirs: Text, ours: Text, translations: tuple[csr_array, csr_array] | None) -> None:
         self.their_counts, self.our_counts = (Counter(chain.from_iterable(text)) for text in (theirs, ours))
@@ -89,7 +95,7 @@ class _Matcher:
                 rules = SpellingRules(found.items(), self.alphabet, rules)
         return found
 
-    def _best(self, word: str, rules: SpellingRules, alike: dict[str, float], guesses: bool) -> str | None:
+    def _best(self, word: str, rules: SpellingRules, alike: dict[str, _Likeness], guesses: bool) -> str | None:
         guess, expected = rules.rewritten(word), self.scale * self.their_counts[word]
         keys = _less_a_letter(guess) + _less_a_letter(word)
         near = [*dict.fromkeys(other for key in keys for other in self.near.get(key, ()))]
@@ -97,12 +103,13 @@ class _Matcher:
 
         def score(other: str) -> float:
             count, spelling = self.our_counts[other], rules.log_p(word, other)
-            use = _USE * alike[other] + max(spelling, _IRREGULAR) if other in alike else spelling
+            lead, is_mutual = alike.get(other, (0.0, False))
+            use = _USE * lead + (max(spelling, _IRREGULAR) if is_mutual else spelling)
             return use + _KNOWN * bool(count) - _FREQUENCY * abs(math.log((count + 0.5) / (expected + 0.5)))
 
         return max(dict.fromkeys([*[guess] * guesses, *near, *alike]), key=score, default=None)
 
-    def _used_alike(self, found: dict[str, str]) -> dict[str, dict[str, float]]:
+    def _used_alike(self, found: dict[str, str]) -> dict[str, dict[str, _Likeness]]:
         """For each common word of the relative, the few of ours that are used most like it, with how much so."""
         neighbours = {word: number for number, word in enumerate(self.our_common[:_NEIGHBOURS])}
         translated = {
@@ -116,10 +123,18 @@ class _Matcher:
             likeness = (likeness + self.translated_alike) / 2
         likeness[:, [not _is_spelt(word) for word in self.our_common]] = 0
         best = np.argsort(-likeness, axis=1, kind="stable")[:, :5].tolist()
-        rest = np.take_along_axis(likeness, np.array(best)[:, -1:], axis=1)
+        leads, closest = (
+            likeness - np.take_along_axis(likeness, np.array(best)[:, -1:], axis=1),
+            likeness.argmax(axis=0),
+        )
+        # Only two words that are each other's first choice may be spelt quite differently.
         return {
-            word: {self.our_common[other]: lead for other in own if (lead := float(row[other])) > 0}
-            for word, own, row in zip(self.their_common, best, likeness - rest, strict=True)
+            word: {
+                self.our_common[other]: _Likeness(lead, other == own[0] and closest[other] == number)
+                for other in own
+                if (lead := float(leads[number, other])) > 0
+            }
+            for number, (word, own) in enumerate(zip(self.their_common, best, strict=True))
         }
 
 

@@ -36,6 +36,7 @@ class Finding(NamedTuple):
     flags: list[str]
     missing_terms: list[str] | None = None  # with a glossary
     unknown_words: list[str] | None = None  # of the source, where the translation is the dual model's own
+    wrong_numbers: tuple[list[str], list[str]] | None = None  # of the source and of the translation
 
     def as_json(self) -> dict[str, Any]:
         scores = {"hallucination_score": self.hallucination_score, "omission_score": self.omission_score}
@@ -174,9 +175,18 @@ class DualChecker:
             flags |= {"unknown": bool(notes.unknown), "untranslated": bool(notes.untranslated) and not is_copy}
             flags["too_long"] = None in scores.values()
             raised = [name for name, is_raised in flags.items() if is_raised]
-            shown = _with_markup(row[0], notes.source), _with_markup(row[1], notes.translation)
+            differing = self._numbers.compare(*words) if flags["numbers"] else ([], [])
+            lost, new = (
+                [text[own.start : own.end] for own in some] for text, some in zip(words, differing, strict=True)
+            )
+            shown = (
+                _with_markup(row[0], _marking(notes.source, lost)),
+                _with_markup(row[1], _marking(notes.translation, new)),
+            )
             findings.append(
-                Finding(*shown, scores["hallucination"], scores["omission"], raised, missing, notes.unknown)
+                Finding(
+                    *shown, scores["hallucination"], scores["omission"], raised, missing, notes.unknown, (lost, new)
+                )
             )
         return findings
 
@@ -193,6 +203,15 @@ def store_thresholds(model: BaseDualModel, validation: Sequence[SentencePair]) -
         checker.calibrate(direction.oriented(validation), are_right=True)
         if checker.thresholds:
             model.config.check_thresholds = model.config.check_thresholds | {direction.label: checker.thresholds}
+
+
+def _marking(words: Marked, texts: list[str]) -> Marked:
+    """With the words of these `texts` marked too."""
+    marked, bare = list(words), [word.lstrip() for word, _ in words]
+    for wanted in ([word.lstrip() for word in split_words(text)] for text in texts):
+        for start in (at for at in range(len(bare)) if bare[at : at + len(wanted)] == wanted):
+            marked[start : start + len(wanted)] = [(word, True) for word, _ in words[start : start + len(wanted)]]
+    return marked
 
 
 def _with_markup(text: str, marked: Marked) -> Marked:

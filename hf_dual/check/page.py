@@ -3,12 +3,14 @@
 import heapq
 from base64 import b64encode
 from collections import Counter
+from collections.abc import Callable, Mapping
 from hashlib import sha256
 from typing import TextIO
 
 import jinja2
 
 from hf_dual.check.checker import Finding
+from hf_dual.check.reasons import reasons, severity
 
 MOST_LINES = 2000  # so that neither the memory nor the page grows with the corpus
 
@@ -46,6 +48,17 @@ _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True
   th[aria-sort=ascending] button::after { content: " ↑"; }
   th[aria-sort=descending] button::after { content: " ↓"; }
   select { font: inherit; }
+  .why { width: 24%; }
+  .why ul { margin: 0; padding-inline-start: 1rem; }
+  @media (max-width: 48rem) {
+    table, thead, tbody, td { display: block; }
+    tr { display: flex; flex-wrap: wrap; }
+    tbody tr { border-bottom: 1px solid #8885; padding: .5rem 0; }
+    th, td { border: 0; padding: .15rem .4rem; }
+    th:not(:has(button)) { display: none; }
+    td.why { flex: 1; }
+    td.text { width: 100%; }
+  }
   mark { border-radius: .2em; color: #000; }
   mark.omitted { background: #ffe08a; }
   mark.unsupported { background: #ffb8b8; text-decoration: underline wavy #a00; }
@@ -55,7 +68,8 @@ _PAGE = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True
 {{ "These are the worst {:,}.".format(rows | length) if total > rows | length else "The worst come first." }}
 The source's words that the translation does not account for are <mark class="omitted">omitted</mark>, and the
 translation's words that the source does not are <mark class="unsupported">unsupported</mark>.
-The scores are a model's estimates, from 0 to 1, and higher is worse.</p>
+Each model has its own scale for its scores. This one flags a line whose hallucination score is above
+{{ "%.3g" | format(bars.hallucination) }}, or whose omission score is above {{ "%.3g" | format(bars.omission) }}.</p>
 <p><label>Show <select id="flag">
 <option value="">all lines</option>
 {% for flag, count in flags.most_common() %}
@@ -63,13 +77,17 @@ The scores are a model's estimates, from 0 to 1, and higher is worse.</p>
 {% endfor %}
 </select></label></p>
 <table>
-<thead><tr><th class="number"><button>Row</button></th>
-<th>Source ({{ languages[0] }})</th><th>Translation ({{ languages[1] }})</th>
-<th class="number"><button>Hallucination</button></th><th class="number"><button>Omission</button></th>
-<th><button>Flags</button></th></tr></thead>
+<thead><tr><th class="number"><button>Line</button></th>
+<th aria-sort="descending"><button>Why it is flagged</button></th>
+<th>Source ({{ languages[0] }})</th><th>Translation ({{ languages[1] }})</th></tr></thead>
 <tbody>
-{% for number, finding in rows %}
+{% for number, finding, reasons in rows %}
 <tr data-flags="{{ finding.flags | join(" ") }}"><td class="number" data-key="{{ number }}">{{ number }}</td>
+<td class="why" data-key="{{ loop.revindex }}"><ul>
+{% for flag, reason in reasons.items() %}
+<li><b>{{ flag }}</b>: {{ reason }}</li>
+{% endfor %}
+</ul></td>
 {% for side, kind in ((finding.source, "omitted"), (finding.translation, "unsupported")) %}
 <td class="text" dir="auto" lang="{{ languages[loop.index0] }}">
 {%- for text, is_marked in side %}
@@ -78,11 +96,7 @@ The scores are a model's estimates, from 0 to 1, and higher is worse.</p>
 {% endfor %}
 </td>
 {% endfor %}
-{% for score in (finding.hallucination_score, finding.omission_score) %}
-<td class="number" data-key="{{ score or 0 }}">{{ "–" if score is none else "%.3f" | format(score) }}</td>
-{% endfor %}
-<td>{{ finding.flags | join(", ") }}
-{%- if finding.missing_terms %} (lacks {{ finding.missing_terms | join(", ") }}){% endif %}</td></tr>
+</tr>
 {% endfor %}
 </tbody>
 </table>
@@ -92,19 +106,22 @@ The scores are a model's estimates, from 0 to 1, and higher is worse.</p>
 
 
 class CheckPage:
-    def __init__(self, name: str, languages: tuple[str, str]) -> None:
-        self.name, self.languages, self.total, self.flagged = name, languages, 0, 0
-        self.flags = Counter[str]()
-        self._worst: list[tuple[bool, float, int, Finding]] = []
+    """The checker may find its `thresholds` only in the first rows."""
 
-    def add(self, finding: Finding) -> None:
+    def __init__(self, name: str, languages: tuple[str, str], thresholds: Callable[[], Mapping[str, float]]) -> None:
+        self.name, self.languages, self.thresholds, self.total, self.flagged = name, languages, thresholds, 0, 0
+        self.flags = Counter[str]()
+        self._worst: list[tuple[tuple[int, float], int, int, Finding]] = []
+
+    def add(self, finding: Finding, line: int = 0) -> None:
+        """Without the `line` of its file, a row is known by its number."""
         self.total, self.flagged = self.total + 1, self.flagged + bool(finding.flags)
         self.flags.update(finding.flags)
-        score = max(finding.hallucination_score or 0, finding.omission_score or 0)
         push = heapq.heappush if len(self._worst) < MOST_LINES else heapq.heappushpop
-        push(self._worst, (bool(finding.flags), score, -self.total, finding))
+        push(self._worst, (severity(finding, self.thresholds()), -self.total, line or self.total, finding))
 
     def write(self, file: TextIO) -> None:
-        rows = [(-number, finding) for *_, number, finding in sorted(self._worst, reverse=True)]
+        bars = self.thresholds()
+        rows = [(line, finding, reasons(finding, bars)) for *_, line, finding in sorted(self._worst, reverse=True)]
         digest = b64encode(sha256(_SCRIPT.encode()).digest()).decode()  # so that no other script can run
-        file.writelines(_PAGE.generate(**vars(self), rows=rows, script=_SCRIPT, script_digest=digest))
+        file.writelines(_PAGE.generate(**vars(self), rows=rows, bars=bars, script=_SCRIPT, script_digest=digest))

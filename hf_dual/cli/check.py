@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from hf_dual.check.checker import DualChecker
+from hf_dual.check.evidence import THRESHOLDS
 from hf_dual.check.formal import Consistency
 from hf_dual.check.page import CheckPage
 from hf_dual.cli import options
@@ -25,7 +26,7 @@ logger = logging.getLogger(__name__)
 def run(flags: Check) -> None:
     model = options.open_dual_model(flags.model, flags)
     direction, _ = model.translators(flags.to)
-    checker = DualChecker(model, flags.to, glossary=flags.glossary)
+    checker = DualChecker(model, flags.to, glossary=options.resources(flags)[0])
     languages = direction.source_lang, direction.target_lang
     corpus = options.open_data(flags, languages, keeps_columns=True, is_for_review=True)
     if flags.html:
@@ -38,7 +39,7 @@ def run(flags: Check) -> None:
     if (total := corpus.check()) == 0:
         raise InputError(f"{corpus.name} holds no sentence pairs.")
     consistency = None if corpus.read_mixed else Consistency(cast(Iterable[SentencePair], corpus))
-    page = CheckPage(Path(corpus.name).name, languages)
+    page = CheckPage(Path(corpus.name).name, languages, lambda: checker.thresholds or THRESHOLDS)
     characters = options.CharacterCount(*model.translators(flags.to))
     html = writing_text(Path(flags.html).expanduser()) if flags.html else nullcontext()
     with html as file, progress_bar("checking", total=total, unit="pair") as bar:
@@ -49,7 +50,7 @@ def run(flags: Check) -> None:
                 refuse_swapped_sides(model, direction.oriented(pairs), corpus.name)
             for row, finding in zip(rows, checker.findings(pairs, consistency), strict=True):
                 print(options.json_line(options.record(languages, row, finding.as_json())))
-                page.add(finding)
+                page.add(finding, getattr(row, "line", 0))
             bar.update(len(rows))
         if file:
             page.write(file)

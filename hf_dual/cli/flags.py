@@ -78,11 +78,13 @@ class _Translating:
         num_beams: The beam size. By default it is the model's own.
         glossary: The terms that translations must use: a table of two columns, or TBX.
         memory: A translation memory, whose translations are reused. It may be repeated, with the latest last.
+        resource_encoding: The encoding of the files of --glossary and --memory, such as cp1252. By default UTF-8.
     """
 
     num_beams: int | None = None
     glossary: File | None = None
     memory: list[Annotated[str, Usage("DATA", "append")]] | None = None
+    resource_encoding: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -99,9 +101,11 @@ class _Reading(ReaderSettings):
 
 @dataclass(kw_only=True)
 class Translate(_Translating, _Lines):
-    """Translate a document, or lines of text with one output line for each.
+    """Translate a document, a folder of them, or lines of text with one output line for each.
 
     Args:
+        input: The file or the folder to read, in place of standard input.
+        output: The file to write once the work is complete, in place of standard output; or the folder.
         no_dual: Translate by plain beam search, without the lexicon, dual inference or the phrase table.
         no_split: Translate each line as one sentence, and do not split it.
         protect: A regular expression for further text that must come through unchanged. It may be repeated.
@@ -129,6 +133,7 @@ class Serve(_Translating, _Running):
         char_limit: The most characters of one text in a request.
         file_limit: The most megabytes of one uploaded document.
         queue_limit: The most requests that are at work or waiting.
+        corrections: A .jsonl file that gets people's corrections, which then answer the same sentences.
     """
 
     model: list[Model]  # type: ignore[assignment]
@@ -140,6 +145,7 @@ class Serve(_Translating, _Running):
     char_limit: Size = 10_000
     file_limit: Size = 20
     queue_limit: Size = 128
+    corrections: File | None = None
 
 
 @dataclass(kw_only=True)
@@ -150,11 +156,13 @@ class Check(_Reading, _Running):
         to: The language of the translations.
         html: Also write a web page to this file, with the worst lines first.
         glossary: The terms that translations must use: a table of two columns, or TBX.
+        resource_encoding: The encoding of the file of --glossary, such as cp1252. By default UTF-8.
     """
 
     to: Language
     html: File | None = None
     glossary: File | None = None
+    resource_encoding: str | None = None
 
 
 @dataclass(kw_only=True)

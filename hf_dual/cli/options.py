@@ -28,7 +28,7 @@ from hf_dual.runtime.speed import gc_disabled
 from hf_dual.storage.export_layout import is_export
 from hf_dual.storage.names import CONVERSIONS_FOLDER
 from hf_dual.storage.outputs import check_output
-from hf_dual.text.resources import files_of
+from hf_dual.text.resources import Encoded, files_of
 
 if TYPE_CHECKING:
     from hf_dual.dual_model.model import DualModel
@@ -47,6 +47,13 @@ def paths(flags: Any) -> tuple[Path | None, Path | None]:
     if output:
         check_output("--output", output, [flags.model], [path or Path("/dev/stdin"), *resource_paths(flags)])
     return path, output
+
+
+def resources(flags: Any) -> tuple[Encoded | None, list[Encoded]]:
+    """The glossary and the memories."""
+    encoding = flags.resource_encoding and known_codec(flags.resource_encoding)
+    memories = [Encoded(name, encoding) for name in vars(flags).get("memory") or ()]
+    return Encoded(flags.glossary, encoding) if flags.glossary else None, memories
 
 
 def resource_paths(flags: Any) -> list[Path]:

@@ -5,11 +5,13 @@ import os
 import signal
 import socket
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hf_dual.cli import options
 from hf_dual.cli.flags import Serve
 from hf_dual.errors import InputError
+from hf_dual.storage.outputs import check_output
 
 if TYPE_CHECKING:
     from hf_dual.serve.guard import Policy
@@ -26,13 +28,20 @@ def run(flags: Serve) -> None:
     import uvicorn
 
     from hf_dual.serve.api import make_app
+    from hf_dual.serve.corrections import Corrections
     from hf_dual.serve.routes import Routes
     from hf_dual.serve.service import Service
 
     policy = _policy(flags)
     with _listening(flags.host, flags.port) as listener:
         models = {name: options.open_dual_model(name, flags) for name in flags.model}
-        service = Service(Routes(models, flags.glossary, flags.memory or [], num_beams=flags.num_beams))
+        (glossary, memories), corrections = options.resources(flags), None
+        if flags.corrections:
+            check_output("--corrections", path := Path(flags.corrections).expanduser(), flags.model)
+            languages = dict.fromkeys(language for model in models.values() for language in model.config.languages)
+            corrections = Corrections(path, [*languages])
+            memories = [own for own in memories if Path(own).expanduser().resolve() != path.resolve()]
+        service = Service(Routes(models, glossary, memories, bool(corrections), num_beams=flags.num_beams), corrections)
         # From here on, the notes of the other parts would quote people's text.
         for name in ("hf_dual", "python_multipart", "uvicorn"):
             logging.getLogger(name).setLevel(logging.ERROR)
@@ -71,6 +80,8 @@ def _policy(flags: Serve) -> "Policy":
             f"Other machines can reach --host {flags.host}. Give a key that they must send, as --api_key or "
             "HF_DUAL_API_KEY, or give --no_api_key to serve anyone."
         )
+    if flags.corrections and not key and (flags.no_api_key or flags.allow_origin):
+        raise InputError("With --corrections, others could change what the server answers. Give it an --api_key.")
     origins = [origin.rstrip("/").lower() for origin in flags.allow_origin or ()]
     if wrong := [origin for origin in origins if origin != "*" and origin.count("/") != 2]:
         raise InputError(f"--allow_origin takes a site without a path, such as https://example.org; not {wrong[0]}.")

@@ -89,7 +89,7 @@ class _Cell(NamedTuple):
 
 
 def wide_row(
-    row: Row, pick: Callable[[Sequence[Any]], list[Any]], labels: Sequence[str], cells: Sequence[Any]
+    row: Row, pick: Callable[[Sequence[Any]], list[Any]], labels: Sequence[str], cells: Sequence[Any], line: int
 ) -> WideRow:
     """With the cells that `pick` leaves. One without a name of its own is called by its number, as "column_3"."""
     numbered = [_Cell(number, value) for number, value in enumerate(cells)]
@@ -97,7 +97,7 @@ def wide_row(
     for (number, value), label in zip(numbered, chain(labels, repeat("")), strict=False):
         if number not in taken:
             others |= beside(others, {label if label and label not in others else f"column_{number + 1}": value})
-    return WideRow.of(row, others)
+    return WideRow.of(row, others, line)
 
 
 def _is_number(column: str | None) -> bool:

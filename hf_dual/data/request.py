@@ -29,11 +29,12 @@ class WideRow(Row):
     """A row that also has its other columns, by name."""
 
     others: dict[str, Any]
+    line: int  # of its file, or 0 if that is not known
 
     @classmethod
-    def of(cls, row: Iterable[str], others: dict[str, Any]) -> "WideRow":
+    def of(cls, row: Iterable[str], others: dict[str, Any], line: int = 0) -> "WideRow":
         wide = cls(row)
-        wide.others = others
+        wide.others, wide.line = others, line
         return wide
 
 

@@ -58,32 +58,55 @@ _IN_ADDRESS = rf"(?:(?!{UNSPACED_LETTER.pattern})[\w+%-])"
 _IN_NAME = rf"(?:(?!{UNSPACED_LETTER.pattern})\w)"
 _EMAIL = rf"(?<!{_IN_ADDRESS}){_IN_ADDRESS}++(?:\.{_IN_ADDRESS}++){{0,9}}@{_IN_ADDRESS}++(?:\.{_IN_ADDRESS}++)+"
 # There is no flag " ", for the sake of "5% discount", and the look-ahead spares "100%ig".
-_PRINTF = r"(?!(?<=\d)%\p{L}{2})%(?:\d+\$|\(\w+\))?[-+#0]*\d*(?:\.\d+)?(?:hh?|ll?|z)?[sdifuxXeEgGcr@]|%%|(?<!\d)%\d+"
+_PRINTF = (
+    r"(?!(?<=\d)%\p{L}{2})%(?:\d+\$)?(?:\(\w+\)|<\w+>)?[-+#0]*\d*(?:\.\d+)?(?:hh?|ll?|z)?[sdifuxXeEgGcr@]"
+    r"|%%|(?<!\d)%\d+"
+)
 # To a fixed depth, since a recursive pattern would try a line of unclosed braces anew from each of them.
 _BRACES = r"\{(?:[^{}\n]++|" * 12 + "(?!)" + r")*+\}" * 12
+_DATE_PART = r"(?:[Yy]{2,4}|y|M{1,4}|Do|[Dd]{1,4}|E{1,4}|[Hh]{1,2}|mm|ss|S{3}|z{1,4}|Z{1,2})"
+_DATE_PATTERN = (
+    r"(?<!\w)(?=[\w ,./:-]{0,30}?(?:(?i:yyyy)|MMM|[Hh]:mm|(?i:dd).MM|MM.(?i:dd)))"
+    rf"{_DATE_PART}(?:(?:[ ,./:T-]{{1,2}}| ?\[\w+\] ?| ?'\w+' ?){_DATE_PART})*(?:(?<=mm|ss) [Aa])?(?!\w)"
+)
+_ROLE = r"(?<!\w)(?::[\w.+-]+)+:"  # of Sphinx
 _WORDS = (
+    _ROLE + r"`[^`\n]{1,1000}+`",
     r"(?<![\p{L}`])(?P<ticks>`++).{1,1000}?(?<!`)(?P=ticks)(?!`)",
     r"&lt;/?\w[^&<>]{0,200}&gt;",
     r"(?<!\w)(?:\p{L}{1,3}|\d+)(?:<su[bp]>[^<>\s]{1,4}</su[bp]>\p{L}{0,2}(?!\p{L}))+",  # m², H₂O and 1st, with tags
     f"<(?:{_EMAIL}|{_URL})>|{_EMAIL}|{_URL}",
     f"[$%#]?{_BRACES}",
+    r"(?<!\d)%(?![sd]%)[a-zA-Z_][\w.]*+%(?![a-z]\b)|%(?:\d+\$)?#@\w+@",  # Symfony's and Apple's
     _PRINTF,
+    r"(?<!\w)%[-_]?[aAbBHIjmMpSyYZ](?!\p{L})",  # of a date
+    _DATE_PATTERN,
+    r"""(?<![^\s(\["'“„«|>])(?::[a-zA-Z]\w*+(?::(?!\S))?)""",  # Laravel's, or an emoji's name
+    r"(?<!\w)@(?:\.\w+)?:(?:\([\w.-]+\)|\{'[^{}']+'\}|[\w-]++(?:\.[\w-]++)*+)",  # a linked message of Vue's
     r"\[X\d+X\]",  # Weblate's stand-in for a placeholder
     r"(?<![\w\\])(?:[A-Za-z]:|\\\\[\w.-]++)(?:\\[\w$~-]++(?:\.[\w-]++)*+)++\\?",  # paths
     r"(?<!\S)(?:~|\.\.?|/[\w-]++)(?:/\.?[\w-]++(?:\.[\w-]++)*+)++/?",
+    r"(?<![\w$])\$t\((?:[^()\n]|\([^()\n]*+\)){1,300}+\)",  # i18next's
     r"(?<![\w&])(?:\$[a-zA-Z_]\w*+\$?|[@#](?!\d)" + _IN_NAME + r"++|#\d[\da-fA-F]{5}\b)",
-    r"(?<![\w$])\$t\([\w.:]++\)",  # i18next's
     r"(?<!\w)[a-zA-Z][a-zA-Z\d]*+(?:_++[a-zA-Z\d]++)++",
 )
+_RAISED = r"<su[bp](?:\s[^<>]*+)?>(?:<a\s[^<>]*+>)?(?:(?!\p{L}{3})[^<>]){1,20}(?:</a>)?</su[bp]>"
+# Sphinx's links, of which only the title is prose.
+_TITLED = rf"(?P<role>{_ROLE}`|(?<![\w`])`(?=[^`]++`_))[^`<>\n]{{1,500}}?(?P<target>\s<[^`<>\n]++>`_{{0,2}})"
+# Between the forms of a plural, each perhaps with the counts that it is for. In Indic scripts a bar may end a sentence.
+_COUNTS = r"(?:\{\d+(?:,\d+)*\}|[\[\]]-?(?:\d+|Inf|\*), ?\+?(?:\d+|Inf|\*)[\[\]])"
+_BAR = regex.compile(r"(?<![\u0900-\u0dff] ?)\|")
+_COUNTED_BAR = regex.compile(rf"^{_COUNTS}|\|(?: ?{_COUNTS})?")
 _POINTS = (
     r"<!--(?:(?!<!--).)*?-->|<!\[CDATA\[(?:(?!<!\[CDATA\[).)*?\]\]>|<[?!][a-zA-Z][^<>]*+>",
     r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[#*\d]\ufe0f?\u20e3)\X)+",
     r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f]",  # a terminal's colours, and other control characters
-    r"(?<![\s>])<su[bp]>(?:(?!\p{L}{3})[^<>]){1,20}</su[bp]>",  # a footnote's mark
+    rf"(?<![\s>]){_RAISED}|(?=<sup\b[^<>]*+><a\s){_RAISED}",  # a footnote's mark, perhaps with its link inside
+    rf"(?<!\s)<a\s[^<>]*+>(?:{_RAISED}|\[\d+\])</a>",  # or around it
 )
 _TAG = r"""<(?P<end>/)?(?P<tag>[\p{L}_][\w:.-]*+|\d[\d:.]*+)(?:\s(?:"[^"<]*+"|'[^'<]*+'|[^<>"'])*+|/)?>"""
 _SPAN = regex.compile(
-    f"(?P<point>{'|'.join(_POINTS)})|{_TAG}|{'|'.join(_WORDS)}|(?P<entity>{ENTITY.pattern})|(?P<escape>\\\\[nrt])"
+    f"(?P<point>{'|'.join(_POINTS)})|{_TITLED}|{_TAG}|{'|'.join(_WORDS)}|(?P<entity>{ENTITY.pattern})|(?P<escape>\\\\[nrt])"
 )
 # Markdown's emphasis and links, as messages and chat have them. Each has what opens it, and what closes it.
 _LIGHT_MARKUP = regex.compile(
@@ -92,7 +115,8 @@ _LIGHT_MARKUP = regex.compile(
 )
 ADDRESS = regex.compile(f"{_EMAIL}|{_URL}")
 _MAY_HAVE_SPANS = regex.compile(
-    r"[\x00-\x1b\x7f\ufdd0<`@{%&:#$_/*~\[\\\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w"
+    r"[\x00-\x1b\x7f\ufdd0<`@{%&:#$_/*~|\[\\\u20e3\p{Extended_Pictographic}\p{Regional_Indicator}]"
+    r"|\.\w|yy|YY|MM"
 )
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}")
 _CODE_SPANS = {
@@ -120,7 +144,7 @@ class SpanFinder:
             return []
         codes = [_code_span(match) for match in CODE.finditer(line)]
         found = [span for stretch in between(codes, 0, len(line)) for span in _spans(line, *stretch, has_markup)]
-        found = _with_light_markup(line, found) if has_markup else found
+        found = _with_bars(line, _with_light_markup(line, found)) if has_markup else found
         kept = [(found[a], found[b]) for a, b in paired(found).items() if _is_untranslated(line, found[a])]
         tags = sorted([*codes, *(span for span in found if span.tag)], key=lambda span: span.start)
         found += codes + [Span(opening.start, closing.end, Kind.WORD) for opening, closing in kept]
@@ -174,6 +198,10 @@ def _spans(line: str, start: int, end: int, has_markup: bool) -> Iterator[Span]:
     for match in _SPAN.finditer(line, start, end) if _MAY_HAVE_SPANS.search(line, start, end) else ():
         if not has_markup and match[0][0] in "<&":
             yield Span(*match.span(), Kind.WORD)
+        elif match["role"]:
+            yield Span(*match.span("role"), Kind.OPEN, "light role")
+            yield from _spans(line, match.end("role"), match.start("target"), has_markup)
+            yield Span(*match.span("target"), Kind.CLOSE, "light role")
         elif match["escape"]:
             yield Span(*match.span(), Kind.POINT, BREAK)
         elif not match["entity"]:
@@ -191,6 +219,24 @@ def _with_light_markup(line: str, spans: list[Span]) -> list[Span]:
         if all(span.start > marks[1].start + 1 and not span.tag for span in crossed):
             spans = sorted([*(span for span in spans if span not in crossed), *marks], key=lambda span: span.start)
     return spans
+
+
+def _with_bars(line: str, spans: list[Span]) -> list[Span]:
+    """`{0}` is a count only if each form begins with one, and not all with the same. Else it is a placeholder."""
+    if "|" not in line:
+        return spans
+    counts = [found and found[0] for form in line.split("|") for found in [regex.match(_COUNTS, form.lstrip())]]
+    pattern = _COUNTED_BAR if all(counts) and len(set(counts)) == len(counts) else _BAR
+    free = masked(line, [span for span in spans if not regex.fullmatch(_COUNTS, line[span.start : span.end])])
+    bars = [Span(*found.span(), Kind.POINT, BREAK) for found in pattern.finditer(free)]
+    taken = {at for bar in bars for at in range(bar.start, bar.end)}
+    return sorted([*bars, *(span for span in spans if span.start not in taken)], key=lambda span: span.start)
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether all of it is one that a program fills in."""
+    found = _SPAN.fullmatch(text)
+    return bool(found and not found["point"] and text[0] not in "<&\\")
 
 
 def _code_span(match: regex.Match[str]) -> Span:

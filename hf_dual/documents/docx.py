@@ -1,6 +1,5 @@
 """Word's DOCX files: the archive and its parts. Whatever holds no text is copied."""
 
-import logging
 import posixpath
 import re
 import zipfile
@@ -10,14 +9,12 @@ from io import BytesIO
 from urllib.parse import unquote
 
 from hf_dual.data.formats.tree import parse_tree
-from hf_dual.data.languages import closeness
+from hf_dual.data.languages import closeness, is_right_to_left
 from hf_dual.data.whole import MAX_FILE, Source
 from hf_dual.documents.docx_paragraph import add_paragraph
 from hf_dual.documents.job import Job, Splice, quoted
 from hf_dual.errors import InputError, first_line
 from hf_dual.text.passages import Passage
-
-logger = logging.getLogger(__name__)
 
 MAX_MEMBERS, MAX_UNPACKED = 10_000, 2**30
 _MAIN_ROOT = re.compile(r"<(?:[\w.-]+:)?document[\s>]")
@@ -58,10 +55,10 @@ def translate(data: bytes, job: Job) -> bytes:
     for name in names:
         source = opened(name)
         parts[name] = source, Splice(source.text)
-        passages += _passages(*parts[name], name)
+        passages += _passages(*parts[name], name, job)
     job.translate(passages)
     if any(related(name, ["chart", "chartEx", "diagramData"]) for name in names):
-        logger.warning(f"{job.name} has charts or SmartArt, whose text is not translated.")
+        job.notes.append(f"{job.name} has charts or SmartArt, whose text is not translated.")
     if not any(passage.is_changed for passage in passages):
         return data
 
@@ -89,14 +86,14 @@ def _members(archive: zipfile.ZipFile, name: str) -> dict[str, bytes]:
     return {member.filename: archive.open(member).read(member.file_size + 1) for member in archive.infolist()}
 
 
-def _passages(source: Source, splice: Splice, name: str) -> list[Passage]:
+def _passages(source: Source, splice: Splice, name: str, job: Job) -> list[Passage]:
     passages, count, part = list[Passage](), 0, name.rpartition("/")[2].removesuffix(".xml")
-    root = parse_tree(source)
+    root, ways = parse_tree(source), [*map(is_right_to_left, (job.source_lang, job.target_lang))]
     for element in root.walk():
         place = f"{count + (element.name == 'p')}" + ("" if part.startswith("document") else f" of {part}")
         if element.name == "p" and element.prefix == root.prefix:
             count += 1
-            passages.append(add_paragraph(splice, element, place))
+            passages.append(add_paragraph(splice, element, place, ways[1] if ways[0] != ways[1] else None))
         elif element.name == "docPr" and (description := element.attributes.get("descr")):  # of a picture
             passages.append(passage := Passage(place).add(description))
             splice.place(*splice.attributes(element.start, element.inside)["descr"].span("value"), passage, quoted)

@@ -7,11 +7,13 @@ commonest is the paragraph's own, and each stretch in another is an element that
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
 from hf_dual.data.formats.tree import Element
 from hf_dual.data.spans import Role
+from hf_dual.documents.docx_direction import paragraph_properties, run_properties
 from hf_dual.documents.job import Splice, without_tags
 from hf_dual.text.passages import Code, Passage
 
@@ -47,7 +49,8 @@ class Atom(NamedTuple):
     alone: Role = Role.BREAK
 
 
-def add_paragraph(splice: Splice, paragraph: Element, place: str) -> Passage:
+def add_paragraph(splice: Splice, paragraph: Element, place: str, is_right_to_left: bool | None) -> Passage:
+    """`is_right_to_left` is None unless the translation runs the other way than its source."""
     children = [child for child in paragraph.children if child.name != "pPr"]
     passage, atoms = Passage(place), _merged(list(_atoms(children, splice.original)))
     if not (texts := [atom for atom in atoms if isinstance(atom, Text)]):
@@ -78,17 +81,25 @@ def add_paragraph(splice: Splice, paragraph: Element, place: str) -> Passage:
         elif atom:
             (passage.open if atom.role is Role.OPEN else passage.close)(atom.key, atom.piece, atom.alone)
     splice.edit(
-        children[0].start, children[-1].end, lambda: _written(splice, passage, paragraph.prefix, spellings[usual])
+        children[0].start,
+        children[-1].end,
+        partial(_written, splice, passage, paragraph.prefix, spellings[usual], is_right_to_left),
     )
+    if is_right_to_left is not None:
+        own = paragraph.child("pPr")
+        stretch = (own.start, own.end) if own else (paragraph.inside, paragraph.inside)
+        properties = paragraph_properties(splice, paragraph, is_right_to_left)
+        splice.edit(*stretch, lambda: properties if passage.is_changed else None)
     return passage
 
 
-def _written(splice: Splice, passage: Passage, w: str, usual: str) -> str | None:
+def _written(splice: Splice, passage: Passage, w: str, usual: str, is_right_to_left: bool | None) -> str | None:
     pieces, formatting = [], usual
     for part in passage.parts if passage.is_changed else ():
         if not isinstance(part, Code):
             content = escape(part).replace("\u2011", f'</{w}t><{w}noBreakHyphen/><{w}t xml:space="preserve">')
-            pieces.append(f'<{w}r>{formatting}<{w}t xml:space="preserve">{content}</{w}t></{w}r>')
+            own = formatting if is_right_to_left is None else run_properties(formatting, w, is_right_to_left)
+            pieces.append(f'<{w}r>{own}<{w}t xml:space="preserve">{content}</{w}t></{w}r>')
         elif not isinstance(part.value, Piece):
             formatting = usual if part.value is None else part.value
         else:

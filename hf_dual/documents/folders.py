@@ -9,6 +9,7 @@ def files_below(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name not in (".git", ".hg", ".svn")]
+        found += [link for name in folders if (link := Path(parent, name)).is_symlink()]  # which is not followed
         found += [Path(parent, name) for name in names if not name.startswith(("~$", ".~lock."))]
     return sorted(found)
 

@@ -8,7 +8,7 @@ from hf_dual.errors import InputError
 LINES = "text"
 _EXTENSIONS = {
     LINES: "txt",
-    "markdown": "md markdown mdown mkd",
+    "markdown": "md markdown mdown mkd mdx",
     "html": "html htm xhtml",
     "po": "po pot",
     "xliff": "xlf xliff sdlxliff mqxliff",
@@ -24,7 +24,7 @@ _UNSUPPORTED = {
     "a spreadsheet": "xls xlsx ods csv",
     "a presentation": "ppt pptx odp",
     "XML of another kind": "xml tmx tbx svg resx dita ttml",
-    "markup of another kind": "tex rst adoc mdx ipynb",
+    "markup of another kind": "tex rst adoc ipynb",
     "a data file of another kind": "yaml yml toml jsonl properties strings xcstrings parquet",
     "subtitles of another kind": "ass ssa sbv",
     "an archive or a picture": "zip tar png jpg jpeg gif",

@@ -23,7 +23,8 @@ def _names(text: str) -> frozenset[str]:
 
 INLINE = _names("a abbr acronym b bdi bdo big cite data del dfn em font i ins mark nobr q s small span strike strong")
 INLINE |= _names("sub sup time u")
-_WORDS = _names("code kbd samp tt var math ruby")
+_WORDS = _names("code kbd samp tt var math rt rp")
+_RUBY = _names("ruby rb rt rp")  # a reading aid for the source's letters, which goes with them
 _KEPT = CODE_TAGS | _WORDS | _names("svg textarea xmp")
 _VOID = _names("area base br col embed hr img input link meta param source track wbr")
 _BLOCKS = _names("p div ul ol dl table pre blockquote section article form h1 h2 h3 h4 h5 h6")
@@ -35,6 +36,7 @@ _ENDED_BY = {
     "dd": {"dt", "dd"},
     "option": {"option", "optgroup"},
 }
+_ENDED_BY |= {"rt": _RUBY, "rp": _RUBY}
 _ENDED_BY |= {"td": {"td", "th", "tr"}, "th": {"td", "th", "tr"}, "tr": {"tr", "tbody", "tfoot"}}
 _PROSE = ("alt", "title", "placeholder", "aria-label", "aria-description")
 _DESCRIBING = re.compile(r"(?:og:|twitter:)?(?:description|title)")
@@ -120,7 +122,7 @@ class Page:
                 was_kept = self._open(event, end)
             if was_kept or self.word:
                 continue
-            if event.kind in ("text", "other") or event.value in INLINE or event.value in ("img", "wbr", "br"):
+            if event.kind in ("text", "other") or event.value in INLINE or event.value in ("img", "wbr", "br", *_RUBY):
                 self.run.append((event, end, None))
             else:
                 self._flush()
@@ -167,7 +169,7 @@ class Page:
                     (tag, end if tag.value == name else start, Role.POINT if tag.value == "svg" else Role.WORD)
                 )
                 self.word = None
-                if tag.value != name:
+                if tag.value != name and name not in _RUBY:
                     self._flush()
             if tag.value == name:
                 break
@@ -192,6 +194,8 @@ class Page:
         first = worded[0][1] - len(text[slice(*worded[0])].lstrip())
         last = worded[-1][0] + len(text[slice(*worded[-1])].rstrip())
         for event, stop, role in run:
+            if event.kind != "text" and event.value in _RUBY:
+                continue
             if role:
                 passage.add_code(role, (event.start, stop), without_tags(text[event.start : stop]))
             elif event.kind == "text":  # the spaces before the first word and after the last keep their lines

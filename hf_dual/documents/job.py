@@ -2,8 +2,8 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
 from html import unescape
 from operator import itemgetter
 from xml.sax.saxutils import escape
@@ -22,6 +22,8 @@ class Job:
     target_lang: str
     translate: Callable[[Sequence[Passage]], None]  # fills them all, and is called once
     encoding: str | None = None
+    notes: list[str] = field(default_factory=list)  # for the user, on the file as a whole
+    fragments: Container[str] = ()  # the names of headings that other pages link to
 
 
 class Splice:

@@ -7,7 +7,6 @@ from functools import partial
 from hf_dual.data.languages import closeness, is_language_code
 from hf_dual.data.text import SURROGATE
 from hf_dual.data.whole import Source
-from hf_dual.documents.icu import Message
 from hf_dual.documents.job import Job, Splice
 from hf_dual.text.passages import Passage
 
@@ -38,19 +37,15 @@ def translate(data: bytes, job: Job) -> bytes:
             if closeness(job.source_lang, value):
                 splice.replace(*token.span(), json.dumps(job.target_lang))
         elif not (_is_metadata(path, is_extension) or _NOT_PROSE.fullmatch(value)):
-            try:
-                message = Message(value, source.line(token.start()))
-            except RecursionError:
-                raise source.error(token.start(), "its plurals are nested too deeply. Flatten them.") from None
-            passages += message.passages
-            splice.edit(*token.span(), partial(_written, message, is_ascii))
+            passages.append(passage := Passage(source.line(token.start()), has_markup=True, is_label=True).add(value))
+            splice.place(*token.span(), passage, partial(_written, value, is_ascii))
     job.translate(passages)
     return source.encoded(splice.text())
 
 
-def _written(message: Message, is_ascii: bool) -> str | None:
-    text = message.splice.text()
-    return None if text == message.splice.original else json.dumps(text, ensure_ascii=is_ascii)
+def _written(source: str, is_ascii: bool, text: str) -> str:
+    """In ICU's format, an apostrophe before a brace would quote it."""
+    return json.dumps(text if "'{" in source else text.replace("'{", "’{"), ensure_ascii=is_ascii)
 
 
 def _is_metadata(path: tuple[str, ...], is_extension: bool) -> bool:

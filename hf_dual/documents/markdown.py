@@ -1,4 +1,4 @@
-"""Markdown: CommonMark with tables, footnotes, formulas and front matter."""
+"""Markdown: CommonMark with tables, footnotes, formulas, front matter and the syntax of site generators."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from hf_dual.data.whole import Source
 from hf_dual.documents.html import Page
 from hf_dual.documents.job import Job, Splice
 from hf_dual.documents.markdown_inline import MAX_DEPTH, Inline, parser
+from hf_dual.documents.markdown_sites import Hidden, slugs, with_fragments
 from hf_dual.text.passages import Passage
 
 _FRONT_MATTER = re.compile(
@@ -22,9 +23,13 @@ _TOML_PROSE = re.compile(rf'(?m)^(?:{"|".join(_PROSE_KEYS)})\s*=\s*("[^"\\\n]*")
 
 
 def translate(data: bytes, job: Job) -> bytes:
-    source = Source.decoded(data, job.name, job.encoding)
+    given = Source.decoded(data, job.name, job.encoding)
+    front = Splice(given.text)
+    passages, body = _front_matter(given, front)
+    hidden = Hidden(given.text[body:])
+    source, headings = Source(given.text[:body] + hidden.text, job.name), list[tuple[str, Passage, int]]()
     splice, environment = Splice(source.text), dict[str, Any]()
-    passages, body = _front_matter(source, splice)
+    splice.edit(0, body, partial(front.text, 0, body))
     tokens = parser().parse("\n" * (source.line(body) - 1) + source.text[body:], environment)
     column = 0  # in a table's row
     for before, token in zip([None, *tokens], tokens, strict=False):
@@ -49,6 +54,7 @@ def translate(data: bytes, job: Job) -> bytes:
             inline = Inline(content, token.children or [], line + 1, environment, parent == "paragraph_open")
             passages += inline.passages
             render = inline.text
+            headings += [(inline.main.prose, inline.main, start)] * (parent == "heading_open")
         else:
             own = Splice(content.lstrip(" \t"))
             found = Page(Source(own.original, job.name), own, job, is_whole=False).read()
@@ -58,7 +64,12 @@ def translate(data: bytes, job: Job) -> bytes:
             render, content = own.text, own.original
         splice.edit(start, end, partial(_fitted, render, content, source.newline + prefix, is_cell))
     job.translate(passages)
-    return source.encoded(splice.text())
+    old, new = slugs(text for text, *_ in headings), slugs(passage.prose for _, passage, _ in headings)
+    renamed = {name: other for name, other in zip(old, new, strict=True) if name != other}
+    for name, (*_, at) in zip(old, headings, strict=True):
+        if name in renamed and name in job.fragments:  # so that other pages' links still find it
+            splice.replace(at, at, f'<a id="{name}"></a>')
+    return given.encoded(hidden.shown(with_fragments(splice.text(), renamed)))
 
 
 def _fitted(render: Callable[[], str], content: str, newline: str, is_cell: bool) -> str | None:

@@ -16,15 +16,17 @@ from hf_dual.data.spans import Kind, Role, SpanFinder, changed_between
 from hf_dual.data.whole import Source
 from hf_dual.documents import html
 from hf_dual.documents.job import Splice, without_tags
+from hf_dual.documents.markdown_sites import BREAK
 from hf_dual.text.doubts import Doubt
 from hf_dual.text.passages import Code, Passage
 
 MAX_DEPTH = 100
 
 _FINDER = SpanFinder()
-# What common dialects add: a task's box, an alert, a container, a wiki link and an emoji's name.
+# What common dialects add: a task's box, an alert, a container, a wiki link, an emoji's name and a heading's id.
 _DIALECT = re.compile(
     r"(^\[[ xX]\]|^\[![A-Z]+\]|^(?::::+|!!!|\?\?\?) ?[\w-]*)|\[\[[^\[\]]+\]\]|(?<!\w):[a-z][\w+-]*:(?!\w)"
+    rf"|({BREAK}| ?\{{:? *[#.][^{{}}]*\}}$)"
 )
 _OWN_LINE = re.compile(r"\s*(?::::|!!!|\?\?\?|\[![A-Z]+\]|\{[%:])")
 _SPECIAL = re.compile(r"[\\`*\[\]<~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\$(?!\d)|(?<!\S)#+$|!$")
@@ -171,7 +173,9 @@ def _add_text(passage: Passage, text: str, starts_line: bool) -> None:
     done, text = 0, text.replace("\n", " ")
     for found in _DIALECT.finditer(text):
         if starts_line or not found[1]:
-            passage.add(text[done : found.start()]).add_code(Role.BREAK if found[1] else Role.WORD, found[0])
+            passage.add(text[done : found.start()]).add_code(
+                Role.BREAK if found[1] or found[2] else Role.WORD, found[0]
+            )
             done = found.end()
     passage.add(text[done:])
 

@@ -3,19 +3,17 @@
 import re
 from collections import Counter
 
-from hf_dual.data.formats.po import Catalogue, Entry, usual_plural_rule
+from hf_dual.data.formats.po import Catalogue, Entry, PluralForm, usual_plural_rule
 from hf_dual.data.languages import closeness
 from hf_dual.data.request import Context
-from hf_dual.data.spans import Role
+from hf_dual.data.spans import Kind, SpanFinder
+from hf_dual.data.whole import Source
 from hf_dual.documents.job import Job, Splice
 from hf_dual.errors import InputError
 from hf_dual.text.passages import Passage
 
 _ESCAPES = {ord(character): f"\\{letter}" for character, letter in zip('\\"\n\r\t\a\b\f\v', '\\"nrtabfv', strict=True)}
-# Not R&D, an entity, an address or an identifier.
-_ACCELERATOR = re.compile(
-    r"([\w ]{0,40}?)((?<![A-Z])&(?!\w+;)|&(?=[a-z]+\b(?!;))|(?<!\w)_|(?<=^[A-Z])_(?=[a-z]))(?=[^\W\d])([^&_<=\n]{1,40})"
-)
+_FINDER = SpanFinder()
 _PRINTF_FLAGS = re.compile(r"(?:c|objc|python|php|perl|awk|lua|ruby|javascript|java-printf)-format")
 
 
@@ -26,8 +24,8 @@ def translate(data: bytes, job: Job) -> bytes:
     if not waiting:
         return data
     settings = _settings(catalogue, job)
-    forms = catalogue.plural_sources(settings.get("Plural-Forms") or usual_plural_rule(job.target_lang))
-    passages = [_passages(entry, catalogue, forms) for entry in waiting]
+    forms = catalogue.plural_forms(settings.get("Plural-Forms") or usual_plural_rule(job.target_lang))
+    passages = [_passages(entry, source, forms) for entry in waiting]
     job.translate([passage for own in passages for passage in own.values()])
     for entry, own in zip(waiting, passages, strict=True):
         _fill(splice, entry, own, source.newline)
@@ -65,37 +63,44 @@ def _settings(catalogue: Catalogue, job: Job) -> dict[str, str]:
     return settings
 
 
-def _fill(splice: Splice, entry: Entry, passages: dict[tuple[str, str], Passage], newline: str) -> None:
+def _fill(splice: Splice, entry: Entry, passages: dict[str, Passage], newline: str) -> None:
     """A form that somebody has translated stays as it is."""
     given = {name: splice.original[target.start : target.end] for name, target in entry.targets if target.value}
-    lines = {
-        name: _field(name, _written(splice, passage, entry, source), newline)
-        for (name, source), passage in passages.items()
-    }
+    lines = {name: _field(name, _written(passage, entry), newline) for name, passage in passages.items()}
     splice.replace(entry.targets[0][1].start, entry.targets[-1][1].end, newline.join((lines | given).values()))
 
 
-def _passages(entry: Entry, catalogue: Catalogue, forms: list[str]) -> dict[tuple[str, str], Passage]:
-    """By the field that each fills, and the field that it translates."""
+def _passages(entry: Entry, source: Source, forms: list[PluralForm]) -> dict[str, Passage]:
+    """By the field that each fills."""
+
+    def passage(name: str, form: int | None, text: str) -> Passage:
+        line = source.line(entry.fields[name].start)
+        return Passage(line, has_markup=True, context=Context(entry.context, form), is_label=True).add(text)
+
+    singular = entry.fields["msgid"].value
     if "msgid_plural" not in entry.fields:
-        return {("msgstr", "msgid"): _passage(entry, "msgid", catalogue, None)}
-    return {(f"msgstr[{form}]", name): _passage(entry, name, catalogue, form) for form, name in enumerate(forms)}
+        return {"msgstr": passage("msgid", None, singular)}
+    plural = entry.fields["msgid_plural"].value
+    texts = {("msgid", False): singular, ("msgid", True): _counted(singular, plural), ("msgid_plural", True): plural}
+    return {f"msgstr[{number}]": passage(form.field, number, texts[form]) for number, form in enumerate(forms)}
 
 
-def _passage(entry: Entry, name: str, catalogue: Catalogue, form: int | None) -> Passage:
-    """The mark of a menu's key, as in "E&xit", goes before the first letter."""
-    text, passage = entry.fields[name].value, Passage(catalogue.source.line(entry.fields[name].start), has_markup=True)
-    passage.context = Context(entry.context, form)
-    if not (marked := _ACCELERATOR.fullmatch(text)):
-        return passage.add(text)
-    passage.add_code(Role.BREAK, marked[2])
-    return passage.add(marked[1] + marked[3])
+def _counted(singular: str, plural: str) -> str:
+    """For a form that serves 21 as well as 1: "One dog" needs the count of "%d dogs"."""
+    words, others = singular.split(" "), plural.split(" ")
+    placeholders = [plural[start:end] for start, end, kind, _ in _FINDER.find(plural) if kind is Kind.WORD]
+    if not (lacking := [own for own in placeholders if own not in singular]):
+        return singular
+    if len(words) != len(others):
+        return plural
+    return " ".join(
+        other if any(own in other for own in lacking) else word for word, other in zip(words, others, strict=True)
+    )
 
 
-def _written(splice: Splice, passage: Passage, entry: Entry, name: str) -> str:
+def _written(passage: Passage, entry: Entry) -> str:
     """In a format string, a percent sign that the model has written is doubled."""
-    original = entry.fields[name].value
-    text = splice.written(passage.parts, str) if passage.is_changed else original
+    text, original = passage.text, "".join(own.value for name, own in entry.fields.items() if name.startswith("msgid"))
     if not any(map(_PRINTF_FLAGS.fullmatch, entry.flags)):
         return text
     directives = Counter(re.findall(r"(?s)%.", original))

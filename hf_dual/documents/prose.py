@@ -35,6 +35,6 @@ def _paragraphs(path: Path, language: str, encoding: str | None) -> list[Prose]:
     if format in ("po", "xliff"):  # whose translations may be what is wanted
         with suppress(InputError):
             rows = open_corpus(path, Request((language,), ReaderSettings(encoding=encoding), keeps_columns=True))
-            return [Prose(row[0], int(row.others.get("line", n))) for n, row in enumerate(rows, start=1)]  # type: ignore[attr-defined]
+            return [Prose(row[0], getattr(row, "line", 0) or number) for number, row in enumerate(rows, start=1)]
     passages = passages_of(read_whole(path), format, str(path), language, encoding)
     return [Prose(passage.prose, int(str(passage.place).partition(" ")[0])) for passage in passages]

@@ -16,7 +16,10 @@ from hf_dual.text.passages import Passage
 
 MAX_CUE = 2000  # characters
 
-_BLOCK = re.compile(r"(?:[^\S\r\n]*+\S[^\r\n]*+(?:\r\n?|\n|$))++")
+_END = r"(?:\r\n?|\n|$)"
+# YouTube begins a cue's text with a line of one space. Elsewhere such a line parts two cues.
+_SPACE_IN_CUE = rf"(?=[^\r\n]*-->)[^\r\n]*+{_END}[ \t]++{_END}(?!(?:[^\r\n]*+{_END})?[^\r\n]*-->)"
+_BLOCK = re.compile(rf"(?:{_SPACE_IN_CUE}|[^\S\r\n]*+\S[^\r\n]*+{_END})++")
 _TIME = r"((?:\d{1,9}:)?\d\d?:\d\d?[.,]\d{1,3})"
 _TIMING = re.compile(rf"(?:(?![^\r\n]*-->)[^\r\n]*(?:\r\n?|\n))?\s*{_TIME}[ \t]*-->[ \t]*{_TIME}[^\r\n]*(?:\r\n?|\n|$)")
 _NOT_A_CUE = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?!\S)")
@@ -68,7 +71,9 @@ def translate(data: bytes, job: Job, is_vtt: bool) -> bytes:
             lines = _spread(
                 words := " ".join(turn.pieces), [1] * min(max(turn.lines, 2), -(-len(words) // _LINE)), False
             )
-            splice.replace(turn.start, turn.end, turn.before + source.newline.join(lines) + turn.after)
+            splice.replace(
+                turn.start, turn.end, (turn.before + source.newline.join(lines) + turn.after).replace("-->", "--&gt;")
+            )
     return source.encoded(splice.text())
 
 
@@ -86,7 +91,9 @@ def _turns(source: Source, is_vtt: bool) -> Iterator[Turn]:
         if "-->" in block[0][timing.end() :]:
             at = block.start() + block[0].index("-->", timing.end())
             raise source.error(at, "this cue has no blank line before it. Add one.")
-        lines = list(re.compile(r"[^\r\n]+").finditer(source.text, block.start() + timing.end(), block.end()))
+        lines = list(
+            re.compile(r"[^\S\r\n]*+\S[^\r\n]*").finditer(source.text, block.start() + timing.end(), block.end())
+        )
         firsts = [number for number, line in enumerate(lines) if not number or _NEW_TURN.match(line[0])]
         for first, last in pairwise([*firsts, len(lines)]):
             text = " ".join(line[0].strip() for line in lines[first:last])

@@ -1,8 +1,9 @@
 """From a file to its translation."""
 
+import logging
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -28,7 +29,9 @@ from hf_dual.text.passages import Passage
 from hf_dual.text.resources import files_of
 from hf_dual.text.translator import Line, LineTranslation, LineTranslator
 
-_BLOCK = 1024  # passages that are searched together
+logger = logging.getLogger(__name__)
+
+BLOCK = 1024  # passages that are searched together
 
 
 class Translator(Protocol):
@@ -119,7 +122,24 @@ def passages_of(data: bytes, format: str, name: str, language: str, encoding: st
     """Those that would be translated."""
     found: list[Passage] = []
     _TRANSLATORS[format](data, Job(name, language, language, found.extend, encoding))
-    return [passage for passage in found if any(map(str.isalpha, passage.text))]
+    return _worded(found, format, name)
+
+
+def lines_of(data: bytes, format: str, name: str, languages: tuple[str, str], encoding: str | None) -> list[Line]:
+    """What `translated` will ask its translator for."""
+
+    def stop(passages: Sequence[Passage]) -> None:
+        raise _CollectedError([*map(_line, _worded(passages, format, name))])
+
+    try:
+        _TRANSLATORS[format](data, Job(name, *languages, stop, encoding and known_codec(encoding)))
+    except _CollectedError as collected:
+        return collected.args[0]
+    return []
+
+
+class _CollectedError(Exception):
+    """It ends a format's work once its passages are known."""
 
 
 def doubtful(passages: Iterable[Passage]) -> list[dict[str, Any]]:
@@ -137,25 +157,40 @@ def translated(
     description: str | None = None,
     checker: DualChecker | None = None,
     most_characters: float = math.inf,
+    fragments: Container[str] = (),
+    notes: list[str] | None = None,
+    is_one_of_many: bool = False,
 ) -> tuple[bytes, list[Passage]]:
-    """The new file, and its passages. A `description` shows a progress bar."""
-    found: list[Passage] = []
-    unit = "paragraph" if format == "docx" else "line"
+    """The new file, and its passages. A `description` shows a progress bar. `fragments` and `notes` are a `Job`'s."""
+    found, notes = list[Passage](), [] if notes is None else notes
 
     def fill(passages: Sequence[Passage]) -> None:
-        found.extend(passage for passage in passages if any(map(str.isalpha, passage.text)))
-        for passage in found:
-            if len(passage.text) > MAX_RECORD:
-                raise InputError(
-                    f"{name}, {unit} {passage.place}: it has more than {MAX_RECORD:,} characters. Split it."
-                )
+        found.extend(_worded(passages, format, name))
         if sum(len(passage.text) for passage in found) > most_characters:
             raise InputError(f"{name} has more than {most_characters:,} characters of text. Split it.")
         _fill(found, translator, description, checker)
 
-    result = _TRANSLATORS[format](data, Job(name, *translator.languages, fill, encoding and known_codec(encoding)))
-    warn_of_doubts(((passage.place, passage.doubts) for passage in found), unit)
+    job = Job(name, *translator.languages, fill, encoding and known_codec(encoding), notes, fragments)
+    result = _TRANSLATORS[format](data, job)
+    for note in notes:
+        logger.warning(note)
+    warn_of_doubts(((passage.place, passage.doubts) for passage in found), f"{name}, " * is_one_of_many + _unit(format))
     return result, found
+
+
+def _unit(format: str) -> str:
+    return "paragraph" if format == "docx" else "line"
+
+
+def _worded(passages: Sequence[Passage], format: str, name: str) -> list[Passage]:
+    found = [passage for passage in passages if any(map(str.isalpha, passage.text))]
+    if long := next((passage for passage in found if len(passage.text) > MAX_RECORD), None):
+        raise InputError(f"{name}, {_unit(format)} {long.place}: it has more than {MAX_RECORD:,} characters. Split it.")
+    return found
+
+
+def _line(passage: Passage) -> Line:
+    return Line(passage.as_line(), passage.has_markup, passage.context, passage.is_label)
 
 
 def _fill(
@@ -164,9 +199,9 @@ def _fill(
     """Equal passages are translated once."""
     equals: dict[Line, list[Passage]] = {}
     for passage in passages:
-        equals.setdefault(Line(passage.as_line(), passage.has_markup, passage.context), []).append(passage)
+        equals.setdefault(_line(passage), []).append(passage)
     with progress_bar(description, total=len(equals), unit="passage") as bar:
-        for some in chunks(equals, _BLOCK):
+        for some in chunks(equals, BLOCK):
             results = translator.translate(some)
             judged = confidences(checker, results) if checker else [None] * len(results)
             for key, result, confidence in zip(some, results, judged, strict=True):
@@ -178,7 +213,7 @@ def _fill(
 def _take(passage: Passage, result: LineTranslation, confidence: Confidence | None) -> None:
     passage.fill(result.text)
     passage.doubts |= result.doubts
-    passage.is_from_memory = result.is_from_memory
+    passage.is_from_memory, passage.sentences = result.is_from_memory, result.sentences
     if result.recalled:
         passage.notes.append(f"{'From' if result.is_from_memory else 'In part from'} the translation memory.")
     if confidence:

@@ -27,7 +27,7 @@ def translate(data: bytes, job: Job) -> bytes:
     filled = {entry.head for entry in segments if entry.is_translated}
     for segment in {holder.head: holder for holder in waiting}.values():
         _set_language(source, splice, segment, job, segment.head in filled)
-    passages = [Passage(source.line(holder.source.start), has_markup=True) for holder in waiting]
+    passages = [Passage(source.line(holder.source.start), has_markup=True, is_label=True) for holder in waiting]
     for segment, passage in zip(waiting, passages, strict=True):
         spaces = {element.attributes.get("xml:space") for element in (segment.head, segment.unit, segment.source)}
         _add(passage, segment.source, source.text, keeps_lines="preserve" in spaces)
@@ -58,14 +58,17 @@ def _set_language(source: Source, splice: Splice, segment: Segment, job: Job, ha
 
 
 def _add(passage: Passage, element: Element, text: str, keeps_lines: bool) -> None:
-    for part in element.content:
+    for part in (parts := iter(element.content)):
         if isinstance(part, str):
             passage.add(part if keeps_lines else re.sub(r"[ \t]*\n[ \t]+", " ", part))  # an indented line is wrapped
             continue
         attributes, whole = part.attributes, (part.start, part.end)
         key = attributes.get("rid") or attributes.get("startRef") or attributes.get("id")
         angular = _ANGULAR.fullmatch(attributes.get("equiv") or key or "")
-        if attributes.get("translate") == "no" or attributes.get("mtype") == "protected":
+        if part.name == "sm" and attributes.get("translate") == "no" and (end := _end_marker(element, part)):
+            next(later for later in parts if later is end)  # all up to there is one code
+            passage.add_code(Role.WORD, (part.start, end.end))
+        elif attributes.get("translate") == "no" or attributes.get("mtype") == "protected":
             passage.add_code(Role.WORD, whole)
         elif part.name in ELEMENTS and part.content:
             opening, closing = (part.start, part.inside), (part.closing, part.end)
@@ -83,6 +86,12 @@ def _add(passage: Passage, element: Element, text: str, keeps_lines: bool) -> No
         else:
             is_glued = text[part.start - 1].isalpha() or text[part.end].isalpha()
             passage.add_code(Role.POINT if is_glued else Role.WORD, whole)
+
+
+def _end_marker(element: Element, start: Element) -> Element | None:
+    """The <em> that ends the range which an <sm> starts."""
+    ends = (child for child in element.children if child.name == "em" and child.start > start.start)
+    return next((child for child in ends if child.attributes.get("startRef") == start.attributes.get("id")), None)
 
 
 def _fill(splice: Splice, passages: dict[Segment, Passage]) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_dual.errors import InputError, first_line
+from hf_dual.errors import InputError, first_line, mistyped
 from hf_dual.models.config import DualConfig
 from hf_dual.models.settings import FORMAT_VERSION, FROZEN, MODEL_TYPE, read_settings
 from hf_dual.runtime.files import CONFIG_FILE, finish_cut_saves, is_hub_id
@@ -33,6 +33,8 @@ def find_model(name: str | os.PathLike[str], **hub_options: Any) -> Path:
     try:
         return Path(snapshot_download(str(name), ignore_patterns=_NEVER_DOWNLOADED, **hub_options))
     except Exception as error:  # the HTTP client's errors have no common base
+        if path.parent.is_dir():
+            raise mistyped(path, "no such folder") from error
         raise InputError(
             f"{name}: no such folder, and the Hub did not give it: {first_line(error)} "
             "Check the name and the revision; a private model needs a token (`hf auth login`, or HF_TOKEN)."

@@ -18,7 +18,17 @@ from starlette.staticfiles import StaticFiles
 from hf_dual import __version__
 from hf_dual.data.languages import english_name, is_right_to_left
 from hf_dual.errors import InputError
-from hf_dual.serve.fields import Check, Detect, Fields, Sentences, Translate, TranslateFile, documented, read_fields
+from hf_dual.serve.fields import (
+    Check,
+    Detect,
+    Fields,
+    Sentences,
+    Suggest,
+    Translate,
+    TranslateFile,
+    documented,
+    read_fields,
+)
 from hf_dual.serve.guard import Guard, Policy, refusal
 from hf_dual.serve.service import EXTENSIONS, Service
 
@@ -30,6 +40,7 @@ def make_app(service: Service, policy: Policy) -> FastAPI:
     app = FastAPIOffline(title="hf_dual", version=__version__, description=_ABOUT, redoc_url=None)
     app.swagger_ui_parameters = {"validatorUrl": None}  # which is somebody else's site
     routes = service.routes
+    first = next((routes.codes[source], routes.codes[target]) for source, target in routes.by_languages)
 
     async def answer(request: Request, model: type[Fields], work: Callable[[Fields], Awaitable[Any]]) -> Response:
         try:
@@ -39,7 +50,7 @@ def make_app(service: Service, policy: Policy) -> FastAPI:
         finally:
             await request.close()
 
-    @app.post("/translate", openapi_extra=documented(Translate))
+    @app.post("/translate", openapi_extra=documented(Translate, first))
     async def translate(request: Request) -> Response:
         """Gives `translatedText`, shaped like `q`; with "auto" `detectedLanguage`; and if asked `alternatives`.
 
@@ -47,20 +58,25 @@ def make_app(service: Service, policy: Policy) -> FastAPI:
         """
         return await answer(request, Translate, service.translate)
 
-    @app.post("/detect", openapi_extra=documented(Detect))
+    @app.post("/detect", openapi_extra=documented(Detect, first))
     async def detect(request: Request) -> Response:
         """Gives a list of `language` and `confidence`, from 0 to 100. It knows only this server's languages."""
         return await answer(request, Detect, lambda fields: service.detect(fields.q))
 
-    @app.post("/translate_file", openapi_extra=documented(TranslateFile))
+    @app.post("/translate_file", openapi_extra=documented(TranslateFile, first))
     async def translate_file(request: Request) -> Response:
-        """Gives `translatedFileUrl`, and as `doubts` the passages to check."""
+        """Gives `translatedFileUrl`, the passages to check as `doubts`, and `notes` on the whole file."""
 
         async def work(fields: TranslateFile) -> dict[str, Any]:
-            token, doubts = await service.translate_file(fields)
-            return {"translatedFileUrl": str(request.url_for("download_file", token=token)), "doubts": doubts}
+            token, findings = await service.translate_file(fields)
+            return {"translatedFileUrl": str(request.url_for("download_file", token=token))} | findings
 
         return await answer(request, TranslateFile, work)
+
+    @app.post("/suggest", openapi_extra=documented(Suggest, first))
+    async def suggest(request: Request) -> Response:
+        """Saves `s` as the translation of `q`, if the server has a file for corrections."""
+        return await answer(request, Suggest, service.suggest)
 
     @app.get("/download_file/{token}")
     async def download_file(token: str) -> Response:
@@ -69,12 +85,12 @@ def make_app(service: Service, policy: Policy) -> FastAPI:
         disposition = f"attachment; filename*=utf-8''{quote(name, safe='')}"
         return Response(content, headers={"Content-Disposition": disposition}, media_type="application/octet-stream")
 
-    @app.post("/sentences", openapi_extra=documented(Sentences))
+    @app.post("/sentences", openapi_extra=documented(Sentences, first))
     async def sentences(request: Request) -> Response:
         """Gives the translation as `parts`: text that is copied, and each sentence with its `translations`."""
         return await answer(request, Sentences, service.sentences)
 
-    @app.post("/check", openapi_extra=documented(Check))
+    @app.post("/check", openapi_extra=documented(Check, first))
     async def check(request: Request) -> Response:
         """Gives for each translation what `hf-dual check` does, the words of both sides, and a `backTranslation`."""
         return await answer(request, Check, lambda fields: service.check(fields, policy.char_limit))
@@ -95,14 +111,14 @@ def make_app(service: Service, policy: Policy) -> FastAPI:
     @app.get("/frontend/settings")
     async def settings() -> dict[str, Any]:
         """The limits, and the languages that a page starts with."""
-        source, target = ({"code": code, "name": english_name(code)} for code in list(routes.codes.values())[:2])
+        source, target = ({"code": code, "name": english_name(code)} for code in first)
         return {
             "charLimit": policy.char_limit,
             "fileLimit": policy.file_limit * 2**20,
             "frontendTimeout": 300,
             "apiKeys": bool(policy.api_key),
             "keyRequired": bool(policy.api_key),
-            "suggestions": False,
+            "suggestions": bool(service.corrections),
             "filesTranslation": True,
             "supportedFilesFormat": EXTENSIONS,
             "language": {"source": source, "target": target},

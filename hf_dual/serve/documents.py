@@ -5,18 +5,21 @@ import secrets
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from starlette.exceptions import HTTPException
 
+from hf_dual.data.request import SentencePair
+from hf_dual.data.spans import CODE
 from hf_dual.documents.translation import translated
-from hf_dual.errors import InputError
+from hf_dual.errors import InputError, without_flags
 from hf_dual.serve.routes import Route
 from hf_dual.serve.scheduler import Scheduler
 from hf_dual.text.passages import Passage
 from hf_dual.text.translator import Line, LineTranslation
 
 MOST_CHARACTERS = 1_000_000  # of a document's prose
+_QUOTED = 500  # characters of a passage
 KEPT_SECONDS, _KEPT_BYTES, _KEPT_FILES = 1800, 2**28, 1000
 
 
@@ -37,16 +40,33 @@ class _Scheduled:
 
 async def translated_document(
     data: bytes, format: str, name: str, route: Route, scheduler: Scheduler, threads: ThreadPoolExecutor
-) -> tuple[bytes, list[Passage]]:
-    translator = _Scheduled(route, scheduler)
-    work = partial(translated, data, format, name, translator, most_characters=MOST_CHARACTERS)
+) -> tuple[bytes, list[Passage], list[str]]:
+    """The new file, its passages, and notes on it as a whole."""
+    translator, notes = _Scheduled(route, scheduler), list[str]()
+    work = partial(translated, data, format, name, translator, most_characters=MOST_CHARACTERS, notes=notes)
     try:
-        return await asyncio.get_running_loop().run_in_executor(threads, work)
+        return *await asyncio.get_running_loop().run_in_executor(threads, work), notes
+    except InputError as error:
+        raise without_flags(error, "Save it in the encoding UTF-8, under the extension of its format.") from None
     except RecursionError:
         raise InputError(f"{name} is nested too deeply.") from None
     finally:
         translator.is_abandoned = True
         translator.running.cancel()
+
+
+def passages_to_check(passages: Sequence[Passage], reasons: dict[SentencePair, list[str]]) -> list[dict[str, Any]]:
+    """Each with the words that it is about. `reasons` has the checker's, for the sentences that it has flagged."""
+    found = []
+    for passage in passages:
+        flagged = [row for row in passage.sentences if reasons.get(row)]
+        doubts = [*sorted(map(str, passage.doubts)), *(reason for row in flagged for reason in reasons[row])]
+        if doubts:
+            quoted = passage.sentences if passage.doubts else flagged
+            source, translation = (CODE.sub("", " ".join(row[side] for row in quoted)) for side in (0, 1))
+            entry = {"place": passage.place, "doubts": [*dict.fromkeys(doubts)]}
+            found.append(entry | {"source": source[:_QUOTED], "translation": translation[:_QUOTED]})
+    return found
 
 
 class Download(NamedTuple):

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from hf_dual.data.languages import english_name
 from hf_dual.serve.guard import FULL_TEXTS, Policy
 
 _MOST_TEXTS = 1000
@@ -47,6 +48,13 @@ class Translate(Between):
         return self.q if isinstance(self.q, list) else [self.q]
 
 
+class Suggest(Between, Detect):
+    s: str = Field(description="Its better translation.")
+
+    def texts(self) -> list[str]:
+        return [self.q, self.s]
+
+
 class Check(Between):
     q: Texts = Field(description="Sentences.")
     translations: Texts = Field(description="One for each of them.")
@@ -57,16 +65,24 @@ class Check(Between):
 
 class TranslateFile(Between):
     file: Any = Field(description="The document.", json_schema_extra={"type": "string", "format": "binary"})
+    check: bool = Field(False, description="Whether `doubts` also has what `hf-dual check` finds.")
 
 
 Fields = TypeVar("Fields", bound=Keyed)
 
 
-def documented(model: type[Keyed]) -> dict[str, Any]:
-    """For OpenAPI, since FastAPI itself reads only one kind of body."""
+def documented(model: type[Keyed], languages: tuple[str, str]) -> dict[str, Any]:
+    """For OpenAPI, since FastAPI itself reads only one kind of body. Its example is one that the server answers."""
     kinds = ["application/json", "application/x-www-form-urlencoded"]
     kinds = ["multipart/form-data"] if model is TranslateFile else kinds
-    return {"requestBody": {"content": {kind: {"schema": model.model_json_schema()} for kind in kinds}}}
+    text, translation = map(english_name, languages)
+    values = {"source": languages[0], "target": languages[1], "q": text, "s": translation, "api_key": ""}
+    values |= {"q": [text], "translations": [translation]} if model is Check else {}  # type: ignore[dict-item]
+    schema = model.model_json_schema()
+    example = {name: values[name] for name in schema["properties"] if name in values}
+    for name, value in example.items():
+        schema["properties"][name]["examples"] = [value]
+    return {"requestBody": {"content": {kind: {"schema": schema, "example": example} for kind in kinds}}}
 
 
 async def read_fields(request: Request, model: type[Fields], policy: Policy) -> Fields:

@@ -15,10 +15,9 @@ from hf_dual.data.request import SentencePair
 from hf_dual.errors import InputError
 from hf_dual.models.base import BaseDualModel
 from hf_dual.serve.scheduler import Step, Task
-from hf_dual.text.layout import Layout
 from hf_dual.text.resources import names_languages
 from hf_dual.text.sentence_translator import SentenceTranslation
-from hf_dual.text.translator import Line, LineTranslation, LineTranslator
+from hf_dual.text.translator import Line, LineTranslation, LineTranslator, Plan, waiting_in
 
 _DETECTED_CHARACTERS = 300
 _NATS = 3.0  # that count as one in a confidence, since a small language model is too sure of itself
@@ -46,11 +45,11 @@ class Route:
 
     def planned(
         self, lines: Sequence[str | Line], alternatives: int = 0
-    ) -> Task[tuple[LineTranslator, list[tuple[Layout | LineTranslation, list[SentenceTranslation]]]]]:
+    ) -> Task[tuple[LineTranslator, list[tuple[Plan, list[SentenceTranslation]]]]]:
         """Sentence by sentence, so that a long line takes its turns like many short ones."""
         translator = self._ranking(min(alternatives + 1, self.beams)) if alternatives else self.translator
         plans = yield Step(translator.plans, lines, [len(Line.of(line).text) + 1 for line in lines])
-        by_line = [plan.sentences if isinstance(plan, Layout) else [] for plan in plans]
+        by_line = [*map(waiting_in, plans)]
         sentences = [sentence for some in by_line for sentence in some]
         translations = iter(
             (yield Step(translator.translate_sentences, sentences, [len(sentence.raw) + 20 for sentence in sentences]))
@@ -63,14 +62,20 @@ class Route:
         translator, planned = yield from self.planned(lines, alternatives)
         return [translator.joined(plan, translations) for plan, translations in planned]
 
+    def remember(self, source: str, target: str) -> None:
+        """The route must have been given a memory, if only an empty one."""
+        assert self.translator.memory
+        self.translator.memory.add(source, target)
+
     def checked(self, rows: Sequence[SentencePair]) -> Task[list[Finding]]:
         return (yield Step(self._checker.findings, rows, [len(x) + len(y) + 20 for x, y in rows]))
 
 
 class Routes:
     def __init__(
-        self, models: dict[str, BaseDualModel], glossary: str | None, memory: list[str], **options: Any
+        self, models: dict[str, BaseDualModel], glossary: Any, memory: list[Any], learns: bool = False, **options: Any
     ) -> None:
+        """If it `learns` from corrections, each route has a memory."""
         self.by_languages: dict[tuple[str, str], Route] = {}
         self._judges = []
         files = [*filter(None, [glossary]), *memory]
@@ -81,7 +86,9 @@ class Routes:
             for direction in model.directions:
                 if (key := (direction.source_lang.lower(), direction.target_lang.lower())) in self.by_languages:
                     raise InputError(f"{name} is the second model that translates {direction.label}. Give only one.")
-                self.by_languages[key] = Route(model, direction.target_lang, **resources, memory=own or None, **options)
+                self.by_languages[key] = Route(
+                    model, direction.target_lang, **resources, memory=own if own or learns else None, **options
+                )
             self._judges.append(self.by_languages[key].translator.judge)
         # As clients know them, which match a code exactly.
         self.codes = {
@@ -139,7 +146,7 @@ def _ranked(scores: dict[str, float]) -> list[Detection]:
     return [Detection(code, round(100 * odds[code] / sum(odds.values()), 1)) for code in ranked]
 
 
-def _fitting(file: str, models: dict[str, BaseDualModel]) -> list[str]:
+def _fitting(file: Any, models: dict[str, BaseDualModel]) -> list[str]:
     """The dual models that a glossary or a memory is for."""
     if len(models) == 1:
         return list(models)

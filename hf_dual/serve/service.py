@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple, TypeVar
@@ -11,18 +12,21 @@ from typing import Any, NamedTuple, TypeVar
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
+from hf_dual.check.reasons import reasons
+from hf_dual.data.mixing import evenly_spaced
+from hf_dual.data.spans import CODE
 from hf_dual.data.whole import LINE_END
 from hf_dual.documents.formats import FORMATS
-from hf_dual.documents.translation import doubtful
 from hf_dual.errors import InputError
-from hf_dual.serve.documents import Download, Downloads, translated_document
-from hf_dual.serve.fields import Between, Check, Sentences, Translate, TranslateFile
+from hf_dual.serve.corrections import Correction, Corrections
+from hf_dual.serve.documents import Download, Downloads, passages_to_check, translated_document
+from hf_dual.serve.fields import Between, Check, Sentences, Suggest, Translate, TranslateFile
 from hf_dual.serve.routes import Detection, Route, Routes
 from hf_dual.serve.scheduler import Scheduler, Task
 from hf_dual.text.layout import Layout
 from hf_dual.text.passages import Passage
 from hf_dual.text.sentence_translator import SentenceTranslation
-from hf_dual.text.translator import LineTranslation
+from hf_dual.text.translator import LineTranslation, LineTranslator, Plan
 
 Outcome = TypeVar("Outcome")
 
@@ -38,7 +42,11 @@ class _Ranked(NamedTuple):
 
 
 class Service:
-    def __init__(self, routes: Routes) -> None:
+    def __init__(self, routes: Routes, corrections: Corrections | None = None) -> None:
+        self.corrections, self._saving = corrections, asyncio.Lock()
+        for correction in corrections.read() if corrections else ():
+            if route := routes.by_languages.get((correction.languages[0].lower(), correction.languages[1].lower())):
+                route.remember(correction.source, correction.target)
         self.routes, self.scheduler, self.downloads, self._files = routes, Scheduler(), Downloads(), 0
         self._file_threads, self._html_threads = ThreadPoolExecutor(_FILES), ThreadPoolExecutor(_HTML_TEXTS)
 
@@ -84,10 +92,28 @@ class Service:
         lines = LINE_END.split(fields.q)
         parts: list[Any] = [fields.q]
         if route:
-            _, planned = await self._run(route.planned(lines, alternatives=fields.alternatives))
-            by_line = (_parts(plan, translations) for plan, translations in planned)
+            translator, planned = await self._run(route.planned(lines, alternatives=fields.alternatives))
+            by_line = (_parts(translator, line, *own) for line, own in zip(lines, planned, strict=True))
             parts = [part for own in by_line for part in ("\n", *own) if part][1:]
         return {"parts": parts} | ({"detectedLanguage": detections[0]} if detections else {})
+
+    async def suggest(self, fields: Suggest) -> dict[str, bool]:
+        if not self.corrections:
+            raise HTTPException(403, "Suggestions are disabled on this server. See --corrections.")
+        route = self._named_route(fields)
+        sources, targets = ([line.strip() for line in LINE_END.split(text) if line.strip()] for text in fields.texts())
+        if not sources or len(sources) != len(targets):
+            raise InputError("Give a text as q and its translation as s, with as many lines.")
+        found = [Correction(route.languages, *row) for row in zip(sources, targets, strict=True)]
+
+        async def save(corrections: Corrections) -> None:
+            async with self._saving:  # so that the file and the memory have the same order
+                await asyncio.to_thread(corrections.append, found)
+                for correction in found:
+                    route.remember(correction.source, correction.target)
+
+        await asyncio.shield(save(self.corrections))  # whether or not the client waits
+        return {"success": True}
 
     async def check(self, fields: Check, char_limit: int) -> list[dict[str, Any]]:
         most = 3 * max(char_limit, sum(map(len, fields.q)))
@@ -100,11 +126,12 @@ class Service:
         return [
             finding.as_json()
             | {"source": finding.source, "translation": finding.translation, "backTranslation": texts[0]}
+            | {"reasons": [*reasons(finding).values()]}
             for finding, (texts, _) in zip(findings, returned, strict=True)
         ]
 
-    async def translate_file(self, fields: TranslateFile) -> tuple[str, list[dict[str, Any]]]:
-        """The name under which it can be downloaded, and the passages to check."""
+    async def translate_file(self, fields: TranslateFile) -> tuple[str, dict[str, Any]]:
+        """The name under which it can be downloaded, and what the user should know of it."""
         if not isinstance(fields.file, UploadFile):
             raise InputError("Invalid request: send the document as the file of a multipart form.")
         path = PureWindowsPath("".join(filter(str.isprintable, fields.file.filename or "")))  # either kind of slash
@@ -116,13 +143,21 @@ class Service:
             raise HTTPException(503, f"The server is busy with {_FILES} documents. Try again soon.")
         self._files += 1
         try:
-            content, passages = await translated_document(
+            content, passages, notes = await translated_document(
                 data, FORMATS[suffix[1:]], path.name, route, self.scheduler, self._file_threads
             )
+            rows = [*dict.fromkeys(row for passage in passages for row in passage.sentences)]
+            findings = await self._run(route.checked(rows)) if fields.check and rows else []
         finally:
             self._files -= 1
         token = self.downloads.keep(Download(f"{path.stem[:100]}.{route.languages[1]}{suffix}", content), suffix)
-        return token, doubtful(passages)
+        flagged = {row: [*reasons(finding).values()] for row, finding in zip(rows, findings, strict=False)}
+        reply: dict[str, Any] = {"doubts": passages_to_check(passages, flagged), "notes": notes}
+        reply["isChanged"] = any(passage.is_changed for passage in passages)
+        with suppress(InputError):  # not every server can tell its languages apart
+            sample = CODE.sub("", " ".join(source for source, _ in evenly_spaced(rows, 5)))
+            reply |= {"detectedLanguage": (await self.detect(sample))[0]} if sample else {}
+        return token, reply
 
     def _run(self, task: Task[Outcome]) -> Awaitable[Outcome]:
         return asyncio.wrap_future(self.scheduler.submit(task))
@@ -155,7 +190,7 @@ class Service:
         async def one(text: str) -> _Ranked:
             async with room:
                 data = text.encode("utf-8-sig")
-                content, passages = await translated_document(
+                content, passages, _ = await translated_document(
                     data, "html", "q", route, self.scheduler, self._html_threads
                 )
             return _Ranked([content.decode("utf-8-sig")], _doubts(passages))
@@ -187,10 +222,12 @@ def _doubts(parts: Iterable[LineTranslation | Passage]) -> list[str]:
     return sorted({str(doubt) for part in parts for doubt in part.doubts})
 
 
-def _parts(plan: Layout | LineTranslation, translations: list[SentenceTranslation]) -> list[Any]:
-    """Of a line: text that is copied, and between that its sentences."""
-    if isinstance(plan, LineTranslation):
-        return [{"source": plan.sentences[0][0], "translations": [plan.text], "doubts": [], "fromMemory": True}]
+def _parts(translator: LineTranslator, line: str, plan: Plan, translations: list[SentenceTranslation]) -> list[Any]:
+    """Of a line: text that is copied, and between that its sentences. A message with branches counts as one."""
+    if not isinstance(plan, Layout):
+        whole = translator.joined(plan, translations)
+        ranked, doubts = [candidate.text for candidate in whole.ranked], _doubts([whole])
+        return [{"source": line, "translations": ranked, "doubts": doubts, "fromMemory": whole.is_from_memory}]
     texts = [[candidate.text for candidate in own.candidates] for own in translations]
     first, *gaps = plan.gaps([own[0] for own in texts])
     parts: list[Any] = [first]

@@ -1,6 +1,7 @@
-"""A command never writes over what it reads."""
+"""A command never writes over what it reads, and finds out before its work whether it can write at all."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,17 @@ def check_output(flag: str, output: Path, models: Iterable[str], inputs: Iterabl
             raise InputError(f"{flag} would write {output}, which is a part of the model {name}. Choose another name.")
     if any(_is_one_of(output, path) for path in inputs):
         raise InputError(f"{flag} would replace {output}, which is an input of this command. Choose another name.")
+    if output.is_dir():
+        raise InputError(f"{flag} {output} is a folder. Give the name of a file.")
+    if output.exists() and not output.is_file():  # a pipe or a device
+        return
+    nearest = next(folder for folder in output.resolve().parents if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"{flag} cannot be written in {nearest}: {error.strerror}. Choose another place.") from None
+    if output.exists() and not (os.access(output, os.W_OK) and output.stat().st_mode & 0o222):
+        raise InputError(f"{flag} {output} is read-only. Choose another name, or allow writing to it.")
 
 
 def _parts(model_folder: Path) -> Iterator[Path]:

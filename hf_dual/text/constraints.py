@@ -20,7 +20,7 @@ _NEVER_TEXT = regex.compile(r"[\p{Cc}\p{Noncharacter_Code_Point}]")
 # Marks that mean something to a template, a parser or a spreadsheet, and hardly anything to a reader.
 # A sign before a digit belongs to the number.
 _SYNTAX = regex.compile(r"\]\]>|-->|\$\(|[<>{}`\\|]|^(?![-+]\d[\d.,]*(?:[\s°%]|$))[=+@#*\s-]+")
-_SIGN_AND_WORD = regex.compile(r"([$@#])(\p{L}+)")
+_SIGN_AND_WORD = regex.compile(r"([$@#:])(\p{L}+)")
 _STAND_IN = regex.compile(r"\bX\d+\b")
 _FEWEST_WORDS, _LEAST_SHARE = 8, 0.5  # of a source whose translation is judged by its length; and of the usual length
 

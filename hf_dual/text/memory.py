@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import regex
 
+from hf_dual.data.access_keys import without_access_keys
 from hf_dual.data.request import NO_CONTEXT, Context, SentencePair
 from hf_dual.data.spans import Kind, Span, SpanFinder, between, masked, paired
 from hf_dual.data.text import LINE_BREAKS
@@ -34,17 +35,29 @@ class Memory:
     def __init__(self, units: Iterable[tuple[str, str, Context]], numbers: Numbers) -> None:
         self.numbers, self.sources = numbers, dict[str, str]()
         self.targets, self.in_context = dict[str, str](), dict[str, dict[Context, str]]()
-        for written, target, context in units:
-            source = tidy(written)
-            for text in {source, _with_line_breaks(written)}:
-                if context != NO_CONTEXT:
-                    self.in_context.setdefault(text, {})[context] = target
-                elif text != source or "\n" not in written.strip() or source not in self.targets:
-                    self.targets[text] = target
-            if (key := _key(source)) != source:
-                self.sources[key] = source
-            elif self.sources:
-                self.sources.pop(key, None)
+        for unit in units:
+            self.add(*unit)
+
+    def add(self, written: str, target: str, context: Context = NO_CONTEXT) -> None:
+        """A menu's entry also serves without its access key, unless there is a unit for that."""
+        if "&" in written or "_" in written:
+            bare = without_access_keys(written, target)
+            if bare[0] != written and not self.holds(bare[0], context):
+                self.add(*bare, context)
+        source = tidy(written)
+        for text in {source, _with_line_breaks(written)}:
+            if context != NO_CONTEXT:
+                self.in_context.setdefault(text, {})[context] = target
+            elif text != source or "\n" not in written.strip() or source not in self.targets:
+                self.targets[text] = target
+        if (key := _key(source)) != source:
+            self.sources[key] = source
+        elif self.sources:
+            self.sources.pop(key, None)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.targets or self.in_context)
 
     def holds(self, text: str, context: Context = NO_CONTEXT) -> bool:
         """Whether there is a unit that may serve."""

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import regex
 
-from hf_dual.data.request import NO_CONTEXT, Context
+from hf_dual.data.request import NO_CONTEXT, Context, SentencePair
 from hf_dual.data.spans import CODE, Role
 
 _RESERVED = regex.compile("[\ufdd0\ufdd1]")
@@ -31,9 +31,11 @@ class Passage:
     place: int | str  # for messages: mostly its line
     has_markup: bool = False  # whether its text may hold tags and entities of its own, as a program's messages do
     context: Context = NO_CONTEXT
+    is_label: bool = False  # whether it may be a menu's entry, with an access key
     parts: list[str | Code] = field(default_factory=list)
     is_changed: bool = False
     doubts: set[str] = field(default_factory=set)
+    sentences: list[SentencePair] = field(default_factory=list)  # each with its translation
     is_from_memory: bool = False  # whether all of its translation is from the memory
     notes: list[str] = field(default_factory=list)  # for a reviser, where the format has room for them
     _open: dict[Hashable, list[Code]] = field(default_factory=dict)

@@ -3,7 +3,8 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -11,9 +12,9 @@ from typing import Any
 
 from hf_dual.data.corpus import Corpus, open_corpus
 from hf_dual.data.languages import closeness, standard_code, with_usual_region
-from hf_dual.data.request import NO_CONTEXT, Request, Row, WideRow
+from hf_dual.data.request import NO_CONTEXT, ReaderSettings, Request, Row, WideRow
 from hf_dual.data.text import read_lines
-from hf_dual.errors import InputError
+from hf_dual.errors import InputError, without_flags
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.text.glossary import Entry, Glossary
 from hf_dual.text.language import LanguageJudge
@@ -23,16 +24,45 @@ from hf_dual.text.numbers import Numbers
 _SAMPLE, _NATS = 50, 5.0  # the rows that tell which column is in which language, and by how much they must
 
 
+@dataclass(frozen=True)
+class Encoded(os.PathLike[str]):
+    """The name of a glossary or a memory, with what a command's --resource_encoding says of it."""
+
+    name: str
+    encoding: str | None
+
+    def __fspath__(self) -> str:
+        return self.name
+
+    __str__ = __fspath__
+
+
+@contextmanager
+def _with_own_remedy(parts: Sequence[Any]) -> Iterator[None]:
+    """The flags that describe a corpus do not apply to these files."""
+    try:
+        yield
+    except InputError as error:
+        remedy = "Save it as .xlsx or as CSV in UTF-8, with a header that names the two languages."
+        if "--encoding" in str(error):
+            flag = ", or name its encoding, as in --resource_encoding cp1252 for a CSV file from Excel"
+            remedy = f"Save it as .xlsx or in UTF-8{flag * all(isinstance(part, Encoded) for part in parts)}."
+        raise without_flags(error, remedy) from None
+
+
 def open_glossary(data: Any, judge: LanguageJudge, is_forward: bool) -> Glossary:
     """`data` is any `DATA`, TBX or a dict. `is_forward` says whether the direction is the dual model's first."""
     if isinstance(data, Glossary):
         return data
     is_dict = isinstance(data, Mapping)
-    corpus, rows, is_turned = _rows(list(data.items()) if is_dict else data, judge, is_forward or is_dict)
-    describe = partial(_described, corpus)
-    entries = [
-        Entry(source, target, number) for number, (source, target) in enumerate(rows, start=1) if source or target
-    ]
+    with _with_own_remedy([data]):
+        corpus, found, is_turned = _rows(list(data.items()) if is_dict else data, judge, is_forward or is_dict)
+        rows = [(number, row) for number, row in enumerate(found, start=1) if any(row)]
+    # DeepL's entries each have a direction. Those for the other one serve only if this one has none.
+    stated = [(number, row) for number, row in rows if closeness(judge.languages[0], _detail(row, "sourceLang", ""))]
+    if rows and _detail(rows[0][1], "sourceLang", ""):
+        rows, is_turned = stated or rows, not stated
+    entries, describe = [Entry(row[0], row[1], number) for number, row in rows], partial(_described, corpus)
     if halves := [entry for entry in entries if not (entry.source and entry.target)]:
         raise InputError(
             f"The glossary has an entry with one side empty: {describe(halves[:1])}. Complete or delete it."
@@ -50,14 +80,19 @@ def open_memory(data: Any, judge: LanguageJudge, is_forward: bool, numbers: Numb
     is_several = isinstance(data, list) and all(isinstance(item, str | os.PathLike) for item in data)
     parts = data if is_several else [list(data.items()) if is_dict else data]
     rows = chain.from_iterable(_by_date(_rows(part, judge, is_forward or is_dict, True)[1]) for part in parts)
-    with gc_disabled():
-        return Memory(((row[0], row[1], _detail(row, "context", NO_CONTEXT)) for row in rows if all(row)), numbers)
+    with gc_disabled(), _with_own_remedy(parts):
+        memory = Memory(((row[0], row[1], _detail(row, "context", NO_CONTEXT)) for row in rows if all(row)), numbers)
+    if memory.is_empty and (files := [os.fspath(part) for part in parts if isinstance(part, str | os.PathLike)]):
+        raise InputError(f"The memory {', '.join(files)} has no translation between {' and '.join(judge.languages)}.")
+    return memory
 
 
-def names_languages(name: str, languages: tuple[str, str]) -> bool:
+def names_languages(name: str | Encoded, languages: tuple[str, str]) -> bool:
     """Whether `DATA` says that it has these two."""
     with suppress(InputError):
-        next(iter(open_corpus(name, request := Request(languages))), None)
+        request = Request(languages, ReaderSettings(encoding=getattr(name, "encoding", None)), is_for_terms=True)
+        if not any(map(any, open_corpus(os.fspath(name), request))):
+            return False
         return request.named >= {*languages}
     return False
 
@@ -80,9 +115,13 @@ def _rows(
     is_turned = not is_in_order and ".tbx" not in name
     languages = judge.languages[0], judge.variety
     request = Request(
-        languages[::-1] if is_turned else languages, keeps_columns=".tmx" in name, is_for_memory=is_memory
+        languages[::-1] if is_turned else languages,
+        ReaderSettings(encoding=data.encoding if isinstance(data, Encoded) else None),
+        keeps_columns=".tmx" in name or not is_memory,
+        is_for_memory=is_memory,
+        is_for_terms=not is_memory,
     )
-    corpus = open_corpus(Path(data) if isinstance(data, os.PathLike) else data, request)
+    corpus = open_corpus(os.fspath(data) if isinstance(data, os.PathLike) else data, request)
     rows = corpus.without_slips() if is_memory and len(corpus.paths) == 2 else iter(corpus)
     if request.keeps_columns and is_memory:
         rows = _of_one_region(rows, judge.variety, side=int(not is_turned))

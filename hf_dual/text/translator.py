@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,9 +13,11 @@ from hf_dual.decoding.decoder import Decoder
 from hf_dual.decoding.ranker import Ranker
 from hf_dual.models.base import BaseDualModel
 from hf_dual.text.doubts import Doubt
+from hf_dual.text.inflection import Inflection
 from hf_dual.text.language import LanguageJudge
 from hf_dual.text.layout import Layout, lay_out
 from hf_dual.text.memory import Memory
+from hf_dual.text.messages import MessageLayout, lay_out_message
 from hf_dual.text.placement import Placer
 from hf_dual.text.resources import open_glossary, open_memory
 from hf_dual.text.rules import Rule
@@ -27,6 +30,7 @@ class Line(NamedTuple):
     text: str
     has_markup: bool = True  # or else what looks like a tag or an entity is a word to be kept
     context: Context = NO_CONTEXT
+    is_label: bool = False  # whether it may be a menu's entry, with an access key
 
     @classmethod
     def of(cls, line: "str | Line") -> "Line":
@@ -50,6 +54,13 @@ class LineTranslation(NamedTuple):
         return self.recalled == len(self.sentences) > 0
 
 
+Plan = Layout | MessageLayout | LineTranslation  # of a line: its sentences, or what the memory has for all of it
+
+
+def waiting_in(plan: Plan) -> list[Sentence]:
+    return [] if isinstance(plan, LineTranslation) else plan.sentences
+
+
 class LineTranslator:
     """By default, the `rules_off` are those that the model has turned off."""
 
@@ -68,6 +79,7 @@ class LineTranslator:
         self.decoder, self.split, self.finder = self.sentences.decoder, split, SpanFinder(protect or ())
         self.languages, self.judge = (direction.source_lang, direction.target_lang), LanguageJudge(model, tgt_lang)
         self.placer, self._target = Placer(model, tgt_lang), model.conventions(direction.target_lang)
+        self._source_words = Inflection(direction.source_lang, direction.lexicon.counts if direction.lexicon else ())
         opening = self.judge, model.config.is_forward(tgt_lang)
         self.glossary = None if glossary is None else open_glossary(glossary, *opening)
         self.memory = None if memory is None else open_memory(memory, *opening, self.sentences.checker.numbers)
@@ -80,20 +92,23 @@ class LineTranslator:
 
     def translate(self, lines: Sequence[str | Line]) -> list[LineTranslation]:
         plans = self.plans(lines)
-        by_line = [plan.sentences if isinstance(plan, Layout) else [] for plan in plans]
+        by_line = [*map(waiting_in, plans)]
         translations = iter(self.translate_sentences([sentence for some in by_line for sentence in some]))
         return [
             self.joined(plan, list(islice(translations, len(some)))) for plan, some in zip(plans, by_line, strict=True)
         ]
 
-    def plans(self, lines: Sequence[str | Line]) -> list[Layout | LineTranslation]:
-        """For each line, its sentences, or what the memory has for the whole of it."""
+    def plans(self, lines: Sequence[str | Line]) -> list[Plan]:
         rows = list(map(Line.of, lines))
-        recalled = {row: self._recalled_line(self.memory, *row) for row in rows} if self.memory else {}
+        recalled = {row: self._recalled_line(self.memory, *row[:3]) for row in rows} if self.memory else {}
         return [recalled.get(row) or self._planned(row) for row in rows]
 
-    def _planned(self, line: Line) -> Layout:
-        layout = self.layout(line.text, line.has_markup, self.split)
+    def _planned(self, line: Line) -> Plan:
+        laid_out = partial(self.layout, has_markup=line.has_markup, split=self.split)
+        is_word = self._source_words.exists if line.is_label else None
+        layout = lay_out_message(line.text, laid_out, is_word) if line.has_markup else laid_out(line.text)
+        if not layout:
+            return LineTranslation([Candidate(line.text)], {Doubt.UNFIT}, [], recalled=0)
         for sentence in layout.sentences:
             sentence.context = line.context
         return layout
@@ -153,7 +168,7 @@ class LineTranslator:
             translations[sentence] = translation
         return [translations[sentence] for sentence in sentences]
 
-    def joined(self, layout: Layout | LineTranslation, sentences: list[SentenceTranslation]) -> LineTranslation:
+    def joined(self, layout: Plan, sentences: list[SentenceTranslation]) -> LineTranslation:
         """The best combinations of the sentences' candidates."""
         if isinstance(layout, LineTranslation):
             return layout

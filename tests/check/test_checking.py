@@ -94,7 +94,7 @@ def test_the_command_keeps_order_and_columns_and_its_page_keeps_text_as_text(pai
     assert len(page.select("script, i, [src], [href]")) == 1 and "<i>.jsonl" in page.title.text
     shown = [[cell.text.strip() for cell in row.select("td")] for row in page.select("tr")[1:]]
     assert {row[0] for row in shown[:2]} == {"4", "5"} and all(
-        tuple(row[1:3]) == rows[int(row[0]) - 1] for row in shown
+        tuple(row[2:4]) == rows[int(row[0]) - 1] for row in shown
     )
     assert (
         [mark.text for mark in page.select("td mark.omitted")]

@@ -11,6 +11,7 @@ from builders import PAIRS, succeed, write_aligned
 
 from hf_dual import DualChecker, DualModel
 from hf_dual.check.checker import Finding
+from hf_dual.check.evidence import THRESHOLDS
 from hf_dual.check.formal import formal_flags, parts_of
 from hf_dual.check.page import CheckPage
 from hf_dual.text.numbers import Numbers
@@ -80,7 +81,7 @@ def test_terms_and_a_source_that_is_translated_in_two_ways(pair_folder, write, t
 @pytest.mark.browser
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_page_sorts_and_filters(tmp_path):
-    page = CheckPage("data", ("en", "de"))
+    page = CheckPage("data", ("en", "de"), lambda: THRESHOLDS)
     for score, flags in ((0.2, ["tags"]), (0.9, ["loop"]), (0.5, ["loop", "tags"])):
         page.add(Finding([("a", False)], [("b", False)], score, 0.0, flags))
     with (tmp_path / "page.html").open("w", encoding="utf-8") as file:

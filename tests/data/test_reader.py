@@ -257,7 +257,7 @@ MANY = as_tsv((f"Sentence {n}.", f"Satz {n}.") for n in range(20_000)).encode()
         ("c.tsv.gz", gzip.compress(MANY)[:-500], "truncated.*again"),
         ("c.tsv.xz", lzma.compress(MANY)[:-50], "truncated"),
         ("c.tsv.bz2", bz2.compress(MANY)[:-50], "truncated"),
-        ("c.xlsx", zipped(), r"\.xlsx is not supported.*\.csv"),
+        ("c.xlsx", zipped(), r"c\.xlsx is no workbook"),
         ("c.tsv", zipped(), "ZIP archive"),
         ("c.en", "A dog.\n", "one side of a corpus. Give the prefix"),
         ("c.tsv", "", "holds no pairs"),

@@ -63,7 +63,7 @@ def test_language_codes_are_never_read_as_sentences(write):
         ('Save<ph x="1"/>Cancel', "Save Cancel"),
         ("Save<ept>&lt;/li></ept><bpt>&lt;li></bpt>Cancel", "Save Cancel"),
         ("<bpt>&lt;b></bpt>S<ept>&lt;/b></ept>ave H<ph>&lt;sub></ph>2<ph>&lt;/sub></ph>O", "Save H2O"),
-        ("Can<ph>&amp;shy;</ph>cel (<ph>{0}</ph>)", "Cancel ()"),
+        ("Can<ph>&amp;shy;</ph>cel (<ph>{0}</ph>)", "Cancel ({0})"),
     ],
 )
 def test_a_tmx_code_between_two_words_keeps_them_apart(write, segment, expected):
@@ -79,12 +79,12 @@ def test_of_two_tmx_variants_in_one_language_the_first_is_read(write):
 @pytest.mark.parametrize(
     ("name", "content", "kind"),
     [
-        ("m.srt", "1\r\n00:00:01,000 --> 00:00:02,500\r\nOne cat.\r\n", "line 2: the file holds subtitles"),
+        ("m.de", "1\r\n00:00:01,000 --> 00:00:02,500\r\nOne cat.\r\n", "line 2: the file holds subtitles"),
         ("m.txt", "\ufeff1\n00:00:01,000 --> 00:00:02,500\nOne cat.\n", "subtitles"),
-        ("m.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\nOne cat.\n", "subtitles"),
+        ("m.cues", "WEBVTT\n\n00:01.000 --> 00:02.000\nOne cat.\n", "subtitles"),
         ("m.sbv", "0:00:01.000,0:00:02.000\nOne cat.\n", "subtitles"),
         ("m.ass", "[Script Info]\nTitle: Cats\n", "subtitles"),
-        ("m.html", "<!DOCTYPE html>\n<p>One cat.</p>\n", "HTML"),
+        ("m.page", "<!DOCTYPE html>\n<p>One cat.</p>\n", "HTML"),
         ("m.po", '# Cats\nmsgid "One cat."\nmsgstr "Eine Katze."\n', "gettext"),
         ("m.rtf", "{\\rtf1 One cat.}", "RTF"),
         ("m.en", '{"text": "One cat."}\n', "JSON"),

@@ -88,7 +88,6 @@ def test_every_commonmark_example_keeps_its_bytes_or_if_translated_its_structure
         ("a.json", '{\n"a": "Dog",\n}', "line 3: this is not JSON"),
         ("a.json", "[" * 100_000, "line 1: it is nested more than 100"),
         ("a.json", '\n"\\ud800"', "line 2: a text holds half"),
-        ("a.json", json.dumps("{n, plural, other {" * 2000), "line 1: its plurals are nested"),
         ("a.po", 'msgid "Dog"\nmsgstr "Hund\n', "line 2: this is no line of a PO file"),
         ("a.po", 'msgid "Dog"\nmsgid "Cat"\nmsgstr ""', "line 2: it has msgid where msgid_plural or msgstr"),
         ("a.po", '\nmsgid "Dog"\n', "line 2: the file ends"),

@@ -32,7 +32,7 @@ PROTECTED = [
     "{name}",
     "{{ user.name }}",
     "${HOME}",
-    "{n, plural, one {# dog} other {# dogs}}",
+    "{n, number, integer}",
     "%(n)s",
     "%2$s",
     "%.2f",

@@ -18,7 +18,7 @@ from hf_dual.data.formats.row_groups import by_row_group
 from hf_dual.data.languages import match_languages
 from hf_dual.data.mixing import WINDOW
 from hf_dual.data.request import Request, Row
-from hf_dual.errors import InputError, first_line
+from hf_dual.errors import InputError, first_line, mistyped
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +37,8 @@ def _reporting(name: str, request: Request) -> Iterator[None]:
         if Path(name).is_dir():
             cause, advice = first_line(error.__cause__ or error), advice_for_folder(Path(name), request)
             raise InputError(f"Cannot read the folder {name}: {cause} {advice}") from error
+        if "/" in name and Path(name).parent.is_dir():
+            raise mistyped(Path(name), "it does not exist") from error
         files = " and ".join(f"{name}.{language}" for language in request.languages)
         raise InputError(
             f"{name} does not exist, nor {files}, and there is no Hub data set of that name to be read: "

@@ -38,6 +38,11 @@ class Field(NamedTuple):
     end: int
 
 
+class PluralForm(NamedTuple):
+    field: str  # that it translates
+    is_for_many: bool  # whether it serves more counts than 1 and 0
+
+
 @dataclass
 class Entry:
     comments: list[Field] = field(default_factory=list)
@@ -77,15 +82,19 @@ class Catalogue:
             name.strip(): value.strip() for name, _, value in (text.partition(":") for text in lines) if name
         }
 
-    def plural_sources(self, rule: str) -> list[str]:
-        """For each form of a plural, the field that it translates. Of several, the one for 1 has the singular."""
+    def plural_forms(self, rule: str) -> list[PluralForm]:
+        """Of several, the one for 1 translates the singular."""
         try:
             count, expression = re.findall(r"nplurals\s*=\s*(\d\d?)\s*;\s*plural\s*=([^;]+)", rule)[0]
-            singular = gettext.c2py(expression.strip())(1) if int(count) > 1 else None
+            form_of = gettext.c2py(expression.strip())
+            singular, of_many = form_of(1) if int(count) > 1 else None, set(map(form_of, range(2, 202)))
         except (IndexError, ValueError, ZeroDivisionError):
             at = self.header.targets[0][1].start if self.header else 0
             raise self.source.error(at, f"its Plural-Forms ({rule}) are no rule. Repair the header.") from None
-        return ["msgid" if number == singular else "msgid_plural" for number in range(max(1, int(count)))]
+        return [
+            PluralForm("msgid", number in of_many) if number == singular else PluralForm("msgid_plural", True)
+            for number in range(max(1, int(count)))
+        ]
 
 
 def usual_plural_rule(language: str) -> str:
@@ -98,7 +107,7 @@ def read_po(path: Path, request: Request) -> Iterator[Row]:
     catalogue = Catalogue(read_whole(path), path, request.settings.encoding)
     forms = []
     with suppress(InputError):  # a template has no rule
-        forms = catalogue.plural_sources(catalogue.settings.get("Plural-Forms", ""))
+        forms = [form.field for form in catalogue.plural_forms(catalogue.settings.get("Plural-Forms", ""))]
 
     def units(entry: Entry) -> Iterator[Unit]:
         fields, targets, context = entry.fields, [target.value for _, target in entry.targets], entry.context

@@ -40,7 +40,9 @@ def read_records(records: Iterable[tuple[int, Any]], request: Request, where: st
             )
         row = tuple([_sentence(value, where, number) for value in values])
         if request.keeps_columns and isinstance(record, Mapping):
-            row = wide_row(row, pickers[keys], list(map(str, keys)), list(record.values()))
+            row = wide_row(
+                row, pickers[keys], list(map(str, keys)), list(record.values()), number * where.endswith("line")
+            )
             around = {key: value for key, value in outer.items() if value is not record and outer is not record}
             row.others |= beside(row.others, around)
         yield row

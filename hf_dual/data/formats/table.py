@@ -71,7 +71,8 @@ def table_reader(
                     f"split at {delimiter!r}. Repair the row, or check --delimiter and --quoting."
                 )
             row = tuple(pick(cells))
-            yield wide_row(row, pick, () if header is None else first, cells) if request.keeps_columns else row
+            names = first if header is not None else labels if labels and request.is_for_terms else ()
+            yield wide_row(row, pick, names, cells, number) if request.keeps_columns else row
 
     return read
 

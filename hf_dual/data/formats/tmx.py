@@ -8,9 +8,11 @@ from pathlib import Path
 
 from lxml.etree import _Element as Element
 
+from hf_dual.data.formats.units import as_meant
 from hf_dual.data.formats.xml import Record
 from hf_dual.data.languages import match_languages
 from hf_dual.data.request import NO_CONTEXT, Request, Row, WideRow, beside
+from hf_dual.data.spans import is_placeholder
 from hf_dual.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -45,9 +47,9 @@ def read_tmx(units: Iterable[Record], path: Path, request: Request) -> Iterator[
         own = labels(*variants)
         chosen = [variants.get(label) or [""] for label in own]
         unused += sum(len(texts) - 1 for texts in chosen)
-        row = tuple(texts[0] for texts in chosen)
+        row = as_meant(tuple(texts[0] for texts in chosen), request)
         further = {"languages": own, "context": NO_CONTEXT} if request.is_for_memory else {}
-        yield WideRow.of(row, _details(unit) | further) if request.keeps_columns else row
+        yield WideRow.of(row, _details(unit) | further, line) if request.keeps_columns else row
     for language in wanted:
         if present and language not in found:
             raise request.lacking(path, language, sorted(present), "languages")
@@ -82,10 +84,12 @@ def _variants(unit: Element, where: str) -> dict[str, list[str]]:
 
 
 def _marked_text(element: Element) -> str:
-    """Without the codes, but with a mark where one kept two words apart."""
+    """Without the codes, but with their placeholders, and with a mark where one kept two words apart."""
     if element.tag not in _CODES:
         return (element.text or "") + "".join(_marked_text(child) + (child.tail or "") for child in element)
     markup = element.text or ""
+    if element.tag == "ph" and is_placeholder(markup.strip()):
+        return markup
     if _BREAK.search(markup) or _BREAK.search(element.get("type", "")):
         return _SPACE
     return _WORD_END if element.tag == "ph" and not _FORMATTING.search(markup) else ""

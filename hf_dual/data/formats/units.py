@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from hf_dual.data.access_keys import without_access_keys
 from hf_dual.data.languages import closeness
 from hf_dual.data.request import NO_CONTEXT, Context, Request, Row, WideRow
 from hf_dual.errors import InputError
@@ -26,16 +27,23 @@ def rows_of_units(
     sides, left_out = _sides(stated, where, request), 0
     for unit in units:
         texts = (unit.target if side else unit.source for side in sides)
-        row = tuple(text.strip() if request.is_for_memory else " ".join(text.split()) for text in texts)
+        row = as_meant(
+            tuple(text.strip() if request.is_for_memory else " ".join(text.split()) for text in texts), request
+        )
         if 1 in sides and (not unit.target.strip() or (unit.is_draft and not request.is_for_review)):
             left_out += 1
         elif request.is_for_memory:
             yield WideRow.of(row, {"context": unit.context})
         else:
-            yield WideRow.of(row, unit.details) if request.keeps_columns else row
+            yield WideRow.of(row, unit.details, int(unit.details.get("line", 0))) if request.keeps_columns else row
     if left_out:
         why = "have no translation" if request.is_for_review else "have no translation, or one that awaits review"
         logger.warning(f"{where}: {left_out:,} units are left out, which {why}.")
+
+
+def as_meant(row: Row, request: Request) -> Row:
+    """Without the marks of access keys, unless a memory or a review needs the text as it is."""
+    return row if request.is_for_memory or request.is_for_review or len(row) < 2 else without_access_keys(*row)
 
 
 def _sides(stated: tuple[str | None, str | None], where: object, request: Request) -> list[int]:

@@ -25,4 +25,4 @@ def _joined(verses: list[Row]) -> Row:
         return verses[0]
     sides = zip(*verses, strict=True)
     row = tuple(" ".join(text for text in side if text != RANGE) if all(side) else "" for side in sides)
-    return WideRow.of(row, verses[0].others) if isinstance(verses[0], WideRow) else row
+    return WideRow.of(row, verses[0].others, verses[0].line) if isinstance(verses[0], WideRow) else row

@@ -17,7 +17,7 @@ def read_workbook(path: Path, request: Request) -> Iterator[Row]:
     """All sheets whose header names the columns, or else the only one. A formula gives its stored value."""
     data = read_whole(path)
     try:
-        book = CalamineWorkbook.from_filelike(BytesIO(data))
+        book = CalamineWorkbook.from_filelike(BytesIO(data), load_merged_cells=False)
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         sheets = {name: _rows(book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names}
     except Exception as error:  # the library has several, with no common base

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hf_dual.data.formats.tree import Element, parse_tree
 from hf_dual.data.formats.units import Unit, rows_of_units
 from hf_dual.data.request import Request, Row
+from hf_dual.data.spans import is_placeholder
 from hf_dual.data.text import declared_encoding
 from hf_dual.data.whole import Source, read_whole
 
@@ -137,6 +138,18 @@ def read_xliff(path: Path, request: Request) -> Iterator[Row]:
         yield from rows_of_units((unit(part) for part in some if not part.is_excluded), languages, path, request)
 
 
+def _stand_in(code: Element) -> str:
+    """A placeholder for a code that stands for a word, or else a mark where one keeps two words apart."""
+    if code.name not in ("x", "ph"):
+        return ""
+    attributes = code.attributes
+    shown = attributes.get("equiv-text") or attributes.get("disp") or attributes.get("equiv") or code.text
+    if is_placeholder(shown):
+        return shown
+    is_value = str(attributes.get("equiv") or attributes.get("id")).startswith("INTERPOLATION")
+    return f"{{{attributes.get('id')}}}" if is_value else "\0"
+
+
 def _text(element: Element, with_codes: bool) -> str:
     text = ""
     for part in element.content:
@@ -149,5 +162,5 @@ def _text(element: Element, with_codes: bool) -> str:
             inner = _text(part, with_codes)
             text += f"<{tag}>{inner}</{part.name}>" if has_tag else inner
         else:
-            text += f"<{tag}/>" if has_tag else "\0" if part.name in ("x", "ph") else ""
+            text += f"<{tag}/>" if has_tag else _stand_in(part)
     return re.sub(r"(?<=\w)\0+(?=\w)", " ", text).replace("\0", "")

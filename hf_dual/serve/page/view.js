@@ -1,26 +1,12 @@
-// Showing a translation. Text only ever enters the page as text nodes.
-//
-// The parts of a translation are strings, which are copied, and sentences. A sentence has its `source`, its
-// `translations`, the index of the `chosen` one, its `doubts` and, once it has been checked, a `finding`.
+// Showing a translation. Text only ever enters the page as text nodes, and nothing here takes the focus away.
 
-const FLAGS = {
-  hallucination: "much of the translation seems to be made up",
-  omission: "a part of the source seems to be missing",
-  copy: "the text was not translated",
-  untranslated: "a word was left untranslated",
-  unknown: "the pair has never seen some of these words",
-  loop: "the translation repeats itself",
-  numbers: "the numbers differ",
-  placeholders: "the placeholders differ",
-  tags: "the tags differ",
-  urls: "the addresses differ",
-  terms: "a term of the glossary is missing",
-  too_long: "the sentence is too long to be checked",
-};
+import { isSentence, textOf } from "./work.js";
+
+const spans = new WeakMap(); // each sentence's place in the translation
 
 export const $ = id => document.getElementById(id);
-export const isSentence = part => typeof part !== "string";
-export const textOf = part => (isSentence(part) ? part.translations[part.chosen] : part);
+export const spanOf = sentence => spans.get(sentence);
+export const button = (label, onclick, properties) => element("button", { onclick, ...properties }, label);
 
 export function element(name, properties, ...children) {
   const made = Object.assign(document.createElement(name), properties);
@@ -32,6 +18,11 @@ export function showError(error) {
   if (error?.name === "AbortError") return;
   $("error").textContent = error?.message ?? "";
   $("error").hidden = !error;
+}
+
+export function showOffer(...nodes) {
+  $("offer").replaceChildren(...nodes);
+  $("offer").hidden = !nodes.length;
 }
 
 // The server's words may be spelt otherwise than the text, so each is looked for, and passed over if it is not there.
@@ -52,51 +43,86 @@ function withMarks(text, words, className) {
   return [...nodes, text.slice(done)];
 }
 
-function sentenceSpan(sentence, nodes) {
-  return element("span", { className: "sentence", sentence }, ...nodes);
-}
-
-export function showSource(parts) {
+export function showSource(sentences, selected) {
   const text = $("input").value;
   const nodes = [];
   let done = 0;
-  for (const sentence of parts.filter(isSentence)) {
+  for (const sentence of sentences) {
     const start = text.indexOf(sentence.source, done);
     if (start < 0) continue;
     const marked = withMarks(sentence.source, sentence.finding?.source, "omitted");
-    nodes.push(text.slice(done, start), sentenceSpan(sentence, marked));
+    const className = sentence === selected ? "sentence selected" : "sentence";
+    nodes.push(text.slice(done, start), element("span", { className }, ...marked));
     done = start + sentence.source.length;
   }
   $("marked").replaceChildren(...nodes, text.slice(done), "\n");
 }
 
-export function showTranslation(parts) {
-  const focused = document.activeElement?.sentence;
-  $("output").replaceChildren(...parts.map(part => {
-    if (!isSentence(part)) return part;
-    const span = sentenceSpan(part, withMarks(textOf(part), part.finding?.translation, "unsupported"));
-    return Object.assign(span, { tabIndex: 0, role: "button" });
-  }));
-  [...$("output").children].find(span => span.sentence === focused)?.focus();
+// The sentence that is being edited is left alone, or its caret and its history of undo would be lost.
+function sentenceSpan(sentence, selected) {
+  if (!spans.has(sentence)) {
+    const editing = { contentEditable: "plaintext-only", role: "textbox", ariaLabel: "Sentence of the translation" };
+    spans.set(sentence, element("span", { className: "sentence", spellcheck: false, sentence, ...editing }));
+  }
+  const [span, text] = [spans.get(sentence), textOf(sentence)];
+  const isStale = span.textContent !== text || (span.finding !== sentence.finding && span !== document.activeElement);
+  if (isStale) {
+    span.replaceChildren(...withMarks(text, sentence.finding?.translation, "unsupported"));
+    span.finding = sentence.finding;
+  }
+  span.classList.toggle("selected", sentence === selected);
+  span.classList.toggle("own", sentence.own !== undefined);
+  return span;
+}
 
+// An element that is moved loses its focus, so those that stay are not touched.
+function arrange(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const child of [...parent.childNodes]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+const doubtsOf = sentence => [...(sentence.own === undefined ? sentence.doubts : []), ...sentence.finding?.reasons ?? []];
+
+export function doubtNote(place, source, doubts) {
+  const quoted = source.length > 120 ? `${source.slice(0, 120)}…` : source;
+  return element("li", {}, place, element("q", { dir: "auto" }, quoted), `: ${doubts.join("; ")}.`);
+}
+
+export function showTranslation(parts, selected) {
+  arrange($("output"), parts.map(part => (isSentence(part) ? sentenceSpan(part, selected) : new Text(part))));
   const sentences = parts.filter(isSentence);
   $("back").textContent = parts.map(part => (isSentence(part) ? part.finding?.backTranslation ?? "…" : part)).join("");
-  $("doubts").replaceChildren(...sentences.flatMap((sentence, index) => {
-    const flags = sentence.finding?.flags.map(flag => FLAGS[flag] ?? flag) ?? [];
-    const place = sentences.length > 1 ? `Sentence ${index + 1}` : "Check this";
-    return [...sentence.doubts, ...flags].map(doubt => element("li", {}, `${place}: ${doubt}.`));
-  }));
+  const doubted = sentences.filter(one => doubtsOf(one).length);
+  $("doubts").replaceChildren(...doubted.map(one => doubtNote("", one.source, doubtsOf(one))));
   $("details").hidden = !sentences.length;
-  $("hint").hidden = sentences.length < 2;
-  $("copy").disabled = !parts.length;
   document.body.classList.toggle("several", sentences.length > 1);
 }
 
-export function showChoices(sentence, choose) {
-  for (const span of document.querySelectorAll(".sentence")) span.classList.toggle("selected", span.sentence === sentence);
-  const focused = [...$("choices").children].indexOf(document.activeElement);
-  $("choices-title").textContent = sentence?.fromMemory ? "From the translation memory" : "Alternatives";
-  $("choices").replaceChildren(...(sentence?.translations ?? []).map((text, index) =>
-    element("button", { ariaPressed: String(index === sentence.chosen), onclick: () => choose(sentence, index) }, text)));
-  $("choices").children[focused]?.focus();
+export function showChoices(sentence, choose, canSave) {
+  $("sentence").hidden = !sentence;
+  if (!sentence) return;
+  const typed = [sentence.isTyped ? sentence.own : undefined, sentence.former].filter(text => text !== undefined);
+  const buttons = new Map([...$("choices").children].map(one => [one.textContent, one]));
+  arrange($("choices"), [...new Set([...sentence.translations, ...typed])].map(text =>
+    Object.assign(buttons.get(text) ?? button(text), {
+      ariaPressed: String(text === textOf(sentence)),
+      className: sentence.translations.includes(text) ? "" : "own",
+      onclick: () => choose(sentence, text),
+    })));
+  $("choices-title").textContent = sentence.fromMemory ? "From the translation memory" : "Alternatives";
+  const doubts = document.body.classList.contains("several") ? doubtsOf(sentence) : [];
+  $("reasons").replaceChildren(...doubts.map(doubt => element("li", {}, doubt)));
+  const isSaved = sentence.saved === textOf(sentence);
+  $("save").hidden = !canSave || !sentence.own?.trim() || isSaved;
+  $("saved").textContent = isSaved ? "Saved." : "";
+}
+
+export function showHistory(texts, restore) {
+  $("history").hidden = !texts.length;
+  $("earlier").replaceChildren(...texts.map(one => button(one.text.slice(0, 200), () => restore(one), { dir: "auto" })));
 }
