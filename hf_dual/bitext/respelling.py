@@ -28,8 +28,10 @@ _COMMON, _NEIGHBOURS = (
 _NEAREST = 8  # known words that are compared with a word by their spelling
 _LONGEST = 30  # letters of a word that is respelt
 # In nats: for being a known word, for each factor of e between the frequencies, and for being used just alike.
-_KNOWN, _FREQUENCY, _USE = 4.0, 1.0, 25.0
-_IRREGULAR = -14.0  # the least that the spelling counts for a word that is used alike
+_KNOWN, _FREQUENCY, _USE = 4.0, 1.5, 60.0
+_TRANSLATIONS = 0.25  # how much like translations count, beside like neighbours
+_LEAST_FREE = 0.05  # of a word's uses, which are left to any word however many others have become it
+_IRREGULAR = -9.0  # the least that the spelling counts for a word that is used alike
 
 Text = list[list[str]]
 
@@ -87,7 +89,9 @@ class _Matcher:
         words = [word for word, _ in self.their_counts.most_common() if _is_spelt(word)]
         rules, found = SpellingRules([], self.alphabet), dict[str, str]()
         for number in range(_ROUNDS + 1):
-            alike = self._used_alike(found)
+            alike, self.found, self.taken = self._used_alike(found), found, Counter[str]()
+            for word, other in found.items():
+                self.taken[other] += self.their_counts[word]
             # While the rules are learnt, they must not vouch for their own guesses.
             some, guesses = (words, True) if number == _ROUNDS else (words[:_TAUGHT], False)
             found = {word: best for word in some if (best := self._best(word, rules, alike.get(word, {}), guesses))}
@@ -105,7 +109,9 @@ class _Matcher:
             count, spelling = self.our_counts[other], rules.log_p(word, other)
             lead, is_mutual = alike.get(other, (0.0, False))
             use = _USE * lead + (max(spelling, _IRREGULAR) if is_mutual else spelling)
-            return use + _KNOWN * bool(count) - _FREQUENCY * abs(math.log((count + 0.5) / (expected + 0.5)))
+            taken = self.scale * self.taken[other] - expected * (self.found.get(word) == other)  # by other words
+            free = max(count - taken, _LEAST_FREE * count)
+            return use + _KNOWN * bool(count) - _FREQUENCY * abs(math.log((free + 0.5) / (expected + 0.5)))
 
         return max(dict.fromkeys([*[guess] * guesses, *near, *alike]), key=score, default=None)
 
@@ -120,7 +126,7 @@ class _Matcher:
             _contexts(self.our_bigrams, self.our_common, neighbours),
         )
         if self.translated_alike is not None:
-            likeness = (likeness + self.translated_alike) / 2
+            likeness += _TRANSLATIONS * self.translated_alike
         likeness[:, [not _is_spelt(word) for word in self.our_common]] = 0
         best = np.argsort(-likeness, axis=1, kind="stable")[:, :5].tolist()
         leads, closest = (

@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 
 _CONTEXTS = (0, 0), (0, 1), (1, 1), (1, 2), (2, 2)  # letters before and after, each context refining the one before it
 _EDGE = "  "
-_TRUST = 3.0  # the counts that a narrower context is worth
+_TRUST = 10.0  # the counts that a narrower context is worth
 _LEAST = 2e-4  # the chance of a change that has not been seen
 
 

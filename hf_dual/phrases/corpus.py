@@ -3,13 +3,13 @@
 import sys
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, islice
 
 from hf_dual.data.filters import count_words
 from hf_dual.data.mixing import Rows, chunks, shuffled, size
-from hf_dual.data.request import SentencePair
+from hf_dual.data.request import Row, SentencePair
 from hf_dual.data.words import Words, plain
 from hf_dual.phrases.aligned import AlignedCorpus
 from hf_dual.phrases.alignment import align
@@ -20,8 +20,10 @@ from hf_dual.runtime.progress import progress_bar
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.runtime.workers import ahead
 
-MOST_PAIRS, MOST_ALIGNED_WORDS = 100_000, 1_200_000  # of the longer sides. A phrase table of so many takes 2 GB to make
+MOST_PAIRS, MOST_ALIGNED_WORDS = 100_000, 1_200_000  # of the longer sides, since a table's memory grows with them
+MOST_SYNTHETIC_WORDS = 500_000
 _MOST_COUNTED, _COUNTED_AT_ONCE = 300_000, 5000  # different words of a language, and rows
+_MOST_GUIDES, _MOST_REPEATS = 10_000, 4  # real pairs that help to align synthetic ones, and how often each counts
 _MOST_WORDS = 80  # time and memory grow with the square of a sentence's length
 
 
@@ -31,6 +33,21 @@ def align_corpus(rows: Rows, lexicons: Sequence[Lexicon] = ()) -> AlignedCorpus:
     A few new sentences cannot be aligned by themselves, so an update gives the two `lexicons` that the model has.
     """
     return _aligned(_sample(rows), tuple(lexicons))
+
+
+def with_synthetic(corpus: AlignedCorpus, rows: Sequence[SentencePair]) -> AlignedCorpus:
+    """With machine-translated `rows`, beside which a small real corpus counts several times."""
+    with gc_disabled():
+        new = _split(rows, corpus.segmenters())
+        links = align(new + corpus.pairs[:_MOST_GUIDES])[: len(new)]
+    repeats = min(_MOST_REPEATS, max(1, round(len(new) / max(1, len(corpus.pairs)))))
+    return AlignedCorpus(corpus.pairs * repeats + new, corpus.links * repeats + links)
+
+
+def first_words(rows: Iterable[Row], most: int) -> list[Row]:
+    """As many of the first rows as have at most so many words on their longer sides."""
+    rows = list(rows)
+    return rows[: bisect_right([*accumulate(max(map(count_words, row)) for row in rows)], most)]
 
 
 def count_other_words(rows: Rows, corpus: AlignedCorpus) -> tuple[Counter[str], Counter[str]]:
@@ -60,9 +77,7 @@ def count_other_words(rows: Rows, corpus: AlignedCorpus) -> tuple[Counter[str], 
 
 
 def _sample(rows: Rows) -> tuple[SentencePair, ...]:
-    some = [(x, y) for x, y in islice(shuffled(rows, "phrases"), MOST_PAIRS)]
-    words = list(accumulate(max(map(count_words, row)) for row in some))
-    return tuple(some[: bisect_right(words, MOST_ALIGNED_WORDS)])
+    return tuple((x, y) for x, y in first_words(islice(shuffled(rows, "phrases"), MOST_PAIRS), MOST_ALIGNED_WORDS))
 
 
 @lru_cache(maxsize=2)

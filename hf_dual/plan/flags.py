@@ -54,7 +54,7 @@ class RecipeSettings:
         dry_run: Print the plan as YAML, say how long it will take, and train nothing.
         time: How long the whole run takes, such as 90m or 3h. The steps follow from a trial on this machine.
         budget: A factor for the default compute, so that 0.5 halves the training.
-        control: Also train a control with as many steps, and compare: one without the method, or one without each PART.
+        control: Also train a control of as many steps without the method, or one without each PART.
         seeds: Do a whole run with a control for each of these seeds, and report the mean and the standard deviation.
         without: The parts of the method that are turned off. --dual.without turns them off for the dual stage alone.
         paper_form: Train by dual supervised learning (DSL) as it was published, in place of the default method.
@@ -124,7 +124,7 @@ class DataSettings(ReaderSettings):
     """The text of a run.
 
     Args:
-        train: The parallel corpus, or several, or documents as FOLDER::FOLDER. By default a small generated corpus.
+        train: Parallel corpora, or documents as FOLDER::FOLDER. By default a small generated corpus.
         validation: The validation set, which selects checkpoints and tunes decoding. By default it is held out.
         test: The test set, which gives the final scores. By default it is the data set's own, or is held out.
         train_split: The split of a data set that --train reads. By default it is train.
@@ -132,9 +132,9 @@ class DataSettings(ReaderSettings):
         test_split: The split of a data set that is the test set. By default it is test or devtest.
         source_lang: The code of the source language. By default it is en, if --train names that language.
         target_lang: The code of the target language. By default it is de, if --train names that language.
-        source_mono: Monolingual text in the source language: a sentence on each line, or a document, or a folder.
-        target_mono: Monolingual text in the target language, likewise.
-        related: A parallel corpus of one of the two languages and a relative of the other. It may be repeated.
+        source_mono: Monolingual text in the source language, as lines, a document or a folder of documents.
+        target_mono: Monolingual text in the target language, as lines, a document or a folder of documents.
+        related: A corpus of one of the two languages and a relative of the other. It may be repeated.
         related_lang: The code of the related language, once for each --related.
         dictionary: A bilingual dictionary, whose cells may list several senses. It may be repeated.
         max_words: Leave out the training sentences that have more words than this. 0 keeps all.

@@ -14,7 +14,7 @@ _COMMON = {
     *("train", "validation", "test", "source_lang", "target_lang", "source_mono", "target_mono", "streaming"),
     *("related", "dictionary"),
     *("init_from", "model", "forward_model", "backward_model", "source_lm", "target_lm", "use_peft", "preset", "arch"),
-    *("d_model", "encoder_layers", "decoder_layers", "tokenizer", "num_beams"),
+    *("d_model", "tokenizer", "num_beams"),
     *("dry_run", "time", "budget", "control", "seeds", "paper_form", "round_trip", "overwrite_output_dir"),
     *("lambda_xy", "lambda_yx", "max_tokens_per_batch", "metrics", "method", "real_share"),
 }

@@ -36,6 +36,9 @@ def train_controls(run: Run, pair: DualModel) -> dict[str, DualModel]:
             model = train_dual(own, model, name, without=[part])
         if run.plan.monolingual:
             model = train_semi(own, model, f"{run.plan.monolingual.label}-{name}", without=[part])
+        if part == "monolingual":  # its tables have no back-translated text either
+            own = copy.copy(run)
+            own.corpora, own.made = replace(run.corpora, monolingual=[None, None]), Made()
         tune_model(own, model, f"tuning {name}")
         save_stage(run, model, name)
         controls[WITHOUT + part] = model

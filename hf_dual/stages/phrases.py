@@ -1,21 +1,26 @@
 """What a run gives a dual model besides weights: lexicons, phrase tables and, in an update, text to replay."""
 
 import logging
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from hf_dual.data import mixing
+from hf_dual.data.mixing import Rows
 from hf_dual.data.request import SentencePair
 from hf_dual.dual_model.model import DualModel
-from hf_dual.evaluation.metrics import Output, load_metrics
+from hf_dual.evaluation.metrics import Metric, Output, load_metrics
 from hf_dual.evaluation.tuning import FEWEST_SENTENCES, tune_search
-from hf_dual.phrases.corpus import align_corpus
+from hf_dual.phrases.aligned import AlignedCorpus
+from hf_dual.phrases.corpus import MOST_PAIRS, MOST_SYNTHETIC_WORDS, align_corpus, first_words, with_synthetic
 from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
+from hf_dual.phrases.table import PhraseTable
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.runtime.speed import gc_disabled
 from hf_dual.stages.run import Run
 from hf_dual.training.augmentations import learn_lexicons
 from hf_dual.training.replay import own_translations
+from hf_dual.training.teachers import TableTeacher
 
 logger = logging.getLogger(__name__)
 
@@ -48,20 +53,49 @@ def phrase_tables(run: Run, model: DualModel) -> list[PhraseDecoder]:
     def build() -> list[PhraseDecoder]:
         logger.info("Making the phrase tables.")
         lexicons = [direction.lexicon for direction in start.directions if direction.lexicon] if start else []
-        corpus, tables = align_corpus(run.corpora.train, lexicons), []
-        ways = model.by_direction(validation_parts(run)[0])
-        metric = load_metrics(run.arguments.metrics)[0]
-        for (direction, sources, references), old, text in zip(ways, earlier, run.corpora.texts[::-1], strict=True):
+        aligned, tables = align_corpus(run.corpora.train, lexicons), []
+        corpora, metric = (aligned, aligned.turned()), load_metrics(run.arguments.metrics)[0]
+        tuning, judging = validation_parts(run)
+        outputs = [Output(way.target_lang, xs, ys, []) for way, xs, ys in model.by_direction(tuning or judging)]
+        for corpus, output, old, text in zip(corpora, outputs, earlier, run.corpora.texts[::-1], strict=True):
             sentences = islice(mixing.shuffled(text, "n-grams"), _MOST_SENTENCES)
             with gc_disabled():
                 tables.append(train_phrases(corpus, sentences, old() if old else None))
-                if not old:
-                    tune_search(tables[-1], Output(direction.target_lang, sources, references, []), metric)
-            corpus = corpus.turned()
+                if tuning and not old:
+                    tune_search(tables[-1], output, metric)
+        if not (run.plan.monolingual and run.plan.monolingual.table_teaches) or start:
+            return tables
+        for side, text in enumerate(run.corpora.monolingual[::-1]):
+            if text is not None:
+                with gc_disabled():
+                    new = _back_translated(tables[side], tables[1 - side], corpora[side], text)
+                    if tuning:
+                        tune_search(new, outputs[side], metric)
+                    if not run.corpora.has_true_validation or _is_better(new, tables[side], outputs[side], metric):
+                        tables[side] = new
         return tables
 
     run.made.phrase_tables = on_main_process(build)
     return run.made.phrase_tables
+
+
+def _back_translated(table: PhraseDecoder, reverse: PhraseDecoder, corpus: AlignedCorpus, text: Rows) -> PhraseDecoder:
+    """The round trip of the tables: one that has also learnt from the reverse one's translations of its language."""
+    rows = ((sentence,) for sentence in islice(mixing.shuffled(text, "round trip"), MOST_PAIRS))
+    sentences = [sentence for (sentence,) in first_words(rows, MOST_SYNTHETIC_WORDS)]
+    synthetic = [*zip(TableTeacher(reverse)(sentences), sentences, strict=True)]
+    return train_phrases(
+        with_synthetic(corpus, synthetic), (), replace(table, table=PhraseTable.of({}, table.table.targets))
+    )
+
+
+def _is_better(new: PhraseDecoder, old: PhraseDecoder, texts: Output, metric: Metric) -> bool:
+    after, before = (metric.score(replace(texts, translations=TableTeacher(own)(texts.sources))) for own in (new, old))
+    logger.info(
+        f"Validation {metric.label} of the table into {texts.lang}: {before:.2f}, "
+        f"and {after:.2f} with back-translated text."
+    )
+    return metric.sign * after > metric.sign * before
 
 
 def validation_parts(run: Run) -> tuple[list[SentencePair], list[SentencePair]]:

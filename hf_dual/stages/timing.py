@@ -16,7 +16,7 @@ from hf_dual.data.batching import token_batches
 from hf_dual.dual_model.model import DualModel
 from hf_dual.evaluation.tuning import MOST_SENTENCES
 from hf_dual.models.engine import evaluating
-from hf_dual.phrases.corpus import MOST_ALIGNED_WORDS, MOST_PAIRS
+from hf_dual.phrases.corpus import MOST_ALIGNED_WORDS, MOST_PAIRS, MOST_SYNTHETIC_WORDS
 from hf_dual.plan.merging import CONTROLS
 from hf_dual.plan.plan import Plan
 from hf_dual.runtime.memory import reuse_freed_memory
@@ -32,6 +32,7 @@ _LM_SHARE, _SEMI_SHARE, _R_DROP_EXTRA = 0.3, 1.5, 0.7  # against a plain step
 _SEARCH_COST, _RERANKING_COST = 0.6, 1.9  # for each beam; the second is of tuning, or of the rows with dual inference
 _GPU_STEP_SECONDS = 0.017  # of the host, which the optimiser and the trainer keep busy
 _SCORING_SECONDS = 0.02  # of plain Python, for a scored sentence pair
+_SYNTHETIC_SECONDS = 1.6e-4  # of one core, for a token that a table translates and learns from
 _LINK_SECONDS = 2.8e-6  # of one core, as are the next ones: for two tokens of a sentence pair that may be aligned
 _PHRASE_SECONDS, _WORD_SECONDS = 5e-5, 1.3e-5  # for a token whose phrases are extracted, and one that is only counted
 
@@ -84,6 +85,12 @@ def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
         "phrases": plan.recipe.phrase_table and _PHRASE_SECONDS * aligned,
         "n-grams": plan.recipe.phrase_table and _PHRASE_SECONDS * sum(text.tokens for text in statistics.monolingual),
     }
+    if plan.recipe.phrase_table and plan.monolingual:
+        most = _TOKENS_PER_WORD * MOST_SYNTHETIC_WORDS
+        tokens = [min(text.tokens, most) for text in statistics.monolingual]
+        preparation["back-translation"] = sum(
+            _SYNTHETIC_SECONDS * own + _PHRASE_SECONDS * aligned / 2 for own in tokens
+        )
     cores = min(torch.get_num_threads(), 4) ** 0.7  # not all of that work is shared
     return decoding / statistics.processes + sum(filter(None, preparation.values())) / cores
 

@@ -1,5 +1,10 @@
 # The DSL paper's English–French setting. The paper trained on 12M pairs; this streams all of WMT14.
 #   accelerate launch recipes/dsl.py --config recipes/configs/wmt14-en-fr.yaml
+# The GRU's sizes, the beam and λ are the paper's. It departs from the paper in these ways:
+# - The vocabulary is one of subwords for both languages, and not one of words for each.
+# - The language models are transformers.
+# - AdamW trains every stage, with hf_dual's own learning rates and numbers of steps.
+# - The scores are sacreBLEU's on raw text, so they cannot be set beside the paper's.
 train: wmt/wmt14
 source_lang: en
 target_lang: fr

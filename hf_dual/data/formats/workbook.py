@@ -5,8 +5,6 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineWorkbook, SheetVisibleEnum
-
 from hf_dual.data.formats.table import Sample, names_its_columns, table_reader
 from hf_dual.data.request import Request, Row
 from hf_dual.data.whole import read_whole
@@ -15,6 +13,8 @@ from hf_dual.errors import InputError, first_line
 
 def read_workbook(path: Path, request: Request) -> Iterator[Row]:
     """All sheets whose header names the columns, or else the only one. A formula gives its stored value."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum  # which an export does without
+
     data = read_whole(path)
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(data), load_merged_cells=False)
