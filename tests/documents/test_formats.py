@@ -15,13 +15,6 @@ from docx.oxml import parse_xml
 from lxml import etree
 from stand_ins import document, marked, writing
 
-from hf_dual import DualModel
-
-
-@pytest.fixture(scope="module")
-def pair(pair_folder):
-    return DualModel.from_pretrained(pair_folder)
-
 
 @pytest.fixture(autouse=True)
 def read():

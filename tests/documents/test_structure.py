@@ -11,18 +11,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from stand_ins import HOSTILE, document, marked, unchanged, writing
 
-from hf_dual import DualModel, InputError, translate_document
+from hf_dual import InputError, translate_document
 from hf_dual.data import whole
 
 SHARED = ROOT.parent / "shared/data/formats"
 needs_samples = pytest.mark.skipif(not SHARED.exists(), reason="needs the public samples in ../shared/data")
 LONG = [text for text in ENGLISH if text.count(" ") > 3]
 SENTENCES = st.lists(st.sampled_from(LONG), min_size=3, max_size=3, unique=True)
-
-
-@pytest.fixture(scope="module")
-def pair(pair_folder):
-    return DualModel.from_pretrained(pair_folder)
 
 
 @pytest.mark.parametrize("format", SAMPLES)

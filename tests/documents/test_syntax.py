@@ -16,11 +16,6 @@ from stand_ins import document, marked, writing
 from hf_dual import DualModel
 
 
-@pytest.fixture(scope="module")
-def pair(pair_folder):
-    return DualModel.from_pretrained(pair_folder)
-
-
 @pytest.fixture(autouse=True)
 def read():
     with writing(marked) as sentences:

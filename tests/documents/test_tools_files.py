@@ -18,11 +18,6 @@ from hf_dual.text.language import LanguageJudge
 SOURCES = ["A dog runs.", "A man sleeps.", "A cat eats.", "A bird sings."]
 
 
-@pytest.fixture(scope="module")
-def pair(pair_folder):
-    return DualModel.from_pretrained(pair_folder)
-
-
 def marks(texts):
     each = '<mrk mtype="seg" mid="{}">{}</mrk>'.format
     return " ".join(each(n, text) if text else f'<mrk mtype="seg" mid="{n}"/>' for n, text in enumerate(texts, 1))

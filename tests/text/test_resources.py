@@ -57,8 +57,11 @@ def test_a_workbook_is_a_glossary_and_a_corpus(trained, tmp_path):
     book.save(path := tmp_path / "g.xlsx")
     assert terms(trained, path) == TERMS
     book["B"].append([None, 12, 12.5])
+    book["B"].append([None, None, "zwölf"])
+    book["B"].merge_cells("B5:B6")
     book.save(path)
-    assert json.loads(succeed("data", path).splitlines()[-1]) == {"en": "12", "de": "12.5"}
+    rows = [tuple(json.loads(line).values()) for line in succeed("data", path).splitlines()]
+    assert rows[2:] == [("12", "12.5"), ("12", "zwölf")]
 
 
 def test_units_with_placeholders_and_access_keys_are_found_and_learnt_from(trained, write):

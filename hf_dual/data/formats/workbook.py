@@ -13,14 +13,15 @@ from hf_dual.errors import InputError, first_line
 
 def read_workbook(path: Path, request: Request) -> Iterator[Row]:
     """All sheets whose header names the columns, or else the only one. A formula gives its stored value."""
-    from python_calamine import CalamineWorkbook, SheetVisibleEnum  # which an export does without
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum  # which an export does without
 
     data = read_whole(path)
     try:
-        book = CalamineWorkbook.from_filelike(BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(BytesIO(data))
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = {name: _rows(book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names}
-    except Exception as error:  # the library has several, with no common base
+        has_ranges = ".ods" not in path.name.lower()
+        sheets = {name: _rows(book.get_sheet_by_name(name, load_merged_cells=has_ranges), has_ranges) for name in names}
+    except CalamineError as error:
         raise InputError(f"{path} is no workbook, is damaged or has a password: {first_line(error)}") from None
     sheets = {name: rows for name, rows in sheets.items() if rows}
     named = {name: rows for name, rows in sheets.items() if names_its_columns(rows, request)}
@@ -34,8 +35,12 @@ def read_workbook(path: Path, request: Request) -> Iterator[Row]:
         yield from table_reader(rows.__iter__, rows[:200], where, request)()
 
 
-def _rows(values: list[list[Any]]) -> Sample:
+def _rows(sheet: Any, has_ranges: bool) -> Sample:
     """Those that are not empty, with their numbers. Columns that are empty throughout are none of the table's."""
+    values = sheet.to_python(skip_empty_area=False)
+    for (first, column), (last, _) in (has_ranges and sheet.merged_cell_ranges) or ():  # one headword of several rows
+        for row in values[first + 1 : last + 1]:
+            row[column : column + 1] = values[first][column : column + 1]
     columns = [[*map(_text, column)] for column in zip(*values, strict=True)]
     rows = zip(*(column for column in columns if any(column)), strict=True)
     return [(number, list(cells)) for number, cells in enumerate(rows, start=1) if any(cells)]
