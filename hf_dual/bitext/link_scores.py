@@ -11,9 +11,7 @@ from scipy.special import gammaln
 
 from hf_dual.bitext.lattice import BLOCK, SHAPES, WIDEST, Lattice, Link
 from hf_dual.bitext.word_model import FOLDS, WordModel, bags_of_words, learn_word_models
-from hf_dual.data.mixing import evenly_spaced
 
-_MOST_TAUGHT = 20_000  # links
 _RARE = 20  # sentences of a document, at most, have a word that can anchor it
 _WORD_WEIGHT = 0.5  # of each direction's evidence
 _SPREAD, _TAILS = 0.3, 4  # at first, of the lengths of a link of usual size; and the freedom of their t-distribution
@@ -56,7 +54,7 @@ class LinkScorer:
         """From sure links, in documents that have so many `sentences` in each language."""
         if not links:
             return
-        self._learn_words(evenly_spaced(links, _MOST_TAUGHT))
+        self._learn_words(links)
         self.x.learn_joins([link.xs for link in links])
         self.y.learn_joins([link.ys for link in links])
         x, y = np.array([(self.x.lengths[link.xs].sum(), self.y.lengths[link.ys].sum()) for link in links]).T

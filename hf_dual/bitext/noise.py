@@ -22,7 +22,6 @@ logger = logging.getLogger(__name__)
 
 MOST_LISTED = 10_000
 _FEWEST_ROWS, _MOST_ROWS = 300, 20_000  # that learn together
-_MOST_CELLS = 8e6  # the sum, over those rows, of the product of their two lengths
 _FEWEST_WORDS = 4  # a shorter row gives too little evidence, and always stays
 _LEAST_SHARE = 0.02  # of mismatched rows. Fewer do no harm, and cannot be told from free translations
 
@@ -75,7 +74,6 @@ def mismatches(rows: Sequence[SentencePair]) -> dict[int, Mismatch]:
     is_wrong = np.zeros(len(rows), bool)
     for _ in range(2):  # the second time without what the first has found
         taught = np.flatnonzero(~is_wrong)
-        taught = taught[(x_words * y_words)[taught].cumsum() <= _MOST_CELLS]
         scores = []
         for fold, (there, back) in enumerate(learn_word_models((x, y), (x[taught], y[taught]), folds[taught])):
             own = judged[folds[judged] == fold]

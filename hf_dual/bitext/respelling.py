@@ -29,6 +29,7 @@ _NEAREST = 8  # known words that are compared with a word by their spelling
 _LONGEST = 30  # letters of a word that is respelt
 # In nats: for being a known word, for each factor of e between the frequencies, and for being used just alike.
 _KNOWN, _FREQUENCY, _USE = 4.0, 1.5, 60.0
+_FEW = 20  # uses of a word, at which their likeness counts half
 _TRANSLATIONS = 0.25  # how much like translations count, beside like neighbours
 _LEAST_FREE = 0.05  # of a word's uses, which are left to any word however many others have become it
 _IRREGULAR = -9.0  # the least that the spelling counts for a word that is used alike
@@ -105,10 +106,17 @@ class _Matcher:
         near = [*dict.fromkeys(other for key in keys for other in self.near.get(key, ()))]
         near = sorted(near, key=partial(Levenshtein.distance, guess))[:_NEAREST]
 
+        may_jump = (
+            not 0.5 < (self.our_counts[guess] + 0.5) / (expected + 0.5) < 2
+        )  # or else the regular form accounts for it
+
         def score(other: str) -> float:
             count, spelling = self.our_counts[other], rules.log_p(word, other)
             lead, is_mutual = alike.get(other, (0.0, False))
-            use = _USE * lead + (max(spelling, _IRREGULAR) if is_mutual else spelling)
+            seen = min(count, self.their_counts[word])
+            use = _USE * lead * seen / (seen + _FEW) + (
+                max(spelling, _IRREGULAR) if is_mutual and may_jump else spelling
+            )
             taken = self.scale * self.taken[other] - expected * (self.found.get(word) == other)  # by other words
             free = max(count - taken, _LEAST_FREE * count)
             return use + _KNOWN * bool(count) - _FREQUENCY * abs(math.log((free + 0.5) / (expected + 0.5)))

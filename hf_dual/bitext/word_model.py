@@ -19,6 +19,7 @@ from hf_dual.phrases.segmenter import Segmenter
 FOLDS = 4  # a sentence is judged by what the other folds have taught, or a wrong pair would vouch for itself
 _STEM = 5  # letters
 _ACCENT = re.compile("[\u0300-\u036f]")
+_MOST_CELLS, _MOST_OF_A_ROW = 8e6, 1e5  # the products of two sides' stems, with which time and memory grow
 _ROUNDS = 3  # of EM
 _UNSEEN, _SAME_SPELLING = 1.0, 1.0  # counts that each word starts with: of any translation, and of its own spelling
 _FREE = 0.3  # the chance that a word translates nothing
@@ -68,7 +69,10 @@ def learn_word_models(
     texts: tuple[csr_array, csr_array], pairs: tuple[csr_array, csr_array], folds: np.ndarray
 ) -> list[tuple[WordModel, WordModel]]:
     """For each fold, both directions' models from the `pairs` of all other folds. `texts` has all sentences."""
-    x, y = pairs
+    cells = np.diff(pairs[0].indptr).astype(np.int64) * np.diff(pairs[1].indptr)
+    share = min(1.0, _MOST_CELLS / max(1, cells[cells <= _MOST_OF_A_ROW].sum()))
+    taught = np.flatnonzero((cells <= _MOST_OF_A_ROW) & (np.random.default_rng(0).random(len(cells)) < share))
+    x, y, folds = pairs[0][taught], pairs[1][taught], folds[taught]
     # A cell is a stem of x with a stem of y in the same row. These arrays have their places among all rows' stems.
     rows = x.tocoo().coords[0]
     widths = np.diff(y.indptr)[rows]

@@ -44,6 +44,8 @@ def engine(flags: Any) -> EngineOptions:
 def paths(flags: Any) -> tuple[Path | None, Path | None]:
     """Of the input and of the output; None is the standard one."""
     path, output = (None if name in (None, "-") else Path(name).expanduser() for name in (flags.input, flags.output))
+    if output and output.is_dir():
+        raise InputError(f"--output {output} is a folder, but the input is not. Give the name of a file.")
     if output:
         check_output("--output", output, [flags.model], [path or Path("/dev/stdin"), *resource_paths(flags)])
     return path, output

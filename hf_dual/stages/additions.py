@@ -1,7 +1,8 @@
 """What a run adds to its own sentence pairs: the respelt corpora of related languages, and dictionaries."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import cast
 
@@ -12,7 +13,7 @@ from hf_dual.data.holdout import without
 from hf_dual.data.loading import training_rows
 from hf_dual.data.mixing import Rows
 from hf_dual.data.request import ReaderSettings, Request, SentencePair
-from hf_dual.errors import InputError
+from hf_dual.errors import InputError, without_flags
 from hf_dual.plan.flags import DataSettings
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,17 @@ class Additions:
         return mixing.concatenate(repeated, added) if (added := self.respelt + self.entries) else repeated
 
 
+@contextmanager
+def _with_own_remedy() -> Iterator[None]:
+    """The flags for columns describe the parallel corpus alone."""
+    try:
+        yield
+    except InputError as error:
+        if "--encoding" in str(error):
+            raise
+        raise without_flags(error, "Give the file a header that names its two languages.") from None
+
+
 def read_additions(
     settings: DataSettings,
     request: Request,
@@ -46,17 +58,18 @@ def read_additions(
 ) -> Additions:
     """`texts` has all sentences of each language, and `unseen` the keys of the sentences that nothing may train on."""
     found, languages = Additions(), request.languages
-    # The flags for columns describe the parallel corpus.
     request = replace(request, settings=ReaderSettings(encoding=settings.encoding))
     if dictionaries := settings.corpora("dictionary"):
-        entries = [row for data in dictionaries for row in read_dictionary(data, request, mixing.sample(pairs))]
+        with _with_own_remedy():
+            entries = [row for data in dictionaries for row in read_dictionary(data, request, mixing.sample(pairs))]
         found.entries = cast(list[SentencePair], without(entries, unseen))
         found.digests["dictionary"] = mixing.digest(entries)
     digests = []
     for data, code in zip(settings.corpora("related"), settings.related_lang or (), strict=True):
         if code in languages:
             raise InputError(f"--related_lang {code} is one of the run's own languages. Give that corpus as --train.")
-        corpus, side = open_relative(data, code, request, [mixing.sample(text) for text in texts])
+        with _with_own_remedy():
+            corpus, side = open_relative(data, code, request, [mixing.sample(text) for text in texts])
         if not mixing.sample(texts[side]):
             flag = ("--source_mono", "--target_mono")[side]
             raise InputError(f"To learn how {code} is respelt as {languages[side]}, give {flag} or --train.")

@@ -19,9 +19,7 @@ def check_output(flag: str, output: Path, models: Iterable[str], inputs: Iterabl
             raise InputError(f"{flag} would write {output}, which is a part of the model {name}. Choose another name.")
     if any(_is_one_of(output, path) for path in inputs):
         raise InputError(f"{flag} would replace {output}, which is an input of this command. Choose another name.")
-    if output.is_dir():
-        raise InputError(f"{flag} {output} is a folder. Give the name of a file.")
-    if output.exists() and not output.is_file():  # a pipe or a device
+    if output.exists() and not output.is_file():  # a folder, a pipe or a device
         return
     nearest = next(folder for folder in output.resolve().parents if folder.exists())
     try:

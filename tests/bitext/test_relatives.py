@@ -27,7 +27,7 @@ def test_a_relative_is_respelt(change, real):
         both for (_, a), (_, b) in zip(found, PAIRS, strict=False) for both in zip(a.split(), b.split(), strict=True)
     ]
     assert [x for x, _ in found] == [x for x, _ in related]
-    assert sum(ours == right for ours, right in words) > 0.9 * len(words)
+    assert sum(ours == right for ours, right in words) > 0.94 * len(words)
 
 
 def test_validation_takes_what_helps_and_leaves_the_rest():

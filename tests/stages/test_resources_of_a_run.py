@@ -8,6 +8,7 @@ from builders import SHORT, fail, same_pairs, succeed, write_aligned
 
 from hf_dual import DualModel, stages
 from hf_dual.data.grammar import generate_pairs
+from hf_dual.stages import phrases
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("small_models")]
 
@@ -30,8 +31,8 @@ def test_a_relative_and_a_dictionary_join_the_pairs(relative, tmp_path, write):
     flags += ["--dictionary", write("d.csv", 'en,de\nplatypus (n.),"Schnabeltier, Ente"\n'), "--round_trip", "false"]
     run = stages.start([*map(str, flags)])
     rows = set(run.corpora.train)
-    assert len(rows & set(PAIRS[100:400])) > 150 and SHORT[0][0] not in dict(rows)
-    assert set(run.corpora.texts[1]).isdisjoint(y for _, y in PAIRS[100:400])  # only real text spells
+    assert len(rows & set(PAIRS[100:400])) > 200 and SHORT[0][0] not in dict(rows)
+    assert len(run.corpora.texts[1]) <= 25 + 303  # only real text spells
     del run
     succeed("dsl", *flags)
     model, report = DualModel.from_pretrained(out := tmp_path / "out"), (out / "report.md").read_text("utf-8")
@@ -94,3 +95,16 @@ def test_two_folders_of_documents_are_a_corpus(tmp_path, write):
     text = {"train": f"{tmp_path / 'x'}::{tmp_path / 'y'}", "validation": SHORT[:2], "source_mono": tmp_path / "x"}
     run = stages.start(**text, test=SHORT[2:], source_lang="en", target_lang="de", output_dir=tmp_path / "out")
     assert run.corpora.train == PAIRS[:60] and run.corpora.monolingual[0] == [x for x, _ in PAIRS[:60]]
+
+
+def test_each_table_learns_the_forms_of_the_monolingual_text_from_the_other(tmp_path, monkeypatch):
+    """No sentence pair has these two words side by side, so only back-translation can make them one phrase."""
+    rows = [row for row in PAIRS[:300] if "großen Hund" not in row[1]]
+    text = {"train": rows, "validation": SHORT[:2], "test": SHORT[2:], "output_dir": tmp_path / "out"}
+    run = stages.start(**text, target_mono=[("Wir sehen den großen Hund.",)] * 5, vocab_size=600)
+    model = stages.initial_pair(run)
+    for is_better in (False, True):
+        monkeypatch.setattr(phrases, "_is_better", lambda *_, answer=is_better: answer)
+        run.made.phrase_tables = []
+        options = phrases.phrase_tables(run, model)[0].table.options(("big", "dog"))
+        assert (("großen", "Hund") in [target for target, _ in options]) == is_better

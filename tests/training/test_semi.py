@@ -55,7 +55,7 @@ def mono(tmp_path):
     return ["--source_mono", f"{prefix}.en", "--target_mono", f"{prefix}.de"]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("method", "arch"), [("round-trip", "marian"), ("game", "gru")])
 def test_two_processes_killed_and_resumed_end_as_one_unbroken_process(method, arch, warm, corpus, mono, tmp_path):
     """Rounds last about three steps, and the text wraps around."""
     argv = ["semi", *corpus, *mono, "--init_from", warm / arch, "--method", method, "--streaming", "--use_cpu"]

@@ -52,6 +52,7 @@ function show() {
   showSource(work().sentences, selected);
   showTranslation(work().parts, selected);
   showChoices(selected, choose, settings.suggestions);
+  $("history").hidden = !earlier.length && ![...works.values()].some(one => one.setAside.length);
   remember();
 }
 
@@ -227,7 +228,7 @@ function listenToSource() {
     for (const [target, one] of works) one === work() ? (one.setAside = []) : works.delete(target);
     [earlier, beforeSwap] = [[], undefined];
     showHistory(earlier, restore);
-    remember();
+    show();
   };
   document.onkeydown = event => {
     const isUndo = (event.ctrlKey || event.metaKey) && !event.shiftKey && event.key === "z" && beforeSwap;

@@ -123,6 +123,5 @@ export function showChoices(sentence, choose, canSave) {
 }
 
 export function showHistory(texts, restore) {
-  $("history").hidden = !texts.length;
   $("earlier").replaceChildren(...texts.map(one => button(one.text.slice(0, 200), () => restore(one), { dir: "auto" })));
 }
