@@ -13,10 +13,11 @@ _OWN = "\ufdd2"  # a noncharacter
 BREAK = rf"\{{%{_OWN}\d+-?%\}}"  # a stand-in that no sentence goes on across. Any other stands where a word would
 _STAND_IN = re.compile(rf"(?:- +)?\{{%{_OWN}(\d+)-%\}}|\{{[{{%]{_OWN}(\d+)[%}}]\}}")
 
-_IN_TAG = r"(?:(?!\n\s*\n|```)[\s\S]){0,2000}?"
+# No search goes past the next opening, so a page of unclosed ones takes linear time.
+_IN_TAG = r"(?:(?!\n\s*\n|```|\{%|\{\{<)[\s\S]){0,2000}?"
 _CODE_BLOCK = re.compile(
-    r"(?m)^[ \t>]*(?:\{%-?\s*(highlight|comment|capture|raw)\b[\s\S]{0,20000}?\{%-?\s*end\1\s*-?%\}"
-    r"|\{\{<\s*(highlight|code|mermaid|math|katex|rawhtml)\b[\s\S]{0,20000}?\{\{<\s*/\2\s*>\}\})"
+    r"(?m)^[ \t>]*(?:\{%-?\s*(highlight|comment|capture|raw)\b(?:(?!\{%-?\s*\1\b)[\s\S])*?\{%-?\s*end\1\s*-?%\}"
+    r"|\{\{<\s*(highlight|code|mermaid|math|katex|rawhtml)\b(?:(?!\{\{<\s*\2\b)[\s\S])*?\{\{<\s*/\2\s*>\}\})"
 )
 _SCRIPT = re.compile(
     r"(?:\A|(?<=\n\n)|(?<=\n\r\n)|(?<=---\n)|(?<=---\r\n))"

@@ -65,10 +65,10 @@ def phrase_tables(run: Run, model: DualModel) -> list[PhraseDecoder]:
                     tune_search(tables[-1], output, metric)
         if not (run.plan.monolingual and run.plan.monolingual.table_teaches) or start:
             return tables
-        for side, text in enumerate(run.corpora.monolingual[::-1]):
-            if text is not None:
+        for side, alone in enumerate(run.corpora.monolingual[::-1]):
+            if alone is not None:
                 with gc_disabled():
-                    new = _back_translated(tables[side], tables[1 - side], corpora[side], text)
+                    new = _back_translated(tables[side], tables[1 - side], corpora[side], alone)
                     if tuning:
                         tune_search(new, outputs[side], metric)
                     if not run.corpora.has_true_validation or _is_better(new, tables[side], outputs[side], metric):
