@@ -27,7 +27,11 @@ def without_flags(error: InputError, remedy: str) -> InputError:
 def mistyped(path: Path, fault: str) -> InputError:
     """For a name that the Hub lacks too, and that was more likely meant as a path in a folder which exists."""
     close = get_close_matches(path.name, [entry.name for entry in path.parent.iterdir()], n=1)
-    remedy = f"Did you mean {path.with_name(close[0])}?" if close else "Check the name; a private one needs a token."
+    remedy = (
+        f"Did you mean {path.with_name(close[0])}?"
+        if close
+        else "Check the name and the revision; a private one needs a token."
+    )
     return InputError(f"{path}: {fault}, and the Hub did not give it either. {remedy}")
 
 
