@@ -18,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     model = stages.with_language_models(run, model)
     stages.warm_start(run, model)
     stages.save_stage(run, model, "warm_start")
+    stages.pace(run, model)  # under --time, it fits the steps of the next stages to the clock
     models = {"warm start": model} if run.plan.scores_warm_start else {}
     models |= stages.train_controls(run, model)  # one for each part that --control names
 

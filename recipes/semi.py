@@ -20,6 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     model = stages.with_language_models(run, model)
     stages.warm_start(run, model)  # no steps, unless --warm_start_steps asks for some
     stages.save_stage(run, model, "warm_start")
+    stages.pace(run, model)  # under --time, it fits the steps of the next stages to the clock
     models = {"warm start": model} | stages.train_controls(run, model)  # one for each part that --control names
 
     if run.stages.has_plain_control:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -142,6 +143,12 @@ def make_plan(flags: Flags, statistics: Statistics, stored: Settings | None = No
     has_own_rule = flags.training.get("load_best_model_at_end") is False or "metric_for_best_model" in flags.training
     entries = stored or _entries(replace(flags, data=data, model=model, recipe=recipe), stages, defaults)
     return Plan(data, model, recipe, stages, flags.own, not has_own_rule, entries, defaults)
+
+
+def with_steps(entries: Settings, steps: Mapping[str, int]) -> Settings:
+    """A plan's entries with other lengths for some of its stages."""
+    stages = [own | {"max_steps": steps.get(own["name"], own["max_steps"])} for own in entries["stages"]]
+    return entries | {"stages": stages}
 
 
 def _with_stored(flags: Flags, stored: Settings, given: dict[str, Settings]) -> Flags:

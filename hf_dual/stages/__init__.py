@@ -3,6 +3,7 @@
 from hf_dual.stages.controls import train_controls
 from hf_dual.stages.forecast import forecast
 from hf_dual.stages.initial import initial_pair
+from hf_dual.stages.pacing import pace
 from hf_dual.stages.results import finish, save_stage, tune
 from hf_dual.stages.seeds import command
 from hf_dual.stages.starting import start
@@ -13,6 +14,7 @@ __all__ = [
     "finish",
     "forecast",
     "initial_pair",
+    "pace",
     "save_stage",
     "start",
     "train_controls",

@@ -55,12 +55,16 @@ def title(arguments: DualTrainingArguments, folder: str) -> str:
     return arguments.label if folder == "dsl" and not arguments.has_duality_term else folder
 
 
+def training_data(run: Run, arguments: DualTrainingArguments) -> dict[str, Any]:
+    """As a trainer of the directions takes it."""
+    return {"train_dataset": run.corpora.train} | ({"replay": replay_rows(run)} if arguments.rehearsal_share else {})
+
+
 def fit_directions(
     run: Run, trainer_class: Any, model: DualModel, arguments: Any, is_untrained: bool = False, **data: Any
 ) -> None:
     prepare_lexicons(run, model, substitutes=bool(arguments.hint_share))
-    data |= {"train_dataset": run.corpora.train, "eval_dataset": run.corpora.validation}
-    data |= {"replay": replay_rows(run)} if arguments.rehearsal_share else {}
+    data |= training_data(run, arguments) | {"eval_dataset": run.corpora.validation}
     data |= {"compute_metrics": run.compute_metrics} if run.compute_metrics else {}
     trainer = trainer_class(model, arguments, **data)
     is_judged_fairly = not (is_untrained or run.corpora.start_knows_validation)

@@ -13,7 +13,7 @@ from hf_dual.errors import InputError
 from hf_dual.models.config import DualConfig
 from hf_dual.plan.flags import RecipeSettings
 from hf_dual.plan.merging import CONTROLS, given_to
-from hf_dual.plan.plan import Plan, make_plan
+from hf_dual.plan.plan import Plan, make_plan, with_steps
 from hf_dual.plan.reading import Flags, Settings
 from hf_dual.plan.statistics import Statistics
 from hf_dual.runtime.files import checkpoints_in
@@ -46,18 +46,17 @@ def longer_plan(flags: Flags, inputs: Inputs, before: Settings, now: Settings) -
     if any(before.get(name) != now.get(name) for name in (before | now).keys() - of_length):
         return None
 
-    def with_steps(count: int) -> Plan:
-        longer = [stage | {"max_steps": count} if stage["name"] in stages else stage for stage in entries["stages"]]
-        return plan_of_record(flags, inputs, entries | {"stages": longer})
+    def lasting(count: int) -> Plan:
+        return plan_of_record(flags, inputs, with_steps(entries, dict.fromkeys(stages, count)))
 
     if length := {name: value for name, value in given_to(last, flags).items() if name in _LENGTHS}:
-        wanted = with_steps(steps).stage(last, length).max_steps
+        wanted = lasting(steps).stage(last, length).max_steps
     elif flags.recipe.time:
-        wanted = steps + _steps_within(flags, inputs, before.get("time"), with_steps(steps), with_steps(steps + 1))
+        wanted = steps + _steps_within(flags, inputs, before.get("time"), lasting(steps), lasting(steps + 1))
     else:
         is_comparable = before.keys().isdisjoint(of_length - {"budget"})
         wanted = math.ceil(steps * now.get("budget", 1) / before.get("budget", 1)) if is_comparable else steps
-    return with_steps(wanted) if wanted > steps > 0 else None
+    return lasting(wanted) if wanted > steps > 0 else None
 
 
 def reopen(state: RunState, config: DualConfig, flags: Settings, plan: Plan) -> None:
@@ -77,8 +76,7 @@ def reopen(state: RunState, config: DualConfig, flags: Settings, plan: Plan) -> 
     name, steps = (plan.entries["stages"][-1][key] for key in ("name", "max_steps"))
     logger.info(f"This run had finished. Its {name} stage now has {steps:,} steps.")
     saved = [step for step in state.record.saved if step == f"saving {WARM_START}"]
-    state.record = replace(state.record, flags=flags, plan=plan.entries, finished=False, saved=saved, notes=[])
-    state.write_plan(plan.as_yaml())
+    state.write_plan(plan, flags=flags, finished=False, saved=saved, notes=[])
 
 
 def _steps_within(flags: Flags, inputs: Inputs, first_time: str | None, done: Plan, one_more: Plan) -> int:

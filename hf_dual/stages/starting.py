@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -105,10 +105,7 @@ def start(
             )
         logger.info(f"Going on with the run in {run.output_dir}.")
         if not (run.output_dir / MANIFEST_FILE).exists():  # an earlier release began it
-            run.state.record = replace(
-                run.state.record, plan=run.plan.entries, statistics=as_json(asdict(run.statistics))
-            )
-            run.state.write_plan(run.plan.as_yaml())
+            run.state.write_plan(run.plan, statistics=as_json(asdict(run.statistics)))
     return run
 
 
@@ -165,10 +162,9 @@ def _open(
             texts=corpora.digests | model_digests,
             text_names=names,
             statistics=as_json(asdict(run.statistics)),
-            plan=plan.entries,
             reading=asdict(rules),
         )
-        state.start_afresh(record, run.plan.as_yaml())
+        state.start_afresh(record, plan)
         list_mismatches(run)
     return run
 

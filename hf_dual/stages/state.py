@@ -14,7 +14,7 @@ from hf_dual.errors import InputError, first_line
 from hf_dual.models.config import DualConfig
 from hf_dual.models.loading import holds_model
 from hf_dual.plan.migration import migrated
-from hf_dual.plan.plan import as_json, differences
+from hf_dual.plan.plan import Plan, as_json, differences
 from hf_dual.runtime.files import CONFIG_FILE, discard, finish_cut_saves, replacing
 from hf_dual.runtime.processes import on_main_process
 from hf_dual.storage.manifest import recording
@@ -66,7 +66,7 @@ class RunState:
     def forget(self) -> None:
         self.continues, self.record = False, Record()
 
-    def start_afresh(self, record: Record, plan_text: str) -> None:
+    def start_afresh(self, record: Record, plan: Plan) -> None:
         """An old model stays until the new one is trained."""
 
         def begin() -> None:
@@ -78,12 +78,15 @@ class RunState:
 
         on_main_process(begin)
         self.record = record
-        self.write_plan(plan_text)
+        self.write_plan(plan)
 
-    def write_plan(self, text: str) -> None:
+    def write_plan(self, plan: Plan, **changes: Any) -> None:
+        """The record and the plan's file change together."""
+        self.record = replace(self.record, plan=plan.entries, **changes)
+
         def write() -> None:
             with recording(self.folder) as scratch:
-                (scratch / PLAN_FILE).write_bytes(text.encode())
+                (scratch / PLAN_FILE).write_bytes(plan.as_yaml().encode())
                 self.write(scratch)
 
         on_main_process(write)

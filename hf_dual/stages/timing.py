@@ -54,28 +54,47 @@ def measure_speed(model: DualModel, corpora: Corpora, arguments: DualTrainingArg
     return Speed(training, _seconds_per_token(model, corpora, arguments, None) if is_other else training)
 
 
-def training_seconds(plan: Plan, speed: Speed) -> float:
-    steps = {name: own.max_steps for name, own in plan.stages.items()}
-    for name in steps.keys() & CONTROLS.values():
-        steps[name] *= 1 + len(plan.recipe.control_parts)
-    tokens = sum(_share(name, own) * steps[name] * (own.tokens_per_update or 0) for name, own in plan.stages.items())
+def step_seconds(plan: Plan, planned: DualTrainingArguments, speed: Speed, share: float = 1) -> float:
+    """Of a step on real sentence pairs, or of one that takes a `share` of its work."""
     statistics = plan.defaults.statistics
-    return _STEP_COST * tokens * speed.training / statistics.processes + statistics.is_on_gpu * _GPU_STEP_SECONDS * sum(
-        steps.values()
-    )
+    work = share * (1 + _R_DROP_EXTRA * bool(planned.r_drop) * planned.r_drop_share) * (planned.tokens_per_update or 0)
+    return _STEP_COST * work * speed.training / statistics.processes + statistics.is_on_gpu * _GPU_STEP_SECONDS
+
+
+def stage_seconds(plan: Plan, speed: Speed) -> dict[str, float]:
+    """A main stage's include those of the controls for the method's parts."""
+    seconds = {}
+    for name, own in plan.stages.items():
+        share = _LM_SHARE if name.startswith("lm-") else _SEMI_SHARE if getattr(own, "real_share", 1) < 1 else 1
+        repeats = 1 + len(plan.recipe.control_parts) * (name in CONTROLS.values())
+        seconds[name] = repeats * own.max_steps * step_seconds(plan, own, speed, share)
+    return seconds
+
+
+def training_seconds(plan: Plan, speed: Speed) -> float:
+    return sum(stage_seconds(plan, speed).values())
 
 
 def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
-    """Of the word alignment, the phrase tables, tuning and the final scores."""
+    return _preparation_seconds(plan) + scoring_seconds(plan, corpora, speed)
+
+
+def scoring_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
+    """Of tuning and the final scores."""
     statistics, scored = plan.defaults.statistics, len(corpora.test or corpora.validation)
     tuned = min(MOST_SENTENCES, len(corpora.validation))
     models = sum(not name.startswith(("lm-", "warm_start")) for name in plan.stages) + plan.scores_warm_start
     length = statistics.train.tokens / max(1, statistics.train.rows)
     cost = (plan.model.num_beams or 12) * length * speed.decoding
     each = cost * (_SEARCH_COST + _RERANKING_COST) + _SCORING_SECONDS
-    decoding = (1 + len(plan.recipe.control_parts)) * (tuned + scored) * each + (
-        models - 1
-    ) * scored * cost * _SEARCH_COST
+    whole, plain = (1 + len(plan.recipe.control_parts)) * (tuned + scored), (models - 1) * scored
+    return (whole * each + plain * cost * _SEARCH_COST) / statistics.processes
+
+
+def _preparation_seconds(plan: Plan) -> float:
+    """Of the word alignment, the lexicons and the phrase tables."""
+    statistics = plan.defaults.statistics
+    length = statistics.train.tokens / max(1, statistics.train.rows)
     aligned = min(length * min(MOST_PAIRS, statistics.pairs), _TOKENS_PER_WORD * MOST_ALIGNED_WORDS)
     main = plan.dual or plan.monolingual
     preparation = {
@@ -92,15 +111,7 @@ def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
             _SYNTHETIC_SECONDS * own + _PHRASE_SECONDS * aligned / 2 for own in tokens
         )
     cores = min(torch.get_num_threads(), 4) ** 0.7  # not all of that work is shared
-    return decoding / statistics.processes + sum(filter(None, preparation.values())) / cores
-
-
-def _share(name: str, planned: DualTrainingArguments) -> float:
-    if name.startswith("lm-"):
-        return _LM_SHARE
-    return (1 + _R_DROP_EXTRA * bool(planned.r_drop) * planned.r_drop_share) * (
-        _SEMI_SHARE if getattr(planned, "real_share", 1) < 1 else 1
-    )
+    return sum(filter(None, preparation.values())) / cores
 
 
 def _seconds_per_token(

@@ -1,13 +1,13 @@
 """`--time`, on a machine whose speed the test decides."""
 
 import pytest
-from builders import fail, hf_dual, succeed
+from builders import fail, hf_dual, same_pairs, succeed
 
 from hf_dual import stages
 from hf_dual.plan import presets, scaling
 from hf_dual.plan.flags import RecipeSettings
-from hf_dual.stages import time_limit
-from hf_dual.stages.timing import Speed, other_seconds, training_seconds
+from hf_dual.stages import pacing, time_limit
+from hf_dual.stages.timing import Speed, other_seconds, stage_seconds, step_seconds, training_seconds
 
 pytestmark = pytest.mark.slow
 TINY = presets.PRESETS["tiny"]
@@ -15,7 +15,18 @@ TINY = presets.PRESETS["tiny"]
 
 @pytest.fixture
 def machine(small_models, monkeypatch):
-    return lambda seconds: monkeypatch.setattr(time_limit, "measure_speed", lambda *given: Speed(seconds, 1e-6))
+    """A trial batch takes so many seconds for a token, and a real step is `slowness` times as long as that suggests."""
+    rehearsed = pacing._rehearsed
+
+    def set_speed(seconds, slowness=1):
+        def timed(run, model, planned, steps):
+            assert rehearsed(run, model, planned, 3) > 0
+            return slowness * step_seconds(run.plan, planned, run.inputs.speed)
+
+        monkeypatch.setattr(time_limit, "measure_speed", lambda *given: Speed(seconds, 1e-6))
+        monkeypatch.setattr(pacing, "_rehearsed", timed)
+
+    return set_speed
 
 
 def start(corpus, *flags):
@@ -35,6 +46,20 @@ def test_the_plan_fills_the_time(limit, machine, corpus):
     assert 0.9 < needed / RecipeSettings(time=limit).seconds <= 1
 
 
+@pytest.mark.parametrize("slowness", [0.5, 3.5])
+def test_the_steps_follow_the_real_pace_and_the_time_that_is_left(slowness, machine, corpus, tmp_path):
+    machine(1e-3, slowness)
+    run = start(
+        corpus, "--time", "1h", "--control", "--source_mono", corpus[1] + ".en", "--early_stopping_patience", "2"
+    )
+    run.inputs.started -= 600  # the stages before have taken so long
+    stages.pace(run, stages.initial_pair(run))
+    seconds = stage_seconds(run.plan, run.inputs.speed)
+    needed = slowness * sum(seconds[name] for name in ("control", "dual", "monolingual_control", "monolingual"))
+    assert 0.9 < needed / 3000 <= 1
+    assert run.state.record.plan == run.plan.entries and (tmp_path / "out/plan.yaml").read_text() == run.plan.as_yaml()
+
+
 def test_a_wider_model_is_taken_where_the_budget_allows_it(machine, corpus, monkeypatch):
     machine(1e-3)
     monkeypatch.setitem(presets.PRESETS, "tiny", TINY)
@@ -45,13 +70,15 @@ def test_a_wider_model_is_taken_where_the_budget_allows_it(machine, corpus, monk
 
 
 def test_a_run_keeps_its_plan_on_a_machine_of_another_speed(machine, corpus, tmp_path):
-    machine(2e-2)
+    machine(2e-2, slowness=2)
     flags = ["dsl", *corpus, "--time", "2m", "--num_beams", 1]
     succeed(*flags)
     plan = (tmp_path / "out/plan.yaml").read_text()
     machine(1e-9)
     assert "finished already" in hf_dual(*flags)[2] and (tmp_path / "out/plan.yaml").read_text() == plan
     assert "finished already" in hf_dual("dsl", *corpus, "--config", tmp_path / "out/plan.yaml")[2]
+    succeed("dsl", *corpus, "--config", tmp_path / "out/plan.yaml", "--output_dir", tmp_path / "again")
+    assert same_pairs(tmp_path / "out", tmp_path / "again")  # so the rehearsal has left no trace
     assert '--time was "2m" and is now "1m"' in fail(*flags, "--time", "1m")
 
 

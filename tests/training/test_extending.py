@@ -76,8 +76,8 @@ def test_a_noised_row_changes_what_is_read_and_not_what_is_written(trained, tmp_
 
 def test_every_public_name_has_its_arguments_and_an_example_that_runs(beside_a_run):
     public = [getattr(hf_dual, name) for name in hf_dual.__all__ if not name.endswith("Error")]
-    order = "command start initial_pair forecast with_language_models warm_start save_stage train_dual tune finish"
-    order += " train_controls train_semi"
+    order = "command start initial_pair forecast with_language_models warm_start save_stage pace train_dual tune"
+    order += " finish train_controls train_semi"
     assert set(order.split()) == set(stages.__all__)
     public += [getattr(stages, name) for name in order.split()]
     assert [one for one in public if not {"Args:", "Example:"} <= set(inspect.getdoc(one).split())] == []

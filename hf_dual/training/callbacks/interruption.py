@@ -24,13 +24,14 @@ _ECHO_SECONDS = 2
 class Interruption:
     def __init__(self) -> None:
         self.received = 0  # the number of the first signal
+        self.defers = True  # False for a training that has nothing to save
         self._when = 0.0
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
         """Inside, a signal is only noted, but a second Ctrl-C acts at once. A program's own handler is left alone."""
         self.received, replaced = 0, {}
-        if threading.current_thread() is threading.main_thread():
+        if self.defers and threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if signal.getsignal(number) in (
                     signal.SIG_DFL,
