@@ -85,8 +85,9 @@ class Defaults:
         text, alone = self.statistics.text_bytes, self.statistics.monolingual_bytes
         preset, _ = self._sized(max(1, text) / BYTES_PER_TOKEN, alone / BYTES_PER_TOKEN)
         usual = preset.vocab_size(text + alone, self.statistics.languages)
+        least = self.method.min_vocab_size * along((text + alone) / BYTES_PER_TOKEN, presets.VOCABULARY_RISE)
         given = self.flags.model.vocab_size
-        return max(usual, self.method.min_vocab_size) if given is None else given
+        return max(usual, int(round(least, -2))) if given is None else given
 
     def model(self) -> ModelSettings:
         given, usual = self.flags.model, dict[str, Any](preset=self.preset_name)
@@ -148,7 +149,8 @@ class Defaults:
         method, statistics, is_update = self.method, self.statistics, self.statistics.is_update
         _fill(stage, lambda_xy=method.lambda_xy, lambda_yx=method.lambda_yx, data_seed_offset=1)
         # The few new sentences of an update have few phrases to exchange.
-        _fill(stage, phrase_share=0.0 if is_update else method.phrase_share, chain_share=method.chain_share)
+        phrases = 0.0 if is_update else along(self._epochs(), presets.PHRASE_RISE)
+        _fill(stage, phrase_share=round(phrases * method.phrase_share, 2), chain_share=method.chain_share)
         can_copy = statistics.can_copy and self.arch == "marian"
         _fill(stage, hint_share=method.hint_share, copy_attention=method.copy_attention if can_copy else 0.0)
         replay_share = presets.REPLAY_SHARE if is_update and statistics.has_lms else 0.0

@@ -86,6 +86,17 @@ def test_what_helps_small_corpora_has_faded_at_the_size_of_wmt():
     assert (large.dual.label, large.recipe.phrase_table, large.dual.r_drop) == ("plain training", False, 0)
 
 
+def test_a_larger_text_gets_a_larger_vocabulary_even_at_the_tiny_width():
+    small, large = (plan(pairs=pairs, text_bytes=190 * pairs).entries for pairs in (6000, 60_000))
+    assert (small["d_model"], small["vocab_size"]) == (128, 8000)
+    assert (large["d_model"], large["vocab_size"]) == (128, 16_000)
+
+
+def test_a_run_that_sees_its_text_only_once_makes_fewer_new_rows():
+    once, often = (plan(f"--budget {budget}", pairs=6000).dual for budget in (0.025, 1))
+    assert (once.phrase_share, often.phrase_share) == (0.24, 0.8)
+
+
 def test_monolingual_text_counts_towards_the_vocabulary():
     alone, both = (
         plan("--preset base", pairs=800, **others).entries["vocab_size"]
