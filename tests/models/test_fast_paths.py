@@ -53,6 +53,22 @@ def test_a_translator_trains_as_its_own_forward_would(arch, pairs):
     assert_same_as_plain(direction, pairs)
 
 
+@pytest.mark.parametrize("kept", [0, 10**9])
+@pytest.mark.parametrize("pairs", [PAIRS[:6], LONG], ids=["short", "long"])
+def test_a_marian_in_bf16_has_nearly_the_gradient_of_fp32(pairs, kept, monkeypatch):
+    monkeypatch.setitem(output_layer._KEPT_LOGITS, True, kept)
+    direction = shaken(new_pair().xy).train()
+    batch, trained = direction.collate(direction.encode(pairs)), [p for p in direction.parameters() if p.requires_grad]
+
+    def gradient(in_bf16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
+            log_p = direction(**batch).log_p.sum()
+        return torch.cat([part.flatten() for part in torch.autograd.grad(log_p, trained)])
+
+    rounded, exact = gradient(True), gradient(False)
+    assert 0 < (rounded - exact).norm() < 0.03 * exact.norm()
+
+
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
     """Takes the branches that spare a GPU the wait for its host, and runs them on the CPU."""

@@ -122,5 +122,14 @@ def _attend(attention: Any, projections: list[Tensor], real: Tensor | None) -> T
         mixed = _drop(attention, scores.softmax(dim=-1)).to(value.dtype) @ value
     else:
         rate = attention.dropout if attention.training else 0.0
-        mixed = functional.scaled_dot_product_attention(query, key, value, real, rate, causal)
+        mixed = _fused_attention(projections, real, rate, causal)
     return attention.out_proj(mixed.transpose(1, 2).flatten(2))
+
+
+def _fused_attention(projections: list[Tensor], real: Tensor | None, rate: float, causal: bool) -> Tensor:
+    """On a CPU it is computed in fp32, since torch's kernel for bf16 takes several times as long."""
+    query, key, value = projections
+    if not query.is_cpu or query.element_size() >= 4:
+        return functional.scaled_dot_product_attention(query, key, value, real, rate, causal)
+    with torch.autocast("cpu", enabled=False):
+        return _fused_attention([part.float() for part in projections], real, rate, causal).to(value.dtype)

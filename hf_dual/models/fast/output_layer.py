@@ -111,6 +111,11 @@ def softmax(features: Tensor, weight: Tensor, bias: Tensor | None, picked: Any) 
     return chosen, (highest + sums.log())[:, 0], terms.div_(sums)
 
 
+def _rounded(terms: Tensor, targets: Tensor, dtype: torch.dtype) -> Tensor:
+    """In half precision the targets' probabilities are left out, and `_Logits.backward` adds them exactly."""
+    return (terms.scatter_(1, targets[:, None], 0) if dtype.itemsize < 4 else terms).to(dtype)
+
+
 class _Logits(torch.autograd.Function):
     """`_logits` in chunks. The gradient of a row's log Σ exp is its softmax.
 
@@ -128,7 +133,7 @@ class _Logits(torch.autograd.Function):
             *chunk, terms = softmax(some_features, weight, bias, index)
             chunks.append(chunk)
             if (room := room - terms.numel()) >= 0:
-                kept.append(terms.to(weight.dtype))
+                kept.append(_rounded(terms, some_targets, weight.dtype))
         picked, log_sums = map(torch.cat, zip(*chunks, strict=True))
         ctx.save_for_backward(features, weight, bias, targets, picked - log_sums, *kept)
         return picked, log_sums
@@ -138,7 +143,7 @@ class _Logits(torch.autograd.Function):
     def backward(ctx: Any, of_picked: Tensor, of_log_sums: Tensor) -> tuple[Tensor | None, ...]:
         features, weight, bias, targets, log_probs, *kept = ctx.saved_tensors
         # A target's two gradients nearly cancel where it is probable. So they are added here, before any rounding.
-        if is_half := weight.element_size() < 4:
+        if weight.element_size() < 4:
             of_picked = of_picked + of_log_sums * log_probs.exp()
         of_features = of_picked[:, None] * weight[targets]
         of_weight = of_picked.new_zeros(weight.shape).index_add_(0, targets, of_picked[:, None] * features.float())
@@ -149,9 +154,8 @@ class _Logits(torch.autograd.Function):
             if number < len(kept):
                 terms = kept[number]
             else:
-                terms = functional.linear(some, weight, bias).softmax(1, torch.float32).to(weight.dtype)
-            if is_half:
-                terms = terms.scatter(1, targets[rows, None], 0)
+                terms = functional.linear(some, weight, bias).softmax(1, torch.float32)
+                terms = _rounded(terms, targets[rows], weight.dtype)
             of_features[rows] += scale * (terms @ weight)
             if of_weight.dtype == weight.dtype:
                 of_weight.addmm_(terms.T, scale * some)
