@@ -101,9 +101,11 @@ def summary(plan: Plan) -> list[str]:
     made = f"new {model.arch} models of width {width}" if model.from_scratch else "the existing models"
     device = "a GPU" if statistics.is_on_gpu else "a CPU"
     is_sized = model.from_scratch and model.preset == "auto" and not statistics.is_generated
-    epochs = main.max_steps * (main.tokens_per_update or 0) / max(1, statistics.train.tokens)
+    stages = [stage for stage in (plan.stages.get("warm_start"), main) if stage]
+    steps = sum(stage.max_steps for stage in stages)
+    epochs = sum(stage.max_steps * (stage.tokens_per_update or 0) for stage in stages) / max(1, statistics.train.tokens)
     lines = {
-        f"{statistics.pairs:,} sentence pairs train {made}, in {main.max_steps:,} steps or {epochs:,.1f} epochs.": True,
+        f"{statistics.pairs:,} sentence pairs train {made}, in {steps:,} steps or {epochs:,.1f} epochs.": True,
         f"That size suits so much text on {device}. --time or --budget gives the run more or less.": is_sized,
         f"Since they are few, {main.phrase_share:.0%} of the rows are made anew from their phrases.": main.phrase_share,
         "A lexicon translates the rare words, which a small model forgets.": main.hint_share,

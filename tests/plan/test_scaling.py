@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from test_planner import MONO, plan
 
+from hf_dual.plan.plan import summary
 from hf_dual.plan.presets import PRESETS, preset_of_width
 
 SIZES = st.floats(math.log(200), math.log(4e7)).map(lambda power: round(math.exp(power)))
@@ -39,6 +40,10 @@ def test_neighbouring_sizes_and_budgets_get_neighbouring_plans(pairs, budget, is
 
     assert_neighbours(first := of(pairs, budget), of(1.01 * pairs, budget))
     assert_neighbours(first, of(pairs, 1.01 * budget))
+
+
+def test_the_summary_counts_the_steps_of_the_warm_start_too():
+    assert "in 1,000 steps" in summary(plan("--paper_form --warm_start_steps 800 --max_steps 200"))[0]
 
 
 @given(st.integers(100, 600))
