@@ -25,6 +25,10 @@ __version__ = "0.6.0"
 # Idle threads of torch would spin for milliseconds, on cores that other programs need. It reads this as it is imported.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+# In bf16 on a CPU, oneDNN and torch each keep a kernel for the last 1,024 shapes. Ours seldom come again, and those
+# kernels split the heap so that a training takes gigabytes more.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 __all__ = [
     "DualChecker",

@@ -33,3 +33,9 @@ def test_validation_during_a_training_has_the_faster_search(trained, tmp_path, m
 def test_idle_threads_soon_sleep_unless_the_user_has_a_policy(given, spins):
     env = {name: value for name, value in os.environ.items() if name != "GOMP_SPINCOUNT"} | given
     assert python("-c", "import hf_dual, os; print(os.environ.get('GOMP_SPINCOUNT'))", env=env).strip() == spins
+
+
+def test_few_kernels_are_kept_unless_the_user_wants_more():
+    names = "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"
+    env = {name: value for name, value in os.environ.items() if name not in names} | {names[1]: "2000"}
+    assert python("-c", f"import hf_dual, os; print(*map(os.environ.get, {names}))", env=env).split() == ["64", "2000"]
