@@ -29,6 +29,6 @@ def forecast(run: Run, pair: DualModel) -> None:
     training, others = training_seconds(run.plan, speed), other_seconds(run.plan, run.corpora, speed)
     logger.info(
         f"Expect {repeats * sum(arguments.max_steps for arguments in planned):,} steps of training in about "
-        f"{in_words(repeats * training)}, and {in_words(repeats * others)} for tuning and the final scores. "
-        "--time or --budget changes the steps."
+        f"{in_words(repeats * training)}, and {in_words(repeats * others)} for validation, tuning and the final "
+        "scores. --time or --budget changes the steps."
     )

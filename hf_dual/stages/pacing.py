@@ -19,7 +19,7 @@ from hf_dual.stages.fitting import training_data
 from hf_dual.stages.phrases import phrase_tables, prepare_lexicons
 from hf_dual.stages.run import Run, stage
 from hf_dual.stages.time_limit import seconds_left
-from hf_dual.stages.timing import scoring_seconds, stage_seconds, step_seconds
+from hf_dual.stages.timing import scoring_seconds, stage_seconds, step_seconds, validation_seconds
 from hf_dual.training.dual import DualSeq2SeqTrainer
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 _SHARE, _FEWEST, _MOST = 0.02, 6, 1000  # of the steps to come, that are rehearsed
 _UNTIMED = 1 / 3  # of those; the first ones fill caches and compile kernels
 _LEAST_FACTOR = 0.1  # a run that is late already should still end with a model
-_VALIDATION_COST = 1.03  # with the checkpoints
+_CHECKPOINT_COST = 1.03
 
 
 @stage
@@ -53,15 +53,16 @@ def pace(run: Run, pair: DualModel) -> None:
     main = plan.dual or plan.monolingual
     count = min(max(round(_SHARE * sum(steps.values())), _FEWEST), _MOST)
     slowness = _rehearsed(run, pair, main, count) / step_seconds(plan, main, speed)
-    training = _VALIDATION_COST * slowness * sum(map(stage_seconds(plan, speed).__getitem__, steps))
-    scoring = slowness * scoring_seconds(plan, run.corpora, speed)
+    training = _CHECKPOINT_COST * slowness * sum(map(stage_seconds(plan, speed).__getitem__, steps))
+    validation = sum(own for name, own in validation_seconds(plan, run.corpora, speed).items() if name in steps)
+    scoring = slowness * (validation + scoring_seconds(plan, run.corpora, speed))
     factor = max((seconds_left(limit, run.inputs) - scoring) / training, _LEAST_FACTOR)
     steps = {name: math.ceil(factor * own) for name, own in steps.items()}
     run.plan = make_plan(plan.defaults.flags, run.statistics, with_steps(plan.entries, steps))
     run.state.write_plan(run.plan)
     logger.info(
         f"To keep to --time, training goes on for {sum(steps.values()):,} steps, in about "
-        f"{in_words(factor * training)}. That leaves {in_words(scoring)} for tuning and the final scores."
+        f"{in_words(factor * training)}. That leaves {in_words(scoring)} for validation, tuning and the final scores."
     )
 
 

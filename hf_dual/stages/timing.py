@@ -4,6 +4,7 @@ The costs below were fitted to runs on two cores, and one on a GPU.
 Those without a unit are multiples of the trial's two passes.
 """
 
+import math
 import time
 from statistics import median
 from typing import NamedTuple
@@ -27,7 +28,8 @@ from hf_dual.training.fixed_shapes import fixed_shapes
 from hf_dual.training.sampled_softmax import with_sampled_vocabulary
 
 _TOKENS_PER_WORD = 1.5
-_STEP_COST = 1.25  # with the optimiser, the batcher and validation
+_STEP_COST = 1.25  # with the optimiser and the batcher
+_VALIDATION_COST = 2.5  # of a greedy search and of the loss
 _LM_SHARE, _SEMI_SHARE, _R_DROP_EXTRA = 0.3, 1.5, 0.7  # against a plain step
 _SEARCH_COST, _RERANKING_COST = 0.6, 1.9  # for each beam; the second is of tuning, or of the rows with dual inference
 _GPU_STEP_SECONDS = 0.017  # of the host, which the optimiser and the trainer keep busy
@@ -62,12 +64,10 @@ def step_seconds(plan: Plan, planned: DualTrainingArguments, speed: Speed, share
 
 
 def stage_seconds(plan: Plan, speed: Speed) -> dict[str, float]:
-    """A main stage's include those of the controls for the method's parts."""
     seconds = {}
     for name, own in plan.stages.items():
         share = _LM_SHARE if name.startswith("lm-") else _SEMI_SHARE if getattr(own, "real_share", 1) < 1 else 1
-        repeats = 1 + len(plan.recipe.control_parts) * (name in CONTROLS.values())
-        seconds[name] = repeats * own.max_steps * step_seconds(plan, own, speed, share)
+        seconds[name] = _repeats(plan, name) * own.max_steps * step_seconds(plan, own, speed, share)
     return seconds
 
 
@@ -76,7 +76,21 @@ def training_seconds(plan: Plan, speed: Speed) -> float:
 
 
 def other_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
-    return _preparation_seconds(plan) + scoring_seconds(plan, corpora, speed)
+    validation = sum(validation_seconds(plan, corpora, speed).values())
+    return _preparation_seconds(plan) + validation + scoring_seconds(plan, corpora, speed)
+
+
+def validation_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> dict[str, float]:
+    """Of the evaluations during each stage that has any. One of them is at its start."""
+    statistics, seconds = plan.defaults.statistics, {}
+    for name, own in plan.stages.items():
+        if own.max_steps and own.eval_strategy != "no":
+            sentences = min(len(corpora.validation), own.validation_sentences or math.inf)
+            each = _VALIDATION_COST * sentences * _length(plan) * speed.decoding / statistics.processes
+            interval = own.eval_steps or own.max_steps  # which below 1 is a share of the steps
+            count = math.ceil((own.max_steps if interval >= 1 else 1) / interval)
+            seconds[name] = _repeats(plan, name) * (1 + count) * each
+    return seconds
 
 
 def scoring_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
@@ -84,17 +98,26 @@ def scoring_seconds(plan: Plan, corpora: Corpora, speed: Speed) -> float:
     statistics, scored = plan.defaults.statistics, len(corpora.test or corpora.validation)
     tuned = min(MOST_SENTENCES, len(corpora.validation))
     models = sum(not name.startswith(("lm-", "warm_start")) for name in plan.stages) + plan.scores_warm_start
-    length = statistics.train.tokens / max(1, statistics.train.rows)
-    cost = (plan.model.num_beams or 12) * length * speed.decoding
+    cost = (plan.model.num_beams or 12) * _length(plan) * speed.decoding
     each = cost * (_SEARCH_COST + _RERANKING_COST) + _SCORING_SECONDS
     whole, plain = (1 + len(plan.recipe.control_parts)) * (tuned + scored), (models - 1) * scored
     return (whole * each + plain * cost * _SEARCH_COST) / statistics.processes
 
 
+def _repeats(plan: Plan, stage: str) -> int:
+    """A main stage is trained again for the control of each part of the method."""
+    return 1 + len(plan.recipe.control_parts) * (stage in CONTROLS.values())
+
+
+def _length(plan: Plan) -> float:
+    """The mean tokens of a sentence pair's longer side."""
+    train = plan.defaults.statistics.train
+    return train.tokens / max(1, train.rows)
+
+
 def _preparation_seconds(plan: Plan) -> float:
     """Of the word alignment, the lexicons and the phrase tables."""
-    statistics = plan.defaults.statistics
-    length = statistics.train.tokens / max(1, statistics.train.rows)
+    statistics, length = plan.defaults.statistics, _length(plan)
     aligned = min(length * min(MOST_PAIRS, statistics.pairs), _TOKENS_PER_WORD * MOST_ALIGNED_WORDS)
     main = plan.dual or plan.monolingual
     preparation = {

@@ -60,6 +60,18 @@ def test_the_steps_follow_the_real_pace_and_the_time_that_is_left(slowness, mach
     assert run.state.record.plan == run.plan.entries and (tmp_path / "out/plan.yaml").read_text() == run.plan.as_yaml()
 
 
+def test_the_time_of_validation_is_taken_from_the_steps(machine, corpus, monkeypatch, tmp_path):
+    def steps(interval):
+        flags = ["--eval_steps", interval, "--save_steps", interval, "--output_dir", str(tmp_path / interval)]
+        run = start(corpus, "--time", "1h", *flags)
+        stages.pace(run, stages.initial_pair(run))
+        return run.plan.dual.max_steps
+
+    machine(1e-3)
+    monkeypatch.setattr(time_limit, "measure_speed", lambda *given: Speed(1e-3, 1e-2))
+    assert steps("1") < 0.8 * steps("0.25")
+
+
 def test_a_wider_model_is_taken_where_the_budget_allows_it(machine, corpus, monkeypatch):
     machine(1e-3)
     monkeypatch.setitem(presets.PRESETS, "tiny", TINY)
