@@ -133,7 +133,7 @@ def test_youtubes_cues_and_an_arrow(pair):
     )
     result = document(pair, cues, "vtt")
     assert result.replace("ö", "") == cues and "dogö" in result
-    assert webvtt.from_string(result).captions[-1].text.strip() == "Goö --&gt; homeö."
+    assert webvtt.from_string(result).captions[-1].raw_text.strip() == "Goö --&gt; homeö."
 
 
 def test_docx_into_arabic_runs_from_right_to_left(pair):
