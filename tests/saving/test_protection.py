@@ -8,6 +8,7 @@ import pytest
 from builders import PAIRS, SHORT, contents, fail, hf_dual, new_pair, same_weights, succeed, write_aligned
 
 from hf_dual import DualModel
+from hf_dual.storage.names import CONVERSIONS_FOLDER
 
 pytestmark = pytest.mark.slow
 
@@ -94,8 +95,10 @@ def swapped(tmp_path):
 
 
 def test_tuning_on_swapped_sides_changes_nothing(pair_folder, swapped, tmp_path):
-    before = contents(folder := shutil.copytree(pair_folder, tmp_path / "pair"))
+    folder = shutil.copytree(pair_folder, tmp_path / "pair", ignore=shutil.ignore_patterns(CONVERSIONS_FOLDER))
+    before = contents(folder)
     assert "look swapped" in fail("tune", folder, "--data", swapped)
+    shutil.rmtree(folder / CONVERSIONS_FOLDER)  # the cache that opening a model fills
     assert contents(folder) == before
 
 
