@@ -19,7 +19,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -41,7 +41,7 @@ from hf_dual.data.request import Request, SentencePair
 from hf_dual.models.loading import load_tokenizer
 from hf_dual.models.tokenizer import train_tokenizer
 from hf_dual.plan import presets
-from hf_dual.plan.scaling import along
+from hf_dual.plan.defaults import method_from_scratch
 from hf_dual.runtime.console import command
 from hf_dual.runtime.hardware import computes_in_bf16
 
@@ -79,8 +79,7 @@ class Setup:
 
     @property
     def recipe(self) -> presets.Method:
-        share = presets.FROM_SCRATCH.phrase_share * along(self.tokens / 2, presets.PHRASE_FADE)
-        return replace(presets.FROM_SCRATCH, phrase_share=round(share, 2))
+        return method_from_scratch(self.tokens / 2)
 
     def vocabulary_share(self, name: str) -> float:
         is_sampled = name == "default" and not (torch.cuda.is_available() or self.flags.compile)

@@ -22,6 +22,7 @@ from hf_dual.runtime.workers import ahead
 
 MOST_PAIRS, MOST_ALIGNED_WORDS = 100_000, 1_200_000  # of the longer sides, since a table's memory grows with them
 MOST_SYNTHETIC_WORDS = 500_000
+MOST_NGRAM_SENTENCES = 200_000  # of a language
 _MOST_COUNTED, _COUNTED_AT_ONCE = 300_000, 5000  # different words of a language, and rows
 _MOST_GUIDES, _MOST_REPEATS = 10_000, 4  # real pairs that help to align synthetic ones, and how often each counts
 _MOST_WORDS = 80  # time and memory grow with the square of a sentence's length

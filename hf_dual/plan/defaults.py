@@ -30,18 +30,25 @@ def choose_method(flags: Flags, statistics: Statistics) -> presets.Method:
         return presets.PAPER
     if statistics.origin == "pretrained":
         return presets.FINE_TUNING
-    full, tokens = presets.FROM_SCRATCH, statistics.train.tokens
+    method = method_from_scratch(statistics.train.tokens)
+    if statistics.is_update and not statistics.has_lexicon:
+        # A lexicon of the new sentences alone would take most words for rare ones.
+        method = replace(method, phrase_share=0.0, chain_share=0.0, hint_share=0.0, copy_attention=0.0)
+        return replace(method, has_phrase_table=statistics.has_phrase_table)
+    return method
+
+
+def method_from_scratch(tokens: float) -> presets.Method:
+    """For a corpus of so many tokens. The phrase table stays, since its cost is bounded and tuning weighs it."""
+    full = presets.FROM_SCRATCH
     phrases, lexicon = along(tokens, presets.PHRASE_FADE), along(tokens, presets.LEXICON_FADE)
-    method = replace(
+    return replace(
         full,
         phrase_share=round(phrases * full.phrase_share, 2),
         hint_share=round(lexicon * full.hint_share, 2),
         copy_attention=round(lexicon * full.copy_attention, 3),
-        has_phrase_table=lexicon > 0,
         validation_sentences=round(along(tokens, {1e6: full.validation_sentences or 0, 1e8: 3000})),
     )
-    # A lexicon of the new sentences alone would take most words for rare ones.
-    return presets.without_alignment(method) if statistics.is_update and not statistics.has_lexicon else method
 
 
 class Defaults:
@@ -162,7 +169,7 @@ class Defaults:
         if is_update:
             epochs = self.budget * presets.UPDATE_EPOCHS / (1 - replay_share)
         elif self.recipe().round_trip and self.recipe().phrase_table:  # so the round trip needs no strong start
-            epochs /= 2
+            epochs /= along(statistics.train.tokens, presets.TAUGHT_FADE)
         self._length(stage, statistics.train, epochs)
         _fill(stage, dropout=self._dropout(stage, method.dual_dropout))
         can_drop = stage["dropout"] and self.arch == "marian" and method.r_drop
@@ -230,7 +237,7 @@ class Defaults:
         return self.length * self.method.usual_epochs(self.arch, self.statistics.train.tokens, fewest)
 
     def _epochs_of(self, stage: Settings) -> float:
-        return stage["max_steps"] / math.ceil(_steps_per_epoch(stage, self.statistics.train))
+        return stage["max_steps"] / _steps_per_epoch(stage, self.statistics.train)
 
     def _first_dropout(self) -> float | None:
         if self.statistics.origin != "new":

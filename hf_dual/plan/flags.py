@@ -60,7 +60,7 @@ class RecipeSettings:
         paper_form: Train by dual supervised learning (DSL) as it was published, in place of the default method.
         round_trip: Learn from monolingual text by iterative back-translation. It is on whenever there is such text.
         round_trip_steps: The training steps of the round trip (iterative back-translation).
-        phrase_table: Build a phrase table, whose translations join the beam's. It is on with phrase-pair augmentation.
+        phrase_table: Build a phrase table, whose translations join the beam's. It is on for new models.
         lm_steps: The training steps of each language model.
         lm_learning_rate: The peak learning rate of the language models.
         retrain_lms: Train new language models on this run's text, in place of those that --init_from has.

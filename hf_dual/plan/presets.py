@@ -95,20 +95,14 @@ FROM_SCRATCH = Method(
 # By the tokens of the corpus, the part that is left of what helps only a small one.
 PHRASE_FADE = {3e5: 1.0, 1.2e6: 0.625, 1e7: 0.0}
 LEXICON_FADE = {1e7: 1.0, 6e7: 0.0}
+# By the same tokens, how many times shorter a dual stage is before a round trip in which the phrase table teaches.
+TAUGHT_FADE = {1e7: 2.0, 6e7: 1.0}
 # By the tokens of all text, the factor of the smallest vocabulary. It is worth 2.9 BLEU in short runs on 60,000 pairs.
 VOCABULARY_RISE = {1.5e5: 1.0, 1.2e6: 2.0}
 # By a run's epochs, the factor of its phrase-pair augmentation. Real text teaches more until it has come often.
 PHRASE_RISE = {1.0: 0.3, 8.0: 1.0}
 # By a stage's epochs, the share of its steps that have R-Drop. Before, a model learns little by heart.
 R_DROP_RISE = {34.0: 0.0, 43.0: 1.0}
-
-
-def without_alignment(method: Method) -> Method:
-    """Less all that is made from a word alignment of the corpus."""
-    return replace(
-        method, phrase_share=0.0, chain_share=0.0, hint_share=0.0, copy_attention=0.0, has_phrase_table=False
-    )
-
 
 # An update: its epochs over the new pairs, its share of the usual learning rate, and the share of replay.
 # Five or ten times that rate gains 0.7 BLEU at most on the new text, and loses up to 2.3 on the old.

@@ -28,6 +28,7 @@ class Statistics:
     has_adapters: bool = False
     has_lms: bool = False
     has_lexicon: bool = False
+    has_phrase_table: bool = False
     is_update: bool = False  # whether the corpus lacks the text that the models have learnt from
     can_tie: bool = True
     can_copy: bool = True  # whether `copy_attention` can train them

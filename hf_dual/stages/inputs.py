@@ -138,6 +138,7 @@ class Inputs:
             can_copy=not copy_attention_obstacle(model),
             can_tie=can_tie(model),
             has_lexicon=bool(model.xy.lexicon),
+            has_phrase_table=bool(model.xy.phrases),
             is_update=is_built and on_main_process(lambda: history.is_lacked_by(self.corpora.train, model)),
         )
 

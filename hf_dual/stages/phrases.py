@@ -12,7 +12,14 @@ from hf_dual.dual_model.model import DualModel
 from hf_dual.evaluation.metrics import Metric, Output, load_metrics
 from hf_dual.evaluation.tuning import FEWEST_SENTENCES, tune_search
 from hf_dual.phrases.aligned import AlignedCorpus
-from hf_dual.phrases.corpus import MOST_PAIRS, MOST_SYNTHETIC_WORDS, align_corpus, first_words, with_synthetic
+from hf_dual.phrases.corpus import (
+    MOST_NGRAM_SENTENCES,
+    MOST_PAIRS,
+    MOST_SYNTHETIC_WORDS,
+    align_corpus,
+    first_words,
+    with_synthetic,
+)
 from hf_dual.phrases.decoder import PhraseDecoder, train_phrases
 from hf_dual.phrases.table import PhraseTable
 from hf_dual.runtime.processes import on_main_process
@@ -24,7 +31,6 @@ from hf_dual.training.teachers import TableTeacher
 
 logger = logging.getLogger(__name__)
 
-_MOST_SENTENCES = 200_000  # of a language, for its n-grams
 _TUNING_SENTENCES = 600
 
 
@@ -51,14 +57,16 @@ def phrase_tables(run: Run, model: DualModel) -> list[PhraseDecoder]:
         return run.made.phrase_tables
 
     def build() -> list[PhraseDecoder]:
-        logger.info("Making the phrase tables.")
         lexicons = [direction.lexicon for direction in start.directions if direction.lexicon] if start else []
+        if start and not lexicons:  # without which a few new sentences cannot be aligned
+            return [old() for old in earlier if old]
+        logger.info("Making the phrase tables.")
         aligned, tables = align_corpus(run.corpora.train, lexicons), []
         corpora, metric = (aligned, aligned.turned()), load_metrics(run.arguments.metrics)[0]
         tuning, judging = validation_parts(run)
         outputs = [Output(way.target_lang, xs, ys, []) for way, xs, ys in model.by_direction(tuning or judging)]
         for corpus, output, old, text in zip(corpora, outputs, earlier, run.corpora.texts[::-1], strict=True):
-            sentences = islice(mixing.shuffled(text, "n-grams"), _MOST_SENTENCES)
+            sentences = islice(mixing.shuffled(text, "n-grams"), MOST_NGRAM_SENTENCES)
             with gc_disabled():
                 tables.append(train_phrases(corpus, sentences, old() if old else None))
                 if tuning and not old:

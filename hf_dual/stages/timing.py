@@ -17,7 +17,7 @@ from hf_dual.data.batching import token_batches
 from hf_dual.dual_model.model import DualModel
 from hf_dual.evaluation.tuning import MOST_SENTENCES
 from hf_dual.models.engine import evaluating
-from hf_dual.phrases.corpus import MOST_ALIGNED_WORDS, MOST_PAIRS, MOST_SYNTHETIC_WORDS
+from hf_dual.phrases.corpus import MOST_ALIGNED_WORDS, MOST_NGRAM_SENTENCES, MOST_PAIRS, MOST_SYNTHETIC_WORDS
 from hf_dual.plan.merging import CONTROLS
 from hf_dual.plan.plan import Plan
 from hf_dual.runtime.memory import reuse_freed_memory
@@ -119,13 +119,14 @@ def _preparation_seconds(plan: Plan) -> float:
     """Of the word alignment, the lexicons and the phrase tables."""
     statistics, length = plan.defaults.statistics, _length(plan)
     aligned = min(length * min(MOST_PAIRS, statistics.pairs), _TOKENS_PER_WORD * MOST_ALIGNED_WORDS)
+    read = sum(tokens * min(1, MOST_NGRAM_SENTENCES / max(1, rows)) for rows, tokens in statistics.monolingual)
     main = plan.dual or plan.monolingual
     preparation = {
         "alignment": (plan.recipe.phrase_table or main.hint_share or main.phrase_share)
         and _LINK_SECONDS * length * aligned,
         "word counts": main.hint_share and _WORD_SECONDS * statistics.train.tokens,
         "phrases": plan.recipe.phrase_table and _PHRASE_SECONDS * aligned,
-        "n-grams": plan.recipe.phrase_table and _PHRASE_SECONDS * sum(text.tokens for text in statistics.monolingual),
+        "n-grams": plan.recipe.phrase_table and _PHRASE_SECONDS * read,
     }
     if plan.recipe.phrase_table and plan.monolingual:
         most = _TOKENS_PER_WORD * MOST_SYNTHETIC_WORDS

@@ -24,19 +24,21 @@ def assert_neighbours(first, second):
     for name, unit in {"d_model": 32, "ffn_dim": 64, "encoder_layers": 1, "decoder_layers": 1}.items():
         assert abs(first.entries[name] - second.entries[name]) <= unit, name
     assert first.entries["vocab_size"] == pytest.approx(second.entries["vocab_size"], rel=0.05)
-    assert first.stages.keys() == second.stages.keys()
+    assert (first.stages.keys(), first.recipe.phrase_table) == (second.stages.keys(), second.recipe.phrase_table)
 
 
 @settings(max_examples=60)
-@given(SIZES, BUDGETS, st.booleans())
-@example(999, 1, False)
-@example(14_900, 1, False)
-@example(99_500, 1, False)
-@example(199_000, 1, False)
-@example(995_000, 1, True)
-def test_neighbouring_sizes_and_budgets_get_neighbouring_plans(pairs, budget, is_on_gpu):
+@given(SIZES, BUDGETS, st.booleans(), st.sampled_from([{}, {"monolingual": MONO}]))
+@example(356, 0.135, True, {"monolingual": MONO})
+@example(999, 1, False, {})
+@example(14_900, 1, False, {})
+@example(99_500, 1, False, {})
+@example(199_000, 1, False, {})
+@example(995_000, 1, True, {})
+@example(2_850_000, 1, False, {"monolingual": MONO})
+def test_neighbouring_sizes_and_budgets_get_neighbouring_plans(pairs, budget, is_on_gpu, others):
     def of(pairs, budget):
-        return plan(f"--budget {budget}", pairs=round(pairs), is_on_gpu=is_on_gpu)
+        return plan(f"--budget {budget}", pairs=round(pairs), is_on_gpu=is_on_gpu, **others)
 
     assert_neighbours(first := of(pairs, budget), of(1.01 * pairs, budget))
     assert_neighbours(first, of(pairs, 1.01 * budget))
@@ -87,8 +89,12 @@ def test_a_cpu_has_a_limit_that_a_named_preset_lifts():
 
 def test_what_helps_small_corpora_has_faded_at_the_size_of_wmt():
     small, large = plan(pairs=3000), plan(pairs=4_500_000, is_on_gpu=True)
-    assert (small.dual.label, small.recipe.phrase_table, bool(small.dual.r_drop)) == ("phrases + hints", True, True)
-    assert (large.dual.label, large.recipe.phrase_table, large.dual.r_drop) == ("plain training", False, 0)
+    assert (small.dual.label, bool(small.dual.r_drop)) == ("phrases + hints", True)
+    assert (large.dual.label, large.dual.r_drop) == ("plain training", 0)
+
+
+def test_a_short_run_on_a_very_large_corpus_has_a_phrase_table_to_lean_on():
+    assert plan("--budget 0.1", pairs=4_500_000).recipe.phrase_table
 
 
 def test_a_larger_text_gets_a_larger_vocabulary_even_at_the_tiny_width():

@@ -1,11 +1,15 @@
 """`--time`, on a machine whose speed the test decides."""
 
+from dataclasses import replace
+
 import pytest
 from builders import fail, hf_dual, same_pairs, succeed
 
 from hf_dual import stages
 from hf_dual.plan import presets, scaling
 from hf_dual.plan.flags import RecipeSettings
+from hf_dual.plan.plan import make_plan
+from hf_dual.plan.statistics import TextSize
 from hf_dual.stages import pacing, time_limit
 from hf_dual.stages.timing import Speed, other_seconds, stage_seconds, step_seconds, training_seconds
 
@@ -119,3 +123,15 @@ def test_a_finished_run_from_existing_models_can_be_given_more_time(machine, cor
     flags = ["--init_from", str(pair_folder), "--num_beams", "1"]
     succeed("dsl", *corpus, *flags, "--max_steps", 2)
     assert start(corpus, *flags, "--time", "5m").plan.dual.max_steps > 2
+
+
+def test_monolingual_text_that_no_table_reads_takes_no_time(machine, corpus):
+    machine(1e-3)
+    run = start(corpus, "--time", "1h", "--source_mono", corpus[1] + ".en")
+
+    def seconds(rows):
+        statistics = replace(run.statistics, monolingual=(TextSize(rows, 20.0 * rows),))
+        plan = make_plan(run.plan.defaults.flags, statistics, run.plan.entries)
+        return other_seconds(plan, run.corpora, run.inputs.speed)
+
+    assert seconds(10_000) < seconds(1_000_000) == pytest.approx(seconds(100_000_000))

@@ -185,3 +185,14 @@ def test_an_update_learns_a_new_word_and_keeps_the_old_ones(has_table, finished,
         assert "Beutler" in succeed("translate", tmp_path / "out", "--to", "de", stdin="The wombat sleeps.")
         before, after = (evaluated(pair, finished.parent / "test")[-1] for pair in (start, tmp_path / "out"))
         assert after > before - 3
+
+
+def test_an_update_of_a_model_without_a_lexicon_keeps_its_table(finished, tmp_path):
+    model = DualModel.from_pretrained(finished)
+    model.xy.lexicon = model.yx.lexicon = None
+    model.save_pretrained(tmp_path / "start")
+    flags = ["--train", write_aligned(tmp_path / "new", ROWS[1200:]), "--validation", finished.parent / "validation"]
+    flags += ["--max_steps", 1, "--load_best_model_at_end", "false", "--eval_strategy", "no"]
+    succeed("dsl", "--init_from", tmp_path / "start", *flags, "--output_dir", tmp_path / "out")
+    assert "rehearsal_share: 0.5" in (tmp_path / "out/plan.yaml").read_text()
+    assert (tmp_path / "out/_phrases/xy-table.npy").read_bytes() == (finished / "_phrases/xy-table.npy").read_bytes()
