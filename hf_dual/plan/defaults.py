@@ -33,8 +33,14 @@ def choose_method(flags: Flags, statistics: Statistics) -> presets.Method:
     method = method_from_scratch(statistics.train.tokens)
     if statistics.is_update and not statistics.has_lexicon:
         # A lexicon of the new sentences alone would take most words for rare ones.
-        method = replace(method, phrase_share=0.0, chain_share=0.0, hint_share=0.0, copy_attention=0.0)
-        return replace(method, has_phrase_table=statistics.has_phrase_table)
+        return replace(
+            method,
+            phrase_share=0.0,
+            chain_share=0.0,
+            hint_share=0.0,
+            copy_attention=0.0,
+            has_phrase_table=statistics.has_phrase_table,
+        )
     return method
 
 
@@ -169,7 +175,7 @@ class Defaults:
         if is_update:
             epochs = self.budget * presets.UPDATE_EPOCHS / (1 - replay_share)
         elif self.recipe().round_trip and self.recipe().phrase_table:  # so the round trip needs no strong start
-            epochs /= along(statistics.train.tokens, presets.TAUGHT_FADE)
+            epochs /= 1 + along(statistics.train.tokens, presets.LEXICON_FADE)  # if the corpus is small
         self._length(stage, statistics.train, epochs)
         _fill(stage, dropout=self._dropout(stage, method.dual_dropout))
         can_drop = stage["dropout"] and self.arch == "marian" and method.r_drop

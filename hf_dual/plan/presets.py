@@ -95,8 +95,6 @@ FROM_SCRATCH = Method(
 # By the tokens of the corpus, the part that is left of what helps only a small one.
 PHRASE_FADE = {3e5: 1.0, 1.2e6: 0.625, 1e7: 0.0}
 LEXICON_FADE = {1e7: 1.0, 6e7: 0.0}
-# By the same tokens, how many times shorter a dual stage is before a round trip in which the phrase table teaches.
-TAUGHT_FADE = {1e7: 2.0, 6e7: 1.0}
 # By the tokens of all text, the factor of the smallest vocabulary. It is worth 2.9 BLEU in short runs on 60,000 pairs.
 VOCABULARY_RISE = {1.5e5: 1.0, 1.2e6: 2.0}
 # By a run's epochs, the factor of its phrase-pair augmentation. Real text teaches more until it has come often.

@@ -121,10 +121,7 @@ def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
     ("flags", "weight"),
     [
         ("--num_train_epochs 47", 2.5),
-        (
-            "--num_train_epochs 38.5",
-            pytest.approx(1.325),
-        ),  # 2.5 · log(38.5 / 34) / log(43 / 34), rounded
+        ("--num_train_epochs 38.5", 2.5 * 0.53),  # the share is log(38.5 / 34) / log(43 / 34), rounded
         ("--num_train_epochs 31", 0),
         ("--num_train_epochs 31 --r_drop 1", 1),
         ("--dropout 0", 0),
@@ -134,7 +131,7 @@ def test_dropout_sets_in_between_twelve_epochs_and_twenty_four(flags, dropout):
 )
 def test_a_long_dual_stage_and_its_control_have_r_drop(flags, weight):
     whole = plan(f"{flags} --control")
-    assert [stage.r_drop * stage.r_drop_share for stage in (whole.dual, whole.stages["control"])] == [weight] * 2
+    assert {stage.r_drop * stage.r_drop_share for stage in (whole.dual, whole.stages["control"])} == {weight}
 
 
 def test_a_recipes_short_stage_and_its_control_both_lose_r_drop():
